@@ -63,7 +63,11 @@ Target TargetOf(const TenonDeviceDescription& description) {
           .vector_bytes = description.vector_bytes,
           .vector_registers = description.vector_registers,
           .has_fast_fma = description.has_fast_fma != 0,
-          .cache_bytes = description.cache_bytes};
+          .cache_bytes = description.cache_bytes,
+          .converts_f16 = (description.element_types >> TENON_TYPE_F16 & 1) != 0,
+          .subgroup_size = description.subgroup_size,
+          .max_group_size = description.max_group_size,
+          .shared_bytes = description.shared_bytes};
 }
 
 absl::StatusOr<ExecutableRef> Compile(const Request& request) {

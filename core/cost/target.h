@@ -14,6 +14,12 @@ struct Target {
   int vector_registers = 16;
   bool has_fast_fma = true;
   int64_t cache_bytes = int64_t{512} << 10;
+  bool converts_f16 = false;
+  int subgroup_size = 0;
+  int max_group_size = 0;
+  int64_t shared_bytes = 0;
+
+  bool is_gpu() const { return subgroup_size > 0; }
 };
 
 }  // namespace tenon

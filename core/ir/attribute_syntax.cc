@@ -22,7 +22,8 @@ AttrKind KindOf(Attr key) {
       return AttrKind::kBool;
     case kIndex: case kDimension: case kIotaDimension: case kExponentBits: case kMantissaBits:
     case kFeatureGroupCount: case kBatchGroupCount: case kIndexVectorDim: case kK:
-    case kFeatureIndex: case kChannelId: case kTripCount: case kRows:
+    case kFeatureIndex: case kChannelId: case kTripCount: case kRows: case kRunLength:
+    case kSortedLength:
       return AttrKind::kInt;
     default:
       return AttrKind::kInts;

@@ -47,7 +47,8 @@ namespace tenon {
   X(kCallTargetName, "call_target_name") X(kBackendConfig, "backend_config") \
   X(kHasSideEffect, "has_side_effect") X(kChannelId, "channel_id") \
   X(kIsHostTransfer, "is_host_transfer") X(kReplicaGroups, "replica_groups") \
-  X(kReverse, "reverse") X(kTripCount, "trip_count") X(kRows, "rows") X(kRadices, "radices")
+  X(kReverse, "reverse") X(kTripCount, "trip_count") X(kRows, "rows") X(kRadices, "radices") \
+  X(kRunLength, "run_length") X(kSortedLength, "sorted_length")
 // clang-format on
 
 enum class Attr : uint8_t {

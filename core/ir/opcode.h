@@ -28,6 +28,9 @@ namespace tenon {
 // - sort_order(keys...) {k}: i32 positions of the first k elements along the last axis in stable
 //   order. The order is that of its region, a sort comparator, or with no region that of one
 //   unsigned key, ascending.
+// - sort_runs(order, keys...) {run_length, sorted_length}: `order`, which holds positions along the
+//   last axis, with each run of run_length in the order that sort_order would give them. Runs of
+//   sorted_length are so already. The last run may be short.
 // - dft(real, imaginary, twiddles) {radices}: the forward transform along axis 1 of 3.
 // - seed(): bits that differ each time that it runs.
 // - fusion(operands...): its region, computed in one loop nest.
@@ -132,6 +135,7 @@ namespace tenon {
   X(kSelectAndScatter, "stablehlo.select_and_scatter", 3, kCompute, kArray, SelectAndScatter) \
   X(kSort, "stablehlo.sort", -1, kCompute, kArray, Sort) \
   X(kSortOrder, "tenon.sort_order", -1, kCompute, kArray, SortOrder) \
+  X(kSortRuns, "tenon.sort_runs", -1, kCompute, kArray, SortRuns) \
   X(kTopK, "chlo.top_k", 1, kCompute, kArray, TopK) \
   X(kTriangularSolve, "stablehlo.triangular_solve", 2, kCompute, kInexact, TriangularSolve) \
   X(kAfterAll, "stablehlo.after_all", -1, kControl, kAny, AfterAll) \

@@ -66,6 +66,7 @@ size_t ExpectedRegionCount(const Op& op) {
     case Opcode::kCase:
       return std::max<size_t>(op.regions.size(), 1);
     case Opcode::kSortOrder:
+    case Opcode::kSortRuns:
       return std::min<size_t>(op.regions.size(), 1);
     default:
       return 0;

@@ -127,6 +127,14 @@ absl::Status ExpectSquare(const Value& matrices) {
   return absl::OkStatus();
 }
 
+absl::Status ExpectSortKeys(const Op& op, const Values& keys) {
+  TENON_RETURN_IF_ERROR(ExpectSameDims(op.operands));
+  if (!op.regions.empty()) return ExpectComparator(*op.regions[0], keys);
+  TENON_REQUIRE(keys.size() == 1 && IsUnsigned(keys[0].type()),
+                "expected a comparator or a single unsigned key");
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Inferred BatchNormGrad(const Op& op) {
@@ -306,15 +314,17 @@ Inferred Sort(const Op& op) {
 
 Inferred SortOrder(const Op& op) {
   TENON_RETURN_IF_ERROR(ExpectOperandsAtLeast(op, 1));
-  TENON_RETURN_IF_ERROR(ExpectSameDims(op.operands));
-  if (op.regions.empty()) {
-    TENON_REQUIRE(op.operands.size() == 1 && IsUnsigned(op.operands[0].type()),
-                  "expected a comparator or a single unsigned key");
-  } else {
-    TENON_RETURN_IF_ERROR(ExpectComparator(*op.regions[0], op.operands));
-  }
+  TENON_RETURN_IF_ERROR(ExpectSortKeys(op, op.operands));
   TENON_ASSIGN_OR_RETURN(Dims dims, FirstK(op));
   return One(ElementType::kI32, std::move(dims));
+}
+
+Inferred SortRuns(const Op& op) {
+  TENON_RETURN_IF_ERROR(ExpectOperandsAtLeast(op, 2));
+  TENON_RETURN_IF_ERROR(ExpectSortKeys(op, {op.operands.begin() + 1, op.operands.end()}));
+  const Shape& order = op.operands[0].shape();
+  TENON_REQUIRE(order.type == ElementType::kI32 && order.rank() > 0, "expected rows of positions");
+  return One(order.type, order.dims);
 }
 
 Inferred TopK(const Op& op) {

@@ -10,7 +10,7 @@ void Emit(const Node& node, const std::vector<int32_t>& positions, Function& fun
   TenonInstruction instruction = {.opcode = static_cast<uint16_t>(node.opcode),
                                   .type = static_cast<uint8_t>(node.type),
                                   .lanes = static_cast<uint8_t>(node.lanes),
-                                  .operand_count = static_cast<int32_t>(node.operands.size()),
+                                  .operand_count = static_cast<int16_t>(node.operands.size()),
                                   .first_operand = static_cast<int64_t>(function.operands.size()),
                                   .immediate = node.immediate};
   for (const int32_t operand : node.operands) function.operands.push_back(positions[operand]);

@@ -81,7 +81,9 @@ TenonFunction Function::View() const {
           .operands = operands.data(),
           .is_subroutine = is_subroutine,
           .binding_count = binding_count,
-          .argument_count = argument_count};
+          .argument_count = argument_count,
+          .group_size = group_size,
+          .shared_bytes = shared_bytes};
 }
 
 std::string Print(const Function& function) {

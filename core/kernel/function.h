@@ -16,6 +16,8 @@ struct Function {
   bool is_subroutine = false;
   int binding_count = 0;
   int argument_count = 0;
+  int group_size = 0;
+  int64_t shared_bytes = 0;
 
   TenonFunction View() const;
 };

@@ -8,7 +8,12 @@
  * Values have type BOOL, I8 to I64, U8 to U64, F32 or F64; core expands every other type and all
  * math functions. A value has 1 (a scalar) to TENON_MAX_LANES lanes, any number, possibly more than
  * a register holds. A device whose `vector_bytes` is 0 sees scalars only, and no RAMP, SPLAT,
- * SHUFFLE, GATHER or mask. */
+ * SHUFFLE, GATHER or mask.
+ *
+ * On a device with a `subgroup_size`, a task is a group of threads that each run the whole kernel
+ * with values and variables of their own. Such a device sees the opcodes from THREAD on, and no
+ * SCRATCH, PREFETCH or subroutine. Its memories start at multiples of 16 bytes, and a binding may
+ * be accessed up to its size rounded up to 4. No other device sees those opcodes. */
 #ifndef TENON_KERNEL_H_
 #define TENON_KERNEL_H_
 
@@ -28,7 +33,7 @@ typedef enum TenonOpcode {
   TENON_OP_SHUFFLE = 5,
 
   /* Memory. It is untyped: an index is a scalar I64 that counts elements of the type accessed,
-   * which is never BOOL, and an access is aligned to one element only. Core keeps accesses in
+   * which is never BOOL. An access is aligned to one element unless it says more. Core keeps it in
    * bounds, except for lanes whose mask is false: those must not be touched, and read as zero. */
   TENON_OP_BINDING = 6, /* The binding (of a subroutine: the memory argument) number imm. */
   TENON_OP_SCRATCH = 7, /* imm bytes, uninitialised and private to the task. Kernels only. */
@@ -80,16 +85,36 @@ typedef enum TenonOpcode {
   TENON_OP_LT = 41,
   TENON_OP_LE = 42,
   TENON_OP_SELECT = 43, /* (condition, if true, if false), all of equal lanes. */
-  /* (value): C's cast, never to BOOL. A float out of an integer's range gives any value. */
+  /* (value): C's cast, never to BOOL. A float out of an integer's range gives any value. If the
+   * device's `element_types` has F16, values pass through it between F32 and a BITCAST to U16. */
   TENON_OP_CONVERT = 44,
-  TENON_OP_BITCAST = 45 /* (value): the same bits, in a type of the same width. */
+  TENON_OP_BITCAST = 45, /* (value): the same bits, in a type of the same width. */
+
+  /* Groups of threads. A subgroup is `subgroup_size` threads with consecutive numbers. */
+  TENON_OP_THREAD = 46, /* I64: which of the task's threads this is. */
+  /* The task's shared memory from byte imm on, uninitialised. Two of these may overlap. */
+  TENON_OP_SHARED = 47,
+  /* Waits for all the task's threads, which then see all that each stored before, in any memory. */
+  TENON_OP_BARRIER = 48,
+  /* (value, member): the scalar U32 `value` of the subgroup's thread number `member`, a U32 below
+   * `subgroup_size`. All threads of the subgroup reach it together. */
+  TENON_OP_EXCHANGE = 49,
+  /* (binding, index, scalar): atomically combines an element with the scalar by opcode imm: ADD,
+   * MIN, MAX, AND, OR or XOR of 32- or 64-bit integers, or ADD of floats, which may flush
+   * subnormals. It has no value and orders no other access. */
+  TENON_OP_ATOMIC = 50,
+  /* (binding, index, expected, desired): atomically stores `desired` if the U32 or U64 element is
+   * `expected`. Its value is what the element was. */
+  TENON_OP_COMPARE_EXCHANGE = 51
 } TenonOpcode;
 
 typedef struct TenonInstruction {
   uint16_t opcode;       /* A TenonOpcode. */
   uint8_t type;          /* The TenonType of the result, or of the element stored or prefetched. */
   uint8_t lanes;         /* Likewise; 0 where there is no value. */
-  int32_t operand_count; /* The operands are function->operands[first_operand...]. */
+  int16_t operand_count; /* The operands are function->operands[first_operand...]. */
+  /* Of a LOAD or STORE, if not 0: its first lane's address is a multiple of this many bytes. */
+  int16_t alignment;
   int64_t first_operand;
   int64_t immediate;
 } TenonInstruction;
@@ -105,6 +130,9 @@ typedef struct TenonFunction {
   int32_t binding_count;
   /* A subroutine's scalar arguments, all I64. A kernel has none. */
   int32_t argument_count;
+  /* Where tasks are groups: their threads, a multiple of `subgroup_size`, and shared memory. */
+  int32_t group_size;
+  int64_t shared_bytes;
 } TenonFunction;
 
 /* All the code of one program. A subroutine comes before its callers. */

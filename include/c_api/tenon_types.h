@@ -85,6 +85,11 @@ typedef struct TenonDeviceDescription {
   int32_t vector_registers; /* How many there are. */
   int32_t has_fast_fma;     /* If 0, dots multiply and add instead. */
   int64_t cache_bytes;      /* The largest cache that a unit has to itself, or 0. */
+  /* These three are 0 unless tasks are groups of threads, as on a GPU (see tenon_kernel.h). There
+   * a unit is a multiprocessor, and `vector_bytes` is the widest access of one thread. */
+  int32_t subgroup_size;  /* A power of two, from 4 to 128. */
+  int32_t max_group_size; /* A power of two, at least 128. */
+  int64_t shared_bytes;   /* The most that one task may use, at least 32 KiB. */
 } TenonDeviceDescription;
 
 #endif /* TENON_TYPES_H_ */
