@@ -29,3 +29,4 @@ endif()
 
 add_subdirectory(llvm_common)
 add_subdirectory(cpu)
+add_subdirectory(gpu_cuda)

@@ -1,11 +1,11 @@
 #include "cpu/compiler.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "common/parallel_for.h"
 #include "cpu/image.h"
 #include "llvm/IR/Module.h"
+#include "llvm_common/chunks.h"
 #include "llvm_common/emit_body.h"
 
 namespace tenon::plugin::cpu {
@@ -15,35 +15,6 @@ constexpr int64_t kScratchAlignment = 64;
 // Scratch this small goes on the stack, where LLVM can turn it into registers.
 constexpr int64_t kMaxStackScratch = 1 << 10;
 constexpr int64_t kMaxStackScratchInAll = 16 << 10;
-
-// Compile time, in units of one instruction's. A chunk must be worth setting LLVM up for.
-constexpr size_t kCostOfFunction = 30;
-constexpr size_t kLeastCostOfChunk = 150;
-constexpr size_t kChunksPerThread = 2;
-
-using Chunk = std::vector<size_t>;  // Positions in the module.
-
-// Deals the functions out, the largest first, each to the chunk that has least so far.
-std::vector<Chunk> SplitIntoChunks(const TenonModule& module, size_t thread_count) {
-  const auto cost = [&](size_t i) {
-    return kCostOfFunction + module.functions[i]->instruction_count;
-  };
-  Chunk order(module.function_count);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), cost);
-  size_t total = 0;
-  for (const size_t i : order) total += cost(i);
-
-  std::vector<Chunk> chunks(
-      std::min({order.size(), thread_count * kChunksPerThread, total / kLeastCostOfChunk + 1}));
-  std::vector<size_t> loads(chunks.size());
-  for (const size_t i : order) {
-    const auto lightest = std::ranges::min_element(loads);
-    *lightest += cost(i);
-    chunks[lightest - loads.begin()].push_back(i);
-  }
-  return chunks;
-}
 
 // The prefix keeps names apart from the C library's.
 std::string SymbolOf(const TenonFunction& function) {

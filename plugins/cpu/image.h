@@ -16,6 +16,10 @@ struct Image {
     std::string symbol;  // Empty at the position of a subroutine.
     uint64_t binding_count = 0;
     uint64_t scratch_bytes = 0;
+
+    static void Fields(auto& self, auto& archive) {
+      archive(self.symbol, self.binding_count, self.scratch_bytes);
+    }
   };
 
   std::vector<std::string> extensions;  // That a CPU needs to run the code.

@@ -51,7 +51,9 @@ bool HasStackScratch(const llvm::Function& function) {
 class Compilation {
  public:
   explicit Compilation(const Machine& machine)
-      : machine_(CreateMachine(machine), LLVMDisposeTargetMachine), module_("tenon", context_) {
+      : machine_(CreateMachine(machine), LLVMDisposeTargetMachine),
+        runs_assembly_(machine.runs_assembly),
+        module_("tenon", context_) {
     context_.setDiscardValueNames(true);
     LLVMContextSetDiagnosticHandler(llvm::wrap(&context_), KeepError, &error_);
     LLVMSetTarget(llvm::wrap(&module_), machine.triple.c_str());
@@ -65,12 +67,12 @@ class Compilation {
     Verify();
     MoveStackToRegisters();
     GeneratedCode code;
-    if (with_listings) {
-      code.ir = TakeMessage(LLVMPrintModuleToString(llvm::wrap(&module_)));
+    if (with_listings) code.ir = TakeMessage(LLVMPrintModuleToString(llvm::wrap(&module_)));
+    if (with_listings && !runs_assembly_) {
       // Code generation rewrites the module. The context frees this copy.
       code.assembly = Emit(LLVMCloneModule(llvm::wrap(&module_)), LLVMAssemblyFile);
     }
-    code.object = Emit(llvm::wrap(&module_), LLVMObjectFile);
+    code.object = Emit(llvm::wrap(&module_), runs_assembly_ ? LLVMAssemblyFile : LLVMObjectFile);
     return code;
   }
 
@@ -122,6 +124,7 @@ class Compilation {
   }
 
   std::unique_ptr<LLVMOpaqueTargetMachine, void (*)(LLVMTargetMachineRef)> machine_;
+  bool runs_assembly_;
   std::string error_;
   llvm::LLVMContext context_;
   llvm::Module module_;

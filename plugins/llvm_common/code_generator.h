@@ -13,7 +13,8 @@ namespace tenon::plugin {
 struct Machine {
   std::string triple;
   std::string cpu;
-  std::string features;  // "+avx2,-avx512f"
+  std::string features;        // "+avx2,-avx512f"
+  bool runs_assembly = false;  // The driver assembles it, so `object` is text.
 };
 
 struct GeneratedCode {

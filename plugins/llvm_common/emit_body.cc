@@ -4,6 +4,7 @@
 
 #include "common/failure.h"
 #include "llvm/IR/MDBuilder.h"
+#include "llvm_common/float_remainder.h"
 #include "llvm_common/memory_access.h"
 
 namespace tenon::plugin {
@@ -15,7 +16,9 @@ using llvm::Instruction;
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
-bool IsFloat(int type) { return type == TENON_TYPE_F32 || type == TENON_TYPE_F64; }
+bool IsFloat(int type) {
+  return type == TENON_TYPE_F16 || type == TENON_TYPE_F32 || type == TENON_TYPE_F64;
+}
 bool IsSigned(int type) { return type >= TENON_TYPE_I8 && type <= TENON_TYPE_I64; }
 
 template <typename T>
@@ -87,6 +90,8 @@ class BodyEmitter {
       case TENON_TYPE_I64:
       case TENON_TYPE_U64:
         return builder_.getInt64Ty();
+      case TENON_TYPE_F16:
+        return builder_.getHalfTy();
       case TENON_TYPE_F32:
         return builder_.getFloatTy();
       case TENON_TYPE_F64:
@@ -154,9 +159,61 @@ class BodyEmitter {
         Call();
         break;
       default:
-        return Arithmetic();
+        return current_.opcode >= TENON_OP_THREAD && frame_.group ? GroupOp() : Arithmetic();
     }
     return nullptr;
+  }
+
+  Value* GroupOp() {
+    constexpr auto kRelaxed = llvm::AtomicOrdering::Monotonic;
+    GroupOps& group = *frame_.group;
+    switch (current_.opcode) {
+      case TENON_OP_THREAD:
+        return group.Thread();
+      case TENON_OP_SHARED:
+        if (current_.immediate < 0 || current_.immediate > function_.shared_bytes) {
+          Fail("the offset is outside the kernel's shared memory");
+        }
+        return builder_.CreateConstGEP1_64(builder_.getInt8Ty(), group.SharedMemory(),
+                                           current_.immediate);
+      case TENON_OP_BARRIER:
+        group.Barrier();
+        return nullptr;
+      case TENON_OP_EXCHANGE:
+        return group.Exchange(Operand(0), Operand(1));
+      case TENON_OP_ATOMIC:
+        builder_.CreateAtomicRMW(AtomicOperation(), AddressOf(Operand(2)->getType()), Operand(2),
+                                 {}, kRelaxed, group.AtomicScope());
+        return nullptr;
+      case TENON_OP_COMPARE_EXCHANGE:
+        return builder_.CreateExtractValue(
+            builder_.CreateAtomicCmpXchg(Address(), Operand(2), Operand(3), {}, kRelaxed, kRelaxed,
+                                         group.AtomicScope()),
+            0);
+      default:
+        Fail("unknown opcode " + std::to_string(current_.opcode));
+    }
+  }
+
+  llvm::AtomicRMWInst::BinOp AtomicOperation() const {
+    using A = llvm::AtomicRMWInst;
+    const int type = OperandType(2);
+    switch (current_.immediate) {
+      case TENON_OP_ADD:
+        return ByType(type, A::FAdd, A::Add, A::Add);
+      case TENON_OP_MIN:
+        return IsSigned(type) ? A::Min : A::UMin;
+      case TENON_OP_MAX:
+        return IsSigned(type) ? A::Max : A::UMax;
+      case TENON_OP_AND:
+        return A::And;
+      case TENON_OP_OR:
+        return A::Or;
+      case TENON_OP_XOR:
+        return A::Xor;
+      default:
+        Fail("no atomic has opcode " + std::to_string(current_.immediate));
+    }
   }
 
   Value* Constant() {
@@ -186,10 +243,11 @@ class BodyEmitter {
   }
 
   // Each memory of a kernel gets an alias type of its own, which takes linear space where scopes
-  // would not.
+  // would not. All of shared memory is one.
   llvm::MDNode* AliasTag(int32_t memory) {
     if (function_.is_subroutine) return nullptr;
-    llvm::MDNode*& tag = alias_tags_[values_[memory]];
+    const bool is_shared = function_.instructions[memory].opcode == TENON_OP_SHARED;
+    llvm::MDNode*& tag = alias_tags_[is_shared ? frame_.group->SharedMemory() : values_[memory]];
     if (!tag) {
       llvm::MDBuilder metadata(builder_.getContext());
       llvm::MDNode* type = metadata.createTBAAScalarTypeNode(std::to_string(memory),
@@ -199,11 +257,19 @@ class BodyEmitter {
     return tag;
   }
 
-  Value* Address() { return builder_.CreateGEP(ElementType(), Operand(0), Operand(1)); }
+  Value* AddressOf(llvm::Type* element) {
+    return builder_.CreateGEP(element, Operand(0), Operand(1));
+  }
+  Value* Address() { return AddressOf(ElementType()); }
 
   MemoryAccess Access() {
     if (current_.type == TENON_TYPE_BOOL) Fail("memory holds no BOOL");
-    return {builder_, ElementType(), current_.lanes, Address(), AliasTag(PositionOf(0))};
+    MemoryAccess access(builder_, ElementType(), current_.lanes, Address(),
+                        AliasTag(PositionOf(0)));
+    if (!frame_.group) return access;
+    const auto* binding = llvm::dyn_cast<llvm::Argument>(Operand(0));
+    access.ForGpu(current_.alignment, binding && binding->onlyReadsMemory());
+    return access;
   }
 
   void Prefetch() {
@@ -327,6 +393,9 @@ class BodyEmitter {
       case TENON_OP_DIV:
         return Binary(I::FDiv, I::SDiv, I::UDiv);
       case TENON_OP_REM:
+        if (frame_.group && IsFloat(current_.type)) {
+          return FloatRemainder(builder_, Operand(0), Operand(1));
+        }
         return Binary(I::FRem, I::SRem, I::URem);
       case TENON_OP_MIN:
         return FirstIf(Compare(C::FCMP_OLT, C::ICMP_SLT, C::ICMP_ULT));
@@ -386,6 +455,23 @@ class BodyEmitter {
 
 void EmitBody(const TenonFunction& function, const Frame& frame, llvm::IRBuilder<>& builder) {
   BodyEmitter(function, frame, builder).Run();
+}
+
+std::vector<bool> WrittenBindings(const TenonFunction& kernel) {
+  std::vector<bool> written(kernel.binding_count);
+  for (size_t i = 0; i < kernel.instruction_count; ++i) {
+    const TenonInstruction& writer = kernel.instructions[i];
+    const bool writes = writer.opcode == TENON_OP_STORE || writer.opcode == TENON_OP_ATOMIC ||
+                        writer.opcode == TENON_OP_COMPARE_EXCHANGE;
+    if (!writes || writer.operand_count == 0) continue;
+    // What is malformed is left for EmitBody to report.
+    const size_t position = kernel.operands[writer.first_operand];
+    if (position >= i) continue;
+    const TenonInstruction& memory = kernel.instructions[position];
+    const size_t binding = memory.immediate;
+    if (memory.opcode == TENON_OP_BINDING && binding < written.size()) written[binding] = true;
+  }
+  return written;
 }
 
 llvm::AllocaInst* EntryAlloca(llvm::IRBuilder<>& builder, llvm::Type* type) {

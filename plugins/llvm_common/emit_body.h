@@ -9,6 +9,17 @@
 
 namespace tenon::plugin {
 
+// What a GPU does in its own way. Values are scalars.
+class GroupOps {
+ public:
+  virtual ~GroupOps() = default;
+  virtual llvm::Value* Thread() = 0;
+  virtual llvm::Value* SharedMemory() = 0;
+  virtual void Barrier() = 0;
+  virtual llvm::Value* Exchange(llvm::Value* value, llvm::Value* member) = 0;
+  virtual llvm::SyncScope::ID AtomicScope() = 0;
+};
+
 // What depends on a target's calling convention.
 struct Frame {
   std::vector<llvm::Value*> bindings;
@@ -16,10 +27,14 @@ struct Frame {
   llvm::Value* task = nullptr;
   std::function<llvm::Value*(int64_t bytes)> scratch;
   std::function<llvm::Function*(int64_t position)> subroutine;
+  GroupOps* group = nullptr;  // Set where tasks are groups of threads.
 };
 
 // Emits the instructions and a return at the builder's position. Variables become allocas.
 void EmitBody(const TenonFunction& function, const Frame& frame, llvm::IRBuilder<>& builder);
+
+// For each binding of a kernel that calls nothing, whether any instruction may write to it.
+std::vector<bool> WrittenBindings(const TenonFunction& kernel);
 
 // Stack memory in the entry block of the function being built, where SROA looks for it.
 llvm::AllocaInst* EntryAlloca(llvm::IRBuilder<>& builder, llvm::Type* type);

@@ -1,0 +1,72 @@
+#include "gpu_cuda/backend.h"
+
+#include "gpu_cuda/target.h"
+
+using namespace tenon::plugin;
+using namespace tenon::plugin::cuda;
+
+namespace {
+
+bool Switch(const TenonHost& host, const std::string& name, bool fallback) {
+  const char* option = host.option(&host, name.c_str());
+  if (!option) return fallback;
+  const std::string value = option;
+  if (value == "0" || value == "1") return value == "1";
+  throw Failure(TENON_INVALID_ARGUMENT, name + " must be 0 or 1, not '" + value + "'");
+}
+
+Settings ReadSettings(const TenonHost& host) {
+  const bool waits = Switch(host, "cuda_blocking", false);
+  return {.uses_graphs = Switch(host, "cuda_graphs", true) && !waits,
+          .waits_for_each_command = waits};
+}
+
+}  // namespace
+
+TenonBackend::TenonBackend(const TenonHost& host) : host_(host), settings_(ReadSettings(host)) {
+  try {
+    FindDevices();
+  } catch (const Failure& failure) {
+    devices_.clear();
+    why_no_devices_ = failure.what();
+  }
+}
+
+TenonBackend::~TenonBackend() {
+  for (Device& device : devices_) {
+    if (!device.gpu) continue;
+    const Context::Scope scope(*device.context, std::nothrow);
+    device.gpu.reset();
+  }
+}
+
+void TenonBackend::FindDevices() {
+  const Driver& driver = driver_.emplace(host_.option(&host_, "cuda_driver"));
+  int count = 0;
+  driver.Check(driver.cuDeviceGetCount(&count), "count the devices");
+  why_no_devices_ = "NVIDIA's driver finds no GPU";
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    const Card card(driver, ordinal);
+    if (TargetFor(card.Capability())) {
+      devices_.emplace_back(card);
+    } else {
+      why_no_devices_ =
+          card.Name() + " is sm_" + std::to_string(card.Capability()) + ", but sm_75 is needed";
+    }
+  }
+}
+
+TenonBackend::Device& TenonBackend::DeviceAt(int32_t device) {
+  if (device >= 0 && device < device_count()) return devices_[device];
+  throw Failure(TENON_INVALID_ARGUMENT, "there is no GPU " + std::to_string(device));
+}
+
+Gpu& TenonBackend::gpu(int32_t device) {
+  Device& found = DeviceAt(device);
+  const std::lock_guard lock(found.mutex);
+  if (found.gpu) return *found.gpu;
+  if (!found.context) found.context = std::make_unique<Context>(found.card);
+  const Context::Scope scope(*found.context);
+  found.gpu = std::make_unique<Gpu>(host_, *found.context, settings_);
+  return *found.gpu;
+}

@@ -1,0 +1,42 @@
+// The driver and its devices, each of which is set up when it is first used.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "gpu_cuda/gpu.h"
+
+struct TenonBackend {
+ public:
+  // Succeeds without a driver too, since `compile` needs none.
+  explicit TenonBackend(const TenonHost& host);
+  ~TenonBackend();
+
+  const TenonHost& host() const { return host_; }
+  int32_t device_count() const { return static_cast<int32_t>(devices_.size()); }
+  const std::string& why_no_devices() const { return why_no_devices_; }
+  const tenon::plugin::cuda::Card& card(int32_t device) { return DeviceAt(device).card; }
+  tenon::plugin::cuda::Gpu& gpu(int32_t device);
+
+ private:
+  struct Device {
+    explicit Device(const tenon::plugin::cuda::Card& card) : card(card) {}
+
+    tenon::plugin::cuda::Card card;
+    std::mutex mutex;  // For setting up.
+    std::unique_ptr<tenon::plugin::cuda::Context> context;
+    std::unique_ptr<tenon::plugin::cuda::Gpu> gpu;
+  };
+
+  void FindDevices();
+  Device& DeviceAt(int32_t device);
+
+  const TenonHost& host_;
+  const tenon::plugin::cuda::Settings settings_;
+  std::optional<tenon::plugin::cuda::Driver> driver_;
+  std::deque<Device> devices_;
+  std::string why_no_devices_;
+};

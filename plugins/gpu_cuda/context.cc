@@ -1,0 +1,81 @@
+#include "gpu_cuda/context.h"
+
+#include <cstdio>
+
+#include "gpu_cuda/target.h"
+
+namespace tenon::plugin::cuda {
+
+Card::Card(const Driver& driver, int ordinal) : driver_(&driver) {
+  driver.Check(driver.cuDeviceGet(&handle_, ordinal), "get a device");
+}
+
+int Card::Attribute(CUdevice_attribute attribute) const {
+  int value = 0;
+  driver_->Check(driver_->cuDeviceGetAttribute(&value, attribute, handle_),
+                 "get attribute " + std::to_string(attribute) + " of a device");
+  return value;
+}
+
+int Card::Capability() const {
+  return 10 * Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+uint64_t Card::MemoryBytes() const {
+  size_t bytes = 0;
+  driver_->Check(driver_->cuDeviceTotalMem(&bytes, handle_), "get a device's memory size");
+  return bytes;
+}
+
+std::string Card::Name() const {
+  char name[128] = {};
+  driver_->Check(driver_->cuDeviceGetName(name, sizeof name - 1, handle_), "get a device's name");
+  return name;
+}
+
+void Card::Describe(TenonDeviceDescription& description) const {
+  Target target = *TargetFor(Capability());
+  target.units = Attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  // Clocks are in kilohertz, and some integrated GPUs report none. Memory transfers twice a cycle.
+  const double clock = Attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+  const double bus_bytes = Attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8.0;
+  const double bandwidth = 2 * bus_bytes * Attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  if (clock > 0) target.gigahertz = clock / 1e6;
+  if (bandwidth > 0) target.gigabytes_per_second = bandwidth / 1e6;
+  cuda::Describe(target, description);
+  description.memory_bytes = MemoryBytes();
+  std::snprintf(description.name, sizeof description.name, "%s", Name().c_str());
+}
+
+Context::Scope::Scope(const Context& context, std::nothrow_t)
+    : context_(context), pushed_(context.driver().cuCtxPushCurrent(context.handle_)) {}
+
+Context::Scope::Scope(const Context& context) : Scope(context, std::nothrow) {
+  context.driver().Check(pushed_, "make a context current");
+}
+
+Context::Scope::~Scope() {
+  CUcontext popped = nullptr;
+  if (pushed_ == CUDA_SUCCESS) context_.driver().cuCtxPopCurrent(&popped);
+}
+
+Context::Context(const Card& card) : card_(card) {
+  driver().Check(driver().cuDevicePrimaryCtxRetain(&handle_, card.handle()), "create a context");
+}
+
+Context::~Context() { driver().cuDevicePrimaryCtxRelease(card_.handle()); }
+
+Owned<CUstream> Context::NewStream() const {
+  CUstream stream = nullptr;
+  driver().Check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  return {stream, driver().cuStreamDestroy};
+}
+
+Owned<CUevent> Context::NewEvent() const {
+  CUevent event = nullptr;
+  driver().Check(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "create an event");
+  return {event, driver().cuEventDestroy};
+}
+
+}  // namespace tenon::plugin::cuda

@@ -1,0 +1,135 @@
+#include "gpu_cuda/gpu.h"
+
+#include <algorithm>
+
+namespace tenon::plugin::cuda {
+namespace {
+
+// Fewer launches are no slower than a graph.
+constexpr size_t kLeastCommandsInGraph = 3;
+
+}  // namespace
+
+CommandNames::CommandNames(const TenonProgram& program, std::span<const TenonCommand> commands)
+    : program_(&program), count_(commands.size()) {
+  std::copy_n(commands.begin(), std::min(count_, first_.size()), first_.begin());
+}
+
+std::string CommandNames::ToString() const {
+  if (count_ == 0) return "earlier work";
+  std::string text;
+  for (const TenonCommand& command : std::span(first_).first(std::min(count_, first_.size()))) {
+    if (!text.empty()) text += ", ";
+    if (command.kind == TENON_COMMAND_DISPATCH) {
+      text += "kernel " + program_->KernelOf(command).name;
+    } else {
+      text += command.kind == TENON_COMMAND_COPY ? "a copy" : "a library call";
+    }
+  }
+  if (count_ > first_.size()) text += " and " + std::to_string(count_ - first_.size()) + " more";
+  return text;
+}
+
+Gpu::Gpu(const TenonHost& host, const Context& context, Settings settings)
+    : context_(context),
+      driver_(context.driver()),
+      settings_(settings),
+      compute_(context.NewStream()),
+      allocator_(context, compute_.get()),
+      transfers_(host, context),
+      graphs_(context) {}
+
+// Frees may still be queued.
+Gpu::~Gpu() { driver_.cuStreamSynchronize(compute_.get()); }
+
+std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram& program, const TenonSegment& segment) {
+  const Commands commands(segment.commands, segment.command_count);
+  auto fence =
+      std::make_unique<TenonFence>(program.device, TakeEvent(), CommandNames(program, commands));
+  try {
+    Enqueue(program, segment, commands);
+    const CUresult result = driver_.cuEventRecord(fence->event.get(), compute_.get());
+    if (result != CUDA_SUCCESS)
+      driver_.Fail(result, "record the end of " + fence->commands.ToString());
+  } catch (...) {
+    driver_.cuStreamSynchronize(compute_.get());
+    throw;
+  }
+  return fence;
+}
+
+void Gpu::Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands) {
+  const std::lock_guard lock(launch_mutex_);
+  const auto launch_all = [&](CUstream stream) {
+    for (const TenonCommand& command : commands) Launch(program, segment, command, stream);
+  };
+  CUgraphExec graph = nullptr;
+  if (settings_.uses_graphs && commands.size() >= kLeastCommandsInGraph) {
+    Sign(segment, commands);
+    graph = graphs_.Find(&program, signature_, commands.size(), std::ref(launch_all));
+  }
+  if (!graph) return launch_all(compute_.get());
+  const CUresult result = driver_.cuGraphLaunch(graph, compute_.get());
+  if (result != CUDA_SUCCESS) {
+    driver_.Fail(result, "launch the graph of " + CommandNames(program, commands).ToString());
+  }
+}
+
+void Gpu::Sign(const TenonSegment& segment, Commands commands) {
+  signature_.clear();
+  for (const TenonCommand& command : commands) {
+    signature_.push_back(command.kind);
+    signature_.push_back(command.kernel);
+    signature_.push_back(command.kind == TENON_COMMAND_COPY ? segment.slots[command.slots[0]].size
+                                                            : command.task_count);
+    for (const int32_t slot : std::span(command.slots, command.slot_count)) {
+      signature_.push_back(AddressOf(segment.slots[slot]));
+    }
+  }
+}
+
+void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
+                 const TenonCommand& command, CUstream stream) {
+  addresses_.resize(command.slot_count);
+  parameters_.resize(command.slot_count);
+  for (size_t i = 0; i < command.slot_count; ++i) {
+    addresses_[i] = AddressOf(segment.slots[command.slots[i]]);
+    parameters_[i] = &addresses_[i];
+  }
+  CUresult result = CUDA_SUCCESS;
+  if (command.kind == TENON_COMMAND_COPY) {
+    const uint64_t size = segment.slots[command.slots[0]].size;
+    if (size > 0) result = driver_.cuMemcpyDtoDAsync(addresses_[1], addresses_[0], size, stream);
+  } else if (command.task_count > 0) {
+    const TenonProgram::Kernel& kernel = program.KernelOf(command);
+    result = driver_.cuLaunchKernel(kernel.function, command.task_count, 1, 1, kernel.group_size, 1,
+                                    1, /*sharedMemBytes=*/0, stream, parameters_.data(), nullptr);
+  }
+  if (result == CUDA_SUCCESS && settings_.waits_for_each_command)
+    result = driver_.cuStreamSynchronize(stream);
+  if (result != CUDA_SUCCESS)
+    driver_.Fail(result, "run " + CommandNames(program, {&command, 1}).ToString());
+}
+
+Owned<CUevent> Gpu::TakeEvent() {
+  const std::lock_guard lock(events_mutex_);
+  if (spare_events_.empty()) return context_.NewEvent();
+  Owned<CUevent> event = std::move(spare_events_.back());
+  spare_events_.pop_back();
+  return event;
+}
+
+void Gpu::Wait(TenonFence& fence) {
+  Owned<CUevent> event = std::move(fence.event);
+  const CUresult result = driver_.cuEventSynchronize(event.get());
+  if (result != CUDA_SUCCESS) driver_.Fail(result, "finish " + fence.commands.ToString());
+  const std::lock_guard lock(events_mutex_);
+  spare_events_.push_back(std::move(event));
+}
+
+void Gpu::Forget(const TenonProgram& program) {
+  const std::lock_guard lock(launch_mutex_);
+  graphs_.Forget(&program);
+}
+
+}  // namespace tenon::plugin::cuda

@@ -1,0 +1,84 @@
+// A device in use: its compute stream, and all that serves it.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "gpu_cuda/allocator.h"
+#include "gpu_cuda/graph_cache.h"
+#include "gpu_cuda/program.h"
+#include "gpu_cuda/transfers.h"
+
+namespace tenon::plugin::cuda {
+
+// Names some commands in a message, and costs little until then.
+class CommandNames {
+ public:
+  CommandNames(const TenonProgram& program, std::span<const TenonCommand> commands);
+  std::string ToString() const;
+
+ private:
+  const TenonProgram* program_;
+  size_t count_;
+  std::array<TenonCommand, 8> first_ = {};  // Their slots are not used.
+};
+
+}  // namespace tenon::plugin::cuda
+
+struct TenonFence {
+  int32_t device;
+  tenon::plugin::cuda::Owned<CUevent> event;
+  tenon::plugin::cuda::CommandNames commands;
+};
+
+namespace tenon::plugin::cuda {
+
+struct Settings {
+  bool uses_graphs;
+  bool waits_for_each_command;
+};
+
+// Every call needs the context to be current, the constructor and destructor too.
+class Gpu {
+ public:
+  Gpu(const TenonHost& host, const Context& context, Settings settings);
+  ~Gpu();
+
+  const Context& context() const { return context_; }
+  Allocator& allocator() { return allocator_; }
+  Transfers& transfers() { return transfers_; }
+
+  // If this throws, nothing of the segment is still running.
+  std::unique_ptr<TenonFence> Execute(const TenonProgram& program, const TenonSegment& segment);
+  void Wait(TenonFence& fence);
+  void Forget(const TenonProgram& program);
+
+ private:
+  using Commands = std::span<const TenonCommand>;
+
+  void Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands);
+  void Launch(const TenonProgram& program, const TenonSegment& segment, const TenonCommand& command,
+              CUstream stream);
+  void Sign(const TenonSegment& segment, Commands commands);
+  Owned<CUevent> TakeEvent();
+
+  const Context& context_;
+  const Driver& driver_;
+  const Settings settings_;
+  Owned<CUstream> compute_;
+  Allocator allocator_;
+  Transfers transfers_;
+
+  std::mutex launch_mutex_;  // For the next four.
+  GraphCache graphs_;
+  std::vector<uint64_t> signature_;
+  std::vector<CUdeviceptr> addresses_;
+  std::vector<void*> parameters_;
+
+  std::mutex events_mutex_;
+  std::vector<Owned<CUevent>> spare_events_;
+};
+
+}  // namespace tenon::plugin::cuda

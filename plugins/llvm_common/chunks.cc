@@ -1,0 +1,38 @@
+#include "llvm_common/chunks.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+namespace tenon::plugin {
+namespace {
+
+// Compile time, in units of one instruction's. A chunk must be worth setting LLVM up for.
+constexpr size_t kCostOfFunction = 30;
+constexpr size_t kLeastCostOfChunk = 150;
+constexpr size_t kChunksPerThread = 2;
+
+}  // namespace
+
+std::vector<Chunk> SplitIntoChunks(const TenonModule& module, size_t thread_count) {
+  const auto cost = [&](size_t i) {
+    return kCostOfFunction + module.functions[i]->instruction_count;
+  };
+  Chunk order(module.function_count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), cost);
+  size_t total = 0;
+  for (const size_t i : order) total += cost(i);
+
+  std::vector<Chunk> chunks(
+      std::min({order.size(), thread_count * kChunksPerThread, total / kLeastCostOfChunk + 1}));
+  std::vector<size_t> loads(chunks.size());
+  for (const size_t i : order) {
+    const auto lightest = std::ranges::min_element(loads);
+    *lightest += cost(i);
+    chunks[lightest - loads.begin()].push_back(i);
+  }
+  return chunks;
+}
+
+}  // namespace tenon::plugin
