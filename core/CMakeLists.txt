@@ -1,11 +1,6 @@
 # tenon_layer(NAME [LIBRARIES...]) builds the folder NAME as the static library tenon_NAME.
 function(tenon_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
-  if(NOT sources)
-    add_library(tenon_${name} INTERFACE)
-    target_link_libraries(tenon_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(tenon_${name} STATIC ${sources})
   target_link_libraries(tenon_${name} PUBLIC ${ARGN})
 endfunction()

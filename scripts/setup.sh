@@ -53,9 +53,9 @@ choose_llvm() {
 install_build_packages() {
   local llvm
   choose_llvm
-  install_packages g++ cmake ninja-build pkg-config "$llvm" zlib1g-dev libzstd-dev libabsl-dev \
-    libxxhash-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev \
-    libopenblas0-pthread
+  install_packages g++ cmake ninja-build ccache lld pkg-config "$llvm" zlib1g-dev libzstd-dev \
+    libabsl-dev libxxhash-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libgtest-dev \
+    libgmock-dev libopenblas0-pthread
 }
 
 build() {

@@ -7,8 +7,11 @@
 
 namespace tenon {
 
-// The region's op, if all that it does is add, multiply, maximum, minimum, and, or or xor its two
-// parameters. Each of these is associative and commutative, and has an identity.
+// Add, multiply, maximum, minimum, and, or and xor: each is associative and commutative, and has an
+// identity.
+bool HasIdentity(Opcode opcode);
+
+// The region's op, if all that it does is apply one of those to its two parameters.
 std::optional<Opcode> SimpleReducer(const Graph& region);
 
 // The scalar that such an op leaves its other operand unchanged by.

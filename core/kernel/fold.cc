@@ -6,6 +6,22 @@
 namespace tenon {
 namespace {
 
+template <typename T>
+std::optional<uint64_t> FoldComparison(TenonOpcode opcode, T a, T b) {
+  switch (opcode) {
+    case TENON_OP_EQ:
+      return a == b;
+    case TENON_OP_NE:
+      return a != b;
+    case TENON_OP_LT:
+      return a < b;
+    case TENON_OP_LE:
+      return a <= b;
+    default:
+      return std::nullopt;
+  }
+}
+
 // Integers of every width are computed in 64 bits: T is int64_t or uint64_t.
 template <typename T>
 std::optional<uint64_t> FoldInteger(TenonOpcode opcode, T a, T b, ElementType from,
@@ -39,20 +55,12 @@ std::optional<uint64_t> FoldInteger(TenonOpcode opcode, T a, T b, ElementType fr
       return x << (y % width);
     case TENON_OP_SHR:
       return a >> (y % width);
-    case TENON_OP_EQ:
-      return a == b;
-    case TENON_OP_NE:
-      return a != b;
-    case TENON_OP_LT:
-      return a < b;
-    case TENON_OP_LE:
-      return a <= b;
     case TENON_OP_CONVERT:
       if (to == ElementType::kF32) return std::bit_cast<uint32_t>(static_cast<float>(a));
       if (to == ElementType::kF64) return std::bit_cast<uint64_t>(static_cast<double>(a));
       return x;
     default:
-      return std::nullopt;
+      return FoldComparison(opcode, a, b);
   }
 }
 
@@ -73,20 +81,12 @@ std::optional<uint64_t> FoldFloat(TenonOpcode opcode, double a, double b, Elemen
       return EncodeFloat(to, a > b ? a : b);
     case TENON_OP_FLOOR:
       return EncodeFloat(to, std::floor(a));
-    case TENON_OP_EQ:
-      return a == b;
-    case TENON_OP_NE:
-      return a != b;
-    case TENON_OP_LT:
-      return a < b;
-    case TENON_OP_LE:
-      return a <= b;
     case TENON_OP_CONVERT:
       if (IsFloat(to)) return EncodeFloat(to, a);
       if (std::abs(a) < 0x1p63) return static_cast<int64_t>(a);
       return std::nullopt;
     default:
-      return std::nullopt;
+      return FoldComparison(opcode, a, b);
   }
 }
 

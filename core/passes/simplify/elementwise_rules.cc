@@ -12,7 +12,6 @@ bool IsSplatOf(Value value, double number) {
   return splat != nullptr && splat->DoubleAt(0) == number;
 }
 
-// For add, multiply, maximum, minimum, and, or and xor.
 std::optional<Tensor> DropIdentity(const Op& op, const Tensors& operands, bool fast_math) {
   for (int side = 0; side < 2; ++side) {
     const Literal* splat = SplatOf(operands[side]);
@@ -41,15 +40,8 @@ std::optional<Tensor> SimplifyDivide(Tensor x, Tensor divisor, bool fast_math) {
 }
 
 std::optional<Tensor> ApplyIdentities(const Op& op, const Tensors& x, bool fast_math) {
+  if (HasIdentity(op.opcode)) return DropIdentity(op, x, fast_math);
   switch (op.opcode) {
-    case Opcode::kAdd:
-    case Opcode::kMultiply:
-    case Opcode::kMaximum:
-    case Opcode::kMinimum:
-    case Opcode::kAnd:
-    case Opcode::kOr:
-    case Opcode::kXor:
-      return DropIdentity(op, x, fast_math);
     case Opcode::kSubtract:
       if (IsSplatOf(x[1], 0) && SplatOf(x[1])->BitsAt(0) == 0) return x[0];
       break;
