@@ -71,6 +71,27 @@ std::optional<Arrays> EvaluateOp(const Context& context, const Op& op, const Arr
   return EvaluateAlgebra(context, op, x);
 }
 
+// Reducers run once for each element. Nothing, if the graph is more than arithmetic on parameters.
+std::optional<Scalars> CallWithoutArrays(const Context& context, const Graph& graph,
+                                         const Scalars& arguments) {
+  Scalars values(graph.ops.size());
+  Scalars picked;
+  const auto pick = [&](const Values& wanted) -> Scalars& {
+    picked.resize(wanted.size());
+    for (size_t i = 0; i < wanted.size(); ++i) picked[i] = values[wanted[i].op->id];
+    return picked;
+  };
+  for (const auto& op : graph.ops) {
+    std::optional<Scalar> value;
+    if (op->opcode == Opcode::kParameter) value = arguments[op->attrs.Int(Attr::kIndex)];
+    if (op->kind() == OpKind::kElementwise)
+      value = EvaluateElement(context, *op, pick(op->operands));
+    if (!value) return std::nullopt;
+    values[op->id] = *value;
+  }
+  return std::move(pick(graph.results));
+}
+
 absl::StatusOr<Arrays> Run(const Graph& graph, const std::vector<Literal>& arguments,
                            Rounding rounding) {
   Arrays arrays;
@@ -124,6 +145,7 @@ Arrays Context::Call(const Graph& graph, const Arrays& arguments) const {
 }
 
 Scalars Context::Call(const Graph& graph, const Scalars& arguments) const {
+  if (auto results = CallWithoutArrays(*this, graph, arguments)) return *std::move(results);
   Arrays arrays;
   arrays.reserve(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {

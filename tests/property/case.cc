@@ -72,6 +72,29 @@ Signature AnySignature(Random& random, const Graph& graph) {
   return signature;
 }
 
+absl::StatusOr<Case> AnyCase(Random& random, const Profile& profile) {
+  Case test;
+  Builder builder;
+  Scope scope(random, profile, builder, &test.arguments);
+  scope.Grow(random.Between(2, profile.elements > 10000 ? 7 : 20));
+  Values results = ToValues(scope.Unused());
+  for (int64_t count = random.From({0, 0, 1, 2}); count > 0 || results.empty(); --count) {
+    results.insert(results.begin() + random.Between(0, std::ssize(results)), scope.Any());
+  }
+  for (const Tensor result : scope.approximate_results) results.push_back(result);
+  TENON_ASSIGN_OR_RETURN(test.program.main, builder.Finish(results));
+  test.program.signature = AnySignature(random, *test.program.main);
+  test.threads = random.From({1, 2, 2, 3, 8});
+  return test;
+}
+
+bool Fits(const Graph& graph, const Profile& profile) {
+  return std::ranges::all_of(graph.ops, [&](const auto& op) {
+    return std::ranges::all_of(op->shapes, [&](const Shape& s) { return profile.Allows(s); }) &&
+           std::ranges::all_of(op->regions, [&](const Region& r) { return Fits(*r, profile); });
+  });
+}
+
 bool IsApproximate(const Op& op) {
   using enum Opcode;
   // A math function is scaled before it is rounded to an integer.
@@ -140,20 +163,11 @@ std::string Differences(const Graph& graph, const absl::StatusOr<Literals>& actu
 
 absl::StatusOr<Case> RandomCase(uint64_t seed, const CaseOptions& options) {
   Random random(seed);
-  const Profile profile = AnyProfile(random, options);
-  Case test;
-  Builder builder;
-  Scope scope(random, profile, builder, &test.arguments);
-  scope.Grow(random.Between(2, profile.elements > 10000 ? 7 : 20));
-  Values results = ToValues(scope.Unused());
-  for (int64_t count = random.From({0, 0, 1, 2}); count > 0 || results.empty(); --count) {
-    results.insert(results.begin() + random.Between(0, std::ssize(results)), scope.Any());
+  while (true) {
+    const Profile profile = AnyProfile(random, options);
+    TENON_ASSIGN_OR_RETURN(Case test, AnyCase(random, profile));
+    if (Fits(*test.program.main, profile)) return test;
   }
-  for (const Tensor result : scope.approximate_results) results.push_back(result);
-  TENON_ASSIGN_OR_RETURN(test.program.main, builder.Finish(results));
-  test.program.signature = AnySignature(random, *test.program.main);
-  test.threads = random.From({1, 2, 2, 3, 8});
-  return test;
 }
 
 std::string CompareWithReference(const Case& test, const std::string& plugin) {

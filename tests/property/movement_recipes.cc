@@ -144,8 +144,10 @@ Indexing AnyIndexing(Scope& s, Tensor x) {
     limit = std::max(limit, x.dims()[axis] - result.slice_sizes[axis]);
   }
 
-  const int64_t fixed = Product(Pick(x.dims(), batching)) * Product(result.slice_sizes);
-  Dims free = s.AnyDims(random.Below(3), 2 + s.profile.elements / std::max<int64_t>(fixed, 1));
+  // An empty slice has its index all the same.
+  const int64_t fixed =
+      Product(Pick(x.dims(), batching)) * std::max<int64_t>(Product(result.slice_sizes), 1);
+  Dims free = s.AnyDims(random.Below(3), 2 + s.profile.elements / fixed);
   result.is_unique = is_plain && mapped.size() == 1 && batching.empty() && random.OneIn(2);
   if (result.is_unique) free = {random.Size(limit + 3)};
   const Dims order = random.Shuffled(Sequence(std::ssize(batching) + std::ssize(free)));

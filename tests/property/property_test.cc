@@ -31,12 +31,11 @@ void ExpectForSeeds(int64_t first, int64_t count, const CaseOptions& options,
   });
   for (int64_t i = 0; i < count; ++i) {
     if (outcomes[i].ok() && outcomes[i]->empty()) continue;
-    std::string report = outcomes[i].value_or(outcomes[i].status().ToString());
-    if (++failures <= kMaxShrunkFailures) {
-      const absl::StatusOr<Case> test = RandomCase(first + i, options);
-      if (test.ok()) absl::StrAppend(&report, "\nShrunk: ", ShrinkAndDescribe(*test, property));
-    }
-    ADD_FAILURE() << "Seed " << first + i << ": " << report;
+    ADD_FAILURE() << "Seed " << first + i << ": "
+                  << outcomes[i].value_or(outcomes[i].status().ToString());
+    if (++failures > kMaxShrunkFailures) continue;
+    const absl::StatusOr<Case> test = RandomCase(first + i, options);
+    if (test.ok()) std::cout << "Shrunk: " << ShrinkAndDescribe(*test, property) << std::flush;
   }
 }
 
@@ -54,6 +53,14 @@ void ExpectForAllSeeds(int default_count, const CaseOptions& options, const Prop
 TEST(RandomPrograms, MatchTheReference) {
   ExpectForAllSeeds(150, {.max_elements = 150000},
                     [](const Case& test) { return CompareWithReference(test, Plugin()); });
+}
+
+TEST(RandomPrograms, StaySmallWhereAGatherHasEmptySlices) {
+  const absl::StatusOr<Case> test = RandomCase(117549, {.max_elements = 150000});
+  ASSERT_TRUE(test.ok()) << test.status();
+  for (const auto& op : test->program.main->ops) {
+    for (const Shape& shape : op->shapes) EXPECT_LE(shape.elements(), 2500000) << Describe(*op);
+  }
 }
 
 TEST(RandomPrograms, MatchTheReferenceOnTheSamplePlugin) {

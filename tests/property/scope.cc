@@ -99,6 +99,7 @@ Tensor Scope::Like(const Shape& shape) {
 }
 
 Tensor Scope::Fresh(const Shape& shape) {
+  if (!profile.Allows(shape)) return Splat(builder, shape, 0);  // The case will be drawn again.
   if (random.OneIn(10)) return Splat(builder, shape, random.From({0, 1, 1, 2, -1}));
   if (shape.rank() > 0 && random.OneIn(12)) {
     const bool is_direct = IsInteger(shape.type) || IsFloat(shape.type);
@@ -118,6 +119,7 @@ Tensor Scope::Input(const Literal& value) {
 }
 
 Tensor Scope::Positions(const Shape& shape, int64_t limit) {
+  if (!profile.Allows(shape)) return Fresh(shape);
   if (random.OneIn(depth > 0 ? 2 : 5)) {
     // A loop's counter is its first value.
     const bool counts = depth > 0 && values_[0].rank() == 0 && random.OneIn(2);

@@ -24,6 +24,9 @@ struct Profile {
   Recipes recipes;
   bool sums_are_exact = true;
   bool has_empty_arrays = false;
+
+  // Recipes multiply sizes, so now and then one asks for far more than `elements`.
+  bool Allows(const Shape& shape) const { return shape.elements() <= 16 * elements + 100000; }
 };
 
 // A graph that is being built: the program's own, or a region's.

@@ -96,6 +96,12 @@ std::string ArgumentsAsConstants(const Literals& arguments) {
 }  // namespace
 
 std::string ShrinkAndDescribe(Case test, const Property& property) {
+  // Cuts run the reference in this process, which has to outlive them.
+  const std::string trouble = Failure(test, [](const Case& whole) {
+    return std::string(
+        reference::Evaluate(*whole.program.main, whole.arguments).status().message());
+  });
+  if (!trouble.empty()) return absl::StrCat("not at all, because the reference fails: ", trouble);
   while (std::optional<Case> smaller = SmallerFailure(test, property)) test = *std::move(smaller);
   return absl::StrCat(Failure(test, property), "\nWith ", test.threads, " threads:\n",
                       Print(test.program, {.max_constant_elements = kMaxPrintedElements}),

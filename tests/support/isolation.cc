@@ -33,6 +33,15 @@ absl::StatusOr<std::string> Collect(std::FILE* output, int wait_status) {
   return absl::AbortedError(absl::StrCat("exited with status ", WEXITSTATUS(wait_status)));
 }
 
+// An exception ends the child, which would otherwise go on to run the parent's other tests.
+[[noreturn]] void RunChild(const std::function<std::string(int64_t)>& work, int64_t index,
+                           std::FILE* output) noexcept {
+  alarm(kSecondsUntilHung);
+  const std::string text = work(index);
+  std::fwrite(text.data(), 1, text.size(), output);
+  _exit(std::fclose(output));
+}
+
 }  // namespace
 
 std::vector<absl::StatusOr<std::string>> RunIsolated(
@@ -45,12 +54,7 @@ std::vector<absl::StatusOr<std::string>> RunIsolated(
       std::FILE* output = std::tmpfile();
       const pid_t id = output != nullptr ? fork() : -1;
       if (id < 0) throw std::system_error(errno, std::generic_category(), "starting a process");
-      if (id == 0) {
-        alarm(kSecondsUntilHung);
-        const std::string text = work(next);
-        std::fwrite(text.data(), 1, text.size(), output);
-        _exit(std::fclose(output));
-      }
+      if (id == 0) RunChild(work, next, output);
       running[id] = {next++, output};
       continue;
     }
