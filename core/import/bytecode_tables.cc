@@ -30,8 +30,9 @@ constexpr std::pair<uint64_t, ElementType> kElements[] = {
 namespace vhlo {
 enum AttributeCode : uint8_t {
   kArray = 1, kBoolean = 2, kComparisonDirection = 3, kComparisonType = 4, kDictionary = 6,
-  kFftType = 7, kFloat = 8, kInteger = 9, kPrecision = 11, kRngAlgorithm = 12,
-  kRngDistribution = 13, kString = 14, kElementsAttribute = 15, kTranspose = 16, kType = 17,
+  kFftType = 7, kFloat = 8, kInteger = 9, kOutputOperandAlias = 10, kPrecision = 11,
+  kRngAlgorithm = 12, kRngDistribution = 13, kString = 14, kElementsAttribute = 15,
+  kTranspose = 16, kType = 17,
 };
 enum TypeCode : uint8_t {
   kComplex = 1, kFunction = 8, kTensor = 20, kEncodedTensor = 21, kTuple = 23, kQuantized = 24,
@@ -64,6 +65,17 @@ const Type* IntegerOfCode(Module& module, uint64_t code) {
   const std::string name = absl::StrCat((code & 3) == kUnsigned ? "ui" : "i", code >> 2);
   if (const auto type = TypeNamed(name)) return module.NewElement(*type);
   return module.NewUnsupported(absl::StrCat("the type ", name, " is not supported"));
+}
+
+const Attribute* ReadAlias(Cursor& in, Module& module) {
+  const auto read_path = [&] {
+    Dims path(in.Count());
+    for (int64_t& index : path) index = in.SignedVarInt();
+    return module.NewInts(path);
+  };
+  return module.NewDictionary({{"output_tuple_indices", read_path()},
+                               {"operand_index", module.NewInt(in.SignedVarInt())},
+                               {"operand_tuple_indices", read_path()}});
 }
 
 }  // namespace
@@ -168,6 +180,8 @@ const Attribute* BytecodeTables::DecodeVhloAttribute(Cursor in) {
       return ReadEnumerator(in, vhlo::kComparisonTypes, 0);
     case vhlo::kFftType:
       return enumerator_of(Attr::kFftType, 0);
+    case vhlo::kOutputOperandAlias:
+      return ReadAlias(in, module_);
     case vhlo::kPrecision:
       return enumerator_of(Attr::kPrecision, 0);
     case vhlo::kRngAlgorithm:

@@ -2,6 +2,7 @@
 
 #include "core/import/import_attributes.h"
 #include "core/ir/tensor.h"
+#include "core/passes/calls/calls.h"
 
 namespace tenon::source {
 namespace {
@@ -26,9 +27,52 @@ absl::Status ImportLayouts(Draft& draft, absl::string_view name, const std::vect
   return absl::OkStatus();
 }
 
+// Where the array that `path` leads to lies among the flattened `values`. The path starts with the
+// position of a value.
+absl::StatusOr<int64_t> LeafAt(const Module& module, const std::vector<int>& values,
+                               const Dims& path) {
+  Type all{.kind = Type::Kind::kTuple};
+  for (const int id : values) all.members.push_back(module.value(id).type);
+  const Type* type = &all;
+  int64_t leaf = 0;
+  for (const int64_t index : path) {
+    if (type == nullptr || index < 0 || index >= std::ssize(type->members)) {
+      type = nullptr;
+      break;
+    }
+    for (int64_t i = 0; i < index; ++i) leaf += type->members[i]->leaf_count;
+    type = type->members[index];
+  }
+  if (type != nullptr && type->kind == Type::Kind::kValue) return leaf;
+  return InvalidArgument("in output_operand_aliases, ", ToString(path), " leads to no array");
+}
+
+absl::StatusOr<Dims> PathOf(const Attribute& alias, absl::string_view name) {
+  const Attribute* path = Find(alias.items, name);
+  return path != nullptr ? IntsOf(*path, name) : Dims{};
+}
+
+absl::Status ImportAliases(Draft& draft, const Module& module) {
+  const Operation& call = draft.source;
+  const Attribute* aliases = Find(call.attributes, "output_operand_aliases");
+  if (aliases == nullptr || aliases->items.empty()) return absl::OkStatus();
+  Dims pairs;
+  for (const auto& [name, alias] : aliases->items) {
+    TENON_ASSIGN_OR_RETURN(Dims output, PathOf(*alias, "output_tuple_indices"));
+    TENON_ASSIGN_OR_RETURN(Dims operand, PathOf(*alias, "operand_tuple_indices"));
+    if (call.results.size() == 1) output.insert(output.begin(), 0);
+    operand.insert(operand.begin(), FindInt(alias->items, "operand_index", -1));
+    TENON_ASSIGN_OR_RETURN(pairs.emplace_back(), LeafAt(module, call.results, output));
+    TENON_ASSIGN_OR_RETURN(pairs.emplace_back(), LeafAt(module, call.operands, operand));
+  }
+  draft.op.attrs.Set(kAliases, std::move(pairs));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<Values> AddCustomCall(Draft& draft) {
+absl::StatusOr<Values> AddCustomCall(Draft& draft, const Module& module) {
+  TENON_RETURN_IF_ERROR(ImportAliases(draft, module));
   TENON_RETURN_IF_ERROR(
       ImportLayouts(draft, "operand_layouts", ShapesOf(draft.op.operands), Attr::kInputAxes));
   TENON_RETURN_IF_ERROR(ImportLayouts(draft, "result_layouts", draft.op.shapes, Attr::kOutputAxes));

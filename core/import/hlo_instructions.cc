@@ -253,7 +253,34 @@ class Translator {
       in_.List("{", "}", [&] { callees.push_back({"", NameOf(ReadCallee())}); });
       attributes.push_back({"called_computations", module_.NewList(std::move(callees))});
     }
+    if (SeekTo(in_, now_->fields, "output_to_operand_aliasing")) {
+      attributes.push_back({"output_operand_aliases", ReadAliases()});
+    }
     return Add("stablehlo.custom_call", Operands(), std::move(attributes));
+  }
+
+  // Turns {{0}: (1, {}), ...} into positions among the flattened results and operands.
+  const Attribute* ReadAliases() {
+    std::vector<size_t> firsts = {0};
+    for (const int operand : now_->operands)
+      firsts.push_back(firsts.back() + values_[operand].size());
+    Dictionary aliases;
+    in_.List("{", "}", [&] {
+      const auto result = static_cast<int64_t>(ReadPath(in_, now_->shape));
+      in_.Expect(":");
+      in_.Expect("(");
+      const size_t start = in_.Offset();
+      const auto operand = static_cast<size_t>(in_.Integer());
+      if (operand >= now_->operands.size()) return in_.Fail(start, "there is no such operand");
+      in_.Expect(",");
+      const auto leaf =
+          static_cast<int64_t>(firsts[operand] + ReadPath(in_, OperandShape(operand)));
+      in_.Expect(")");
+      const Dims path = now_->shape.leaves.size() == 1 ? Dims{} : Dims{result};
+      aliases.push_back({"", module_.NewDictionary({{"output_tuple_indices", module_.NewInts(path)},
+                                                    {"operand_index", module_.NewInt(leaf)}})});
+    });
+    return module_.NewList(std::move(aliases));
   }
 
   // The smallest elements are the largest of those in the opposite order.

@@ -95,22 +95,9 @@ class EntryAnnotator {
     }
   }
 
-  // Reads a path such as {1, 0}, and returns which leaf it leads to.
-  size_t ReadPath(const FlatShape& shape) {
-    const size_t start = in_.Offset();
-    const Subtree* tree = &shape.tree;
-    for (const int64_t index : ReadIntegers(in_)) {
-      const bool exists = tree && index >= 0 && index < std::ssize(tree->members);
-      tree = exists ? &tree->members[index] : nullptr;
-    }
-    if (tree && !tree->is_tuple) return tree->first;
-    in_.Fail(start, "the index does not lead to an array");
-    return 0;
-  }
-
   // {0}: (1, {}, may-alias)
   void ReadAlias() {
-    const size_t result = ReadPath(ResultShape());
+    const size_t result = ReadPath(in_, ResultShape());
     in_.Expect(":");
     ReadParameterAndSet("tf.aliasing_output", static_cast<int64_t>(result));
   }
@@ -123,7 +110,7 @@ class EntryAnnotator {
       return in_.Fail(start, absl::StrCat("there is no parameter ", number));
     }
     in_.Expect(",");
-    const size_t leaf = ReadPath(entry_.instructions[entry_.parameters[number]].shape);
+    const size_t leaf = ReadPath(in_, entry_.instructions[entry_.parameters[number]].shape);
     if (in_.Accept(",")) ReadName(in_);
     in_.Expect(")");
     if (!in_.ok()) return;

@@ -315,6 +315,18 @@ Dims ReadIntegers(TextScanner& in) {
   return values;
 }
 
+size_t ReadPath(TextScanner& in, const FlatShape& shape) {
+  const size_t start = in.Offset();
+  const Subtree* tree = &shape.tree;
+  for (const int64_t index : ReadIntegers(in)) {
+    const bool exists = tree && index >= 0 && index < std::ssize(tree->members);
+    tree = exists ? &tree->members[index] : nullptr;
+  }
+  if (tree && !tree->is_tuple) return tree->first;
+  in.Fail(start, "the index does not lead to an array");
+  return 0;
+}
+
 Fields ReadFieldsInBraces(TextScanner& in) {
   Fields fields;
   in.Expect("{");

@@ -85,5 +85,7 @@ absl::string_view ReadName(TextScanner& in);  // Without the '%' that it may hav
 Dims ReadIntegers(TextScanner& in);           // {1, 2}
 Fields ReadFieldsInBraces(TextScanner& in);   // {a=1 b=2}
 std::string ReadString(TextScanner& in);      // With C's escapes.
+// Reads a path such as {1, 0}, and returns which leaf it leads to.
+size_t ReadPath(TextScanner& in, const FlatShape& shape);
 
 }  // namespace tenon::source::hlo

@@ -277,7 +277,8 @@ class Importer {
   }
 
   absl::StatusOr<Values> BuildCustomCall(Draft& draft) {
-    if (draft.op.attrs.String(Attr::kCallTargetName) != "ApproxTopK") return AddCustomCall(draft);
+    if (draft.op.attrs.String(Attr::kCallTargetName) != "ApproxTopK")
+      return AddCustomCall(draft, module_);
     const Attribute* callees = Find(draft.source.attributes, "called_computations");
     if (!callees || callees->items.size() != 1) return InvalidArgument("expected one comparator");
     TENON_ASSIGN_OR_RETURN(Region comparator, ImportFunction(callees->items[0].value->text));

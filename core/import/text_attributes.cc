@@ -246,7 +246,7 @@ const Attribute* AttributeReader::ReadDialectAttribute() {
   };
   if (name == "#stablehlo.conv" || name == "#stablehlo.dot" || name == "#stablehlo.gather" ||
       name == "#stablehlo.scatter" || name == "#stablehlo.channel_handle" ||
-      name == "#chlo.ragged_dot") {
+      name == "#stablehlo.output_operand_alias" || name == "#chlo.ragged_dot") {
     in_.List("<", ">", read_field);
     return module_.NewDictionary(std::move(fields));
   }

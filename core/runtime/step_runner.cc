@@ -139,6 +139,11 @@ absl::Status StepRunner::RunFunction(const ExternalCall& call,
       TENON_RETURN_IF_ERROR(device_.Read(bindings[i], arrays[i]));
     }
   }
+  for (size_t i = 0; i < call.aliases.size(); i += 2) {
+    const size_t result = first_result + call.aliases[i];
+    std::copy_n(static_cast<const std::byte*>(arrays[call.aliases[i + 1]]), bindings[result].size,
+                static_cast<std::byte*>(arrays[result]));
+  }
   const TenonCustomCall arguments = {.struct_size = sizeof arguments,
                                      .target = call.target.c_str(),
                                      .config = call.config.c_str(),

@@ -1,5 +1,6 @@
 #include <complex>
 
+#include "absl/strings/str_replace.h"
 #include "tests/api/client_fixture.h"
 
 namespace tenon {
@@ -77,6 +78,43 @@ TEST_P(CustomCallTest, GetsShapesLayoutsAndConfig) {
                 ElementsAre(ElementsAre(2, 4, 6, 8, 10, 12), ElementsAre(1, 6)));
     EXPECT_EQ(config_, std::string("a\0b", 3));
   }
+}
+
+TEST_P(CustomCallTest, AnAliasedResultStartsAsItsOperand) {
+  const auto clear_first = [](void*, const TenonCustomCall* call) -> TenonError* {
+    for (size_t i = 0; i < call->result_count; ++i) *static_cast<float*>(call->results[i]) = 0;
+    return nullptr;
+  };
+  Check(tenon_custom_call_register(GetParam(), "clear", clear_first, nullptr));
+  const auto hlo = [](const std::string& aliases) {
+    return R"(HloModule m e {
+      x = f32[3] parameter(0)
+      y = f32[3] negate(x)
+      z = f32[2] slice(x), slice={[1:3]}
+      t = (f32[2], f32[3]) tuple(z, y)
+      r = (f32[3], f32[3]) custom-call(t, x), custom_call_target="clear",
+          output_to_operand_aliasing={)" +
+           aliases + "} }";
+  };
+  const std::string stablehlo =
+      absl::StrReplaceAll(R"(func.func @main(%x: $V) -> ($V, $V) {
+      %y = stablehlo.negate %x : $V
+      %t = stablehlo.tuple %x, %y : tuple<$V, $V>
+      %r:2 = stablehlo.custom_call @clear(%t, %x) {output_operand_aliases = [
+          $A<output_tuple_indices = [0], operand_index = 1, operand_tuple_indices = []>,
+          $A<output_tuple_indices = [1], operand_index = 0, operand_tuple_indices = [1]>]}
+          : (tuple<$V, $V>, $V) -> ($V, $V)
+      return %r#0, %r#1 : $V, $V
+    })",
+                          {{"$V", "tensor<3xf32>"}, {"$A", "#stablehlo.output_operand_alias"}});
+  for (const std::string& text : {stablehlo, hlo("{0}: (1, {}), {1}: (0, {1})")}) {
+    EXPECT_THAT(Run(text, {1, 2, 3}), ElementsAre(ElementsAre(0, 2, 3), ElementsAre(0, -2, -3)));
+  }
+  EXPECT_INVALID(Compile(hlo("{0}: (0, {0})")), "result 0 must alias only one operand, of its own");
+  EXPECT_INVALID(Compile(hlo("{0}: (1, {}), {0}: (0, {1})")), "must alias only one operand");
+  EXPECT_INVALID(Compile(hlo("{0}: (2, {})")), "there is no such operand");
+  EXPECT_INVALID(Compile(absl::StrReplaceAll(stablehlo, {{"= [1]>", "= [2]>"}})),
+                 "[0, 2] leads to no array");
 }
 
 TEST_P(CustomCallTest, ItsErrorFailsTheRun) {

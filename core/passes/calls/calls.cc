@@ -66,6 +66,21 @@ Tensors CallWithLayouts(Builder& builder, Attributes attrs, const Tensors& opera
   return results;
 }
 
+absl::Status CheckAliases(const Dims& pairs, const Shapes& inputs, const Shapes& outputs) {
+  std::vector<bool> taken(outputs.size());
+  for (size_t i = 0; i < pairs.size(); i += 2) {
+    const size_t result = pairs[i];
+    const size_t operand = i + 1 < pairs.size() ? pairs[i + 1] : inputs.size();
+    if (result >= outputs.size() || operand >= inputs.size() || taken[result] ||
+        inputs[operand] != outputs[result]) {
+      return InvalidArgument("result ", result, " must alias only one operand, of its own type, ",
+                             "sizes and layout");
+    }
+    taken[result] = true;
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Tensors> BindFunction(const Op& op, const Tensors& operands, Builder& builder,
                                      const CallProviders& providers) {
   const std::string& target = op.attrs.String(Attr::kCallTargetName);
@@ -75,6 +90,7 @@ absl::StatusOr<Tensors> BindFunction(const Op& op, const Tensors& operands, Buil
                          WithLayouts(ShapesOf(op.operands), op.attrs.Ints(Attr::kInputAxes)));
   TENON_ASSIGN_OR_RETURN(const Shapes outputs,
                          WithLayouts(op.shapes, op.attrs.Ints(Attr::kOutputAxes)));
+  TENON_RETURN_IF_ERROR(CheckAliases(op.attrs.Ints(kAliases), inputs, outputs));
   Dims types;
   for (const Shapes* shapes : {&inputs, &outputs}) {
     for (const Shape& shape : *shapes) types.push_back(static_cast<int64_t>(shape.type));
@@ -222,6 +238,7 @@ ExternalCall ExternalCallOf(const Op& bound) {
     return call;
   }
   call.config = bound.attrs.String(Attr::kBackendConfig);
+  call.aliases = bound.attrs.Ints(kAliases);
   call.operands =
       ProgramShapes(ShapesOf(bound.operands), words, bound.attrs.Ints(Attr::kInputAxes));
   call.results = ProgramShapes(bound.shapes, std::span(words).subspan(bound.operands.size()),

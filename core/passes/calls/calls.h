@@ -12,6 +12,9 @@
 
 namespace tenon {
 
+// Where a custom call keeps its aliases: for each, the position of a result, then of an operand.
+inline constexpr Attr kAliases = Attr::kStartIndexMap;
+
 // Who can run such ops. Each function answers with an error that says why not, and may be empty.
 struct CallProviders {
   std::function<absl::StatusOr<TenonClaimTerms>(const TenonClaim& claim)> offer;
@@ -38,6 +41,7 @@ struct ExternalCall {
   std::string config;
   std::vector<Shape> operands;
   std::vector<Shape> results;
+  Dims aliases;  // As in kAliases. Such a result starts as a copy of its operand.
 };
 
 ExternalCall ExternalCallOf(const Op& bound);

@@ -83,7 +83,8 @@ module @ops attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas = 1 : i
     %37 = stablehlo.composite "my.twice" %36 {decomposition = @twice} : (tensor<4x4xf32>) -> tensor<4x4xf32>
     %38 = stablehlo.optimization_barrier %37 : tensor<4x4xf32>
     stablehlo.custom_call @keep(%bits, %all, %nibbles, %pair, %27, %29, %30#1) {backend_config = "a\22\00", has_side_effect = true} : (tensor<9xi1>, tensor<20xi1>, tensor<3xi4>, tensor<2xcomplex<f64>>, tensor<2x2x3xcomplex<f32>>, tensor<4x4x2xui8>, tensor<5xui32>) -> ()
-    return %38 : tensor<4x4xf32>
+    %39 = stablehlo.custom_call @update(%27, %38) {output_operand_aliases = [#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = 1, operand_tuple_indices = []>]} : (tensor<2x2x3xcomplex<f32>>, tensor<4x4xf32>) -> tensor<4x4xf32>
+    return %39 : tensor<4x4xf32>
   }
   func.func private @twice(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
     %0 = stablehlo.add %x, %x : tensor<4x4xf32>
