@@ -27,6 +27,12 @@ bool IsCall(const Op& op) {
          op.opcode == Opcode::kRowFusion;
 }
 
+bool HoldsLoop(const Op& op) {
+  return op.opcode == Opcode::kWhile || std::ranges::any_of(op.regions, [](const Region& region) {
+           return std::ranges::any_of(region->ops, [](const auto& op) { return HoldsLoop(*op); });
+         });
+}
+
 // Computes every branch of a case, and picks among their results.
 Values SelectAmongBranches(const Op& op, Builder& builder) {
   const Values arguments(op.operands.begin() + 1, op.operands.end());
@@ -41,13 +47,14 @@ Values SelectAmongBranches(const Op& op, Builder& builder) {
   return ToValues(chosen);
 }
 
-// A function of scalars, such as a reducer, runs in the lanes of a vector: it cannot branch.
+// A function of scalars, such as a reducer, runs in the lanes of a vector if it does not branch.
 absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars) {
   Builder builder;
   builder.set_filter([&](Op op) {
     if (IsCall(op)) return builder.Inline(*op.regions[0], op.operands);
     if (is_of_scalars) {
-      if (op.opcode == Opcode::kCase) return SelectAmongBranches(op, builder);
+      // A loop in a branch that is not taken might never end.
+      if (op.opcode == Opcode::kCase && !HoldsLoop(op)) return SelectAmongBranches(op, builder);
       if (op.opcode == Opcode::kOptimizationBarrier) return op.operands;
       if (HasEffects(op)) {
         builder.Fail(Unimplemented(Describe(op), ": a function of scalars cannot have effects"));

@@ -132,6 +132,19 @@ TEST(Pipeline, DisablesOnlyOptionalPasses) {
       RunPasses(graph, kVectorTarget, {.disabled_passes = {"inline"}}).status()));
 }
 
+TEST(Expand, RefusesMatricesPastItsLimit) {
+  for (const char* op : {"stablehlo.cholesky %a : $T",
+                         R"("stablehlo.triangular_solve"(%a, %a) {left_side = true,
+         lower = true, unit_diagonal = false, transpose_a = #stablehlo<transpose NO_TRANSPOSE>}
+         : ($T, $T) -> $T)"}) {
+    const Program program =
+        Parse(absl::StrCat("func.func @main(%a: $T) -> $T { %r = ", op, " return %r : $T }"),
+              "tensor<1000000x1000000xf32>");
+    const absl::Status status = ExpandOps(*program.main).status();
+    EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
+  }
+}
+
 TEST(Reachability, RefusesMergesThatWouldMakeACycle) {
   Reachability map;
   const int a = map.AddNode({});

@@ -98,3 +98,13 @@ def test_a_failed_allocation_gives_its_size_and_leaves_the_client_usable():
     ):
         jnp.ones((2**22, 2**22)).block_until_ready()
     assert_array_equal(gram(A), A @ A.T)
+
+
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 2), (0, 1, 2), ()])
+def test_a_reducer_may_hold_a_loop(axes):
+    x = np.int32(6 * np.arange(1, 25).reshape(2, 3, 4) ** 2)
+    divisors, total = jax.lax.reduce(
+        (x, x), (0, 0), lambda a, b: (jnp.gcd(a[0], b[0]), a[1] + b[1]), axes
+    )
+    assert_array_equal(divisors, np.gcd.reduce(x, axes))
+    assert_array_equal(total, x.sum(axes))

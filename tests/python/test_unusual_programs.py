@@ -36,6 +36,80 @@ def test_a_reducer_may_branch():
     assert compiled("$F", body)(X)[0] == 4
 
 
+def test_a_reducer_runs_only_the_loop_of_the_branch_that_it_takes():
+    """The loop counts up to %a from %b, and so would never end if that were larger."""
+    body = f"""%r = "stablehlo.reduce"(%x, %zero) ({{ {GREATER}
+        %s = "stablehlo.if"(%p) ({{
+          %w = stablehlo.while(%i = %b) : $F cond {{
+            %c = stablehlo.compare NE, %i, %a : ($F, $F) -> tensor<i1>
+            stablehlo.return %c : tensor<i1>
+          }} do {{
+            %one = stablehlo.constant dense<1.0> : $F
+            %n = stablehlo.add %i, %one : $F
+            stablehlo.return %n : $F
+          }}
+          stablehlo.return %w : $F
+        }}, {{ stablehlo.return %b : $F }}) : (tensor<i1>) -> $F
+        stablehlo.return %s : $F
+      }}) {{dimensions = array<i64: 0>}} : ($V, $F) -> $F"""
+    assert compiled("$F", body)(X)[0] == 4
+
+
+SUM_BY_DOT = """{ ^bb0(%a: $F, %b: $F):
+    %u = stablehlo.reshape %a : ($F) -> tensor<1xf32>
+    %v = stablehlo.reshape %b : ($F) -> tensor<1xf32>
+    %w = stablehlo.concatenate %u, %v, dim = 0
+        : (tensor<1xf32>, tensor<1xf32>) -> tensor<2xf32>
+    %k = stablehlo.constant dense<1.0> : tensor<2xf32>
+    %s = stablehlo.dot %w, %k : (tensor<2xf32>, tensor<2xf32>) -> $F
+    stablehlo.return %s : $F }"""
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "expected"),
+    [
+        ('reduce"(%x, %zero)', "dimensions = array<i64: 0>", 10),
+        ('map"(%x, %x)', "dimensions = array<i64: 0>", [6, 2, 8, 4]),
+        (
+            'reduce_window"(%x, %zero)',
+            """window_dimensions = array<i64: 3>, window_strides = array<i64: 2>,
+            base_dilations = array<i64: 2>, window_dilations = array<i64: 2>,
+            padding = dense<[[2, 0]]> : tensor<1x2xi64>""",
+            [4, 8, 7],
+        ),
+    ],
+)
+def test_a_function_of_scalars_may_hold_a_product(op, attributes, expected):
+    result = f"tensor<{len(expected)}xf32>" if np.ndim(expected) else "$F"
+    second = "$F" if "zero" in op else "$V"
+    body = f"""%r = "stablehlo.{op} ({SUM_BY_DOT}) {{{attributes}}}
+        : ($V, {second}) -> {result}"""
+    assert_array_equal(compiled(result, body)(X)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("result", "body", "cause"),
+    [
+        (
+            "tensor<4xf6E2M3FN>",
+            """%s = stablehlo.iota dim = 0 : tensor<2xui64>
+            %t, %r = stablehlo.rng_bit_generator %s, algorithm = THREE_FRY
+                : (tensor<2xui64>) -> (tensor<2xui64>, tensor<4xf6E2M3FN>)""",
+            "rng_bit_generator at .* f6E2M3FN, because no integer type has 6 bits",
+        ),
+        (
+            "tensor<4x3xui2>",
+            """%n = stablehlo.convert %x : ($V) -> tensor<4xf6E3M2FN>
+            %r = stablehlo.bitcast_convert %n : (tensor<4xf6E3M2FN>) -> tensor<4x3xui2>""",
+            "bitcast_convert at .* f6E3M2FN, because no integer type has 6 bits",
+        ),
+    ],
+)
+def test_the_bits_of_six_bit_floats_are_refused(result, body, cause):
+    with pytest.raises(tenon.Error, match=cause):
+        compiled(result, body)
+
+
 def test_an_effect_in_a_reducer_is_refused():
     body = """%r = "stablehlo.reduce"(%x, %zero) ({ ^bb0(%a: $F, %b: $F):
         stablehlo.custom_call @log(%a) {has_side_effect = true} : ($F) -> ()

@@ -33,11 +33,21 @@ Tensor Regroup(Tensor x, ElementType to, const Dims& dims) {
 
 }  // namespace
 
+bool ExpectPlainBits(const Op& op, ElementType type, Builder& builder) {
+  if (BitsType(ComponentType(type)) != ElementType::kInvalid) return true;
+  builder.Fail(Unimplemented(Describe(op), ": not supported for ", TypeName(type),
+                             ", because no integer type has ", BitWidth(type), " bits"));
+  return false;
+}
+
 std::optional<Tensors> ExpandBitcast(const Op& op, Tensor x) {
   const auto [to, dims, layout] = op.shape();
   if (IsComplex(x.type())) {
     x = Stack(Apply(Opcode::kReal, {x}), Apply(Opcode::kImag, {x}));
   } else if (!IsComplex(to) && BitWidth(x.type()) == BitWidth(to)) {
+    return std::nullopt;
+  }
+  if (!ExpectPlainBits(op, x.type(), *x.builder) || !ExpectPlainBits(op, to, *x.builder)) {
     return std::nullopt;
   }
   if (!IsComplex(to)) return Tensors{Regroup(x, to, dims)};

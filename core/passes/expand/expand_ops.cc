@@ -3,12 +3,20 @@
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/special_functions.h"
+#include "core/passes/fusion/fusion_info.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
 namespace {
 
-std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder&) {
+// Whether a kernel can compute the region within its own loops.
+bool RunsInLanes(const Graph& region) {
+  return std::ranges::all_of(region.ops, [](const auto& op) {
+    return op->opcode == Opcode::kParameter || IsInlinable(*op);
+  });
+}
+
+std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder& builder) {
   switch (op.opcode) {
     case Opcode::kBatchNormGrad:
     case Opcode::kBatchNormInference:
@@ -17,14 +25,18 @@ std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder&) {
     case Opcode::kBitcast:
       return ExpandBitcast(op, x[0]);
     case Opcode::kCholesky:
-      return Tensors{ExpandCholesky(op, x[0])};
+      return ExpandCholesky(op, x[0]);
     case Opcode::kMap:
+      if (!IsElementwiseRegion(*op.regions[0])) return MapInLoop(op, x);
       return ApplyToElements(*op.regions[0], x);
+    case Opcode::kReduce:
     case Opcode::kReduceWindow:
-      return ExpandCumulativeWindow(op, x);
+      if (!RunsInLanes(*op.regions[0])) return ReduceInLoops(op, x);
+      return op.opcode == Opcode::kReduce ? std::nullopt : ExpandCumulativeWindow(op, x);
     case Opcode::kRng:
       return Tensors{ExpandRng(op, x[0], x[1])};
     case Opcode::kRngBitGenerator:
+      if (!ExpectPlainBits(op, op.shapes[1].type, builder)) return std::nullopt;
       return ExpandRngBitGenerator(op, x[0]);
     case Opcode::kSelectAndScatter:
       return Tensors{ExpandSelectAndScatter(op, x)};
@@ -33,7 +45,7 @@ std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder&) {
     case Opcode::kTopK:
       return ExpandTopK(op, x[0]);
     case Opcode::kTriangularSolve:
-      return Tensors{ExpandTriangularSolve(op, x[0], x[1])};
+      return ExpandTriangularSolve(op, x[0], x[1]);
     default:
       if (const auto value = ExpandSpecialFunction(op.opcode, x)) return Tensors{*value};
       return std::nullopt;

@@ -13,6 +13,12 @@ Tensors ApplyToElements(const Graph& region, const Tensors& arrays);
 Tensors ApplyToElements(const Graph& region, const Tensors& arrays, const Values& outputs);
 bool IsElementwiseRegion(const Graph& region);
 
+// For regions that only work on one set of scalars at a time. The second is also for windows.
+Tensors MapInLoop(const Op& op, const Tensors& operands);
+Tensors ReduceInLoops(const Op& op, const Tensors& operands);
+
+// Fails the builder unless an integer type can hold exactly the bits of `type`.
+bool ExpectPlainBits(const Op& op, ElementType type, Builder& builder);
 // Nothing, if the bitcast is between real types of one width.
 std::optional<Tensors> ExpandBitcast(const Op& op, Tensor x);
 Tensors ExpandBatchNorm(const Op& op, Tensors operands);
@@ -27,8 +33,9 @@ Tensors ExpandTopK(const Op& op, Tensor x);
 std::optional<Tensors> ExpandCumulativeWindow(const Op& op, const Tensors& operands);
 Tensor ExpandSelectAndScatter(const Op& op, const Tensors& operands);
 
-Tensor ExpandCholesky(const Op& op, Tensor a);
-Tensor ExpandTriangularSolve(const Op& op, Tensor a, Tensor b);
+// Nothing, and a failed builder, if the matrices are too large.
+std::optional<Tensors> ExpandCholesky(const Op& op, Tensor a);
+std::optional<Tensors> ExpandTriangularSolve(const Op& op, Tensor a, Tensor b);
 
 // These take stacks of matrices that are not empty, and give the results of tenon_claims.h.
 Tensors ExpandLu(Tensor a);

@@ -10,6 +10,16 @@ namespace {
 
 using namespace matrices;
 
+// The expansion has ops in proportion to the rows.
+constexpr int64_t kMaxRows = 65536;
+
+bool ExpectFewRows(const Op& op, Tensor a) {
+  if (a.dims().back() <= kMaxRows) return true;
+  a.builder->Fail(absl::ResourceExhaustedError(absl::StrCat(
+      Describe(op), ": the matrix has ", a.dims().back(), " rows; the limit is ", kMaxRows)));
+  return false;
+}
+
 bool SuitsLoop(int64_t size) { return size > 8 && size <= 32; }
 
 Tensor AsStack(Tensor x) {
@@ -86,7 +96,8 @@ Tensor FactorLower(Tensor a) {
 
 }  // namespace
 
-Tensor ExpandCholesky(const Op& op, Tensor a) {
+std::optional<Tensors> ExpandCholesky(const Op& op, Tensor a) {
+  if (!ExpectFewRows(op, a)) return std::nullopt;
   const bool lower = op.attrs.Bool(Attr::kLower);
   const Tensor stack = Widened(AsStack(a));
   Tensor factor = FactorLower(lower ? stack : Adjoint(stack));
@@ -98,10 +109,11 @@ Tensor ExpandCholesky(const Op& op, Tensor a) {
   const Tensor succeeded = Gt(RealPart(pivot), 0);
   factor = Select(Stretch(succeeded, factor.dims()), factor,
                   SplatLike(factor, std::numeric_limits<double>::quiet_NaN()));
-  return Reshape(Convert(lower ? factor : Adjoint(factor), a.type()), a.dims());
+  return Tensors{Reshape(Convert(lower ? factor : Adjoint(factor), a.type()), a.dims())};
 }
 
-Tensor ExpandTriangularSolve(const Op& op, Tensor a, Tensor b) {
+std::optional<Tensors> ExpandTriangularSolve(const Op& op, Tensor a, Tensor b) {
+  if (!ExpectFewRows(op, a)) return std::nullopt;
   const auto transposition = op.attrs.Enum<Transposition>(Attr::kTransposeA);
   const bool left = op.attrs.Bool(Attr::kLeftSide);
   Tensor matrix = Widened(AsStack(a));
@@ -117,7 +129,7 @@ Tensor ExpandTriangularSolve(const Op& op, Tensor a, Tensor b) {
   Tensor x = Widened(left ? AsStack(b) : Transposed(AsStack(b)));
   x = upper ? Reverse(SolveLower(Reverse(matrix, {kRows, kColumns}), Reverse(x, {kRows})), {kRows})
             : SolveLower(matrix, x);
-  return Reshape(Convert(left ? x : Transposed(x), b.type()), b.dims());
+  return Tensors{Reshape(Convert(left ? x : Transposed(x), b.type()), b.dims())};
 }
 
 }  // namespace tenon
