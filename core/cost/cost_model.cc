@@ -112,6 +112,7 @@ double ElementWork(const Op& op) {
     case Opcode::kTan:
       return 80;
     case Opcode::kSortOrder:
+    case Opcode::kSortRuns:
       return 400;
     default:
       return 1;
@@ -120,6 +121,7 @@ double ElementWork(const Op& op) {
 
 double AccessWork(const Shape& shape, const Target& target) {
   const double words = std::max(1.0, ByteSize(shape.type) / 4.0);
+  if (target.is_gpu()) return (shape.bytes() > target.cache_bytes ? 16 : 4) * words;
   return shape.bytes() > target.cache_bytes ? 3 * words : words;
 }
 
@@ -139,6 +141,16 @@ int64_t ReductionSize(const Op& op) {
     default:
       return 1;
   }
+}
+
+int64_t MostSteps(const Graph& region) {
+  int64_t most = 1;
+  for (const auto& op : region.ops) {
+    if (op->opcode == Opcode::kParameter) continue;
+    most = std::max(most, IsFusion(*op) ? MostSteps(*op->regions[0])
+                                        : static_cast<int64_t>(std::min(StepCount(*op), 1e18)));
+  }
+  return most;
 }
 
 double TotalWork(const Op& op, const Target& target) {

@@ -322,6 +322,9 @@ Inferred SortOrder(const Op& op) {
 Inferred SortRuns(const Op& op) {
   TENON_RETURN_IF_ERROR(ExpectOperandsAtLeast(op, 2));
   TENON_RETURN_IF_ERROR(ExpectSortKeys(op, {op.operands.begin() + 1, op.operands.end()}));
+  for (const Attr key : {Attr::kRunLength, Attr::kSortedLength}) {
+    TENON_RETURN_IF_ERROR(ExpectInRange(op, key, 1, kMaxElements));
+  }
   const Shape& order = op.operands[0].shape();
   TENON_REQUIRE(order.type == ElementType::kI32 && order.rank() > 0, "expected rows of positions");
   return One(order.type, order.dims);

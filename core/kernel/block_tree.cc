@@ -11,6 +11,7 @@ void Emit(const Node& node, const std::vector<int32_t>& positions, Function& fun
                                   .type = static_cast<uint8_t>(node.type),
                                   .lanes = static_cast<uint8_t>(node.lanes),
                                   .operand_count = static_cast<int16_t>(node.operands.size()),
+                                  .alignment = static_cast<int16_t>(node.alignment),
                                   .first_operand = static_cast<int64_t>(function.operands.size()),
                                   .immediate = node.immediate};
   for (const int32_t operand : node.operands) function.operands.push_back(positions[operand]);
@@ -61,10 +62,15 @@ void BlockTree::NoteEffect(int32_t id) {
     case TENON_OP_STORE:
     case TENON_OP_PREFETCH: {
       Entry& target = entries_[effect.operands[0]];
-      (target.node.opcode == TENON_OP_BINDING ? roots_ : target.dependents).push_back(id);
+      const bool is_private =
+          target.node.opcode != TENON_OP_BINDING && target.node.opcode != TENON_OP_SHARED;
+      (is_private ? target.dependents : roots_).push_back(id);
       break;
     }
+    case TENON_OP_ATOMIC:
+    case TENON_OP_BARRIER:
     case TENON_OP_CALL:
+    case TENON_OP_COMPARE_EXCHANGE:
       roots_.push_back(id);
       break;
     default:

@@ -18,6 +18,7 @@ struct Node {
   int64_t immediate = 0;
   std::vector<int32_t> picks = {};  // Of a shuffle.
   int scope = 0;                    // Keeps loads of different StableLoads apart.
+  int alignment = 0;                // Follows from the operands.
 
   bool operator==(const Node&) const = default;
   template <typename H>
@@ -49,7 +50,7 @@ class BlockTree {
   int32_t Open(Node opener, bool runs_once = false);
   void Close();
 
-  // Lays out the nodes that contribute to a call, or to a store that can be observed.
+  // Lays out the nodes that contribute to a call, a barrier, or a store that can be observed.
   Function Finish() const;
 
  private:

@@ -1,6 +1,7 @@
 #include "core/kernel/code.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -10,6 +11,9 @@
 
 namespace tenon {
 namespace {
+
+constexpr int kGpuMemoryAlignment = 16;
+constexpr int kMaxSearchDepth = 24;
 
 bool IsCommutative(TenonOpcode opcode, ElementType type) {
   switch (opcode) {
@@ -37,7 +41,10 @@ struct Code::State {
   };
 
   Code& code;
+  const Target target;
   BlockTree tree = {};
+  int group_size = 0;
+  int64_t shared_bytes = 0;
   std::vector<LoadScope> load_scopes = {};
   int load_scope_count = 0;
 
@@ -141,6 +148,11 @@ struct Code::State {
         if (const auto bits = code.ConstantBits(first)) return operands[*bits ? 1 : 2];
         return operands[1].id == operands[2].id ? operands[1] : Reg{};
       case TENON_OP_CONVERT:
+        if (const Reg source = OperandOf(first, opcode); source.type == type && IsInteger(type) &&
+                                                         IsInteger(first.type) &&
+                                                         BitWidth(first.type) >= BitWidth(type)) {
+          return source;
+        }
         return first.type == type ? first : Reg{};
       case TENON_OP_BITCAST:
         if (const Reg source = OperandOf(first, opcode)) return Bitcast(source, type);
@@ -174,6 +186,34 @@ struct Code::State {
     return RegOf(tree.Share(std::move(node), MayTrap(opcode, operands.back()) ? tree.depth() : 0));
   }
 
+  // How many of an integer's low bits are known to be 0.
+  int LowZeros(Reg integer, int depth = 0) const {
+    const Node& node = tree.node(integer.id);
+    const auto of = [&](int i) { return LowZeros(RegOf(node.operands[i]), depth + 1); };
+    if (depth == kMaxSearchDepth || !IsInteger(integer.type)) return 0;
+    switch (node.opcode) {
+      case TENON_OP_CONSTANT:
+        return std::countr_zero(static_cast<uint64_t>(node.immediate));
+      case TENON_OP_ADD:
+        return std::min(of(0), of(1));
+      case TENON_OP_MUL:
+        return of(0) + of(1);
+      case TENON_OP_CONVERT:
+        return of(0);
+      default:
+        return 0;
+    }
+  }
+
+  // For a LOAD or STORE. Only a GPU's memories are known to be aligned.
+  Node WithAlignment(Node access) const {
+    if (target.is_gpu() && access.lanes > 1 && access.immediate == 1) {
+      const int zeros = std::min(LowZeros(RegOf(access.operands[1])), 4);
+      access.alignment = std::min(ByteSize(access.type) << zeros, kGpuMemoryAlignment);
+    }
+    return access;
+  }
+
   // Adds a LOAD or GATHER.
   Reg Read(Node node, Reg mask, bool is_stable) {
     if (mask) node.operands.push_back(code.Widen(mask, node.lanes).id);
@@ -197,7 +237,8 @@ struct Code::State {
       const Reg value = Load(type, memory, index, 1, 1, uniform, is_stable);
       return code.Widen(mask ? Select(uniform, value, code.Bits(type, 0)) : value, lanes);
     }
-    return Read({TENON_OP_LOAD, type, lanes, {memory.id, index.id}, stride}, mask, is_stable);
+    return Read(WithAlignment({TENON_OP_LOAD, type, lanes, {memory.id, index.id}, stride}), mask,
+                is_stable);
   }
 
   void Block(Node opener, const std::function<void()>& body) {
@@ -207,8 +248,10 @@ struct Code::State {
   }
 };
 
-Code::Code() : state_(new State{*this}) {}
+Code::Code(const Target& target) : state_(new State{*this, target}) {}
 Code::~Code() = default;
+
+const Target& Code::target() const { return state_->target; }
 
 Reg Code::Bits(ElementType type, uint64_t bits) {
   return state_->Pure(
@@ -308,8 +351,8 @@ Reg Code::Gather(ElementType type, Reg memory, Reg index, Reg offsets, Reg mask)
 
 void Code::Store(Reg memory, Reg index, Reg value, int64_t stride) {
   if (value.lanes == 1) stride = 1;
-  state_->InOrder(
-      {TENON_OP_STORE, value.type, value.lanes, {memory.id, index.id, value.id}, stride});
+  state_->InOrder(state_->WithAlignment(
+      {TENON_OP_STORE, value.type, value.lanes, {memory.id, index.id, value.id}, stride}));
 }
 
 void Code::Prefetch(ElementType type, Reg memory, Reg index) {
@@ -365,6 +408,33 @@ void Code::Call(int function, const Regs& memories, const Regs& arguments) {
   state_->InOrder(std::move(call));
 }
 
+Reg Code::Thread(int group_size) {
+  state_->group_size = group_size;
+  return state_->Pure({TENON_OP_THREAD, ElementType::kI64, 1});
+}
+
+Reg Code::Shared(int64_t offset, int64_t bytes) {
+  state_->shared_bytes = std::max(state_->shared_bytes, offset + bytes);
+  return state_->Pure({.opcode = TENON_OP_SHARED, .immediate = offset});
+}
+
+void Code::Barrier() { state_->InOrder({TENON_OP_BARRIER}); }
+
+Reg Code::Exchange(Reg value, Reg member) {
+  return state_->InOrder({TENON_OP_EXCHANGE, value.type, 1, {value.id, member.id}});
+}
+
+void Code::Atomic(TenonOpcode opcode, Reg binding, Reg index, Reg value) {
+  state_->InOrder({TENON_OP_ATOMIC, value.type, 1, {binding.id, index.id, value.id}, opcode});
+}
+
+Reg Code::CompareExchange(Reg binding, Reg index, Reg expected, Reg desired) {
+  return state_->InOrder({TENON_OP_COMPARE_EXCHANGE,
+                          expected.type,
+                          1,
+                          {binding.id, index.id, expected.id, desired.id}});
+}
+
 Code::StableLoads::StableLoads(Code& code) : code_(code) {
   State& state = *code_.state_;
   state.load_scopes.push_back({++state.load_scope_count, state.tree.depth()});
@@ -374,6 +444,11 @@ Code::StableLoads::~StableLoads() { code_.state_->load_scopes.pop_back(); }
 
 bool Code::IsVisible(Reg reg) const { return state_->tree.IsVisible(reg.id); }
 
-Function Code::Finish() { return state_->tree.Finish(); }
+Function Code::Finish() {
+  Function function = state_->tree.Finish();
+  function.group_size = state_->group_size;
+  function.shared_bytes = state_->shared_bytes;
+  return function;
+}
 
 }  // namespace tenon

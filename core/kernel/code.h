@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "core/cost/target.h"
 #include "core/ir/element_type.h"
 #include "core/kernel/function.h"
 
@@ -33,10 +34,12 @@ using Regs = std::vector<Reg>;
 // load there. An integer division that could trap stays where it is emitted.
 class Code {
  public:
-  Code();
+  explicit Code(const Target& target = {});
   ~Code();
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;
+
+  const Target& target() const;
 
   // Scalar constants.
   Reg Bits(ElementType type, uint64_t bits);
@@ -74,6 +77,14 @@ class Code {
   void BreakIf(Reg condition);
   void If(Reg condition, const std::function<void()>& body);
   void Call(int function, const Regs& memories, const Regs& arguments);
+
+  // For tasks that are groups of threads. The function's shared memory covers all that is named.
+  Reg Thread(int group_size);
+  Reg Shared(int64_t offset, int64_t bytes);
+  void Barrier();
+  Reg Exchange(Reg value, Reg member);
+  void Atomic(TenonOpcode opcode, Reg binding, Reg index, Reg value);
+  Reg CompareExchange(Reg binding, Reg index, Reg expected, Reg desired);
 
   // While this lives, the caller promises that no element is loaded after it has been stored, so
   // that loads are shared and hoisted like arithmetic, though never out of the current block or an

@@ -8,6 +8,7 @@
 namespace tenon {
 
 Reg Emitter::Load(const Memory& memory, ElementType type, const Index& position, Reg mask) {
+  if (accesses != nullptr) accesses->push_back({memory.handle, position, static_cast<bool>(mask)});
   const Address at = math.ToAddress(memory.offset + position);
   const ElementType stored = StorageType(type);
   // An index that is the same in all lanes is in bounds if any lane's is.
@@ -31,6 +32,7 @@ Reg Emitter::LoadInOrder(const Memory& memory, ElementType type, const Index& po
 }
 
 void Emitter::Store(const Memory& memory, ElementType type, const Index& position, Reg value) {
+  if (accesses != nullptr) accesses->push_back({memory.handle, position});
   const Address at = math.ToAddress(memory.offset + position);
   const Reg stored = code.Widen(ToStorage(value, type), at.lanes);
   if (!at.offsets) {

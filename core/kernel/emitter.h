@@ -17,6 +17,13 @@ struct Memory {
   Index offset = {};
 };
 
+// A load or store, as a schedule that is still choosing sees it.
+struct Access {
+  Reg handle;
+  Index position;
+  bool is_masked = false;
+};
+
 struct Emitter {
   Emitter(const Target& target, Module& module) : target(target), module(module) {}
 
@@ -37,9 +44,10 @@ struct Emitter {
 
   const Target& target;
   Module& module;
-  Code code;
+  Code code{target};
   IndexMath math{code};
-  absl::Status status;  // The first error.
+  absl::Status status;                      // The first error.
+  std::vector<Access>* accesses = nullptr;  // If set, receives each Load and Store.
 };
 
 // Transposes a square of vectors whose side is a power of two.

@@ -46,7 +46,7 @@ Reg Evaluator::Compute(Value value, const Indices& indices, Reg mask) {
     case Opcode::kConstant:
       return FromStorage(emitter_.code.Bits(StorageType(type), ConstantOf(value)->BitsAt(0)), type);
     case Opcode::kIota: {
-      const Reg position = math.ToReg(indices[op.attrs.Int(Attr::kIotaDimension)]);
+      const Reg position = math.ToNarrowReg(indices[op.attrs.Int(Attr::kIotaDimension)]);
       return EmitConvert(position, position.type, type);
     }
     case Opcode::kPad: {

@@ -20,6 +20,10 @@ class Evaluator {
   Reg At(Value value, const Indices& indices, Reg mask = {});
   // Makes `reg` the answer for `value`, at whatever index, until it is bound again.
   void Bind(Value value, Reg reg) { bound_[value.id()] = reg; }
+  // Makes `reg` the answer for `value` at these indices alone.
+  void Remember(Value value, const Indices& indices, Reg reg) {
+    known_[{value.id(), Reg{}.id, indices}] = reg;
+  }
 
   // Where the element lies, if `value` is only a view of a parameter. Its position is the offset.
   std::optional<Memory> Locate(Value value, Indices indices);

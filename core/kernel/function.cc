@@ -12,14 +12,20 @@
 namespace tenon {
 namespace {
 
-constexpr const char* kOpcodeNames[] = {
-    "constant", "task",  "argument", "ramp",     "splat",    "shuffle", "binding",  "scratch",
-    "load",     "store", "gather",   "prefetch", "variable", "get",     "set",      "for",
-    "loop",     "break", "if",       "end",      "call",     "add",     "sub",      "mul",
-    "div",      "rem",   "min",      "max",      "fma",      "sqrt",    "floor",    "round",
-    "and",      "or",    "xor",      "shl",      "shr",      "clz",     "popcount", "eq",
-    "ne",       "lt",    "le",       "select",   "convert",  "bitcast"};
-static_assert(std::size(kOpcodeNames) == TENON_OP_BITCAST + 1);
+constexpr const char* kOpcodeNames[] = {"constant", "task",     "argument", "ramp",
+                                        "splat",    "shuffle",  "binding",  "scratch",
+                                        "load",     "store",    "gather",   "prefetch",
+                                        "variable", "get",      "set",      "for",
+                                        "loop",     "break",    "if",       "end",
+                                        "call",     "add",      "sub",      "mul",
+                                        "div",      "rem",      "min",      "max",
+                                        "fma",      "sqrt",     "floor",    "round",
+                                        "and",      "or",       "xor",      "shl",
+                                        "shr",      "clz",      "popcount", "eq",
+                                        "ne",       "lt",       "le",       "select",
+                                        "convert",  "bitcast",  "thread",   "shared",
+                                        "barrier",  "exchange", "atomic",   "compare_exchange"};
+static_assert(std::size(kOpcodeNames) == TENON_OP_COMPARE_EXCHANGE + 1);
 
 std::string ConstantText(ElementType type, uint64_t bits) {
   if (type == ElementType::kF32) return absl::StrFormat("%.9g", DecodeFloat(type, bits));
@@ -41,12 +47,17 @@ std::string ImmediateText(const Function& function, const TenonInstruction& inst
       return absl::StrCat(" ", immediate);
     case TENON_OP_SCRATCH:
       return absl::StrCat(" ", immediate, " bytes");
+    case TENON_OP_SHARED:
+      return absl::StrCat(" from byte ", immediate);
+    case TENON_OP_ATOMIC:
+      return absl::StrCat(" ", kOpcodeNames[immediate]);
     case TENON_OP_CALL:
       return absl::StrCat(" function ", immediate);
     case TENON_OP_FOR:
       return absl::StrCat(" step ", immediate);
     case TENON_OP_LOAD:
     case TENON_OP_STORE:
+      if (instruction.alignment > 0) return absl::StrCat(" aligned ", instruction.alignment);
       return immediate == 1 ? "" : absl::StrCat(" stride ", immediate);
     default:
       return "";
@@ -56,8 +67,10 @@ std::string ImmediateText(const Function& function, const TenonInstruction& inst
 std::string InstructionText(const Function& function, size_t position) {
   const TenonInstruction& instruction = function.instructions[position];
   const int opcode = instruction.opcode;
-  const bool is_memory = opcode == TENON_OP_BINDING || opcode == TENON_OP_SCRATCH;
-  const bool is_effect = opcode == TENON_OP_STORE || opcode == TENON_OP_PREFETCH;
+  const bool is_memory =
+      opcode == TENON_OP_BINDING || opcode == TENON_OP_SCRATCH || opcode == TENON_OP_SHARED;
+  const bool is_effect =
+      opcode == TENON_OP_STORE || opcode == TENON_OP_PREFETCH || opcode == TENON_OP_ATOMIC;
   std::string text;
   if (is_memory || (instruction.lanes > 0 && !is_effect)) text = absl::StrCat("%", position, " = ");
   text += kOpcodeNames[opcode];
@@ -88,7 +101,12 @@ TenonFunction Function::View() const {
 
 std::string Print(const Function& function) {
   std::string text =
-      absl::StrCat(function.is_subroutine ? "subroutine " : "kernel ", function.name, "\n");
+      absl::StrCat(function.is_subroutine ? "subroutine " : "kernel ", function.name);
+  if (function.group_size > 0) {
+    absl::StrAppend(&text, ", ", function.group_size, " threads, ", function.shared_bytes,
+                    " shared bytes");
+  }
+  text += '\n';
   size_t depth = 1;
   for (size_t i = 0; i < function.instructions.size(); ++i) {
     const int opcode = function.instructions[i].opcode;

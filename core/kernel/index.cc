@@ -83,6 +83,16 @@ int IndexMath::LanesOf(const Index& index) const {
   return lanes;
 }
 
+int64_t IndexMath::Slope(const Index& index, const Index& variable) const {
+  int64_t slope = 0;
+  for (const auto [atom, factor] : index.terms) {
+    const Atom& known = atoms_[atom];
+    const int64_t inner = Single(atom) == variable ? 1 : Slope(known.source, variable);
+    slope += factor * (known.kind == Kind::kQuotient ? inner / known.divisor : inner);
+  }
+  return slope;
+}
+
 // index = first * divisor + second, where the least value of `second` is in [0, divisor).
 std::pair<Index, Index> IndexMath::SplitMultiples(const Index& index, int64_t divisor) const {
   Index quotient;
@@ -135,11 +145,14 @@ std::pair<Index, Index> IndexMath::DivMod(const Index& index, int64_t divisor) {
 Index IndexMath::Clamp(const Index& index, Range range) {
   const Range known = RangeOf(index);
   if (known.low >= range.low && known.high <= range.high) return index;
-  Reg value = ToReg(index);
+  Reg value = ToNarrowReg(index);
   if (known.low < range.low) value = Max(value, code_.Int(range.low, value.type));
   if (known.high > range.high) value = Min(value, code_.Int(range.high, value.type));
-  return Variable(value, {std::clamp(known.low, range.low, range.high),
-                          std::clamp(known.high, range.low, range.high)});
+  const size_t atom_count = atoms_.size();
+  Index clamped = Variable(value, {std::clamp(known.low, range.low, range.high),
+                                   std::clamp(known.high, range.low, range.high)});
+  if (atoms_.size() > atom_count) atoms_.back().source = index;
+  return clamped;
 }
 
 Index IndexMath::ClampRegister(Reg value, int64_t high) {
@@ -159,7 +172,7 @@ Index IndexMath::Recombine(Index index) const {
         quotient.factor == remainder.factor * atom.divisor) {
       const auto first = index.terms.begin() + static_cast<ptrdiff_t>(i);
       index.terms.erase(first, first + 2);
-      index = index + atom.dividend * remainder.factor;
+      index = index + atom.source * remainder.factor;
       i = 0;
     } else {
       ++i;
@@ -191,7 +204,7 @@ Reg IndexMath::AtomReg(int atom) {
   Atom& known = atoms_[atom];
   const bool is_derived = known.kind == Kind::kQuotient || known.kind == Kind::kRemainder;
   if (is_derived && !(known.reg && code_.IsVisible(known.reg))) {
-    const Reg dividend = ToReg(known.dividend);
+    const Reg dividend = ToNarrowReg(known.source);
     const Reg bits = Cast(dividend, IntegerType(BitWidth(dividend.type), /*is_signed=*/false));
     const Reg divisor = code_.Int(known.divisor, bits.type);
     known.reg = known.kind == Kind::kQuotient ? bits / divisor : bits % divisor;
@@ -211,9 +224,14 @@ Reg IndexMath::Sum(const Index& index, ElementType type) {
   return sum + code_.Int(index.constant, type);
 }
 
-Reg IndexMath::ToReg(const Index& index) {
-  const bool is_narrow = LanesOf(index) > 1 && FitsI32(RangeOf(index));
+Reg IndexMath::ToNarrowReg(const Index& index) {
+  const bool is_narrow = (LanesOf(index) > 1 || code_.target().is_gpu()) && FitsI32(RangeOf(index));
   return Sum(index, is_narrow ? ElementType::kI32 : ElementType::kI64);
+}
+
+Reg IndexMath::ToReg(const Index& index) {
+  if (LanesOf(index) > 1) return ToNarrowReg(index);
+  return Cast(ToNarrowReg(index - index.constant), ElementType::kI64) + code_.Int(index.constant);
 }
 
 Address IndexMath::ToAddress(const Index& index) {
@@ -235,11 +253,11 @@ Reg IndexMath::IsWithin(const Index& index, Range range) {
   const Range known = RangeOf(index);
   Reg within = code_.Int(known.low <= range.high && known.high >= range.low, ElementType::kBool);
   if (known.low < range.low) {
-    const Reg value = ToReg(index);
+    const Reg value = ToNarrowReg(index);
     within = within & Ge(value, code_.Int(range.low, value.type));
   }
   if (known.high > range.high) {
-    const Reg value = ToReg(index);
+    const Reg value = ToNarrowReg(index);
     within = within & Le(value, code_.Int(range.high, value.type));
   }
   return within;

@@ -65,6 +65,9 @@ class IndexMath {
   Range RangeOf(const Index& index) const;
   int LanesOf(const Index& index) const;
 
+  // By how much `index` changes at most steps of `variable`, which is a plain Variable.
+  int64_t Slope(const Index& index, const Index& variable) const;
+
   // The quotient rounded down, and the remainder.
   std::pair<Index, Index> DivMod(const Index& index, int64_t divisor);
   Index Clamp(const Index& index, Range range);
@@ -77,6 +80,8 @@ class IndexMath {
 
   // An I64 scalar, or a vector that is I32 where that suffices.
   Reg ToReg(const Index& index);
+  // The same, except that on a GPU a scalar is also I32 where that suffices.
+  Reg ToNarrowReg(const Index& index);
   Address ToAddress(const Index& index);
   Reg IsWithin(const Index& index, Range range);
 
@@ -87,8 +92,8 @@ class IndexMath {
     Range range;
     int lanes;
     Reg reg = {};
-    // A quotient is directly followed by the remainder of the same division.
-    Index dividend = {};
+    // What was divided or clamped. A quotient is directly followed by its remainder.
+    Index source = {};
     int64_t divisor = 1;
   };
 

@@ -3,6 +3,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "core/ir/shape.h"
+
 namespace tenon {
 namespace {
 
@@ -17,7 +19,9 @@ void AppendBytes(const std::vector<T>& items, std::string& bytes) {
 
 int Module::Add(Function function) {
   std::string content;
-  AppendBytes(std::vector{int{function.is_subroutine}, function.binding_count}, content);
+  AppendBytes(Dims{function.is_subroutine, function.binding_count, function.group_size,
+                   function.shared_bytes},
+              content);
   AppendBytes(function.instructions, content);
   AppendBytes(function.operands, content);
   const auto [entry, is_new] =

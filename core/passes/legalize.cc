@@ -12,6 +12,7 @@
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
+#include "core/passes/parts.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
@@ -41,28 +42,12 @@ int64_t ReductionParts(int64_t size, int64_t results, bool reduces_last_axis) {
   return size >= (results <= 512 ? 2048 : 32768) ? size / 512 : 1;
 }
 
-Tensor ReduceInParts(Tensor x, Opcode opcode, const Dims& axes) {
+Tensor ReduceInShortSums(Tensor x, Opcode opcode, const Dims& axes) {
   const int64_t size = Product(Pick(x.dims(), axes));
-  const int64_t axis = *std::ranges::max_element(axes, {}, [&](int64_t a) { return x.dims()[a]; });
-  const int64_t length = x.dims()[axis];
-  const int64_t most = std::min(
-      length, ReductionParts(size, x.shape().elements() / size, Contains(axes, x.rank() - 1)));
-  if (most == 1 || x.rank() == kMaxRank) return Reduce(x, opcode, axes);
-
-  int64_t parts = most;
-  while (length % parts != 0 && 2 * parts > most) --parts;
-  if (length % parts != 0) parts = most;
-  const int64_t covered = length / parts * parts;
-  Dims split = x.dims();
-  split[axis] = length / parts;
-  split.insert(split.begin() + axis, parts);
-  Dims inner_axes = axes;
-  for (int64_t& a : inner_axes) a += a >= axis ? 1 : 0;
-  const Tensor partial = Reduce(Reshape(SliceAxis(x, axis, 0, covered), split), opcode, inner_axes);
-  const int64_t part_axis = axis - std::ranges::count_if(axes, [&](int64_t a) { return a < axis; });
-  const Tensor total = Reduce(partial, opcode, {part_axis});
-  if (covered == length) return total;
-  return Apply(opcode, {total, Reduce(SliceAxis(x, axis, covered, length), opcode, axes)});
+  const int64_t parts =
+      ReductionParts(size, x.shape().elements() / size, Contains(axes, x.rank() - 1));
+  return ReduceInParts({x, Constant(*x.builder, IdentityOf(opcode, x.type()))},
+                       MakeReducer(*x.builder, opcode, x.type()), axes, parts)[0];
 }
 
 Tensors UnrollReduce(const Op& op, const Tensors& operands) {
@@ -107,7 +92,7 @@ std::optional<Tensors> LegalizeReduction(const Op& op, const Tensors& operands) 
   if (!simple) return std::nullopt;
   const ElementType type = widens ? ElementType::kF32 : op.shape().type;
   const Tensor total =
-      ReduceInParts(Convert(operands[0], type), *simple, op.attrs.Ints(Attr::kDimensions));
+      ReduceInShortSums(Convert(operands[0], type), *simple, op.attrs.Ints(Attr::kDimensions));
   const Tensor initial = Broadcast(Convert(operands[1], type), op.shape().dims);
   return Tensors{Convert(Apply(*simple, {initial, total}), op.shape().type)};
 }
@@ -120,7 +105,7 @@ Tensor LegalizeDot(const Op& op, Tensor lhs, Tensor rhs) {
       return Reshape(Transpose(x, Join(OtherAxes(x.rank(), contracting), contracting)), {size});
     };
     const Tensor products = flatten(lhs, axes.lhs_contracting) * flatten(rhs, axes.rhs_contracting);
-    return Reshape(ReduceInParts(products, Opcode::kAdd, {0}), op.shape().dims);
+    return Reshape(ReduceInShortSums(products, Opcode::kAdd, {0}), op.shape().dims);
   }
   return Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0];
 }

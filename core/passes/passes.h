@@ -19,10 +19,13 @@ absl::StatusOr<Region> ExpandOps(const Graph& graph);
 
 // Replaces each complex array with two real ones, and FFTs with real DFTs. A complex parameter or
 // result of the graph becomes a real array with a last axis of 2, which has the same bytes.
-absl::StatusOr<Region> SplitComplex(const Graph& graph);
+absl::StatusOr<Region> SplitComplex(const Graph& graph, const Target& target);
 
 // Puts sorts, contractions and reductions into the forms that have kernels.
 absl::StatusOr<Region> Legalize(const Graph& graph);
+
+// For a GPU: splits long reductions, products and scans, and makes each sort a series of kernels.
+absl::StatusOr<Region> Parallelize(const Graph& graph, const Target& target);
 
 // Drops unused loop state, hoists invariant ops and finds trip counts.
 absl::StatusOr<Region> OptimizeLoops(const Graph& graph);

@@ -14,7 +14,7 @@ namespace {
 
 struct Pass {
   const char* name;
-  GraphPass run;
+  GraphPass run;  // Empty if the target has no use for it.
   bool is_optional = false;
 };
 
@@ -27,10 +27,13 @@ std::vector<Pass> PassesFor(const Target& target, const PassOptions& options) {
       {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }},
       {"expand", ExpandOps},
       simplify,
-      {"split-complex", SplitComplex},
+      {"split-complex", [&](const Graph& g) { return SplitComplex(g, target); }},
       {"legalize", Legalize},
       simplify,
       {"fold-transposes", FoldTransposes, true},
+      {"parallelize", target.is_gpu()
+                          ? GraphPass([&](const Graph& g) { return Parallelize(g, target); })
+                          : nullptr},
       {"optimize-loops", OptimizeLoops, true},
       simplify,
       {"fuse-producers", [&](const Graph& g) { return FuseProducers(g, target); }},
@@ -66,7 +69,7 @@ absl::StatusOr<Region> RunPasses(Region graph, const Target& target, const PassO
   dump("input");
   std::string times;
   for (const Pass& pass : passes) {
-    if (std::ranges::count(options.disabled_passes, pass.name) > 0) continue;
+    if (!pass.run || std::ranges::count(options.disabled_passes, pass.name) > 0) continue;
     const auto start = std::chrono::steady_clock::now();
     TENON_ASSIGN_OR_RETURN(graph, pass.run(*graph));
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "core/cost/cost_model.h"
-#include "core/kernel/cpu/schedule.h"
 #include "core/kernel/reg_ops.h"
+#include "core/kernel/scheduler.h"
 #include "core/passes/fusion/fusion_info.h"
 
 namespace tenon {
@@ -13,6 +13,8 @@ namespace {
 
 // A loop in one kernel compiles as one function, which gets slow past this many fusions.
 constexpr int kMaxActionsInKernel = 256;
+// A GPU takes a kernel's bindings in a block of limited size.
+constexpr size_t kMaxBindings = 2048;
 // Arrays up to this size move to scratch for a loop, where they can become registers.
 constexpr int64_t kMaxStagedBytes = 256;
 
@@ -50,44 +52,55 @@ std::string KernelName(const Action& action) {
 class KernelEmitter {
  public:
   KernelEmitter(const std::vector<Buffer>& buffers, const Target& target, Module& module)
-      : buffers_(buffers), emitter_(target, module), code_(emitter_.code) {}
+      : buffers_(buffers),
+        emitter_(target, module),
+        code_(emitter_.code),
+        scheduler_(target.is_gpu() ? MakeGpuScheduler(emitter_) : MakeCpuScheduler(emitter_)) {}
 
   void EmitParallel(const Action& action) {
     ForEachMention(action, [&](BufferId buffer, bool) {
       if (!memories_.contains(buffer)) memories_[buffer] = Bind(buffer);
     });
-    command_.task_count = EmitFusion(emitter_, *action.op, MemoriesOf(action.reads),
-                                     MemoriesOf(action.writes), /*parallel=*/true);
+    command_.task_count =
+        scheduler_->EmitKernel(*action.op, MemoriesOf(action.reads), MemoriesOf(action.writes));
   }
 
   void EmitWholeLoop(const Action& loop, const std::vector<int>& all_mentions) {
     struct Use {
       int mentions = 0;
       bool is_written = false;
+      bool takes_atomics = false;
     };
     std::map<BufferId, Use> uses;
     ForEachMention(loop, [&](BufferId buffer, bool is_written) {
       ++uses[buffer].mentions;
       uses[buffer].is_written |= is_written;
     });
+    int64_t widest = 1;
+    ForEachAction(loop, [&](const Action& action) {
+      if (action.kind != Action::Kind::kCompute) return;
+      widest = std::max(widest, MostSteps(*action.op->regions[0]));
+      const Op* hero = HeroOf(*action.op->regions[0]);
+      if (!emitter_.target.is_gpu() || hero == nullptr || hero->opcode != Opcode::kScatter) return;
+      for (const BufferId buffer : action.writes) uses[buffer].takes_atomics = true;
+    });
+    scheduler_->BeginSteps(widest);
     std::vector<std::pair<BufferId, Memory>> written_back;
     for (const auto& [buffer, use] : uses) {
       const Shape& shape = buffers_[buffer].shape;
       const bool is_local =
           buffers_[buffer].space == Slot::Space::kArena && use.mentions == all_mentions[buffer];
-      if (!is_local && shape.bytes() > kMaxStagedBytes) {
-        memories_[buffer] = Bind(buffer);
-        continue;
-      }
-      memories_[buffer] = {code_.Scratch(std::max<int64_t>(shape.bytes(), 1))};
-      if (is_local) continue;
+      const bool stays = use.takes_atomics || (!is_local && shape.bytes() > kMaxStagedBytes);
+      const std::optional<Memory> fast = stays ? std::nullopt : scheduler_->Allocate(shape.bytes());
+      memories_[buffer] = fast ? *fast : Bind(buffer);
+      if (!fast || is_local) continue;
       const Memory home = Bind(buffer);
-      EmitCopy(emitter_, shape, home, memories_[buffer]);
+      scheduler_->EmitCopy(shape, home, memories_[buffer]);
       if (use.is_written) written_back.emplace_back(buffer, home);
     }
     EmitInOrder(loop);
     for (const auto& [buffer, home] : written_back) {
-      EmitCopy(emitter_, buffers_[buffer].shape, memories_[buffer], home);
+      scheduler_->EmitCopy(buffers_[buffer].shape, memories_[buffer], home);
     }
   }
 
@@ -106,14 +119,14 @@ class KernelEmitter {
     return {code_.Binding(static_cast<int>(command_.slots.size()) - 1)};
   }
 
-  std::vector<Memory> MemoriesOf(const BufferIds& buffers) {
-    std::vector<Memory> memories;
+  Memories MemoriesOf(const BufferIds& buffers) {
+    Memories memories;
     for (const BufferId buffer : buffers) memories.push_back(memories_[buffer]);
     return memories;
   }
 
   void Copy(BufferId from, BufferId to) {
-    EmitCopy(emitter_, buffers_[to].shape, memories_[from], memories_[to]);
+    scheduler_->EmitCopy(buffers_[to].shape, memories_[from], memories_[to]);
   }
 
   void EmitInOrder(const Actions& actions) {
@@ -124,8 +137,7 @@ class KernelEmitter {
     if (action.kind == Action::Kind::kCopy) return Copy(action.reads[0], action.writes[0]);
     if (action.kind == Action::Kind::kLoop) return EmitLoop(action);
     if (action.kind == Action::Kind::kBranch) return EmitBranch(action);
-    EmitFusion(emitter_, *action.op, MemoriesOf(action.reads), MemoriesOf(action.writes),
-               /*parallel=*/false);
+    scheduler_->EmitStep(*action.op, MemoriesOf(action.reads), MemoriesOf(action.writes));
   }
 
   void EmitLoop(const Action& loop) {
@@ -138,13 +150,13 @@ class KernelEmitter {
     }
     code_.Loop([&] {
       EmitInOrder(loop.blocks[0]);
-      code_.BreakIf(Not(emitter_.LoadInOrder(memories_[loop.reads[0]], ElementType::kBool, 0)));
+      code_.BreakIf(Not(scheduler_->EmitRead(memories_[loop.reads[0]], ElementType::kBool)));
       trip();
     });
   }
 
   void EmitBranch(const Action& branch) {
-    const Reg selector = emitter_.LoadInOrder(memories_[branch.reads[0]], ElementType::kU32, 0);
+    const Reg selector = scheduler_->EmitRead(memories_[branch.reads[0]], ElementType::kU32);
     const Reg chosen = Min(selector, static_cast<double>(branch.blocks.size() - 1));
     for (size_t i = 0; i < branch.blocks.size(); ++i) {
       code_.If(Eq(chosen, static_cast<double>(i)), [&] { EmitInOrder(branch.blocks[i]); });
@@ -154,6 +166,7 @@ class KernelEmitter {
   const std::vector<Buffer>& buffers_;
   Emitter emitter_;
   Code& code_;
+  std::unique_ptr<Scheduler> scheduler_;
   std::map<BufferId, Memory> memories_;
   Command command_;
 };
@@ -170,19 +183,23 @@ KernelMaker::KernelMaker(const BufferedProgram& program, const Target& target)
 bool KernelMaker::IsKernel(const Action& action) const {
   if (action.kind != Action::Kind::kLoop) return action.kind == Action::Kind::kCompute;
   int count = 0;
+  size_t mentions = 0;
   bool is_small = !HasEffects(*action.op);
   ForEachAction(action, [&](const Action& inner) {
     ++count;
+    mentions += inner.reads.size() + inner.writes.size() + 2 * inner.carries.size();
     is_small = is_small && inner.kind != Action::Kind::kCall;
     if (inner.kind == Action::Kind::kCompute) {
-      is_small = is_small && TotalWork(*inner.op, target_) < kWorkPerTask;
+      const Op* hero = HeroOf(*inner.op->regions[0]);
+      const bool needs_grid = target_.is_gpu() && hero != nullptr && IsTiledProduct(*hero, target_);
+      is_small = is_small && !needs_grid && TotalWork(*inner.op, target_) < WorkPerTask(target_);
     }
     // Exchanging slots is free where a kernel would have to copy.
     for (const auto& carry : inner.carries) {
       is_small = is_small && buffers_[carry.first].shape.bytes() <= 64 * kMaxStagedBytes;
     }
   });
-  return is_small && count <= kMaxActionsInKernel;
+  return is_small && count <= kMaxActionsInKernel && mentions <= kMaxBindings;
 }
 
 absl::StatusOr<Command> KernelMaker::Make(const Action& action) {

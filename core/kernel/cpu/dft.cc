@@ -1,56 +1,12 @@
 // Stockham's FFT. Each lane of a vector belongs to a transform of its own, so the passes need no
 // shuffles; transforms along the last axis are transposed on the way in and out.
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/hero/stockham.h"
 
 namespace tenon {
 namespace {
-
-struct Complex {
-  Reg re;
-  Reg im;
-};
-
-Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
-Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
-Complex operator*(Complex a, double b) { return {a.re * b, a.im * b}; }
-Complex operator*(Complex a, Complex b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-// a - ib and a + ib
-Complex MinusI(Complex a, Complex b) { return {a.re + b.im, a.im - b.re}; }
-Complex PlusI(Complex a, Complex b) { return {a.re - b.im, a.im + b.re}; }
-
-// The transform of 2, 4 or an odd number of points.
-std::vector<Complex> Butterfly(const std::vector<Complex>& x) {
-  const int radix = static_cast<int>(x.size());
-  if (radix == 2) return {x[0] + x[1], x[0] - x[1]};
-  if (radix == 4) {
-    const Complex even = x[0] + x[2];
-    const Complex odd = x[1] + x[3];
-    return {even + odd, MinusI(x[0] - x[2], x[1] - x[3]), even - odd,
-            PlusI(x[0] - x[2], x[1] - x[3])};
-  }
-  std::vector<Complex> y(radix, x[0]);
-  for (int u = 1; u <= radix / 2; ++u) {
-    y[0] = y[0] + (x[u] + x[radix - u]);
-    Complex cosines = x[0];
-    Complex sines;
-    for (int t = 1; t <= radix / 2; ++t) {
-      const double angle = 2 * std::numbers::pi * (t * u % radix) / radix;
-      cosines = cosines + (x[t] + x[radix - t]) * std::cos(angle);
-      const Complex sine = (x[t] - x[radix - t]) * std::sin(angle);
-      sines = t == 1 ? sine : sines + sine;
-    }
-    y[u] = MinusI(cosines, sines);
-    y[radix - u] = PlusI(cosines, sines);
-  }
-  return y;
-}
 
 // The transforms of one vector's lanes.
 class Transforms {
@@ -120,34 +76,16 @@ class Transforms {
   }
 
   void RunPasses() {
-    int64_t done = 1;  // The length of the transforms so far.
-    for (const int64_t radix : op_.attrs.Ints(Attr::kRadices)) {
-      const int64_t count = length_ / done / radix;
-      emitter_.For(0, done, [&](const Index& frequency) {
-        emitter_.For(0, count, [&](const Index& k) {
-          std::vector<Complex> points;
-          for (int64_t t = 0; t < radix; ++t) {
-            const Index source = (frequency * radix + t) * count + k;
-            const Complex point = {Get(source, 0), Get(source, 1)};
-            points.push_back(t == 0 || done == 1 ? point
-                                                 : point * Twiddle(frequency * (t * count)));
-          }
-          points = Butterfly(points);
-          for (int64_t u = 0; u < radix; ++u) {
-            const Index destination = (frequency + done * u) * count + k;
-            Put(next_, destination, 0, points[u].re);
-            Put(next_, destination, 1, points[u].im);
-          }
+    for (const StockhamPass& pass : StockhamPasses(op_)) {
+      emitter_.For(0, pass.frequencies, [&](const Index& frequency) {
+        emitter_.For(0, pass.count, [&](const Index& k) {
+          pass.EmitButterfly(
+              nest_, frequency, k, [&](const Index& i, int part) { return Get(i, part); },
+              [&](const Index& i, int part, Reg value) { Put(next_, i, part, value); });
         });
       });
       std::swap(current_, next_);
-      done *= radix;
     }
-  }
-
-  Complex Twiddle(const Index& power) {
-    return {nest_.evaluator.At(op_.operands[2], {power, 0}),
-            nest_.evaluator.At(op_.operands[2], {power, 1})};
   }
 
   Nest& nest_;

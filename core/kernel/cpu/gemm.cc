@@ -6,7 +6,7 @@
 
 #include "core/kernel/cpu/microkernel.h"
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/cpu/product.h"
+#include "core/kernel/hero/product.h"
 #include "core/kernel/reg_ops.h"
 #include "core/passes/fusion/fusion_info.h"
 
@@ -20,35 +20,6 @@ constexpr int64_t kMaxBlockRows = 576;
 constexpr int64_t kPackedTiles = 8;
 // Addresses this far apart crowd into a few sets of a cache.
 constexpr int64_t kConflictingStride = 1024;
-
-// The operands of a nest's product, as batches of matrices.
-class Matrices {
- public:
-  explicit Matrices(Nest& nest) : nest_(nest), indexer_(*nest.hero, nest.emitter.math) {}
-
-  Reg Lhs(const Index& batch, const Index& row, const Index& step) {
-    return nest_.evaluator.At(nest_.hero->operands[0], LhsIndices(batch, row, step));
-  }
-  std::optional<Memory> LocateLhs(const Index& batch, const Index& row, const Index& step) {
-    return nest_.evaluator.Locate(nest_.hero->operands[0], LhsIndices(batch, row, step));
-  }
-  Reg Rhs(const Index& batch, const Index& step, const Index& column) {
-    return nest_.evaluator.At(nest_.hero->operands[1],
-                              indexer_.Rhs(indexer_.Result(batch, 0, column), Depth(step)));
-  }
-  void StoreResult(const Index& batch, const Index& row, const Index& column, Reg value) {
-    nest_.StoreResults(indexer_.Result(batch, row, column), {value});
-  }
-
- private:
-  Indices Depth(const Index& step) { return nest_.emitter.math.Unflatten(step, indexer_.depth()); }
-  Indices LhsIndices(const Index& batch, const Index& row, const Index& step) {
-    return indexer_.Lhs(indexer_.Result(batch, row, 0), Depth(step));
-  }
-
-  Nest& nest_;
-  ProductIndexer indexer_;
-};
 
 // Whether an operand is cheaper to read in vectors along the depth than along its other axis.
 bool IsContiguousInDepth(const Nest& nest, bool lhs, const ProductSizes& sizes) {

@@ -8,22 +8,6 @@
 
 namespace tenon {
 
-Nest::Nest(Emitter& emitter, const Graph& region, const std::vector<Memory>& operands,
-           std::vector<Memory> results, Indices row, int64_t max_tasks)
-    : emitter(emitter),
-      region(region),
-      hero(HeroOf(region)),
-      results(std::move(results)),
-      row(std::move(row)),
-      max_tasks(max_tasks),
-      evaluator(emitter, region, operands) {
-  for (const Memory& operand : operands) {
-    for (const Memory& result : this->results) {
-      overwrites_operand = overwrites_operand || operand.handle.id == result.handle.id;
-    }
-  }
-}
-
 int Nest::NativeLanes() const {
   const bool has_doubles = std::ranges::any_of(
       region.ops, [](const auto& op) { return op->shape().type == ElementType::kF64; });
@@ -50,44 +34,10 @@ LoopOptions Nest::Options() const {
           .max_unrolled = std::clamp<int64_t>(64 / std::ssize(region.ops), 1, 4)};
 }
 
-Regs Nest::ComputeResults(const Indices& indices) {
-  const Dims& domain = DomainOf(region);
-  IndexMath& math = emitter.math;
-  Regs values;
-  for (const Value result : region.results) {
-    const Dims& dims = result.dims();
-    values.push_back(evaluator.At(
-        result, dims == domain ? indices : math.Unflatten(math.Flatten(indices, domain), dims)));
-  }
-  return values;
-}
-
-void Nest::StoreResults(const Indices& indices, const Regs& hero_values) {
-  for (int i = 0; i < std::ssize(hero_values); ++i) evaluator.Bind(hero->result(i), hero_values[i]);
-  // A result may overwrite an operand that another result reads, so all are computed first.
-  const Regs values = ComputeResults(indices);
-  const Index position = emitter.math.Flatten(indices, DomainOf(region));
-  for (size_t i = 0; i < values.size(); ++i) {
-    emitter.Store(results[i], region.results[i].type(), position, values[i]);
-  }
-}
-
 Estimate Try(const Nest& nest, const Schedule& schedule) {
   Module module;
   Emitter emitter(nest.emitter.target, module);
-  int bindings = 0;
-  const auto bind = [&](size_t count) {
-    std::vector<Memory> memories(count);
-    for (Memory& memory : memories) memory.handle = emitter.code.Binding(bindings++);
-    return memories;
-  };
-  Indices row;
-  for (const Index& index : nest.row) {
-    const Reg unknown = emitter.code.Argument(static_cast<int>(row.size()));
-    row.push_back(emitter.math.Variable(unknown, nest.emitter.math.RangeOf(index)));
-  }
-  Nest copy(emitter, nest.region, bind(nest.region.parameters.size()), bind(nest.results.size()),
-            row, 1);
+  Nest copy({nest, emitter}, 1);
   {
     const Code::StableLoads stable(emitter.code);
     schedule(copy);

@@ -6,16 +6,13 @@
 
 #include "core/kernel/cpu/estimate.h"
 #include "core/kernel/cpu/loops.h"
-#include "core/kernel/evaluator.h"
+#include "core/kernel/fusion_body.h"
 
 namespace tenon {
 
-struct Nest {
-  Nest(Emitter& emitter, const Graph& region, const std::vector<Memory>& operands,
-       std::vector<Memory> results, Indices row, int64_t max_tasks);
+struct Nest : FusionBody {
+  Nest(FusionBody body, int64_t max_tasks) : FusionBody(std::move(body)), max_tasks(max_tasks) {}
 
-  // What is left of `dims` for this nest's own loops.
-  Dims Inner(const Dims& dims) const { return {dims.begin() + std::ssize(row), dims.end()}; }
   // The lanes of one vector register, for the widest float in the region.
   int NativeLanes() const;
   // Lanes for a loop of this many elements: several registers where that pays.
@@ -24,19 +21,7 @@ struct Nest {
   int LanesForExtent(int64_t extent, int registers) const;
   LoopOptions Options() const;
 
-  // Every result at these indices of the domain.
-  Regs ComputeResults(const Indices& indices);
-  // Computes and stores every result at these indices of the domain, with the hero's values there.
-  void StoreResults(const Indices& indices, const Regs& hero_values = {});
-
-  Emitter& emitter;
-  const Graph& region;
-  const Op* hero;
-  std::vector<Memory> results;
-  Indices row;  // Leading indices of the domain, which an enclosing loop runs over.
   int64_t max_tasks;
-  bool overwrites_operand = false;
-  Evaluator evaluator;
 };
 
 // Emits a nest one way, and returns the number of tasks.

@@ -1,14 +1,12 @@
 // Reductions, windows and small products. Vectors run either across results, each lane summing one
 // in order, or along the reduced axes, with the lanes combined at the end.
-#include <algorithm>
-#include <bit>
-#include <map>
-#include <optional>
+#include "core/kernel/hero/reduction.h"
 
-#include "core/ir/reducer.h"
+#include <algorithm>
+#include <map>
+
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/cpu/product.h"
-#include "core/kernel/cpu/totals.h"
+#include "core/kernel/hero/totals.h"
 #include "core/kernel/reg_ops.h"
 
 namespace tenon {
@@ -19,135 +17,9 @@ constexpr int kAccumulators = 4;
 // A streamed reduction reads this many rows at once, and at most this many elements of each.
 constexpr int64_t kStreamedRows = 8;
 constexpr int64_t kStreamedColumns = 2048;
-// An f32 total that takes more terms than this, one after another, loses too many digits.
-constexpr int64_t kMaxF32Terms = 16384;
-
-bool IsProduct(const Op& op) {
-  return op.opcode == Opcode::kDot || op.opcode == Opcode::kConvolution;
-}
-
-// Whether the op starts from an identity, so that every partial result can.
-bool StartsFromIdentity(const Op& op) {
-  return IsProduct(op) || (op.opcode == Opcode::kReduce && SimpleReducer(*op.regions[0]));
-}
-
-// What the schedules need to know of the hero.
-class Reducer {
- public:
-  // A schedule adds only one of each `terms_per_step` terms straight to any one total.
-  explicit Reducer(Nest& nest, int64_t terms_per_step = 1) : nest_(nest), op_(*nest.hero) {
-    if (IsProduct(op_)) {
-      space_ = product_.emplace(op_, nest.emitter.math).depth();
-    } else if (op_.opcode == Opcode::kReduce) {
-      axes_ = op_.attrs.Ints(Attr::kDimensions);
-      std::ranges::sort(axes_);
-      space_ = Pick(op_.operands[0].dims(), axes_);
-    } else {
-      space_ = op_.attrs.Ints(Attr::kWindowDimensions);
-    }
-    // Legalize has cut long reduce ops into parts.
-    const bool is_whole_sum = product_ || (op_.opcode == Opcode::kReduceWindow &&
-                                           SimpleReducer(*op_.regions[0]) == Opcode::kAdd);
-    sums_in_f64_ = is_whole_sum && op_.shape().type == ElementType::kF32 &&
-                   Product(space_) / terms_per_step > kMaxF32Terms;
-  }
-
-  // The reduced axes' sizes.
-  const Dims& space() const { return space_; }
-
-  // Of the first total.
-  ElementType total_type() const { return sums_in_f64_ ? ElementType::kF64 : op_.shape().type; }
-
-  Regs Initial() {
-    if (product_) return {nest_.emitter.code.Number(total_type(), 0)};
-    Regs initial;
-    for (int i = 0; i < op_.result_count(); ++i) initial.push_back(AsTotal(InitialValue(i)));
-    return initial;
-  }
-
-  void Store(const Indices& out, const Regs& totals) {
-    nest_.StoreResults(out, sums_in_f64_ ? Regs{Cast(totals[0], ElementType::kF32)} : totals);
-  }
-
-  Regs Combine(Regs a, const Regs& b) {
-    if (product_ || sums_in_f64_) return {a[0] + b[0]};
-    a.insert(a.end(), b.begin(), b.end());
-    return ApplyRegion(nest_.emitter, *op_.regions[0], a);
-  }
-
-  // Not for products.
-  Regs Elements(const Indices& out, const Indices& at) {
-    Regs elements;
-    for (int i = 0; i < op_.result_count(); ++i) {
-      elements.push_back(op_.opcode == Opcode::kReduce ? ReducedElement(i, out, at)
-                                                       : AsTotal(WindowElement(i, out, at)));
-    }
-    return elements;
-  }
-
-  Regs Accumulate(const Regs& totals, const Indices& out, const Indices& at) {
-    if (!product_) return Combine(totals, Elements(out, at));
-    const Reg a = nest_.evaluator.At(op_.operands[0], product_->Lhs(out, at));
-    const Reg b = nest_.evaluator.At(op_.operands[1], product_->Rhs(out, at));
-    const bool fuses = IsFloat(a.type) && nest_.emitter.target.has_fast_fma && !sums_in_f64_;
-    return {fuses ? Fma(a, b, totals[0]) : totals[0] + AsTotal(a * b)};
-  }
-
- private:
-  Reg AsTotal(Reg term) const { return sums_in_f64_ ? Cast(term, ElementType::kF64) : term; }
-
-  Reg InitialValue(int i) { return nest_.evaluator.At(op_.operands[op_.result_count() + i], {}); }
-
-  Reg ReducedElement(int i, const Indices& out, const Indices& at) {
-    const Dims order = Join(OtherAxes(op_.operands[0].rank(), axes_), axes_);
-    return nest_.evaluator.At(op_.operands[i], Pick(Join(out, at), InversePermutation(order)));
-  }
-
-  Reg WindowElement(int i, const Indices& out, const Indices& at) {
-    const auto ints = [&](Attr key) -> const Dims& { return op_.attrs.Ints(key); };
-    Indices padded;
-    for (size_t axis = 0; axis < out.size(); ++axis) {
-      padded.push_back(out[axis] * ints(Attr::kWindowStrides)[axis] +
-                       at[axis] * ints(Attr::kWindowDilations)[axis]);
-    }
-    return nest_.evaluator.Padded(op_.operands[i], InitialValue(i), padded, ints(Attr::kPaddingLow),
-                                  ints(Attr::kBaseDilations));
-  }
-
-  Nest& nest_;
-  const Op& op_;
-  std::optional<ProductIndexer> product_;
-  Dims axes_;
-  Dims space_;
-  bool sums_in_f64_ = false;
-};
 
 int64_t MaxUnrolledSteps(const Nest& nest) {
   return std::clamp<int64_t>(128 / std::ssize(nest.region.ops), 1, 16);
-}
-
-Regs LanesOfEach(const Regs& vectors, int width, int first, int count) {
-  Regs parts;
-  for (const Reg vector : vectors) {
-    parts.push_back(vector.code->Lanes(vector.code->Widen(vector, width), first, count));
-  }
-  return parts;
-}
-
-// Combines the lanes by halves.
-Regs CombineLanes(Reducer& reducer, const Regs& vectors, int lanes) {
-  if (lanes == 1) return vectors;
-  const int whole = static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes)));
-  if (whole < lanes) {
-    const int rest = lanes - whole;
-    return reducer.Combine(CombineLanes(reducer, LanesOfEach(vectors, lanes, 0, whole), whole),
-                           CombineLanes(reducer, LanesOfEach(vectors, lanes, whole, rest), rest));
-  }
-  const int half = lanes / 2;
-  return CombineLanes(reducer,
-                      reducer.Combine(LanesOfEach(vectors, lanes, 0, half),
-                                      LanesOfEach(vectors, lanes, half, half)),
-                      half);
 }
 
 Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
@@ -177,7 +49,7 @@ Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const 
                });
   Regs result = has_identity ? Regs{} : reducer.Initial();
   for (const auto& [lanes, state] : by_lanes) {
-    const Regs part = CombineLanes(reducer, state.first.Get(), lanes);
+    const Regs part = reducer.CombineLanes(state.first.Get(), lanes);
     result = result.empty() ? part : reducer.Combine(result, part);
   }
   return result;

@@ -1,10 +1,9 @@
-#include "core/kernel/cpu/schedule.h"
-
 #include <algorithm>
 
 #include "core/cost/cost_model.h"
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/elementwise.h"
+#include "core/kernel/scheduler.h"
 #include "core/passes/fusion/fusion_info.h"
 
 namespace tenon {
@@ -17,7 +16,7 @@ int64_t TaskLimit(const Op& fusion, const Target& target) {
   const int64_t units = target.parallel_units;
   const auto most = static_cast<double>(units == 1 ? 1 : units * kTasksPerUnit);
   const auto tasks =
-      static_cast<int64_t>(std::clamp(TotalWork(fusion, target) / kWorkPerTask, 1.0, most));
+      static_cast<int64_t>(std::clamp(TotalWork(fusion, target) / WorkPerTask(target), 1.0, most));
   return tasks > units ? tasks / units * units : tasks;
 }
 
@@ -49,62 +48,61 @@ int64_t EmitNest(Nest nest) {
   }
 }
 
-// The indices along the leading axes of `dims` that make up row number `row` of `rows`.
-Indices RowIndices(IndexMath& math, const Index& row, int64_t rows, const Dims& dims) {
-  size_t axes = 0;
-  for (int64_t count = 1; count < rows; ++axes) count *= dims[axes];
-  return math.Unflatten(row, std::span(dims).first(axes));
-}
+class CpuScheduler final : public Scheduler {
+ public:
+  explicit CpuScheduler(Emitter& emitter) : emitter_(emitter) {}
 
-// What passes between the stages and goes no further lives in scratch, one row of it.
-void EmitRow(Emitter& emitter, const Op& fusion, const Index& row,
-             const std::vector<Memory>& operands, const std::vector<Memory>& results) {
-  const Graph& region = *fusion.regions[0];
-  const int64_t rows = fusion.attrs.Int(Attr::kRows);
-  std::vector<Memory> memories(region.value_count);
-  for (size_t i = 0; i < operands.size(); ++i) memories[region.parameters[i].id()] = operands[i];
-  for (size_t i = 0; i < results.size(); ++i) memories[region.results[i].id()] = results[i];
-  const auto memories_of = [&](const Values& values) {
-    std::vector<Memory> found;
-    for (const Value value : values) {
-      Memory& memory = memories[value.id()];
-      if (!memory.handle) {
-        const int64_t row_size = value.shape().elements() / rows;
-        memory = {emitter.Scratch(value.type(), row_size).handle, row * -row_size};
-      }
-      found.push_back(memory);
-    }
-    return found;
-  };
-  for (const auto& stage : region.ops) {
-    if (stage->opcode != Opcode::kFusion) continue;
-    const Graph& inner = *stage->regions[0];
-    EmitNest({emitter, inner, memories_of(stage->operands), memories_of(stage->results()),
-              RowIndices(emitter.math, row, rows, DomainOf(inner)), 1});
+  int64_t EmitKernel(const Op& fusion, const Memories& operands, const Memories& results) override {
+    return Emit(fusion, operands, results, TaskLimit(fusion, emitter_.target));
   }
-}
+
+  void BeginSteps(int64_t /*widest*/) override {}
+
+  std::optional<Memory> Allocate(int64_t bytes) override {
+    return Memory{emitter_.code.Scratch(std::max<int64_t>(bytes, 1))};
+  }
+
+  void EmitStep(const Op& fusion, const Memories& operands, const Memories& results) override {
+    Emit(fusion, operands, results, 1);
+  }
+
+  void EmitCopy(const Shape& shape, const Memory& from, const Memory& to) override {
+    if (shape.bytes() == 0) return;
+    const ElementType type = StorageType(shape.type);
+    const Dims dims = {shape.elements()};
+    ForEachIndex(emitter_, dims, VectorChoices(dims, emitter_.LanesFor(type))[0],
+                 {.max_unrolled = 8}, [&](const Indices& at, int) {
+                   emitter_.Store(to, type, at[0], emitter_.LoadInOrder(from, type, at[0]));
+                 });
+  }
+
+  Reg EmitRead(const Memory& memory, ElementType type) override {
+    return emitter_.LoadInOrder(memory, type, 0);
+  }
+
+ private:
+  int64_t Emit(const Op& fusion, const Memories& operands, const Memories& results,
+               int64_t max_tasks) {
+    if (fusion.opcode == Opcode::kFusion) {
+      return EmitNest({{emitter_, *fusion.regions[0], operands, results, {}}, max_tasks});
+    }
+    const auto emit_row = [&](const Indices& row, int) {
+      ForEachStage(
+          emitter_, fusion, row[0], operands, results,
+          [&](ElementType type, int64_t elements) { return emitter_.Scratch(type, elements); },
+          [](FusionBody stage) { EmitNest({std::move(stage), 1}); });
+    };
+    return ForEachIndex(emitter_, {fusion.attrs.Int(Attr::kRows)}, {}, {.max_tasks = max_tasks},
+                        emit_row);
+  }
+
+  Emitter& emitter_;
+};
 
 }  // namespace
 
-int64_t EmitFusion(Emitter& emitter, const Op& fusion, const std::vector<Memory>& operands,
-                   const std::vector<Memory>& results, bool parallel) {
-  const int64_t max_tasks = parallel ? TaskLimit(fusion, emitter.target) : 1;
-  if (fusion.opcode == Opcode::kFusion) {
-    return EmitNest({emitter, *fusion.regions[0], operands, results, {}, max_tasks});
-  }
-  return ForEachIndex(
-      emitter, {fusion.attrs.Int(Attr::kRows)}, {}, {.max_tasks = max_tasks},
-      [&](const Indices& row, int) { EmitRow(emitter, fusion, row[0], operands, results); });
-}
-
-void EmitCopy(Emitter& emitter, const Shape& shape, const Memory& from, const Memory& to) {
-  if (shape.bytes() == 0) return;
-  const ElementType type = StorageType(shape.type);
-  const Dims dims = {shape.elements()};
-  ForEachIndex(emitter, dims, VectorChoices(dims, emitter.LanesFor(type))[0], {.max_unrolled = 8},
-               [&](const Indices& at, int) {
-                 emitter.Store(to, type, at[0], emitter.LoadInOrder(from, type, at[0]));
-               });
+std::unique_ptr<Scheduler> MakeCpuScheduler(Emitter& emitter) {
+  return std::make_unique<CpuScheduler>(emitter);
 }
 
 }  // namespace tenon

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/cost/target.h"
 #include "core/ir/tensor.h"
 
 namespace tenon {
@@ -36,6 +37,6 @@ std::optional<Parts> ExpandComplexFunction(Opcode opcode, std::vector<Parts> ope
 // An elementwise op with a complex operand or result. Nothing, if it is not supported.
 std::optional<Parts> ExpandComplexElementwise(const Op& op, const std::vector<Parts>& operands);
 
-Parts ExpandFft(const Op& op, Parts x);
+Parts ExpandFft(const Op& op, Parts x, const Target& target);
 
 }  // namespace tenon

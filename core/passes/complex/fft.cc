@@ -13,6 +13,8 @@ namespace {
 // A transform's kernel keeps this many points in cache, and wants this many transforms at once.
 constexpr int64_t kMaxDirectLength = 4096;
 constexpr int64_t kMinBatch = 8;
+// On a GPU, it keeps two copies of this many in shared memory.
+constexpr int64_t kMaxSharedLength = 1024;
 // The compiler tabulates a root of unity for each point.
 constexpr int64_t kMaxLength = int64_t{1} << 27;
 
@@ -59,10 +61,10 @@ Parts Reshaped(Parts x, const Dims& dims) {
 // Exchanging the parts before and after a transform inverts it, up to scale.
 Parts Exchanged(Parts x) { return {x.im, x.re}; }
 
-Parts Transform(Parts x);
+Parts Transform(Parts x, const Target& target);
 
 // Cooley and Tukey's split of one long transform into two batches of short ones.
-Parts TransformInTwoSteps(Parts x, const Dims& radices) {
+Parts TransformInTwoSteps(Parts x, const Dims& radices, const Target& target) {
   const Dims dims = x.re.dims();
   int64_t first = 1;
   for (size_t i = 0; i + 1 < radices.size() && first * first < dims[1]; ++i) first *= radices[i];
@@ -70,13 +72,13 @@ Parts TransformInTwoSteps(Parts x, const Dims& radices) {
   const Dims split = {dims[0], first, second, dims[2]};
   const Tensor twiddles =
       RootsOfUnity(x.re, dims[1], dims[1], [&](int64_t j) { return j / second * (j % second); });
-  x = Reshaped(Transform(Reshaped(x, {dims[0], first, second * dims[2]})), split);
+  x = Reshaped(Transform(Reshaped(x, {dims[0], first, second * dims[2]}), target), split);
   x = Both(x * AlongMiddle(twiddles, split), [](Tensor t) { return Transpose(t, {0, 2, 1, 3}); });
-  return Reshaped(Transform(Reshaped(x, {dims[0], second, first * dims[2]})), dims);
+  return Reshaped(Transform(Reshaped(x, {dims[0], second, first * dims[2]}), target), dims);
 }
 
 // Bluestein's method: any transform is a convolution with a chirp, which may be of any length.
-Parts TransformByConvolution(Parts x) {
+Parts TransformByConvolution(Parts x, const Target& target) {
   const Dims dims = x.re.dims();
   const int64_t length = dims[1];
   const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
@@ -85,35 +87,37 @@ Parts TransformByConvolution(Parts x) {
     return std::min(j, padded - j) * std::min(j, padded - j);
   });
   const Parts wrapped = AlongMiddle(wrapped_chirp, {1, padded, 1});
-  const Parts filter = Both(Transform({wrapped.re, -wrapped.im}), [&](Tensor t) {
+  const Parts filter = Both(Transform({wrapped.re, -wrapped.im}, target), [&](Tensor t) {
     return Broadcast(t / static_cast<double>(padded), {dims[0], padded, dims[2]}, Sequence(3));
   });
   x = Both(x * AlongMiddle(chirp, dims),
            [&](Tensor t) { return PadAxisWithZeros(t, 1, 0, padded - length); });
-  x = Exchanged(Transform(Exchanged(Transform(x) * filter)));
+  x = Exchanged(Transform(Exchanged(Transform(x, target) * filter), target));
   return Both(x, [&](Tensor t) { return SliceAxis(t, 1, 0, length); }) * AlongMiddle(chirp, dims);
 }
 
 // The forward transform along axis 1 of 3.
-Parts Transform(Parts x) {
+Parts Transform(Parts x, const Target& target) {
   const Dims dims = x.re.dims();
   if (dims[1] == 1) return x;
   const Dims radices = Radices(dims[1]);
-  if (radices.empty()) return TransformByConvolution(x);
-  if (dims[1] > kMaxDirectLength || (dims[0] * dims[2] < kMinBatch && dims[1] >= 256)) {
-    return TransformInTwoSteps(x, radices);
+  if (radices.empty()) return TransformByConvolution(x, target);
+  const bool lacks_batch = dims[0] * dims[2] < kMinBatch && dims[1] >= 256;
+  if (target.is_gpu() ? dims[1] > kMaxSharedLength : dims[1] > kMaxDirectLength || lacks_batch) {
+    return TransformInTwoSteps(x, radices, target);
   }
   const Tensor twiddles = RootsOfUnity(x.re, dims[1], dims[1], [](int64_t j) { return j; });
   const Tensors parts = Emit(Opcode::kDft, {x.re, x.im, twiddles}, {{Attr::kRadices, radices}});
   return {parts[0], parts[1]};
 }
 
-Parts TransformAxis(Parts x, int64_t axis, bool inverse) {
+Parts TransformAxis(Parts x, int64_t axis, bool inverse, const Target& target) {
   const Dims dims = x.re.dims();
   const Dims folded = {Product(std::span(dims).first(axis)), dims[axis],
                        Product(std::span(dims).subspan(axis + 1))};
   x = Reshaped(x, folded);
-  return Reshaped(inverse ? Exchanged(Transform(Exchanged(x))) : Transform(x), dims);
+  return Reshaped(inverse ? Exchanged(Transform(Exchanged(x), target)) : Transform(x, target),
+                  dims);
 }
 
 // Completes the last axis of a real signal's spectrum from its first half.
@@ -128,7 +132,7 @@ Parts Mirrored(Parts half, int64_t length) {
 
 }  // namespace
 
-Parts ExpandFft(const Op& op, Parts x) {
+Parts ExpandFft(const Op& op, Parts x, const Target& target) {
   const auto type = op.attrs.Enum<FftType>(Attr::kFftType);
   const Dims& lengths = op.attrs.Ints(Attr::kFftLength);
   const bool inverse = type == FftType::kIfft || type == FftType::kIrfft;
@@ -139,14 +143,14 @@ Parts ExpandFft(const Op& op, Parts x) {
     return x;
   }
   if (type == FftType::kRfft) {
-    x = Both(TransformAxis({x.re, SplatLike(x.re, 0)}, last, false),
+    x = Both(TransformAxis({x.re, SplatLike(x.re, 0)}, last, false, target),
              [&](Tensor t) { return SliceAxis(t, last, 0, op.shape().dims[last]); });
   }
   for (int64_t axis = last + 1 - std::ssize(lengths); axis < last; ++axis) {
-    x = TransformAxis(x, axis, inverse);
+    x = TransformAxis(x, axis, inverse, target);
   }
   if (type == FftType::kIrfft) x = Mirrored(x, lengths.back());
-  if (type != FftType::kRfft) x = TransformAxis(x, last, inverse);
+  if (type != FftType::kRfft) x = TransformAxis(x, last, inverse, target);
   if (!inverse) return x;
   const int64_t points = Product(std::span(x.re.dims()).last(lengths.size()));
   x = Both(x, [&](Tensor t) { return t / static_cast<double>(points); });

@@ -52,7 +52,8 @@ Tensors InTurn(const std::vector<Parts>& values) {
 
 class Splitter {
  public:
-  explicit Splitter(const Graph& graph) : graph_(graph), parts_(graph.value_count) {}
+  Splitter(const Graph& graph, const Target& target)
+      : graph_(graph), target_(target), parts_(graph.value_count) {}
 
   absl::StatusOr<Region> Run(Passing passing) {
     AddParameters(passing);
@@ -109,7 +110,7 @@ class Splitter {
         return {{re, SplatLike(re, 0)}};
       }
       case Opcode::kFft:
-        return {ExpandFft(op, x[0])};
+        return {ExpandFft(op, x[0], target_)};
       case Opcode::kConvolution:
       case Opcode::kDot:
         return {SplitProduct(op, x[0], x[1])};
@@ -188,8 +189,9 @@ class Splitter {
     }
     for (Region& region : split.regions) {
       if (!UsesComplex(*region)) continue;
-      absl::StatusOr<Region> result = Splitter(*region).Run(
-          op.opcode == Opcode::kSortOrder ? Passing::kCompared : Passing::kInTurn);
+      absl::StatusOr<Region> result =
+          Splitter(*region, target_)
+              .Run(op.opcode == Opcode::kSortOrder ? Passing::kCompared : Passing::kInTurn);
       if (!result.ok()) {
         builder_.Fail(result.status());
         return {};
@@ -207,14 +209,15 @@ class Splitter {
   }
 
   const Graph& graph_;
+  const Target& target_;
   Builder builder_;
   std::vector<Parts> parts_;  // By value id.
 };
 
 }  // namespace
 
-absl::StatusOr<Region> SplitComplex(const Graph& graph) {
-  return Splitter(graph).Run(Passing::kInterleaved);
+absl::StatusOr<Region> SplitComplex(const Graph& graph, const Target& target) {
+  return Splitter(graph, target).Run(Passing::kInterleaved);
 }
 
 }  // namespace tenon

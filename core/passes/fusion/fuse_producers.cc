@@ -17,8 +17,6 @@ namespace {
 constexpr int kMaxFusedOps = 400;
 constexpr double kMaxDuplicatedOps = 48;
 constexpr int kMaxSearchedOps = 256;
-// The work that one more fusion costs, whatever its size.
-constexpr double kLaunchWork = 200;
 
 // One way in which a fusion evaluates a value.
 struct Demand {
@@ -132,7 +130,7 @@ class ProducerFuser {
     if (static_cast<double>(demands.size() - 1) * cone.ops > kMaxDuplicatedOps) return false;
     const double access = AccessWork(op.shape(), target_);
     return cone.work * computed <=
-           (cone.work + 2 * access) * elements + access * computed + kLaunchWork;
+           (cone.work + 2 * access) * elements + access * computed + LaunchWork(target_);
   }
 
   // Inlined, such a read could be delayed past the update, which would then need a whole copy.
@@ -190,15 +188,18 @@ class ProducerFuser {
     if (IsTiledProduct(op, target_)) {
       const ProductSizes sizes = ProductSizesOf(op);
       // Each operand is packed once for every block of the other.
+      const int64_t block_rows = target_.is_gpu() ? 128 : 512;
       return operand == 0 ? static_cast<double>(sizes.batch * sizes.m * CeilDiv(sizes.n, 128)) *
                                 static_cast<double>(sizes.k)
-                          : all * static_cast<double>(CeilDiv(sizes.m, 512));
+                          : all * static_cast<double>(CeilDiv(sizes.m, block_rows));
     }
     switch (op.opcode) {
       case Opcode::kGather:
         return operand == 0 ? produced : all * produced / Elements(op.result());
       case Opcode::kSortOrder:
         return op.regions.empty() ? all : 32 * all;
+      case Opcode::kSortRuns:
+        return op.regions.empty() && op.attrs.Int(Attr::kSortedLength) == 1 ? all : 32 * all;
       case Opcode::kConcatenate:
       case Opcode::kDynamicUpdateSlice:
       case Opcode::kScatter:

@@ -78,16 +78,37 @@ class RowFuser {
         .work = TotalWork(fusion, target_),
         .most_steps = fusion.shape().elements() * std::min(depth, kMinRowElements)};
     granularities_[fusion.id] = RowGranularities(region);
+    if (target_.is_gpu()) KeepRowsContiguous(fusion);
+  }
+
+  // Rows that cut across a large operand, as a column's sum does, would not coalesce its reads.
+  void KeepRowsContiguous(const Op& fusion) {
+    const int64_t steps = MostSteps(*fusion.regions[0]);
+    for (size_t i = 0; i < fusion.operands.size(); ++i) {
+      if (2 * fusion.operands[i].shape().elements() <= steps) continue;
+      std::erase_if(groups_[fusion.id].row_counts,
+                    [&](int64_t rows) { return granularities_[fusion.id][i] % rows != 0; });
+    }
   }
 
   // The most rows that are still long enough, or 0 if no number suits.
   int64_t ChooseRows(const Group& group) const {
+    if (target_.is_gpu()) return ChooseRowsForGroups(group);
     for (auto rows = group.row_counts.rbegin(); rows != group.row_counts.rend(); ++rows) {
       if (*rows > 1 && group.most_steps / *rows < kMinRowElements) continue;
-      const bool has_parallelism = *rows >= kMinRows || group.work < 2 * kWorkPerTask;
+      const bool has_parallelism = *rows >= kMinRows || group.work < 2 * WorkPerTask(target_);
       return has_parallelism && group.passed_bytes / *rows <= target_.cache_bytes / 2 ? *rows : 0;
     }
     return 0;
+  }
+
+  // A row has at most one group of threads, however long it is.
+  int64_t ChooseRowsForGroups(const Group& group) const {
+    if (group.row_counts.empty()) return 0;
+    const int64_t rows = group.row_counts.back();
+    const bool has_parallelism = rows >= target_.parallel_units ||
+                                 group.work / static_cast<double>(rows) < WorkPerTask(target_);
+    return has_parallelism && group.passed_bytes / rows <= kRowSharedBytes ? rows : 0;
   }
 
   void TryMerge(int a, int b) {

@@ -207,6 +207,10 @@ bool IsTiledProduct(const Op& op, const Target& target) {
   if (op.opcode != Opcode::kDot && op.opcode != Opcode::kConvolution) return false;
   const ProductSizes sizes = ProductSizesOf(op);
   const double volume = static_cast<double>(sizes.m * sizes.n) * static_cast<double>(sizes.k);
+  if (target.is_gpu()) {
+    return std::min(sizes.m, sizes.n) >= 8 && sizes.m * sizes.n >= 512 && sizes.k >= 4 &&
+           volume * static_cast<double>(sizes.batch) >= 1 << 16;
+  }
   return target.vector_bytes > 0 && sizes.m >= 3 && sizes.n >= 4 && sizes.k >= 4 && volume > 2048;
 }
 

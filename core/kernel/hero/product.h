@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/ir/tensor.h"
-#include "core/kernel/index.h"
+#include "core/kernel/fusion_body.h"
 
 namespace tenon {
 
@@ -28,6 +28,26 @@ class ProductIndexer {
   // For a convolution, where each of (feature, window...) comes in the depth.
   Dims tap_positions_;
   Dims depth_;
+};
+
+// The operands and result of a fusion's product, as batches of matrices.
+class Matrices {
+ public:
+  explicit Matrices(FusionBody& body) : body_(body), indexer_(*body.hero, body.emitter.math) {}
+
+  Reg Lhs(const Index& batch, const Index& row, const Index& step);
+  std::optional<Memory> LocateLhs(const Index& batch, const Index& row, const Index& step);
+  Reg Rhs(const Index& batch, const Index& step, const Index& column);
+  void StoreResult(const Index& batch, const Index& row, const Index& column, Reg value);
+
+ private:
+  Indices Depth(const Index& step) { return body_.emitter.math.Unflatten(step, indexer_.depth()); }
+  Indices LhsIndices(const Index& batch, const Index& row, const Index& step) {
+    return indexer_.Lhs(indexer_.Result(batch, row, 0), Depth(step));
+  }
+
+  FusionBody& body_;
+  ProductIndexer indexer_;
 };
 
 }  // namespace tenon

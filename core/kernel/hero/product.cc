@@ -1,4 +1,4 @@
-#include "core/kernel/cpu/product.h"
+#include "core/kernel/hero/product.h"
 
 #include <algorithm>
 
@@ -75,6 +75,23 @@ Indices ProductIndexer::Result(const Index& batch, const Index& row, const Index
   return Join(Join(math_.Unflatten(batch, dims.first(batch_axes)),
                    math_.Unflatten(row, dims.subspan(batch_axes, row_axes))),
               math_.Unflatten(column, dims.subspan(batch_axes + row_axes)));
+}
+
+Reg Matrices::Lhs(const Index& batch, const Index& row, const Index& step) {
+  return body_.evaluator.At(body_.hero->operands[0], LhsIndices(batch, row, step));
+}
+
+std::optional<Memory> Matrices::LocateLhs(const Index& batch, const Index& row, const Index& step) {
+  return body_.evaluator.Locate(body_.hero->operands[0], LhsIndices(batch, row, step));
+}
+
+Reg Matrices::Rhs(const Index& batch, const Index& step, const Index& column) {
+  return body_.evaluator.At(body_.hero->operands[1],
+                            indexer_.Rhs(indexer_.Result(batch, 0, column), Depth(step)));
+}
+
+void Matrices::StoreResult(const Index& batch, const Index& row, const Index& column, Reg value) {
+  body_.StoreResults(indexer_.Result(batch, row, column), {value});
 }
 
 }  // namespace tenon

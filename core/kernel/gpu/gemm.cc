@@ -1,0 +1,321 @@
+// Dots and convolutions as a tiled matrix product. A group owns a block of the result, and each of
+// its threads keeps a tile of that in registers. Slabs of both operands pass through shared memory,
+// and the next are read while those are multiplied.
+#include <algorithm>
+#include <limits>
+
+#include "core/cost/cost_model.h"
+#include "core/kernel/gpu/nest.h"
+#include "core/kernel/gpu/probe.h"
+#include "core/kernel/hero/product.h"
+#include "core/kernel/reg_ops.h"
+#include "core/passes/fusion/fusion_info.h"
+
+namespace tenon::gpu {
+namespace {
+
+// Staggers the steps of a slab among the banks, and keeps vectors aligned.
+constexpr int64_t kPadding = 4;
+constexpr int kMaxLanes = 4;
+constexpr int64_t kMaxDepth = 16;
+// Bounds on a thread's registers: its sums, and what it has read of the next slabs.
+constexpr int64_t kMaxSumBytes = 256;
+constexpr int64_t kMaxPrefetchedBytes = 48;
+
+// How a block is cut along the rows, or along the columns.
+struct Side {
+  int64_t threads;
+  int64_t each;
+
+  int64_t block() const { return threads * each; }
+  int lanes() const { return static_cast<int>(std::min<int64_t>(each, kMaxLanes)); }
+  int64_t vectors() const { return each / lanes(); }
+  // A thread's vectors are far apart, so that neighbouring threads have neighbouring ones.
+  Index Start(const Index& thread, const Index& vector) const {
+    return (vector * threads + thread) * lanes();
+  }
+};
+
+struct Tiling {
+  Side rows;
+  Side columns;
+  int64_t depth;
+};
+
+Tiling ChooseTiling(const ProductSizes& sizes, ElementType type, const Target& target) {
+  const int64_t threads = GroupSize(target);
+  Tiling best{};
+  double least = std::numeric_limits<double>::infinity();
+  for (const int64_t across : {16, 8, 32, 4, 64}) {
+    for (const auto& [tall, wide] :
+         {std::pair{8, 8}, {8, 4}, {4, 8}, {4, 4}, {4, 2}, {2, 2}, {1, 1}}) {
+      Tiling tiling{{threads / across, tall}, {across, wide}, kMaxDepth};
+      const int64_t edge = tiling.rows.block() + tiling.columns.block();
+      const int64_t step_bytes = (edge + 2 * kPadding) * ByteSize(type);
+      while (tiling.depth > 1 &&
+             (tiling.depth >= 2 * sizes.k || 2 * tiling.depth * step_bytes > kFusionSharedBytes ||
+              tiling.depth * edge * ByteSize(type) > kMaxPrefetchedBytes * threads)) {
+        tiling.depth /= 2;
+      }
+      if (int64_t{tall} * wide * ByteSize(type) > kMaxSumBytes || tiling.depth < 4) continue;
+      const int64_t blocks = sizes.batch * CeilDiv(sizes.m, tiling.rows.block()) *
+                             CeilDiv(sizes.n, tiling.columns.block());
+      // A thread's instructions for one step: products, reads of shared memory, and of operands.
+      const double step = tall * wide + tall + wide +
+                          8.0 * static_cast<double>(edge) / static_cast<double>(threads);
+      const double cost = step * static_cast<double>(CeilDiv(blocks, target.parallel_units));
+      if (cost < least) {
+        least = cost;
+        best = tiling;
+      }
+    }
+  }
+  return best;
+}
+
+// One operand's way to shared memory, where a slab is [step][row or column].
+class Slabs {
+ public:
+  Slabs(Nest& nest, const Team& team, bool is_lhs, const Side& side, int64_t depth, Index batch,
+        Index first)
+      : emitter_(nest.emitter),
+        math_(emitter_.math),
+        matrices_(nest),
+        team_(team),
+        is_lhs_(is_lhs),
+        type_(nest.hero->shape().type),
+        sizes_(ProductSizesOf(*nest.hero)),
+        extent_(is_lhs ? sizes_.m : sizes_.n),
+        side_(side),
+        depth_(depth),
+        batch_(std::move(batch)),
+        first_(std::move(first)),
+        memory_(
+            nest.threads.group().Temporary(team, type_, 2 * depth * (side.block() + kPadding))) {
+    ChooseOrder(nest);
+    for (int64_t trip = 0; trip < CeilDiv(VectorCount(), team.size); ++trip) {
+      ahead_.push_back(
+          emitter_.code.Variable(emitter_.code.Widen(emitter_.code.Int(0, type_), lanes_)));
+    }
+  }
+
+  // Into registers. Steps past the end are zero, and rows or columns past it repeat the last.
+  void Fetch(const Index& slab) {
+    for (int64_t trip = 0; trip < std::ssize(ahead_); ++trip) {
+      const std::pair<Index, Index> place = PlaceOf(trip);
+      const Index step = slab * depth_ + place.first;
+      const Reg value = Element(matrices_, batch_, Spread(step, sizes_.k, along_depth_),
+                                Spread(first_ + place.second, extent_, !along_depth_));
+      emitter_.code.Set(ahead_[trip], Select(math_.IsWithin(step, {0, sizes_.k - 1}), value,
+                                             ConstantLike(value, 0)));
+    }
+  }
+
+  // From there to one of two halves of shared memory.
+  void Publish(const Index& half) {
+    for (int64_t trip = 0; trip < std::ssize(ahead_); ++trip) {
+      std::pair<Index, Index> place = PlaceOf(trip);
+      Index& along = along_depth_ ? place.first : place.second;
+      along = along + math_.Lane(lanes_);
+      emitter_.code.If(math_.IsWithin(team_.member + trip * team_.size, {0, VectorCount() - 1}),
+                       [&] {
+                         emitter_.Store(memory_, type_, Position(half, place.first, place.second),
+                                        emitter_.code.Get(ahead_[trip]));
+                       });
+    }
+  }
+
+  // A thread's vectors at one step.
+  Regs Read(const Index& half, int64_t step, const Index& thread) {
+    Regs vectors;
+    for (int64_t v = 0; v < side_.vectors(); ++v) {
+      vectors.push_back(emitter_.LoadInOrder(
+          memory_, type_,
+          Position(half, step, side_.Start(thread, v) + math_.Lane(side_.lanes()))));
+    }
+    return vectors;
+  }
+
+ private:
+  Reg Element(Matrices& matrices, const Index& batch, const Index& step, const Index& other) const {
+    return is_lhs_ ? matrices.Lhs(batch, other, step) : matrices.Rhs(batch, step, other);
+  }
+
+  void ChooseOrder(const Nest& nest) {
+    const auto touch = [&](Probe& probe, const Index& step, const Index& other) {
+      Matrices matrices(probe.body());
+      Element(matrices, probe.Any(sizes_.batch), step, other);
+    };
+    Probe scalar(nest);
+    const Indices at = scalar.Any(Dims{sizes_.k, extent_});
+    touch(scalar, at[0], at[1]);
+    along_depth_ = scalar.CostAlong(at[0]) < scalar.CostAlong(at[1]);
+    for (lanes_ = std::min(kMaxLanes, emitter_.LanesFor(type_)); lanes_ > 1; lanes_ /= 2) {
+      if ((along_depth_ ? sizes_.k : extent_) % lanes_ != 0 || VectorCount() < team_.size ||
+          side_.block() < lanes_) {
+        continue;
+      }
+      Probe probe(nest);
+      const Index step = probe.AnyVector(sizes_.k, along_depth_ ? lanes_ : 1);
+      touch(probe, step, probe.AnyVector(extent_, along_depth_ ? 1 : lanes_));
+      if (probe.IsContiguous()) return;
+    }
+  }
+
+  int64_t VectorCount() const { return depth_ * side_.block() / lanes_; }
+
+  // The step, and the row or column, where one of this thread's vectors starts in a slab.
+  std::pair<Index, Index> PlaceOf(int64_t trip) {
+    const Index start =
+        math_.Clamp(team_.member + trip * team_.size, {0, VectorCount() - 1}) * lanes_;
+    std::pair<Index, Index> place = math_.DivMod(start, along_depth_ ? depth_ : side_.block());
+    if (along_depth_) std::swap(place.first, place.second);
+    return place;
+  }
+
+  // Clamps in whole vectors, which keeps them aligned.
+  Index Spread(const Index& start, int64_t extent, bool has_lanes) {
+    const int lanes = has_lanes ? lanes_ : 1;
+    return math_.Clamp(math_.DivMod(start, lanes).first, {0, extent / lanes - 1}) * lanes +
+           math_.Lane(lanes);
+  }
+
+  Index Position(const Index& half, const Index& step, const Index& other) const {
+    return (half * depth_ + step) * (side_.block() + kPadding) + other;
+  }
+
+  Emitter& emitter_;
+  IndexMath& math_;
+  Matrices matrices_;
+  const Team& team_;
+  const bool is_lhs_;
+  const ElementType type_;
+  const ProductSizes sizes_;
+  const int64_t extent_;
+  const Side side_;
+  const int64_t depth_;
+  const Index batch_;
+  const Index first_;
+  const Memory memory_;
+  bool along_depth_ = false;  // Whether neighbouring threads, and lanes, read neighbouring steps.
+  int lanes_ = 1;
+  Regs ahead_;
+};
+
+class BlockProduct {
+ public:
+  // `block` is the batch, and the block's place along the rows and the columns.
+  BlockProduct(Nest& nest, const Team& team, const Tiling& tiling, const Indices& block)
+      : nest_(nest),
+        code_(nest.emitter.code),
+        math_(nest.emitter.math),
+        team_(team),
+        sizes_(ProductSizesOf(*nest.hero)),
+        tiling_(tiling),
+        batch_(block[0]),
+        first_row_(block[1] * tiling.rows.block()),
+        first_column_(block[2] * tiling.columns.block()),
+        thread_(math_.DivMod(team.member, tiling.columns.threads)) {}
+
+  void Emit() {
+    const Reg zero = code_.Widen(code_.Int(0, nest_.hero->shape().type), tiling_.columns.lanes());
+    for (int64_t i = 0; i < tiling_.rows.each * tiling_.columns.vectors(); ++i) {
+      sums_.push_back(code_.Variable(zero));
+    }
+    nest_.threads.group().WithTemporaries([&] { Multiply(); });
+    nest_.emitter.For(0, tiling_.rows.each, [&](const Index& row) { StoreFirstRow(row); });
+  }
+
+ private:
+  // With two halves, one barrier a slab keeps writers away from readers.
+  void Multiply() {
+    Slabs lhs(nest_, team_, /*is_lhs=*/true, tiling_.rows, tiling_.depth, batch_, first_row_);
+    Slabs rhs(nest_, team_, /*is_lhs=*/false, tiling_.columns, tiling_.depth, batch_,
+              first_column_);
+    const int64_t count = CeilDiv(sizes_.k, tiling_.depth);
+    lhs.Fetch(0);
+    rhs.Fetch(0);
+    nest_.emitter.For(0, count, [&](const Index& slab) {
+      const Index half = math_.DivMod(slab, 2).second;
+      lhs.Publish(half);
+      rhs.Publish(half);
+      code_.Barrier();
+      const Index next = math_.Clamp(slab + 1, {0, count - 1});
+      lhs.Fetch(next);
+      rhs.Fetch(next);
+      for (int64_t step = 0; step < tiling_.depth; ++step) {
+        const Regs rows = lhs.Read(half, step, thread_.first);
+        AddOuterProduct(rows, rhs.Read(half, step, thread_.second));
+      }
+    });
+  }
+
+  void AddOuterProduct(const Regs& rows, const Regs& columns) {
+    auto sum = sums_.begin();
+    for (const Reg vector : rows) {
+      for (int lane = 0; lane < vector.lanes; ++lane) {
+        const Reg a = code_.Lanes(vector, lane, 1);
+        for (const Reg b : columns) {
+          const bool fuses = IsFloat(a.type) && nest_.emitter.target.has_fast_fma;
+          code_.Set(*sum, fuses ? Fma(a, b, code_.Get(*sum)) : code_.Get(*sum) + a * b);
+          ++sum;
+        }
+      }
+    }
+  }
+
+  // Then moves the other rows up, so that one copy of the epilogue serves them all.
+  void StoreFirstRow(const Index& number) {
+    const std::pair<Index, Index> place = math_.DivMod(number, tiling_.rows.lanes());
+    const Index row = first_row_ + tiling_.rows.Start(thread_.first, place.first) + place.second;
+    const int64_t vectors = tiling_.columns.vectors();
+    code_.If(team_.is_active & math_.IsWithin(row, {0, sizes_.m - 1}), [&] {
+      for (int64_t v = 0; v < vectors; ++v) {
+        StoreVector(math_.Clamp(row, {0, sizes_.m - 1}),
+                    first_column_ + tiling_.columns.Start(thread_.second, v), code_.Get(sums_[v]));
+      }
+    });
+    for (size_t i = vectors; i < sums_.size(); ++i)
+      code_.Set(sums_[i - vectors], code_.Get(sums_[i]));
+  }
+
+  void StoreVector(const Index& row, const Index& start, Reg sums) {
+    const int lanes = sizes_.n % sums.lanes == 0 ? sums.lanes : 1;
+    for (int lane = 0; lane < sums.lanes; lane += lanes) {
+      const Index vector = math_.DivMod(start + lane, lanes).first;
+      const Range vectors = {0, sizes_.n / lanes - 1};
+      code_.If(math_.IsWithin(vector, vectors), [&] {
+        Matrices(nest_).StoreResult(batch_, row,
+                                    math_.Clamp(vector, vectors) * lanes + math_.Lane(lanes),
+                                    code_.Lanes(sums, lane, lanes));
+      });
+    }
+  }
+
+  Nest& nest_;
+  Code& code_;
+  IndexMath& math_;
+  const Team& team_;
+  const ProductSizes sizes_;
+  const Tiling tiling_;
+  const Index batch_;
+  const Index first_row_;
+  const Index first_column_;
+  const std::pair<Index, Index> thread_;  // Along the rows, and along the columns.
+  Regs sums_;                             // By row, then by vector.
+};
+
+}  // namespace
+
+void EmitTiledProduct(Nest& nest) {
+  const ProductSizes sizes = ProductSizesOf(*nest.hero);
+  const Tiling tiling = ChooseTiling(sizes, nest.hero->shape().type, nest.emitter.target);
+  const Dims blocks = {sizes.batch, CeilDiv(sizes.m, tiling.rows.block()),
+                       CeilDiv(sizes.n, tiling.columns.block())};
+  nest.threads.ForEachItem(
+      Product(blocks), nest.threads.max_width(), [&](const Index& block, const Team& team) {
+        BlockProduct(nest, team, tiling, nest.emitter.math.Unflatten(block, blocks)).Emit();
+      });
+}
+
+}  // namespace tenon::gpu

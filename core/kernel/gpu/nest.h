@@ -1,0 +1,56 @@
+// One fusion on its way to being dealt to threads, and the schedules for each kind of hero.
+#pragma once
+
+#include <optional>
+
+#include "core/kernel/fusion_body.h"
+#include "core/kernel/gpu/group.h"
+
+namespace tenon::gpu {
+
+// The threads that a fusion may use: a given team, or else a grid of whatever size it asks for.
+class Workforce {
+ public:
+  Workforce(const Target& target, Group& group, std::optional<Team> team)
+      : target_(target), group_(group), team_(std::move(team)), is_grid_(!team_) {}
+
+  Group& group() const { return group_; }
+  bool is_grid() const { return is_grid_; }
+  // How many threads run at once, and how many of those can cooperate.
+  int64_t available() const;
+  int64_t max_width() const;
+
+  // As Group's. The first call decides the size of a grid.
+  void ForEachItem(int64_t count, int64_t width,
+                   const std::function<void(const Index& item, const Team& part)>& body);
+  void ForEach(int64_t count, const std::function<void(const Index&)>& body);
+
+ private:
+  const Team& Enlist(int64_t count, int64_t width);
+
+  const Target& target_;
+  Group& group_;
+  std::optional<Team> team_;
+  const bool is_grid_;
+};
+
+struct Nest : FusionBody {
+  Nest(FusionBody body, Workforce threads)
+      : FusionBody(std::move(body)), threads(std::move(threads)) {}
+
+  Workforce threads;
+};
+
+void EmitConcatenate(Nest& nest);
+void EmitCumulative(Nest& nest);
+void EmitDft(Nest& nest);
+void EmitDynamicUpdateSlice(Nest& nest);
+void EmitElementwiseLoops(Nest& nest);
+void EmitReduction(Nest& nest);  // Also windows, and products too small or thin for tiles.
+void EmitScatter(Nest& nest);
+void EmitSortRuns(Nest& nest);
+// These two need a grid. The second emits nothing, and returns false, if no operand is transposed.
+void EmitTiledProduct(Nest& nest);
+bool EmitTransposedTiles(Nest& nest);
+
+}  // namespace tenon::gpu

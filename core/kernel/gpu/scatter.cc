@@ -1,0 +1,115 @@
+// Each element of the updates has a thread. Those that meet at one element combine atomically, in
+// no fixed order. No atomic covers several arrays, so a scatter into several arrives sorted, and
+// one thread applies all the updates of an element.
+#include "core/ir/reducer.h"
+#include "core/kernel/elementwise.h"
+#include "core/kernel/gpu/nest.h"
+#include "core/kernel/hero/updates.h"
+#include "core/kernel/reg_ops.h"
+
+namespace tenon::gpu {
+namespace {
+
+using enum ElementType;
+
+std::optional<TenonOpcode> NativeAtomic(const Graph& region, ElementType type) {
+  const std::optional<Opcode> simple = SimpleReducer(region);
+  if (!simple || RegisterType(type) != type || BitWidth(type) < 32) return std::nullopt;
+  if (*simple == Opcode::kAdd) return TENON_OP_ADD;
+  if (IsFloat(type)) return std::nullopt;
+  switch (*simple) {
+    case Opcode::kMinimum:
+      return TENON_OP_MIN;
+    case Opcode::kMaximum:
+      return TENON_OP_MAX;
+    case Opcode::kAnd:
+      return TENON_OP_AND;
+    case Opcode::kOr:
+      return TENON_OP_OR;
+    case Opcode::kXor:
+      return TENON_OP_XOR;
+    default:
+      return std::nullopt;
+  }
+}
+
+// Tries until no other thread has changed the element, or the word that holds a narrow one.
+void CompareAndExchange(Nest& nest, Scatter& scatter, const Index& position, const Regs& updates) {
+  Code& code = nest.emitter.code;
+  IndexMath& math = nest.emitter.math;
+  const ElementType type = nest.hero->shape().type;
+  const int bits = 8 * ByteSize(type);
+  const ElementType word_type = bits == 64 ? kU64 : kU32;
+  const ElementType raw_type = IntegerType(bits, /*is_signed=*/false);
+  const std::pair<Index, Index> place = math.DivMod(position, BitWidth(word_type) / bits);
+  const Reg index = math.ToReg(place.first);
+  const Reg shift = Cast(math.ToReg(place.second * bits), word_type);
+  const Reg others = Not(Cast(code.Int(-1, raw_type), word_type) << shift);
+  const Reg seen = code.Variable(code.LoadInOrder(word_type, nest.results[0].handle, index));
+  code.Loop([&] {
+    const Reg word = code.Get(seen);
+    const Reg current =
+        FromStorage(Bitcast(Cast(word >> shift, raw_type), StorageType(type)), type);
+    const Reg combined = Bitcast(ToStorage(scatter.Combine({current}, updates)[0], type), raw_type);
+    const Reg found = code.CompareExchange(nest.results[0].handle, index, word,
+                                           (word & others) | (Cast(combined, word_type) << shift));
+    code.Set(seen, found);
+    code.BreakIf(Eq(found, word));
+  });
+}
+
+void ApplyAlongsideOthers(Nest& nest, Scatter& scatter, const Index& position,
+                          const Regs& updates) {
+  const Op& op = *nest.hero;
+  const Graph& region = *op.regions[0];
+  if (op.attrs.Bool(Attr::kUniqueIndices) || region.results[0] == region.parameters[1]) {
+    scatter.Apply(position, updates);
+  } else if (const std::optional<TenonOpcode> atomic = NativeAtomic(region, op.shape().type)) {
+    nest.emitter.code.Atomic(*atomic, nest.results[0].handle, nest.emitter.math.ToReg(position),
+                             updates[0]);
+  } else {
+    CompareAndExchange(nest, scatter, position, updates);
+  }
+}
+
+// The updates are single elements, in the order of their one index.
+void EmitSorted(Nest& nest, Scatter& scatter) {
+  Code& code = nest.emitter.code;
+  IndexMath& math = nest.emitter.math;
+  const int64_t count = scatter.batch_dims()[0];
+  nest.threads.ForEach(count, [&](const Index& first) {
+    const Regs starts = scatter.Starts({first});
+    const auto has_same_start = [&](const Index& other) {
+      return Eq(scatter.Starts({math.Clamp(other, {0, count - 1})})[0], starts[0]);
+    };
+    const Reg leads = math.IsWithin(first, {0, 0}) | Not(has_same_start(first - 1));
+    code.If(leads & scatter.Applies(starts), [&] {
+      const Index position = scatter.Position(starts, {first}, {});
+      nest.emitter.For(first, count, [&](const Index& update) {
+        code.BreakIf(Not(has_same_start(update)));
+        scatter.Apply(position, scatter.Updates({update}, {}));
+      });
+    });
+  });
+}
+
+}  // namespace
+
+void EmitScatter(Nest& nest) {
+  const Op& op = *nest.hero;
+  Scatter scatter(nest);
+  if (op.result_count() > 1 && !op.attrs.Bool(Attr::kUniqueIndices))
+    return EmitSorted(nest, scatter);
+  const Dims& dims = op.operands.back().dims();
+  nest.threads.ForEach(Product(dims), [&](const Index& element) {
+    const std::pair<Indices, Indices> at =
+        scatter.Split(nest.emitter.math.Unflatten(element, dims));
+    const Regs starts = scatter.Starts(at.first);
+    nest.emitter.code.If(scatter.Applies(starts), [&] {
+      const Index position = scatter.Position(starts, at.first, at.second);
+      ApplyAlongsideOthers(nest, scatter, position, scatter.Updates(at.first, at.second));
+    });
+  });
+}
+
+}  // namespace tenon::gpu

@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include "core/cost/cost_model.h"
+#include "core/kernel/elementwise.h"
+#include "core/kernel/gpu/nest.h"
+#include "core/kernel/scheduler.h"
+#include "core/passes/fusion/fusion_info.h"
+
+namespace tenon::gpu {
+namespace {
+
+// Where rows abound, each thread takes about this many elements of one: two vectors.
+constexpr int64_t kRowElementsPerThread = 8;
+
+void EmitNest(Nest nest) {
+  const Code::StableLoads stable(nest.emitter.code);
+  if (nest.hero == nullptr) return EmitElementwiseLoops(nest);
+  switch (nest.hero->opcode) {
+    case Opcode::kConcatenate:
+      return EmitConcatenate(nest);
+    case Opcode::kConvolution:
+    case Opcode::kDot:
+    case Opcode::kReduce:
+    case Opcode::kReduceWindow:
+      return IsTiledProduct(*nest.hero, nest.emitter.target) ? EmitTiledProduct(nest)
+                                                             : EmitReduction(nest);
+    case Opcode::kCumulative:
+      return EmitCumulative(nest);
+    case Opcode::kDft:
+      return EmitDft(nest);
+    case Opcode::kDynamicUpdateSlice:
+      return EmitDynamicUpdateSlice(nest);
+    case Opcode::kScatter:
+      return EmitScatter(nest);
+    case Opcode::kSortRuns:
+      return EmitSortRuns(nest);
+    default:
+      nest.emitter.status.Update(Unimplemented(Describe(*nest.hero), ": not supported"));
+  }
+}
+
+// Of one row: what passes between the stages and goes no further.
+int64_t PassedBytes(const Op& fusion) {
+  const Graph& region = *fusion.regions[0];
+  int64_t bytes = 0;
+  for (const auto& stage : region.ops) {
+    if (stage->opcode != Opcode::kFusion) continue;
+    for (const Value value : stage->results()) {
+      if (std::ranges::count(region.results, value) == 0) bytes += value.shape().bytes();
+    }
+  }
+  return bytes / fusion.attrs.Int(Attr::kRows);
+}
+
+int64_t RowWidth(const Op& fusion, const Workforce& threads) {
+  const int64_t rows = fusion.attrs.Int(Attr::kRows);
+  const int64_t steps = CeilDiv(MostSteps(*fusion.regions[0]), rows);
+  const int64_t most = threads.max_width();
+  const int64_t for_work =
+      std::max(PowerBelow(steps / kRowElementsPerThread),
+               std::min(PowerAbove(steps), PowerBelow(threads.available() / rows)));
+  const int64_t for_memory = PowerAbove(CeilDiv(most * PassedBytes(fusion), kRowSharedBytes));
+  return std::min(most, std::max(for_work, for_memory));
+}
+
+class GpuScheduler final : public Scheduler {
+ public:
+  explicit GpuScheduler(Emitter& emitter) : emitter_(emitter), group_(emitter) {}
+
+  int64_t EmitKernel(const Op& fusion, const Memories& operands, const Memories& results) override {
+    Emit(fusion, operands, results, std::nullopt);
+    return group_.tasks();
+  }
+
+  void BeginSteps(int64_t widest) override { everyone_ = group_.LaunchOne(widest); }
+
+  std::optional<Memory> Allocate(int64_t bytes) override { return group_.Reserve(bytes); }
+
+  void EmitStep(const Op& fusion, const Memories& operands, const Memories& results) override {
+    Emit(fusion, operands, results, everyone_);
+    emitter_.code.Barrier();
+  }
+
+  void EmitCopy(const Shape& shape, const Memory& from, const Memory& to) override {
+    if (shape.bytes() == 0) return;
+    const ElementType type = StorageType(shape.type);
+    group_.ForEach(everyone_, shape.elements(), [&](const Index& at) {
+      emitter_.Store(to, type, at, emitter_.LoadInOrder(from, type, at));
+    });
+    emitter_.code.Barrier();
+  }
+
+  // The next step may overwrite the scalar.
+  Reg EmitRead(const Memory& memory, ElementType type) override {
+    const Reg value = emitter_.LoadInOrder(memory, type, 0);
+    emitter_.code.Barrier();
+    return value;
+  }
+
+ private:
+  void Emit(const Op& fusion, const Memories& operands, const Memories& results,
+            std::optional<Team> team) {
+    Workforce threads(emitter_.target, group_, std::move(team));
+    if (fusion.opcode == Opcode::kFusion) {
+      return EmitNest({{emitter_, *fusion.regions[0], operands, results, {}}, threads});
+    }
+    threads.ForEachItem(
+        fusion.attrs.Int(Attr::kRows), RowWidth(fusion, threads),
+        [&](const Index& row, const Team& part) {
+          group_.WithTemporaries([&] { EmitRow(fusion, row, part, operands, results); });
+        });
+  }
+
+  void EmitRow(const Op& fusion, const Index& row, const Team& team, const Memories& operands,
+               const Memories& results) {
+    bool is_first = true;
+    ForEachStage(
+        emitter_, fusion, row, operands, results,
+        [&](ElementType type, int64_t elements) { return group_.Temporary(team, type, elements); },
+        [&](FusionBody stage) {
+          if (!std::exchange(is_first, false) && team.size > 1) emitter_.code.Barrier();
+          EmitNest({std::move(stage), {emitter_.target, group_, team}});
+        });
+  }
+
+  Emitter& emitter_;
+  Group group_;
+  Team everyone_;
+};
+
+}  // namespace
+}  // namespace tenon::gpu
+
+std::unique_ptr<tenon::Scheduler> tenon::MakeGpuScheduler(Emitter& emitter) {
+  return std::make_unique<gpu::GpuScheduler>(emitter);
+}

@@ -1,0 +1,119 @@
+#include "core/kernel/hero/reduction.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/ir/reducer.h"
+#include "core/kernel/reg_ops.h"
+
+namespace tenon {
+namespace {
+
+// An f32 total that takes more terms than this, one after another, loses too many digits.
+constexpr int64_t kMaxF32Terms = 16384;
+
+bool IsProduct(const Op& op) {
+  return op.opcode == Opcode::kDot || op.opcode == Opcode::kConvolution;
+}
+
+Regs LanesOfEach(const Regs& vectors, int width, int first, int count) {
+  Regs parts;
+  for (const Reg vector : vectors) {
+    parts.push_back(vector.code->Lanes(vector.code->Widen(vector, width), first, count));
+  }
+  return parts;
+}
+
+}  // namespace
+
+bool StartsFromIdentity(const Op& op) {
+  return IsProduct(op) || (op.opcode == Opcode::kReduce && SimpleReducer(*op.regions[0]));
+}
+
+Reducer::Reducer(FusionBody& body, int64_t terms_per_step) : body_(body), op_(*body.hero) {
+  if (IsProduct(op_)) {
+    space_ = product_.emplace(op_, body.emitter.math).depth();
+  } else if (op_.opcode == Opcode::kReduce) {
+    axes_ = op_.attrs.Ints(Attr::kDimensions);
+    std::ranges::sort(axes_);
+    space_ = Pick(op_.operands[0].dims(), axes_);
+  } else {
+    space_ = op_.attrs.Ints(Attr::kWindowDimensions);
+  }
+  // Legalize has cut long reduce ops into parts.
+  const bool is_whole_sum = product_ || (op_.opcode == Opcode::kReduceWindow &&
+                                         SimpleReducer(*op_.regions[0]) == Opcode::kAdd);
+  sums_in_f64_ = is_whole_sum && op_.shape().type == ElementType::kF32 &&
+                 Product(space_) / terms_per_step > kMaxF32Terms;
+}
+
+Regs Reducer::Initial() {
+  if (product_) return {body_.emitter.code.Number(total_type(), 0)};
+  Regs initial;
+  for (int i = 0; i < op_.result_count(); ++i) initial.push_back(AsTotal(InitialValue(i)));
+  return initial;
+}
+
+Regs Reducer::Elements(const Indices& out, const Indices& at) {
+  Regs elements;
+  for (int i = 0; i < op_.result_count(); ++i) {
+    elements.push_back(op_.opcode == Opcode::kReduce ? ReducedElement(i, out, at)
+                                                     : AsTotal(WindowElement(i, out, at)));
+  }
+  return elements;
+}
+
+Regs Reducer::Accumulate(const Regs& totals, const Indices& out, const Indices& at) {
+  if (!product_) return Combine(totals, Elements(out, at));
+  const Reg a = body_.evaluator.At(op_.operands[0], product_->Lhs(out, at));
+  const Reg b = body_.evaluator.At(op_.operands[1], product_->Rhs(out, at));
+  const bool fuses = IsFloat(a.type) && body_.emitter.target.has_fast_fma && !sums_in_f64_;
+  return {fuses ? Fma(a, b, totals[0]) : totals[0] + AsTotal(a * b)};
+}
+
+Regs Reducer::Combine(Regs a, const Regs& b) {
+  if (product_ || sums_in_f64_) return {a[0] + b[0]};
+  a.insert(a.end(), b.begin(), b.end());
+  return ApplyRegion(body_.emitter, *op_.regions[0], a);
+}
+
+Regs Reducer::CombineLanes(const Regs& vectors, int lanes) {
+  if (lanes == 1) return vectors;
+  const int whole = static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes)));
+  if (whole < lanes) {
+    const int rest = lanes - whole;
+    return Combine(CombineLanes(LanesOfEach(vectors, lanes, 0, whole), whole),
+                   CombineLanes(LanesOfEach(vectors, lanes, whole, rest), rest));
+  }
+  const int half = lanes / 2;
+  return CombineLanes(
+      Combine(LanesOfEach(vectors, lanes, 0, half), LanesOfEach(vectors, lanes, half, half)), half);
+}
+
+void Reducer::Store(const Indices& out, const Regs& totals) {
+  body_.StoreResults(out, sums_in_f64_ ? Regs{Cast(totals[0], ElementType::kF32)} : totals);
+}
+
+Reg Reducer::AsTotal(Reg term) const { return sums_in_f64_ ? Cast(term, ElementType::kF64) : term; }
+
+Reg Reducer::InitialValue(int i) {
+  return body_.evaluator.At(op_.operands[op_.result_count() + i], {});
+}
+
+Reg Reducer::ReducedElement(int i, const Indices& out, const Indices& at) {
+  const Dims order = Join(OtherAxes(op_.operands[0].rank(), axes_), axes_);
+  return body_.evaluator.At(op_.operands[i], Pick(Join(out, at), InversePermutation(order)));
+}
+
+Reg Reducer::WindowElement(int i, const Indices& out, const Indices& at) {
+  const auto ints = [&](Attr key) -> const Dims& { return op_.attrs.Ints(key); };
+  Indices padded;
+  for (size_t axis = 0; axis < out.size(); ++axis) {
+    padded.push_back(out[axis] * ints(Attr::kWindowStrides)[axis] +
+                     at[axis] * ints(Attr::kWindowDilations)[axis]);
+  }
+  return body_.evaluator.Padded(op_.operands[i], InitialValue(i), padded, ints(Attr::kPaddingLow),
+                                ints(Attr::kBaseDilations));
+}
+
+}  // namespace tenon

@@ -1,0 +1,47 @@
+// The terms and totals of a reduction, a window or a product.
+#pragma once
+
+#include <optional>
+
+#include "core/kernel/hero/product.h"
+
+namespace tenon {
+
+// Whether the op starts from an identity, so that every partial result can.
+bool StartsFromIdentity(const Op& op);
+
+// `out` are the indices of a result, and `at` those of one of its terms in space().
+class Reducer {
+ public:
+  // A schedule adds only one of each `terms_per_step` terms straight to any one total.
+  explicit Reducer(FusionBody& body, int64_t terms_per_step = 1);
+
+  // The reduced axes' sizes.
+  const Dims& space() const { return space_; }
+  // Of the first total.
+  ElementType total_type() const { return sums_in_f64_ ? ElementType::kF64 : op_.shape().type; }
+
+  Regs Initial();
+  // Not for products.
+  Regs Elements(const Indices& out, const Indices& at);
+  Regs Accumulate(const Regs& totals, const Indices& out, const Indices& at);
+  Regs Combine(Regs a, const Regs& b);
+  // By halves.
+  Regs CombineLanes(const Regs& vectors, int lanes);
+  void Store(const Indices& out, const Regs& totals);
+
+ private:
+  Reg AsTotal(Reg term) const;
+  Reg InitialValue(int i);
+  Reg ReducedElement(int i, const Indices& out, const Indices& at);
+  Reg WindowElement(int i, const Indices& out, const Indices& at);
+
+  FusionBody& body_;
+  const Op& op_;
+  std::optional<ProductIndexer> product_;
+  Dims axes_;
+  Dims space_;
+  bool sums_in_f64_ = false;
+};
+
+}  // namespace tenon

@@ -1,0 +1,22 @@
+// Rewrites that give a GPU enough independent work. Each builds the results of `op` from its
+// operands, or nothing if the op is fine as it is.
+#pragma once
+
+#include <optional>
+
+#include "core/cost/target.h"
+#include "core/ir/tensor.h"
+
+namespace tenon {
+
+std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const Target& target);
+std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target);
+std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands, const Target& target);
+
+// sort_order of `keys`, in terms of sort_runs.
+Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, int64_t wanted);
+
+// A scatter into several arrays, as one of single elements whose only index ascends.
+std::optional<Tensors> SortScatter(const Op& op, const Tensors& operands);
+
+}  // namespace tenon
