@@ -1,0 +1,50 @@
+# Stand-ins for NVIDIA's driver and cuBLASLt; see README.md. They are never installed.
+find_path(TENON_CUDA_HEADERS cublasLt.h
+  HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+if(NOT TENON_CUDA_HEADERS)
+  message(STATUS "Skipping the CUDA stand-in: the CUDA Toolkit's headers were not found")
+  return()
+endif()
+
+add_library(cuda_standin_headers INTERFACE)
+target_include_directories(cuda_standin_headers SYSTEM INTERFACE ${TENON_CUDA_HEADERS})
+include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+
+# The stand-ins run only where they are built, and whole test suites wait for their loops.
+set(fast_loops -O2 -ftree-vectorize -march=native -fno-math-errno -fno-trapping-math)
+
+file(GLOB sources CONFIGURE_DEPENDS ptx/*.cc)
+add_library(cuda_standin_ptx OBJECT ${sources})
+target_link_libraries(cuda_standin_ptx PRIVATE cuda_standin_headers)
+target_compile_options(cuda_standin_ptx PRIVATE ${fast_loops})
+set_source_files_properties(ptx/syntax.cc ptx/decoder.cc PROPERTIES COMPILE_OPTIONS -O1)
+
+# cuda_standin_library(TARGET NAME VERSION FOLDER) builds libNAME.so.VERSION from FOLDER's sources.
+function(cuda_standin_library target name version folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_library(${target} SHARED ${sources})
+  target_link_libraries(${target} PUBLIC cuda_standin_headers)
+  # Like NVIDIA's, the libraries stay loaded: deferred work and a thread outlive dlclose.
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete,-z,defs,-Bsymbolic)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION ${version} CXX_VISIBILITY_PRESET default
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
+file(STRINGS ${TENON_CUDA_HEADERS}/cuda.h results REGEX "^ +CUDA_(SUCCESS|ERROR_[A-Z0-9_]+) +=")
+list(TRANSFORM results REPLACE "^ +([A-Z0-9_]+) +=.*" "{\\1, {\"\\1\"}},\n")
+list(JOIN results "" results)
+file(CONFIGURE OUTPUT result_names.inc CONTENT "${results}")
+
+cuda_standin_library(cuda_standin_driver cuda 1 driver)
+target_link_libraries(cuda_standin_driver PRIVATE cuda_standin_ptx Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(cuda_standin_driver PRIVATE -O1)
+
+cuda_standin_library(cuda_standin_cublaslt cublasLt 13 cublaslt)
+target_link_libraries(cuda_standin_cublaslt PRIVATE cuda_standin_driver)
+target_compile_options(cuda_standin_cublaslt PRIVATE -O0)
+set_source_files_properties(cublaslt/multiply.cc PROPERTIES COMPILE_OPTIONS "${fast_loops}")
+
+# Tests that load the stand-ins depend on this, and put its LIBRARY_FOLDER in LD_LIBRARY_PATH.
+add_custom_target(cuda_standin DEPENDS cuda_standin_driver cuda_standin_cublaslt)
+set_target_properties(cuda_standin PROPERTIES LIBRARY_FOLDER ${CMAKE_CURRENT_BINARY_DIR})
