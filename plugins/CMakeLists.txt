@@ -27,6 +27,7 @@ if(LLVM_VERSION_MAJOR LESS 19)
   message(FATAL_ERROR "Tenon needs LLVM 19 or later, but ${LLVM_DIR} has ${LLVM_VERSION}")
 endif()
 
+add_subdirectory(common/lapack)
 add_subdirectory(llvm_common)
 add_subdirectory(cpu)
 add_subdirectory(gpu_cuda)

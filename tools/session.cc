@@ -28,6 +28,7 @@ Owned<Handle> CreateWithClientOptions(Function function, const Flags& flags) {
   std::vector<TenonOption> list;
   if (!flags.plugin.empty()) list.push_back({"plugin", flags.plugin.c_str()});
   if (!flags.threads.empty()) list.push_back({"threads", flags.threads.c_str()});
+  if (!flags.target.empty()) list.push_back({"absent_target", flags.target.c_str()});
   const TenonClientOptions options = {sizeof options, list.data(), list.size()};
   return Create<Handle>(function, &options);
 }

@@ -44,16 +44,23 @@ PassOptions PassOptionsOf(const TenonCompileOptions& options) {
 
 CallProviders ProvidersFor(const Request& request) {
   const Backend& backend = request.device->backend();
-  // To name its libraries a plugin must open them, which most programs can be spared.
-  const bool asks = backend.claims() != nullptr && HasOpsToOffer(*request.program.main);
-  const char* libraries = asks ? backend.claims()->libraries(backend.handle()) : nullptr;
+  // To name a library a plugin must open it, which most programs can be spared.
+  const TenonClaimsExtension* claims = backend.claims();
+  const uint64_t ops = claims != nullptr ? claims->ops & OpsToOffer(*request.program.main) : 0;
+  std::string libraries;
+  for (int32_t op = 0; ops >> op != 0; ++op) {
+    if ((ops >> op & 1) == 0) continue;
+    absl::StrAppend(&libraries, absl::NullSafeStringView(claims->library(backend.handle(), op)),
+                    "\n");
+  }
   return {.offer = [&backend, target = std::string(request.target.target)](
                        const TenonClaim& claim) { return backend.Offer(target.c_str(), claim); },
           .find_function =
               [&backend](const std::string& target) {
                 return FindCustomFunction(backend.plugin().file.name, target).status();
               },
-          .libraries = std::string(absl::NullSafeStringView(libraries))};
+          .libraries = std::move(libraries),
+          .offers_dots = (ops >> TENON_CLAIM_DOT & 1) != 0};
 }
 
 Target TargetOf(const TenonDeviceDescription& description) {

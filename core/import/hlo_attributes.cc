@@ -86,6 +86,7 @@ class Translator {
     if (name == "operand_layout_constraints") return ReadLayouts();
     if (name == "dimensions") return ReadDimensions(field);
     if (name == "algorithm" && opcode_ == "rng-bit-generator") return Read("rng_algorithm", field);
+    if (name == "algorithm" && opcode_ == "dot") return Add("algorithm", Enumerator(field.text));
     if (name == "type" && opcode_ == "compare") return Add("compare_type", Enumerator(field.text));
     if (name == "order" && field.text == "TOTAL") return Add("total_order", module_.NewInt(1));
     const bool is_hint = name == "sharding" || name == "replica_groups" || name == "index" ||

@@ -142,6 +142,10 @@ absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes) {
       TENON_RETURN_IF_ERROR(SetPadding(pairs, attrs));
     } else if (name == "precision_config") {
       TENON_RETURN_IF_ERROR(ImportPrecision(*attribute, attrs));
+    } else if (name == "algorithm" ||
+               (name == "num_primitive_operations" && attribute->kind == Attribute::Kind::kInt)) {
+      // A dot's algorithm, in text or in bytecode. Full precision meets whichever it is.
+      attrs.Set(Attr::kPrecision, static_cast<int64_t>(Precision::kHighest));
     } else if (name == "compare_type") {
       constexpr absl::string_view kOthers[] = {"NOTYPE", "FLOAT", "SIGNED", "UNSIGNED"};
       if (attribute->text == "TOTALORDER") {

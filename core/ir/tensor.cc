@@ -199,6 +199,8 @@ void DotAxes::WriteTo(Attributes& attrs) const {
 Tensor Dot(Tensor lhs, Tensor rhs, const DotAxes& axes) {
   Attributes attrs;
   axes.WriteTo(attrs);
+  // Expansions rely on every bit of their products.
+  attrs.Set(Attr::kPrecision, static_cast<int64_t>(Precision::kHighest));
   return Emit(Opcode::kDot, {lhs, rhs}, std::move(attrs))[0];
 }
 

@@ -21,6 +21,11 @@ struct Pass {
 std::vector<Pass> PassesFor(const Target& target, const PassOptions& options) {
   const Pass simplify = {"simplify",
                          [&](const Graph& g) { return Simplify(g, options.fast_math); }};
+  // A library reads past transposes, and wants operands in the types that legalize widens.
+  const auto bind_dots = [&](const Graph& g) -> absl::StatusOr<Region> {
+    TENON_ASSIGN_OR_RETURN(const Region folded, FoldTransposes(g));
+    return BindDots(*folded, options.calls);
+  };
   return {
       {"inline", InlineCalls},
       simplify,
@@ -28,6 +33,7 @@ std::vector<Pass> PassesFor(const Target& target, const PassOptions& options) {
       {"expand", ExpandOps},
       simplify,
       {"split-complex", [&](const Graph& g) { return SplitComplex(g, target); }},
+      {"bind-dots", options.calls.offers_dots ? GraphPass(bind_dots) : nullptr},
       {"legalize", Legalize},
       simplify,
       {"fold-transposes", FoldTransposes, true},

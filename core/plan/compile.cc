@@ -96,7 +96,24 @@ HostTransferStep MakeHostTransfer(const Action& action) {
   return step;
 }
 
-absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels) {
+void AppendCall(const Action& action, Steps& steps, std::vector<ExternalCall>& claims) {
+  ExternalCall call = ExternalCallOf(*action.op);
+  std::vector<int32_t> slots = action.reads;
+  slots.insert(slots.end(), action.writes.begin(), action.writes.end());
+  if (!call.claim) {
+    steps.emplace_back().action =
+        CallStep{std::make_shared<ExternalCall>(std::move(call)), std::move(slots)};
+    return;
+  }
+  AppendCommand({.kind = Command::Kind::kClaim,
+                 .kernel = static_cast<int>(claims.size()),
+                 .slots = std::move(slots)},
+                steps);
+  claims.push_back(std::move(call));
+}
+
+absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
+                                std::vector<ExternalCall>& claims) {
   Steps steps;
   for (const Action& action : actions) {
     if (kernels.IsKernel(action)) {
@@ -106,7 +123,7 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels) {
     }
     std::vector<Steps> blocks;
     for (const Actions& block : action.blocks) {
-      TENON_ASSIGN_OR_RETURN(blocks.emplace_back(), MakeSteps(block, kernels));
+      TENON_ASSIGN_OR_RETURN(blocks.emplace_back(), MakeSteps(block, kernels, claims));
     }
     if (action.kind == Action::Kind::kCopy) {
       AppendCommand({.kind = Command::Kind::kCopy, .slots = {action.reads[0], action.writes[0]}},
@@ -114,9 +131,7 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels) {
     } else if (action.kind == Action::Kind::kHostTransfer) {
       steps.emplace_back().action = MakeHostTransfer(action);
     } else if (action.kind == Action::Kind::kCall) {
-      CallStep step{std::make_shared<ExternalCall>(ExternalCallOf(*action.op)), action.reads};
-      step.slots.insert(step.slots.end(), action.writes.begin(), action.writes.end());
-      steps.emplace_back().action = std::move(step);
+      AppendCall(action, steps, claims);
     } else if (action.kind == Action::Kind::kSeed) {
       steps.emplace_back().action = SeedStep{action.writes[0]};
     } else if (action.kind == Action::Kind::kBranch) {
@@ -145,7 +160,7 @@ absl::StatusOr<Plan> CompileToPlan(const Program& program, const Target& target,
 
   Plan plan{.result_donors = buffered.result_donors};
   KernelMaker kernels(buffered, target);
-  TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, kernels));
+  TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, kernels, plan.claims));
   plan.functions = kernels.ReleaseFunctions();
   AddSlots(buffered.buffers, plan);
   LayOutArena(plan);

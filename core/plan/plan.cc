@@ -52,6 +52,8 @@ class PlanPrinter {
       const std::string slots = absl::StrJoin(command.slots, ", ");
       if (command.kind == Command::Kind::kCopy) {
         Line("copy(", slots, ")");
+      } else if (command.kind == Command::Kind::kClaim) {
+        Line("claim ", plan_.claims[command.kernel].description, " (", slots, ")");
       } else {
         Line(plan_.functions[command.kernel].name, "(", slots, ") x ", command.task_count);
       }

@@ -29,11 +29,12 @@ struct Slot {
 
 // Mirrors TenonCommand.
 struct Command {
-  enum class Kind : uint8_t { kDispatch, kCopy };
+  enum class Kind : uint8_t { kDispatch, kCopy, kClaim };
   Kind kind = Kind::kDispatch;
-  int kernel = 0;
+  int kernel = 0;  // A position in Plan::functions, or in Plan::claims.
   int64_t task_count = 1;
-  std::vector<int32_t> slots;  // The kernel's bindings, or a copy's source and destination.
+  // A kernel's bindings, a copy's source and destination, or a claim's operands and results.
+  std::vector<int32_t> slots;
 };
 
 struct Step;
@@ -74,7 +75,7 @@ struct SeedStep {
   int32_t slot = -1;
 };
 
-// Runs a function that a framework registered, or an op that the plugin claimed.
+// Runs a function that a framework registered.
 struct CallStep {
   std::shared_ptr<const ExternalCall> call;
   std::vector<int32_t> slots;  // The operands, then the results.
@@ -91,6 +92,7 @@ struct PooledConstant {
 
 struct Plan {
   std::vector<Function> functions;
+  std::vector<ExternalCall> claims;
   std::vector<Slot> slots;
   Steps steps;
 

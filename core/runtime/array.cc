@@ -15,7 +15,12 @@ class Transfer final : public Work {
       : source_(std::move(source)), action_(std::move(action)) {}
 
   bool HasInputs() const override { return source_->ready->is_ready(); }
-  absl::Status Run() override {
+  absl::Status Issue() override { return absl::OkStatus(); }
+  // Where a device does the copying, later runs need not wait for it.
+  bool Detach(const std::shared_ptr<Event>& /*done*/) override {
+    return !source_->device->has_host_memory();
+  }
+  absl::Status Finish() override {
     TENON_RETURN_IF_ERROR(source_->ready->Wait());
     return action_(*source_);
   }
@@ -127,6 +132,10 @@ ArrayRef CopyToDevice(ArrayRef array, std::shared_ptr<Device> device) {
   auto copy = std::make_shared<Array>(std::move(device), array->shape, std::make_shared<Event>());
   auto write = [copy](const Array& source) -> absl::Status {
     TENON_ASSIGN_OR_RETURN(copy->allocation, copy->device->memory().Allocate(copy->shape->bytes()));
+    const Backend& backend = source.device->backend();
+    if (&backend == &copy->device->backend() && backend.peer_copy() != nullptr) {
+      return source.device->CopyToPeer(source.binding(), *copy->device, copy->binding());
+    }
     return WithElements(source, [&](const std::byte* elements) {
       return copy->device->Write(elements, copy->binding());
     });

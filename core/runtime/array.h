@@ -19,6 +19,8 @@ struct Array {
   // Once `ready` has succeeded, one of these holds the elements, if there are any.
   Allocation allocation = {};
   std::shared_ptr<TenonMemory> imported = {};
+  // Whether later runs on the device may use it before it is ready. For the sequencer's thread.
+  bool is_issued = false;
 
   TenonMemory* memory() const { return imported ? imported.get() : allocation.get(); }
   TenonBinding binding() const { return {memory(), 0, static_cast<uint64_t>(shape->bytes())}; }

@@ -91,30 +91,45 @@ absl::StatusOr<std::vector<Plugin>> Backend::Survey(const Options& options) {
   return plugins;
 }
 
+template <typename Extension, typename... Functions>
+const Extension* Backend::FindExtension(const char* name, Functions... required) const {
+  if (table().extension == nullptr) return nullptr;
+  const auto* found = static_cast<const Extension*>(table().extension(handle_, name));
+  const bool is_whole = found != nullptr && found->struct_size >= sizeof *found &&
+                        ((found->*required != nullptr) && ...);
+  return is_whole ? found : nullptr;
+}
+
 absl::Status Backend::Start() {
   TENON_RETURN_IF_ERROR(plugin_.problem);
   TENON_RETURN_IF_ERROR(Annotate("it failed to open", ToStatus(table().open(&host_, &handle_))));
   is_open_ = true;
+  TENON_RETURN_IF_ERROR(FindDevices());
+  host_memory_ = FindExtension<TenonHostMemoryExtension>(TENON_EXTENSION_HOST_MEMORY,
+                                                         &TenonHostMemoryExtension::address,
+                                                         &TenonHostMemoryExtension::wrap);
+  claims_ = FindExtension<TenonClaimsExtension>(
+      TENON_EXTENSION_CLAIMS, &TenonClaimsExtension::library, &TenonClaimsExtension::claim);
+  peer_copy_ = FindExtension<TenonPeerCopyExtension>(TENON_EXTENSION_PEER_COPY,
+                                                     &TenonPeerCopyExtension::copy);
+  return absl::OkStatus();
+}
+
+absl::Status Backend::FindDevices() {
   const int count = table().device_count(handle_);
-  if (count < 1) return absl::UnavailableError("it has no devices");
   for (int device = 0; device < count; ++device) {
     TENON_ASSIGN_OR_RETURN(devices_.emplace_back(), Describe([&](TenonDeviceDescription* out) {
                              return table().describe_device(handle_, device, out);
                            }));
   }
-  if (table().extension == nullptr) return absl::OkStatus();
-  const auto* extension = static_cast<const TenonHostMemoryExtension*>(
-      table().extension(handle_, TENON_EXTENSION_HOST_MEMORY));
-  if (extension != nullptr && extension->struct_size >= sizeof *extension &&
-      extension->address != nullptr && extension->wrap != nullptr) {
-    host_memory_ = extension;
-  }
-  const auto* claims =
-      static_cast<const TenonClaimsExtension*>(table().extension(handle_, TENON_EXTENSION_CLAIMS));
-  if (claims != nullptr && claims->struct_size >= sizeof *claims && claims->libraries != nullptr &&
-      claims->claim != nullptr && claims->execute != nullptr) {
-    claims_ = claims;
-  }
+  if (count > 0) return absl::OkStatus();
+  const char* why = table().why_no_devices != nullptr ? table().why_no_devices(handle_) : nullptr;
+  const std::string reason = why != nullptr ? absl::StrCat(": ", why) : "";
+  const char* target = options().Find("absent_target");
+  if (target == nullptr) return absl::UnavailableError("it has no devices" + reason);
+  absence_ =
+      absl::UnavailableError(absl::StrCat("plugin ", plugin_.file.name, " has no devices", reason));
+  TENON_ASSIGN_OR_RETURN(devices_.emplace_back(), DescribeTarget(target));
   return absl::OkStatus();
 }
 
@@ -133,7 +148,7 @@ absl::StatusOr<TenonDeviceDescription> Backend::DescribeTarget(const std::string
 }
 
 absl::StatusOr<TenonClaimTerms> Backend::Offer(const char* target, const TenonClaim& claim) const {
-  if (claims_ == nullptr) {
+  if (claims_ == nullptr || (claims_->ops >> claim.op & 1) == 0) {
     return Unimplemented("it needs a library, and plugin ", plugin_.file.name, " has none");
   }
   TenonClaimTerms terms = {.struct_size = sizeof terms};

@@ -29,6 +29,10 @@ class Backend {
   const std::vector<TenonDeviceDescription>& devices() const { return devices_; }
   const TenonHostMemoryExtension* host_memory() const { return host_memory_; }  // May be null.
   const TenonClaimsExtension* claims() const { return claims_; }                // May be null.
+  const TenonPeerCopyExtension* peer_copy() const { return peer_copy_; }        // May be null.
+  // Why the plugin has no device, if the only one is the placeholder for the option
+  // `absent_target`.
+  const absl::Status& absence() const { return absence_; }
 
   absl::StatusOr<TenonDeviceDescription> DescribeTarget(const std::string& target) const;
   // Fails, with the reason, if the plugin does not take the op.
@@ -44,6 +48,9 @@ class Backend {
   static absl::StatusOr<Host> MakeHost(const Options& options);
   Backend(Plugin plugin, Host host) : plugin_(std::move(plugin)), host_(std::move(host)) {}
   absl::Status Start();
+  absl::Status FindDevices();
+  template <typename Extension, typename... Functions>
+  const Extension* FindExtension(const char* name, Functions... required) const;
 
   Plugin plugin_;
   Host host_;
@@ -52,6 +59,8 @@ class Backend {
   std::vector<TenonDeviceDescription> devices_;
   const TenonHostMemoryExtension* host_memory_ = nullptr;
   const TenonClaimsExtension* claims_ = nullptr;
+  const TenonPeerCopyExtension* peer_copy_ = nullptr;
+  absl::Status absence_;
 };
 
 }  // namespace tenon

@@ -60,6 +60,15 @@ absl::Status Device::Read(const TenonBinding& source, void* destination) const {
   return backend_->Wait(fence);
 }
 
+absl::Status Device::CopyToPeer(const TenonBinding& source, const Device& peer,
+                                const TenonBinding& destination) const {
+  if (source.size == 0) return absl::OkStatus();
+  TenonFence* fence = nullptr;
+  TENON_RETURN_IF_ERROR(ToStatus(backend_->peer_copy()->copy(backend_->handle(), index_, &source,
+                                                             peer.index_, &destination, &fence)));
+  return backend_->Wait(fence);
+}
+
 bool Device::IsTiny(double flops, double bytes) const {
   const TenonDeviceDescription& device = description();
   // Small kernels run on one unit.

@@ -29,9 +29,12 @@ class Device {
 
   // Where a range is in host memory; null if it is empty or the device has memory of its own.
   std::byte* HostAddress(const TenonBinding& range) const;
-  // Both block, and neither waits for other work that uses the range.
+  // These block, and none waits for other work that uses the range.
   absl::Status Write(const void* source, const TenonBinding& destination) const;
   absl::Status Read(const TenonBinding& source, void* destination) const;
+  // Needs the backend to have peer copies.
+  absl::Status CopyToPeer(const TenonBinding& source, const Device& peer,
+                          const TenonBinding& destination) const;
 
   // Work of this size is quicker to do than to hand to the sequencer's thread.
   bool IsTiny(double flops, double bytes) const;

@@ -66,8 +66,10 @@ absl::StatusOr<std::string> GenerateCode(const Backend& backend,
 }
 
 TenonCommand Convert(const Command& command) {
-  return {command.kind == Command::Kind::kCopy ? TENON_COMMAND_COPY : TENON_COMMAND_DISPATCH,
-          command.kernel, command.task_count, command.slots.data(), command.slots.size()};
+  static_assert(static_cast<int>(Command::Kind::kCopy) == TENON_COMMAND_COPY &&
+                static_cast<int>(Command::Kind::kClaim) == TENON_COMMAND_CLAIM);
+  return {static_cast<int32_t>(command.kind), command.kernel, command.task_count,
+          command.slots.data(), command.slots.size()};
 }
 
 void PrepareSwaps(const LoopStep& loop, PreparedStep& prepared) {
@@ -83,6 +85,10 @@ void PrepareSwaps(const LoopStep& loop, PreparedStep& prepared) {
 Executable::Executable(Plan plan, std::shared_ptr<Device> device)
     : device_(std::move(device)), plan_(std::move(plan)) {
   steps_ = Prepare(plan_.steps);
+  for (ExternalCall& call : plan_.claims) {
+    call.claim->description = call.description.c_str();
+    claims_.push_back(&*call.claim);
+  }
   for (const Function& function : plan_.functions) kernel_count_ += function.is_subroutine ? 0 : 1;
 }
 
@@ -99,13 +105,17 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executable::Load(
   const std::vector<Function> functions = std::move(self->plan_.functions);
   TENON_ASSIGN_OR_RETURN(const std::string code, GenerateCode(backend, functions, target, dump));
   self->code_bytes_ = static_cast<int64_t>(code.size());
-  self->load_status_ = Annotate(
-      absl::StrCat("device ", device->index(), " cannot load code for target ", target.target),
-      ToStatus(backend.table().load(backend.handle(), device->index(), code.data(), code.size(),
-                                    &self->program_)));
+  self->load_status_ =
+      !backend.absence().ok()
+          ? backend.absence()
+          : Annotate(absl::StrCat("device ", device->index(), " cannot load code for target ",
+                                  target.target),
+                     ToStatus(backend.table().load(backend.handle(), device->index(), code.data(),
+                                                   code.size(), &self->program_)));
   if (self->load_status_.ok()) {
     TENON_RETURN_IF_ERROR(self->UploadConstants());
-  } else if (absl::string_view(target.target) == device->description().target) {
+  } else if (backend.absence().ok() &&
+             absl::string_view(target.target) == device->description().target) {
     return self->load_status_;
   }
   self->plan_.constants.clear();

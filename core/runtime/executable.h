@@ -39,6 +39,7 @@ class Executable {
   // Without its functions and the values of its constants, which the device now has.
   const Plan& plan() const { return plan_; }
   const std::vector<PreparedStep>& steps() const { return steps_; }
+  const std::vector<const TenonClaim*>& claims() const { return claims_; }
   const absl::Status& load_status() const { return load_status_; }
   TenonProgram* program() const { return program_; }
   TenonMemory* constants() const { return constants_.get(); }
@@ -63,6 +64,7 @@ class Executable {
   int64_t kernel_count_ = 0;
   int64_t code_bytes_ = 0;
   std::vector<PreparedStep> steps_;
+  std::vector<const TenonClaim*> claims_;
   absl::Status load_status_ = absl::UnknownError("not loaded");
   TenonProgram* program_ = nullptr;
   Allocation constants_;

@@ -13,52 +13,87 @@ bool MayOverwrite(const ArrayRef& array) {
 
 class ExecutionWork final : public Work {
  public:
-  explicit ExecutionWork(Execution execution) : run_(std::move(execution)) {}
+  explicit ExecutionWork(Execution execution)
+      : run_(std::move(execution)), runner_(*run_.executable, run_.host_transfer) {}
 
   bool HasInputs() const override {
     return std::ranges::all_of(
         run_.arguments, [](const ArrayRef& argument) { return argument->ready->is_ready(); });
   }
 
-  absl::Status Run() override {
-    for (const ArrayRef& argument : run_.arguments) TENON_RETURN_IF_ERROR(argument->ready->Wait());
-    absl::Status status = Compute();
-    if (!status.ok()) {
-      for (const ArrayRef& result : run_.results) result->allocation.reset();
+  bool CallsBack() const override { return plan().may_block; }
+
+  absl::Status Issue() override {
+    for (const ArrayRef& argument : run_.arguments) {
+      if (!argument->ready->is_ready() && argument->is_issued) {
+        unfinished_inputs_.push_back(argument->ready);
+      } else {
+        TENON_RETURN_IF_ERROR(argument->ready->Wait());
+      }
     }
-    return status;
+    return DropResultsOnFailure(Compute());
+  }
+
+  bool Detach(const std::shared_ptr<Event>& done) override {
+    if (!runner_.is_busy() && unfinished_inputs_.empty()) return false;
+    arena_.get_deleter().last_use = done;
+    arena_.reset();
+    for (const ArrayRef& result : run_.results) result->is_issued = true;
+    for (ArrayRefs* arrays : {&run_.arguments, &run_.results}) {
+      for (ArrayRef& array : *arrays) {
+        array->allocation.get_deleter().last_use = done;
+        if (!array->imported) array.reset();  // Its owner would take it back at once.
+      }
+    }
+    run_.results.clear();
+    return true;
+  }
+
+  absl::Status Finish() override {
+    absl::Status status;
+    for (const std::shared_ptr<Event>& input : unfinished_inputs_) status.Update(input->Wait());
+    status.Update(runner_.Drain());
+    return DropResultsOnFailure(std::move(status));
   }
 
  private:
   const Plan& plan() const { return run_.executable->plan(); }
   MemoryPool& memory() const { return run_.executable->device()->memory(); }
 
+  absl::Status DropResultsOnFailure(absl::Status status) {
+    if (status.ok()) return status;
+    runner_.Drain().IgnoreError();
+    arena_.reset();
+    for (const ArrayRef& result : run_.results) result->allocation.reset();
+    return status;
+  }
+
   absl::Status Compute() {
-    TENON_ASSIGN_OR_RETURN(const Allocation arena, memory().Allocate(plan().arena_bytes));
-    StepRunner runner(*run_.executable, run_.host_transfer);
+    TENON_ASSIGN_OR_RETURN(arena_, memory().Allocate(plan().arena_bytes, FirstUse::kRun));
     for (size_t i = 0; i < run_.results.size(); ++i) {
-      TENON_RETURN_IF_ERROR(PlaceResult(*run_.results[i], plan().result_donors[i], runner));
+      TENON_RETURN_IF_ERROR(PlaceResult(*run_.results[i], plan().result_donors[i]));
     }
     absl::InlinedVector<TenonBinding, 32> slots;
     slots.reserve(plan().slots.size());
     for (const Slot& slot : plan().slots) {
-      slots.push_back({MemoryOf(slot, arena), static_cast<uint64_t>(slot.offset),
-                       static_cast<uint64_t>(slot.size)});
+      slots.push_back(
+          {MemoryOf(slot), static_cast<uint64_t>(slot.offset), static_cast<uint64_t>(slot.size)});
     }
-    return runner.Run({slots.data(), slots.size()});
+    return runner_.Run({slots.data(), slots.size()});
   }
 
-  absl::Status PlaceResult(Array& result, int donor, StepRunner& runner) {
+  absl::Status PlaceResult(Array& result, int donor) {
     if (donor >= 0 && MayOverwrite(run_.arguments[donor])) {
       result.allocation = std::move(run_.arguments[donor]->allocation);
       return absl::OkStatus();
     }
-    TENON_ASSIGN_OR_RETURN(result.allocation, memory().Allocate(result.shape->bytes()));
+    TENON_ASSIGN_OR_RETURN(result.allocation,
+                           memory().Allocate(result.shape->bytes(), FirstUse::kRun));
     if (donor < 0 || result.allocation == nullptr) return absl::OkStatus();
-    return runner.Copy(run_.arguments[donor]->binding(), result.binding());
+    return runner_.Copy(run_.arguments[donor]->binding(), result.binding());
   }
 
-  TenonMemory* MemoryOf(const Slot& slot, const Allocation& arena) const {
+  TenonMemory* MemoryOf(const Slot& slot) const {
     switch (slot.space) {
       case Slot::Space::kParameter:
         return run_.arguments[slot.index]->memory();
@@ -69,10 +104,13 @@ class ExecutionWork final : public Work {
       case Slot::Space::kArena:
         break;
     }
-    return arena.get();
+    return arena_.get();
   }
 
   Execution run_;
+  Allocation arena_;
+  std::vector<std::shared_ptr<Event>> unfinished_inputs_;
+  StepRunner runner_;  // Last, so that it waits for the device before memory is released.
 };
 
 }  // namespace

@@ -17,15 +17,23 @@ int64_t CapacityFor(int64_t size) {
 
 }  // namespace
 
-void ReturnToPool::operator()(TenonMemory* memory) const noexcept { pool->Release(memory, size); }
+void ReturnToPool::operator()(TenonMemory* memory) const noexcept {
+  pool->Release({memory, last_use}, size);
+}
 
-TenonMemory* MemoryPool::Generation::Take(int64_t capacity) {
+MemoryPool::Block MemoryPool::Generation::Take(int64_t capacity, FirstUse use) {
   const auto found = blocks.find(capacity);
-  if (found == blocks.end() || found->second.empty()) return nullptr;
-  TenonMemory* memory = found->second.back();
-  found->second.pop_back();
+  if (found == blocks.end() || found->second.empty()) return {};
+  std::vector<Block>& stack = found->second;
+  if (use == FirstUse::kTransfer && !stack.back().is_idle()) {
+    const auto idle = std::ranges::find_if(stack, &Block::is_idle);
+    if (idle == stack.end()) return {};
+    std::swap(*idle, stack.back());
+  }
+  Block block = std::move(stack.back());
+  stack.pop_back();
   bytes -= capacity;
-  return memory;
+  return block;
 }
 
 MemoryPool::MemoryPool(const Backend& backend, int device, int64_t limit, int64_t spare_limit)
@@ -36,44 +44,45 @@ MemoryPool::~MemoryPool() {
   Free(old_);
 }
 
-absl::StatusOr<Allocation> MemoryPool::Allocate(int64_t size) {
+absl::StatusOr<Allocation> MemoryPool::Allocate(int64_t size, FirstUse use) {
   if (size == 0) return Allocation();
   const std::lock_guard lock(mutex_);
-  const absl::StatusOr<TenonMemory*> memory =
-      size <= limit_ - static_cast<int64_t>(stats_.bytes_in_use)
-          ? Obtain(CapacityFor(size))
-          : absl::ResourceExhaustedError("out of memory");
-  if (!memory.ok()) {
+  absl::StatusOr<Block> block = size <= limit_ - static_cast<int64_t>(stats_.bytes_in_use)
+                                    ? Obtain(CapacityFor(size), use)
+                                    : absl::ResourceExhaustedError("out of memory");
+  if (!block.ok()) {
     return Annotate(absl::StrCat("cannot allocate ", size, " bytes on device ", device_, ", with ",
                                  stats_.bytes_in_use, " of ", limit_, " bytes in use"),
-                    memory.status());
+                    block.status());
   }
   stats_.bytes_in_use += size;
   stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
   stats_.largest_allocation = std::max<uint64_t>(stats_.largest_allocation, size);
   ++stats_.allocation_count;
-  return Allocation(*memory, {this, size});
+  return Allocation(block->memory, {this, size, std::move(block->last_use)});
 }
 
-absl::StatusOr<TenonMemory*> MemoryPool::Obtain(int64_t capacity) {
-  TenonMemory* memory = young_.Take(capacity);
-  if (memory == nullptr) memory = old_.Take(capacity);
-  if (memory != nullptr) return memory;
+absl::StatusOr<MemoryPool::Block> MemoryPool::Obtain(int64_t capacity, FirstUse use) {
+  Block block = young_.Take(capacity, use);
+  if (block.memory == nullptr) block = old_.Take(capacity, use);
+  if (block.memory != nullptr) return block;
 
+  TENON_RETURN_IF_ERROR(backend_.absence());
   const auto allocate = [&] {
-    return ToStatus(backend_.table().allocate(backend_.handle(), device_, capacity, &memory));
+    return ToStatus(backend_.table().allocate(backend_.handle(), device_, capacity, &block.memory));
   };
   // A system that overcommits would grant the request, and end the process later.
   const int64_t room =
       limit_ - static_cast<int64_t>(stats_.bytes_in_use) - young_.bytes - old_.bytes;
-  if (capacity <= room && allocate().ok()) return memory;
+  if (capacity <= room && allocate().ok()) return block;
   Free(young_);
   Free(old_);
   TENON_RETURN_IF_ERROR(allocate());
-  return memory;
+  return block;
 }
 
-void MemoryPool::Release(TenonMemory* memory, int64_t size) noexcept {
+void MemoryPool::Release(Block block, int64_t size) noexcept {
+  TenonMemory* const memory = block.memory;
   const int64_t capacity = CapacityFor(size);
   const std::lock_guard lock(mutex_);
   stats_.bytes_in_use -= size;
@@ -82,7 +91,7 @@ void MemoryPool::Release(TenonMemory* memory, int64_t size) noexcept {
       Free(old_);
       std::swap(young_, old_);
     }
-    young_.blocks[capacity].push_back(memory);
+    young_.blocks[capacity].push_back(std::move(block));
     young_.bytes += capacity;
     return absl::OkStatus();
   };
@@ -93,7 +102,7 @@ void MemoryPool::Release(TenonMemory* memory, int64_t size) noexcept {
 
 void MemoryPool::Free(Generation& generation) {
   for (const auto& [capacity, blocks] : generation.blocks) {
-    for (TenonMemory* memory : blocks) backend_.table().free(backend_.handle(), memory);
+    for (const Block& block : blocks) backend_.table().free(backend_.handle(), block.memory);
   }
   generation = {};
 }

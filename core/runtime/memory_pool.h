@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "c_api/tenon.h"
 #include "core/runtime/backend.h"
+#include "core/runtime/event.h"
 
 namespace tenon {
 
@@ -17,11 +18,18 @@ class MemoryPool;
 struct ReturnToPool {
   MemoryPool* pool = nullptr;
   int64_t size = 0;
+  // A run lets go of its memory once it is issued, since later ones come after it on the device.
+  // This is the end of the last to have done so, if any.
+  std::shared_ptr<const Event> last_use = {};
+
   void operator()(TenonMemory* memory) const noexcept;
 };
 
 // Null if it has no bytes. It must not outlive its pool.
 using Allocation = std::unique_ptr<TenonMemory, ReturnToPool>;
+
+// Transfers do not queue behind runs, so they need memory that no run still uses.
+enum class FirstUse : uint8_t { kRun, kTransfer };
 
 class MemoryPool {
  public:
@@ -29,23 +37,30 @@ class MemoryPool {
   MemoryPool(const Backend& backend, int device, int64_t limit, int64_t spare_limit);
   ~MemoryPool();
 
-  absl::StatusOr<Allocation> Allocate(int64_t size);
+  absl::StatusOr<Allocation> Allocate(int64_t size, FirstUse use = FirstUse::kTransfer);
   int64_t limit() const { return limit_; }
   TenonMemoryStats Stats() const;
 
  private:
   friend ReturnToPool;
 
-  // Free blocks by capacity. The last one freed, which is warmest, is reused first.
-  struct Generation {
-    absl::flat_hash_map<int64_t, std::vector<TenonMemory*>> blocks;
-    int64_t bytes = 0;
+  struct Block {
+    TenonMemory* memory = nullptr;
+    std::shared_ptr<const Event> last_use = {};
 
-    TenonMemory* Take(int64_t capacity);
+    bool is_idle() const { return last_use == nullptr || last_use->is_ready(); }
   };
 
-  absl::StatusOr<TenonMemory*> Obtain(int64_t capacity);
-  void Release(TenonMemory* memory, int64_t size) noexcept;
+  // Free blocks by capacity. The last one freed, which is warmest, is reused first.
+  struct Generation {
+    absl::flat_hash_map<int64_t, std::vector<Block>> blocks;
+    int64_t bytes = 0;
+
+    Block Take(int64_t capacity, FirstUse use);
+  };
+
+  absl::StatusOr<Block> Obtain(int64_t capacity, FirstUse use);
+  void Release(Block block, int64_t size) noexcept;
   void Free(Generation& generation);
 
   const Backend& backend_;

@@ -1,4 +1,5 @@
-// Runs a device's work in order, on a thread of its own.
+// Runs a device's work in order. One thread issues it; if the device works by itself, a second
+// waits for it, so that the first can go on.
 #pragma once
 
 #include <memory>
@@ -12,9 +13,17 @@ namespace tenon {
 class Work {
  public:
   virtual ~Work() = default;
-  // Whether Run would not have to wait for other work.
+  // Whether it would not have to wait for other work.
   virtual bool HasInputs() const = 0;
-  virtual absl::Status Run() = 0;
+  // Whether it calls the user's code, which may wait for anything that was submitted earlier.
+  virtual bool CallsBack() const { return false; }
+
+  virtual absl::Status Issue() = 0;
+  // Asked after Issue succeeds on the sequencer's thread. Returns whether Finish would wait for the
+  // device, and if so hands over to later work all that it can.
+  virtual bool Detach(const std::shared_ptr<Event>& done) = 0;
+  // Follows an Issue that succeeded.
+  virtual absl::Status Finish() = 0;
 };
 
 // When the thread that submits work does it itself, provided that the work has its inputs.
@@ -23,7 +32,7 @@ enum class RunInline : uint8_t { kNever, kIfIdle, kAlways };
 class Sequencer {
  public:
   Sequencer();
-  // Does not wait. The thread ends once its queue is empty.
+  // Does not wait. The threads end once the queue is empty.
   ~Sequencer();
 
   // Sets `done` to the work's outcome. Work submitted by a callback on any sequencer's thread is
@@ -35,7 +44,7 @@ class Sequencer {
 
  private:
   struct Queue;
-  std::shared_ptr<Queue> queue_;  // Shared with the thread, where this may be destroyed.
+  std::shared_ptr<Queue> queue_;  // Shared with the threads, where this may be destroyed.
 };
 
 }  // namespace tenon

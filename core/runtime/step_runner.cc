@@ -19,34 +19,43 @@ constexpr size_t kMaxFences = 256;
 
 absl::Status StepRunner::Issue(std::span<const TenonCommand> commands,
                                std::span<const TenonBinding> slots) {
-  if (commands.empty()) return absl::OkStatus();
   const Backend& backend = device_.backend();
-  const TenonSegment segment = {sizeof segment, commands.data(), commands.size(), slots.data(),
-                                slots.size()};
+  const TenonSegment segment = {sizeof segment,
+                                commands.data(),
+                                commands.size(),
+                                slots.data(),
+                                slots.size(),
+                                executable_.claims().data(),
+                                executable_.claims().size()};
+  has_issued_ = true;
   TenonFence* fence = nullptr;
   if (TenonError* error = backend.table().execute(backend.handle(), device_.index(),
                                                   executable_.program(), &segment, &fence)) {
     return Annotate("plugin " + backend.plugin().file.name, ToStatus(error));
   }
-  return Track(fence);
-}
-
-absl::Status StepRunner::Track(TenonFence* fence) {
   if (fence == nullptr) return absl::OkStatus();
   fences_.push_back(fence);
-  return fences_.size() < kMaxFences ? absl::OkStatus() : Drain();
+  // The newer half keeps the device busy meanwhile.
+  return fences_.size() < kMaxFences ? absl::OkStatus() : WaitForOldest(kMaxFences / 2);
 }
 
-absl::Status StepRunner::Drain() {
+absl::Status StepRunner::WaitForOldest(size_t count) {
   absl::Status status;
-  for (TenonFence* fence : fences_) status.Update(device_.backend().Wait(fence));
-  fences_.clear();
+  for (size_t i = 0; i < count; ++i) status.Update(device_.backend().Wait(fences_[i]));
+  fences_.erase(fences_.begin(), fences_.begin() + static_cast<ptrdiff_t>(count));
   return status;
+}
+
+// Earlier runs may still be using this one's memory. Any fence of its own comes after them.
+absl::Status StepRunner::PrepareForTransfers() {
+  if (!has_issued_ && device_.backend().table().wait != nullptr)
+    TENON_RETURN_IF_ERROR(Issue({}, {}));
+  return Drain();
 }
 
 template <typename T>
 absl::StatusOr<T> StepRunner::ReadScalar(int32_t slot) {
-  TENON_RETURN_IF_ERROR(Drain());
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
   T value = 0;
   TENON_RETURN_IF_ERROR(
       device_.Read({slots_[slot].memory, slots_[slot].offset, sizeof value}, &value));
@@ -63,8 +72,7 @@ absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
   // A plugin may run small kernels on this thread without going through the pool.
   const DefaultFloatMode float_mode;
   slots_ = slots;
-  TENON_RETURN_IF_ERROR(RunBlock(executable_.steps()));
-  return Drain();
+  return RunBlock(executable_.steps());
 }
 
 absl::Status StepRunner::RunBlock(const std::vector<PreparedStep>& block) {
@@ -93,7 +101,7 @@ absl::Status StepRunner::RunStep(const LoopStep& loop, const PreparedStep& prepa
     TENON_RETURN_IF_ERROR(RunBlock(prepared.blocks[1]));
     swap_slots();
   }
-  if (trips % 2 == 1) {
+  if (trips % 2 == 1 && !loop.swaps.empty()) {
     TENON_RETURN_IF_ERROR(Issue(prepared.commands, slots_));
     swap_slots();
   }
@@ -109,24 +117,14 @@ absl::Status StepRunner::RunStep(const BranchStep& branch, const PreparedStep& p
 absl::Status StepRunner::RunStep(const CallStep& step, const PreparedStep& /*prepared*/) {
   std::vector<TenonBinding> bindings;
   for (const int32_t slot : step.slots) bindings.push_back(slots_[slot]);
-  const ExternalCall& call = *step.call;
-  return Annotate(call.description,
-                  call.claim ? RunClaim(*call.claim, bindings) : RunFunction(call, bindings));
-}
-
-absl::Status StepRunner::RunClaim(const TenonClaim& claim, std::span<const TenonBinding> bindings) {
-  const Backend& backend = device_.backend();
-  TenonFence* fence = nullptr;
-  TENON_RETURN_IF_ERROR(ToStatus(backend.claims()->execute(
-      backend.handle(), device_.index(), &claim, bindings.data(), bindings.size(), &fence)));
-  return Track(fence);
+  return Annotate(step.call->description, RunFunction(*step.call, bindings));
 }
 
 absl::Status StepRunner::RunFunction(const ExternalCall& call,
                                      std::span<const TenonBinding> bindings) {
   TENON_ASSIGN_OR_RETURN(const CustomFunction custom,
                          FindCustomFunction(device_.backend().plugin().file.name, call.target));
-  TENON_RETURN_IF_ERROR(Drain());
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
   const size_t first_result = call.operands.size();
   std::vector<TenonShape> shapes;
   std::vector<void*> arrays;
@@ -168,13 +166,13 @@ absl::Status StepRunner::RunStep(const SeedStep& seed, const PreparedStep& /*pre
   thread_local std::mt19937 generator(std::random_device{}());
   std::vector<uint8_t> bytes(slots_[seed.slot].size);
   std::ranges::generate(bytes, std::ref(generator));
-  TENON_RETURN_IF_ERROR(Drain());
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
   return device_.Write(bytes.data(), slots_[seed.slot]);
 }
 
 absl::Status StepRunner::RunStep(const HostTransferStep& transfer,
                                  const PreparedStep& /*prepared*/) {
-  TENON_RETURN_IF_ERROR(Drain());
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
   // The handler gets copies: a slot may be a parameter or a constant, which must not change.
   std::vector<std::vector<std::byte>> staged(transfer.slots.size());
   std::vector<void*> arrays;

@@ -22,8 +22,11 @@ class StepRunner {
 
   // Starts a copy that later steps will see.
   absl::Status Copy(const TenonBinding& source, const TenonBinding& destination);
-  // Returns when the device is done. `slots` binds each slot of the plan.
+  // Returns when all is issued. `slots` binds each slot of the plan.
   absl::Status Run(std::span<TenonBinding> slots);
+  // Whether there is work to wait for, and the wait.
+  bool is_busy() const { return !fences_.empty(); }
+  absl::Status Drain() { return WaitForOldest(fences_.size()); }
 
  private:
   absl::Status RunBlock(const std::vector<PreparedStep>& block);
@@ -35,10 +38,9 @@ class StepRunner {
   absl::Status RunStep(const HostTransferStep& transfer, const PreparedStep& prepared);
 
   absl::Status Issue(std::span<const TenonCommand> commands, std::span<const TenonBinding> slots);
-  absl::Status RunClaim(const TenonClaim& claim, std::span<const TenonBinding> bindings);
   absl::Status RunFunction(const ExternalCall& call, std::span<const TenonBinding> bindings);
-  absl::Status Track(TenonFence* fence);
-  absl::Status Drain();
+  absl::Status WaitForOldest(size_t count);
+  absl::Status PrepareForTransfers();
   template <typename T>
   absl::StatusOr<T> ReadScalar(int32_t slot);
 
@@ -47,6 +49,7 @@ class StepRunner {
   const HostTransferHandler& host_transfer_;
   std::span<TenonBinding> slots_;
   std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
+  bool has_issued_ = false;
 };
 
 }  // namespace tenon

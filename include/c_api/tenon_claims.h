@@ -1,7 +1,9 @@
 /* The extension by which a plugin takes over large ops for a library of its own. C99.
  *
  * Core offers each such op before it fuses anything. One that the plugin declines is expanded into
- * kernels or, if it has no expansion, refused with the plugin's reason. */
+ * kernels or, if it has no expansion, refused with the plugin's reason. One that it accepts runs
+ * as a TENON_COMMAND_CLAIM, whose slots are the operands, which must not change, then the results
+ * and the scratch memory, which overlap nothing. */
 #ifndef TENON_CLAIMS_H_
 #define TENON_CLAIMS_H_
 
@@ -39,7 +41,10 @@ typedef enum TenonClaimOp {
   TENON_CLAIM_CHOLESKY = 10,
   /* trsm, with LOWER and the last four flags: a[m,m] if LEFT_SIDE or else a[n,n], b[m,n] -> x[m,n]
    */
-  TENON_CLAIM_TRIANGULAR_SOLVE = 11
+  TENON_CLAIM_TRIANGULAR_SOLVE = 11,
+  /* gemm, with TF32: lhs[m,depth], rhs[depth,n] -> product[m,n] of `result_type`. Sums are in at
+   * least f32. The operands are laid out as their strides say, and the product by rows. */
+  TENON_CLAIM_DOT = 12
 } TenonClaimOp;
 
 typedef enum TenonClaimFlag {
@@ -50,41 +55,54 @@ typedef enum TenonClaimFlag {
   TENON_CLAIM_LEFT_SIDE = 16,
   TENON_CLAIM_UNIT_DIAGONAL = 32,
   TENON_CLAIM_TRANSPOSE = 64,
-  TENON_CLAIM_ADJOINT = 128
+  TENON_CLAIM_ADJOINT = 128,
+  TENON_CLAIM_TF32 = 256 /* f32 operands may be rounded to tf32. */
 } TenonClaimFlag;
+
+/* In elements. `row` or `column` is 1. */
+typedef struct TenonMatrixStrides {
+  int64_t batch;
+  int64_t row;
+  int64_t column;
+} TenonMatrixStrides;
 
 /* All there is to know about an op. `batch`, `rows` and `columns` are above 0. */
 typedef struct TenonClaim {
   size_t struct_size;
   int32_t op;    /* A TenonClaimOp. A plugin declines one that it does not know. */
-  int32_t type;  /* TENON_TYPE_F32, F64, C64 or C128. */
+  int32_t type;  /* TENON_TYPE_F32, F64, C64 or C128; of a dot, F16, BF16, F32 or F64. */
   int32_t flags; /* TenonClaimFlags. */
   int64_t batch;
   int64_t rows;
   int64_t columns;
   int64_t reflectors;
+  /* These four are a dot's. */
+  int32_t result_type; /* `type`, or F32 if that has 16 bits. */
+  int64_t depth;
+  TenonMatrixStrides lhs;
+  TenonMatrixStrides rhs;
+  /* In a segment: the op and its source location, for messages. Otherwise null. */
+  const char* description;
 } TenonClaim;
 
 /* What a plugin needs in order to run an op. Core zeroes it and sets its size first. */
 typedef struct TenonClaimTerms {
   size_t struct_size;
-  int32_t column_major; /* The layout of every matrix. The batch is always outermost. */
+  int32_t column_major; /* The layout of a factorisation's matrices. The batch is outermost. */
   uint64_t scratch_bytes;
 } TenonClaimTerms;
 
 #define TENON_EXTENSION_CLAIMS "claims"
 typedef struct TenonClaimsExtension {
   size_t struct_size;
-  /* Names the libraries that were found, for the cache: it differs whenever `claim` could answer
-   * differently. Asked only for programs with an op to offer. Lives as long as the backend. */
-  const char* (*libraries)(TenonBackend* backend);
+  uint64_t ops; /* Bit n is set if TenonClaimOp n is worth offering. */
+  /* Names the library that was found for one of those ops, for the cache: it differs whenever
+   * `claim` could answer differently. Asked only for programs with such an op to offer.
+   * Lives as long as the backend. */
+  const char* (*library)(TenonBackend* backend, int32_t op);
   /* Accepts the op by filling `terms`, or declines it with an error that says why. */
   TenonError* (*claim)(TenonBackend* backend, const char* target, const TenonClaim* claim,
                        TenonClaimTerms* terms);
-  /* Runs an accepted op, in order with the device's other work. `bindings` are the operands, which
-   * must not change, then the results and the scratch memory, which overlap nothing. */
-  TenonError* (*execute)(TenonBackend* backend, int32_t device, const TenonClaim* claim,
-                         const TenonBinding* bindings, size_t binding_count, TenonFence** done);
 } TenonClaimsExtension;
 
 #ifdef __cplusplus

@@ -5,8 +5,9 @@
  * core passes are valid for the call alone unless a comment says otherwise.
  *
  * Every function may be called from any thread, also concurrently. `write`, `read` and `execute`
- * may finish before they return and leave `*done` null, or enqueue the work and set `*done`. Work
- * on one device takes effect in the order of the calls that issued it. */
+ * may finish before they return and leave `*done` null, or enqueue the work and set `*done`.
+ * A device's segments take effect in the order of the calls that issued them. Transfers may run
+ * beside them and each other: core waits for fences so that none conflicts with other work. */
 #ifndef TENON_PLUGIN_H_
 #define TENON_PLUGIN_H_
 
@@ -62,24 +63,30 @@ typedef enum TenonCommandKind {
    * A binding that the kernel writes overlaps no other. */
   TENON_COMMAND_DISPATCH = 0,
   /* Copies slot slots[0] to slot slots[1], which has the same size and does not overlap it. */
-  TENON_COMMAND_COPY = 1
+  TENON_COMMAND_COPY = 1,
+  /* Runs an op that the plugin claimed; see tenon_claims.h. */
+  TENON_COMMAND_CLAIM = 2
 } TenonCommandKind;
 
 typedef struct TenonCommand {
   int32_t kind;   /* A TenonCommandKind. */
-  int32_t kernel; /* A position among the module's functions. */
+  int32_t kernel; /* A position among the module's functions, or the segment's claims. */
   int64_t task_count;
   const int32_t* slots;
   size_t slot_count;
 } TenonCommand;
 
-/* Commands that run one after another, and the slots that they refer to. */
+/* Commands that run one after another, and the slots that they refer to. Core issues a segment of
+ * no commands for its fence, which is done when all earlier segments are. */
 typedef struct TenonSegment {
   size_t struct_size;
   const TenonCommand* commands;
   size_t command_count;
   const TenonBinding* slots;
   size_t slot_count;
+  /* The same for all of a program's segments, and valid until it is unloaded. */
+  const struct TenonClaim* const* claims;
+  size_t claim_count;
 } TenonSegment;
 
 /* The table lives as long as the library. All functions are required, except where marked. */
@@ -107,9 +114,11 @@ typedef struct TenonPlugin {
                          const TenonCompileOutput* output);
   TenonError* (*load)(TenonBackend* backend, int32_t device, const void* code, size_t size,
                       TenonProgram** program);
+  /* No work uses the program any more. */
   void (*unload)(TenonBackend* backend, TenonProgram* program);
 
-  /* `size` is above 0. Core frees memory, and unloads a program, only when no work uses it. */
+  /* `size` is above 0. Core may free memory that segments issued earlier still use; `allocate`
+   * gives it out again only when they are done. */
   TenonError* (*allocate)(TenonBackend* backend, int32_t device, uint64_t size,
                           TenonMemory** memory);
   void (*free)(TenonBackend* backend, TenonMemory* memory);
@@ -129,6 +138,9 @@ typedef struct TenonPlugin {
 
   /* Optional: the table of a named extension, or null. */
   const void* (*extension)(TenonBackend* backend, const char* name);
+
+  /* Optional: the reason that `device_count` is 0, which lives as long as the backend. */
+  const char* (*why_no_devices)(TenonBackend* backend);
 } TenonPlugin;
 
 /* Offered by devices whose memory is the host's, so that core can skip transfers. */
@@ -140,6 +152,16 @@ typedef struct TenonHostMemoryExtension {
   TenonError* (*wrap)(TenonBackend* backend, int32_t device, void* address, uint64_t size,
                       TenonMemory** memory);
 } TenonHostMemoryExtension;
+
+/* Offered by devices that copy to one another without core's staging the bytes on the host. */
+#define TENON_EXTENSION_PEER_COPY "peer_copy"
+typedef struct TenonPeerCopyExtension {
+  size_t struct_size;
+  /* A transfer between two ranges of one size, above 0. The devices may be the same. */
+  TenonError* (*copy)(TenonBackend* backend, int32_t source_device, const TenonBinding* source,
+                      int32_t destination_device, const TenonBinding* destination,
+                      TenonFence** done);
+} TenonPeerCopyExtension;
 
 /* Given core's version, returns the plugin's table. A plugin that serves several major versions
  * returns the one asked for; any other returns its own, and core reports the mismatch. */

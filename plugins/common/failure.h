@@ -18,6 +18,17 @@ class Failure : public std::runtime_error {
   TenonCode code_;
 };
 
+// Puts "`context`: " before the message of a Failure that `work` throws. `context` may be null.
+template <typename Work>
+void WithContext(const char* context, const Work& work) {
+  try {
+    work();
+  } catch (const Failure& failure) {
+    if (!context) throw;
+    throw Failure(failure.code(), context + std::string(": ") + failure.what());
+  }
+}
+
 // Runs `work`, and returns what it throws as an error of the host's.
 template <typename Work>
 TenonError* Guard(const TenonHost& host, const Work& work) {

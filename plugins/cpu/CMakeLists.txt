@@ -1,3 +1,3 @@
 llvm_map_components_to_libnames(llvm_libraries
   orcjit ${LLVM_NATIVE_ARCH}CodeGen ${LLVM_NATIVE_ARCH}Desc ${LLVM_NATIVE_ARCH}Info)
-tenon_plugin(cpu tenon_llvm_common ${llvm_libraries} ${CMAKE_DL_LIBS})
+tenon_plugin(cpu tenon_lapack tenon_llvm_common ${llvm_libraries} ${CMAKE_DL_LIBS})

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "common/failure.h"
-#include "cpu/claims.h"
+#include "common/lapack/claims.h"
 #include "cpu/compiler.h"
 #include "cpu/memory.h"
 #include "cpu/program.h"
@@ -14,7 +14,7 @@ struct TenonBackend {
   const TenonHost& host;
   int32_t device_count;
   tenon::plugin::cpu::BlockCache blocks = {};
-  tenon::plugin::cpu::Lapack lapack{host.option(&host, "lapack")};
+  tenon::plugin::Lapack lapack{host.option(&host, "lapack")};
 };
 
 namespace tenon::plugin::cpu {
@@ -94,7 +94,7 @@ TenonError* Read(TenonBackend* backend, int32_t /*device*/, const TenonBinding* 
 TenonError* ExecuteSegment(TenonBackend* backend, int32_t /*device*/, TenonProgram* program,
                            const TenonSegment* segment, TenonFence** done) {
   *done = nullptr;
-  return Guard(backend->host, [&] { Execute(backend->host, program, *segment); });
+  return Guard(backend->host, [&] { Execute(backend->host, backend->lapack, program, *segment); });
 }
 
 void* HostAddress(TenonBackend* /*backend*/, TenonMemory* memory) { return memory->address; }
@@ -104,26 +104,21 @@ TenonError* Wrap(TenonBackend* backend, int32_t /*device*/, void* address, uint6
   return Guard(backend->host, [&] { *memory = new TenonMemory{static_cast<std::byte*>(address)}; });
 }
 
-const char* Libraries(TenonBackend* backend) { return backend->lapack.path().c_str(); }
+const char* Library(TenonBackend* backend, int32_t /*op*/) {
+  return backend->lapack.path().c_str();
+}
 
 TenonError* ClaimOp(TenonBackend* backend, const char* /*target*/, const TenonClaim* claim,
                     TenonClaimTerms* terms) {
   return Guard(backend->host, [&] { Claim(backend->lapack, *claim, *terms); });
 }
 
-TenonError* ExecuteOp(TenonBackend* backend, int32_t /*device*/, const TenonClaim* claim,
-                      const TenonBinding* bindings, size_t binding_count, TenonFence** done) {
-  *done = nullptr;
-  return Guard(backend->host, [&] {
-    ExecuteClaim(backend->host, backend->lapack, *claim, bindings, binding_count);
-  });
-}
-
 const void* Extension(TenonBackend* /*backend*/, const char* name) {
   static constexpr TenonHostMemoryExtension kHostMemory = {sizeof(TenonHostMemoryExtension),
                                                            HostAddress, Wrap};
-  static constexpr TenonClaimsExtension kClaims = {sizeof(TenonClaimsExtension), Libraries, ClaimOp,
-                                                   ExecuteOp};
+  constexpr uint64_t kFactorizations = (2 << TENON_CLAIM_TRIANGULAR_SOLVE) - 1;
+  static constexpr TenonClaimsExtension kClaims = {sizeof(TenonClaimsExtension), kFactorizations,
+                                                   Library, ClaimOp};
   if (std::string_view(name) == TENON_EXTENSION_CLAIMS) return &kClaims;
   return std::string_view(name) == TENON_EXTENSION_HOST_MEMORY ? &kHostMemory : nullptr;
 }

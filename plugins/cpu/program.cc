@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/failure.h"
+#include "common/lapack/claims.h"
 #include "common/parallel_for.h"
 #include "cpu/memory.h"
 #include "cpu/target.h"
@@ -102,13 +103,28 @@ const TenonProgram::Kernel& KernelOf(const TenonProgram* program, const TenonCom
                                             std::to_string(command.slot_count) + " bindings");
 }
 
+void RunClaim(const TenonHost& host, Lapack& lapack, const TenonSegment& segment,
+              const TenonCommand& command) {
+  std::vector<std::span<std::byte>> bindings;
+  for (const int32_t slot : std::span(command.slots, command.slot_count)) {
+    bindings.emplace_back(AddressOf(segment.slots[slot]), segment.slots[slot].size);
+  }
+  const TenonClaim& claim = *segment.claims[command.kernel];
+  WithContext(claim.description, [&] { ExecuteClaim(host, lapack, claim, bindings); });
+}
+
 }  // namespace
 
-void Execute(const TenonHost& host, const TenonProgram* program, const TenonSegment& segment) {
+void Execute(const TenonHost& host, Lapack& lapack, const TenonProgram* program,
+             const TenonSegment& segment) {
   const DefaultFloatMode float_mode;
   llvm::SmallVector<void*, 128> bindings;
   for (size_t c = 0; c < segment.command_count; ++c) {
     const TenonCommand& command = segment.commands[c];
+    if (command.kind == TENON_COMMAND_CLAIM) {
+      RunClaim(host, lapack, segment, command);
+      continue;
+    }
     bindings.resize_for_overwrite(command.slot_count);
     for (size_t i = 0; i < command.slot_count; ++i) {
       bindings[i] = AddressOf(segment.slots[command.slots[i]]);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "c_api/tenon_plugin.h"
+#include "common/lapack/lapack.h"
 #include "cpu/image.h"
 #include "cpu/linker.h"
 
@@ -23,6 +24,7 @@ struct TenonProgram {
 namespace tenon::plugin::cpu {
 
 // Returns when all commands are done. `program` may be null if they are all copies.
-void Execute(const TenonHost& host, const TenonProgram* program, const TenonSegment& segment);
+void Execute(const TenonHost& host, Lapack& lapack, const TenonProgram* program,
+             const TenonSegment& segment);
 
 }  // namespace tenon::plugin::cpu

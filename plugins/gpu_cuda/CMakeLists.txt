@@ -20,5 +20,5 @@ if(NOT NVPTX IN_LIST LLVM_TARGETS_TO_BUILD)
 endif()
 
 llvm_map_components_to_libnames(llvm_libraries NVPTXCodeGen NVPTXDesc NVPTXInfo)
-tenon_plugin(cuda tenon_llvm_common ${llvm_libraries} ${CMAKE_DL_LIBS})
+tenon_plugin(cuda tenon_lapack tenon_llvm_common ${llvm_libraries} ${CMAKE_DL_LIBS})
 target_include_directories(tenon_plugin_cuda SYSTEM PRIVATE ${TENON_CUDA_INCLUDE_DIR})

@@ -23,7 +23,10 @@ Settings ReadSettings(const TenonHost& host) {
 
 }  // namespace
 
-TenonBackend::TenonBackend(const TenonHost& host) : host_(host), settings_(ReadSettings(host)) {
+TenonBackend::TenonBackend(const TenonHost& host)
+    : host_(host),
+      settings_(ReadSettings(host)),
+      libraries_{Lapack(host.option(&host, "lapack")), LazyBlas(host, driver_)} {
   try {
     FindDevices();
   } catch (const Failure& failure) {
@@ -67,6 +70,6 @@ Gpu& TenonBackend::gpu(int32_t device) {
   if (found.gpu) return *found.gpu;
   if (!found.context) found.context = std::make_unique<Context>(found.card);
   const Context::Scope scope(*found.context);
-  found.gpu = std::make_unique<Gpu>(host_, *found.context, settings_);
+  found.gpu = std::make_unique<Gpu>(host_, *found.context, libraries_, settings_);
   return *found.gpu;
 }

@@ -16,6 +16,7 @@ struct TenonBackend {
   ~TenonBackend();
 
   const TenonHost& host() const { return host_; }
+  tenon::plugin::cuda::Libraries& libraries() { return libraries_; }
   int32_t device_count() const { return static_cast<int32_t>(devices_.size()); }
   const std::string& why_no_devices() const { return why_no_devices_; }
   const tenon::plugin::cuda::Card& card(int32_t device) { return DeviceAt(device).card; }
@@ -37,6 +38,7 @@ struct TenonBackend {
   const TenonHost& host_;
   const tenon::plugin::cuda::Settings settings_;
   std::optional<tenon::plugin::cuda::Driver> driver_;
+  tenon::plugin::cuda::Libraries libraries_;
   std::deque<Device> devices_;
   std::string why_no_devices_;
 };

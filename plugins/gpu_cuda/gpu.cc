@@ -2,16 +2,24 @@
 
 #include <algorithm>
 
+#include "common/lapack/claims.h"
+
 namespace tenon::plugin::cuda {
 namespace {
 
 // Fewer launches are no slower than a graph.
 constexpr size_t kLeastCommandsInGraph = 3;
 
+bool RunsOnHost(const TenonSegment& segment, const TenonCommand& command) {
+  return command.kind == TENON_COMMAND_CLAIM &&
+         segment.claims[command.kernel]->op != TENON_CLAIM_DOT;
+}
+
 }  // namespace
 
-CommandNames::CommandNames(const TenonProgram& program, std::span<const TenonCommand> commands)
-    : program_(&program), count_(commands.size()) {
+CommandNames::CommandNames(const TenonProgram& program, const TenonSegment& segment,
+                           std::span<const TenonCommand> commands)
+    : program_(&program), claims_(segment.claims), count_(commands.size()) {
   std::copy_n(commands.begin(), std::min(count_, first_.size()), first_.begin());
 }
 
@@ -23,20 +31,23 @@ std::string CommandNames::ToString() const {
     if (command.kind == TENON_COMMAND_DISPATCH) {
       text += "kernel " + program_->KernelOf(command).name;
     } else {
-      text += command.kind == TENON_COMMAND_COPY ? "a copy" : "a library call";
+      text += command.kind == TENON_COMMAND_COPY ? "a copy" : claims_[command.kernel]->description;
     }
   }
   if (count_ > first_.size()) text += " and " + std::to_string(count_ - first_.size()) + " more";
   return text;
 }
 
-Gpu::Gpu(const TenonHost& host, const Context& context, Settings settings)
-    : context_(context),
+Gpu::Gpu(const TenonHost& host, const Context& context, Libraries& libraries, Settings settings)
+    : host_(host),
+      context_(context),
       driver_(context.driver()),
+      lapack_(libraries.lapack),
       settings_(settings),
       compute_(context.NewStream()),
       allocator_(context, compute_.get()),
       transfers_(host, context),
+      dots_(libraries.blas, context.card().Capability()),
       graphs_(context) {}
 
 // Frees may still be queued.
@@ -44,10 +55,17 @@ Gpu::~Gpu() { driver_.cuStreamSynchronize(compute_.get()); }
 
 std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram& program, const TenonSegment& segment) {
   const Commands commands(segment.commands, segment.command_count);
-  auto fence =
-      std::make_unique<TenonFence>(program.device, TakeEvent(), CommandNames(program, commands));
+  auto fence = std::make_unique<TenonFence>(program.device, TakeEvent(),
+                                            CommandNames(program, segment, commands));
   try {
-    Enqueue(program, segment, commands);
+    size_t first = 0;
+    for (size_t i = 0; i < commands.size(); ++i) {
+      if (!RunsOnHost(segment, commands[i])) continue;
+      Enqueue(program, segment, commands.subspan(first, i - first));
+      RunOnHost(segment, commands[i]);
+      first = i + 1;
+    }
+    Enqueue(program, segment, commands.subspan(first));
     const CUresult result = driver_.cuEventRecord(fence->event.get(), compute_.get());
     if (result != CUDA_SUCCESS)
       driver_.Fail(result, "record the end of " + fence->commands.ToString());
@@ -71,8 +89,27 @@ void Gpu::Enqueue(const TenonProgram& program, const TenonSegment& segment, Comm
   if (!graph) return launch_all(compute_.get());
   const CUresult result = driver_.cuGraphLaunch(graph, compute_.get());
   if (result != CUDA_SUCCESS) {
-    driver_.Fail(result, "launch the graph of " + CommandNames(program, commands).ToString());
+    driver_.Fail(result,
+                 "launch the graph of " + CommandNames(program, segment, commands).ToString());
   }
+}
+
+void Gpu::RunOnHost(const TenonSegment& segment, const TenonCommand& command) {
+  const TenonClaim& claim = *segment.claims[command.kernel];
+  const size_t operand_count = claim.op == TENON_CLAIM_PIVOTED_QR ? 2 : 1;
+  const auto slot = [&](size_t i) { return segment.slots[command.slots[i]]; };
+  WithContext(claim.description, [&] {
+    driver_.Check(driver_.cuStreamSynchronize(compute_.get()), "compute its operands");
+    std::vector<std::vector<std::byte>> copies;
+    for (size_t i = 0; i < command.slot_count; ++i) copies.emplace_back(slot(i).size);
+    for (size_t i = 0; i < operand_count; ++i)
+      transfers_.Read(AddressOf(slot(i)), copies[i].data(), slot(i).size);
+    const std::vector<std::span<std::byte>> bindings(copies.begin(), copies.end());
+    ExecuteClaim(host_, lapack_, claim, bindings);
+    for (size_t i = operand_count; i + 1 < command.slot_count; ++i) {
+      transfers_.Write(copies[i].data(), AddressOf(slot(i)), slot(i).size);
+    }
+  });
 }
 
 void Gpu::Sign(const TenonSegment& segment, Commands commands) {
@@ -100,6 +137,12 @@ void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
   if (command.kind == TENON_COMMAND_COPY) {
     const uint64_t size = segment.slots[command.slots[0]].size;
     if (size > 0) result = driver_.cuMemcpyDtoDAsync(addresses_[1], addresses_[0], size, stream);
+  } else if (command.kind == TENON_COMMAND_CLAIM) {
+    const TenonClaim& claim = *segment.claims[command.kernel];
+    WithContext(claim.description, [&] {
+      dots_.Launch(program, claim, addresses_,
+                   segment.slots[command.slots[command.slot_count - 1]].size, stream);
+    });
   } else if (command.task_count > 0) {
     const TenonProgram::Kernel& kernel = program.KernelOf(command);
     result = driver_.cuLaunchKernel(kernel.function, command.task_count, 1, 1, kernel.group_size, 1,
@@ -108,7 +151,7 @@ void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
   if (result == CUDA_SUCCESS && settings_.waits_for_each_command)
     result = driver_.cuStreamSynchronize(stream);
   if (result != CUDA_SUCCESS)
-    driver_.Fail(result, "run " + CommandNames(program, {&command, 1}).ToString());
+    driver_.Fail(result, "run " + CommandNames(program, segment, {&command, 1}).ToString());
 }
 
 Owned<CUevent> Gpu::TakeEvent() {
@@ -130,6 +173,7 @@ void Gpu::Wait(TenonFence& fence) {
 void Gpu::Forget(const TenonProgram& program) {
   const std::lock_guard lock(launch_mutex_);
   graphs_.Forget(&program);
+  dots_.Forget(program);
 }
 
 }  // namespace tenon::plugin::cuda

@@ -6,7 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "common/lapack/lapack.h"
 #include "gpu_cuda/allocator.h"
+#include "gpu_cuda/dots.h"
 #include "gpu_cuda/graph_cache.h"
 #include "gpu_cuda/program.h"
 #include "gpu_cuda/transfers.h"
@@ -16,11 +18,13 @@ namespace tenon::plugin::cuda {
 // Names some commands in a message, and costs little until then.
 class CommandNames {
  public:
-  CommandNames(const TenonProgram& program, std::span<const TenonCommand> commands);
+  CommandNames(const TenonProgram& program, const TenonSegment& segment,
+               std::span<const TenonCommand> commands);
   std::string ToString() const;
 
  private:
   const TenonProgram* program_;
+  const TenonClaim* const* claims_;
   size_t count_;
   std::array<TenonCommand, 8> first_ = {};  // Their slots are not used.
 };
@@ -40,10 +44,16 @@ struct Settings {
   bool waits_for_each_command;
 };
 
+// What claimed ops run on. Each is opened when it is first needed.
+struct Libraries {
+  Lapack lapack;
+  LazyBlas blas;
+};
+
 // Every call needs the context to be current, the constructor and destructor too.
 class Gpu {
  public:
-  Gpu(const TenonHost& host, const Context& context, Settings settings);
+  Gpu(const TenonHost& host, const Context& context, Libraries& libraries, Settings settings);
   ~Gpu();
 
   const Context& context() const { return context_; }
@@ -61,17 +71,21 @@ class Gpu {
   void Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands);
   void Launch(const TenonProgram& program, const TenonSegment& segment, const TenonCommand& command,
               CUstream stream);
+  void RunOnHost(const TenonSegment& segment, const TenonCommand& command);
   void Sign(const TenonSegment& segment, Commands commands);
   Owned<CUevent> TakeEvent();
 
+  const TenonHost& host_;
   const Context& context_;
   const Driver& driver_;
+  Lapack& lapack_;
   const Settings settings_;
   Owned<CUstream> compute_;
   Allocator allocator_;
   Transfers transfers_;
 
-  std::mutex launch_mutex_;  // For the next four.
+  std::mutex launch_mutex_;  // For the next five.
+  Dots dots_;
   GraphCache graphs_;
   std::vector<uint64_t> signature_;
   std::vector<CUdeviceptr> addresses_;

@@ -1,6 +1,7 @@
 // The CUDA plugin's table. Only `execute` returns before its work is done.
 #include <string_view>
 
+#include "common/lapack/claims.h"
 #include "gpu_cuda/backend.h"
 #include "gpu_cuda/compiler.h"
 
@@ -99,6 +100,49 @@ TenonError* Wait(TenonBackend* backend, TenonFence* fence) {
   return OnDevice(backend, fence->device, [&](Gpu& gpu) { gpu.Wait(*fence); });
 }
 
+TenonError* CopyToPeer(TenonBackend* backend, int32_t source_device, const TenonBinding* source,
+                       int32_t destination_device, const TenonBinding* destination,
+                       TenonFence** done) {
+  *done = nullptr;
+  return OnDevice(backend, source_device, [&](Gpu& gpu) {
+    Gpu& peer = backend->gpu(destination_device);
+    if (&peer != &gpu) {
+      gpu.allocator().ShareWith(peer.context().card());
+      peer.allocator().ShareWith(gpu.context().card());
+    }
+    gpu.transfers().Copy(AddressOf(*source), peer.context(), AddressOf(*destination), source->size);
+  });
+}
+
+const char* Library(TenonBackend* backend, int32_t op) {
+  Libraries& libraries = backend->libraries();
+  return (op == TENON_CLAIM_DOT ? libraries.blas.name() : libraries.lapack.path()).c_str();
+}
+
+TenonError* ClaimOp(TenonBackend* backend, const char* target, const TenonClaim* claim,
+                    TenonClaimTerms* terms) {
+  return Guard(backend->host(), [&] {
+    Libraries& libraries = backend->libraries();
+    if (claim->op == TENON_CLAIM_DOT)
+      return ClaimDot(libraries.blas, TargetNamed(target).capability, *claim, *terms);
+    Claim(libraries.lapack, *claim, *terms);
+  });
+}
+
+const void* Extension(TenonBackend* /*backend*/, const char* name) {
+  // Core has no kernels for these, so the host's LAPACK does them.
+  constexpr uint64_t kHostOps = 1 << TENON_CLAIM_EIG | 1 << TENON_CLAIM_SCHUR |
+                                1 << TENON_CLAIM_PIVOTED_QR | 1 << TENON_CLAIM_HESSENBERG |
+                                1 << TENON_CLAIM_TRIDIAGONAL;
+  static constexpr TenonClaimsExtension kClaims = {
+      sizeof(TenonClaimsExtension), kHostOps | 1 << TENON_CLAIM_DOT, Library, ClaimOp};
+  static constexpr TenonPeerCopyExtension kPeerCopy = {sizeof(TenonPeerCopyExtension), CopyToPeer};
+  if (std::string_view(name) == TENON_EXTENSION_CLAIMS) return &kClaims;
+  return std::string_view(name) == TENON_EXTENSION_PEER_COPY ? &kPeerCopy : nullptr;
+}
+
+const char* WhyNoDevices(TenonBackend* backend) { return backend->why_no_devices().c_str(); }
+
 constexpr TenonPlugin kPlugin = {
     .struct_size = sizeof(TenonPlugin),
     .abi_major = TENON_PLUGIN_ABI_MAJOR,
@@ -119,6 +163,8 @@ constexpr TenonPlugin kPlugin = {
     .read = Read,
     .execute = Execute,
     .wait = Wait,
+    .extension = Extension,
+    .why_no_devices = WhyNoDevices,
 };
 
 }  // namespace

@@ -6,7 +6,7 @@ foreach(kind deferred newer_minor shorter_table no_entry too_new incomplete fail
   string(TOUPPER ${kind} macro)
   target_compile_definitions(tenon_plugin_${kind} PRIVATE FAKE_${macro})
   target_compile_options(tenon_plugin_${kind} PRIVATE -Wno-unused-parameter)
-  target_link_libraries(tenon_plugin_${kind} PRIVATE tenon_headers)
+  target_link_libraries(tenon_plugin_${kind} PRIVATE tenon_headers Threads::Threads)
   set_target_properties(tenon_plugin_${kind} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
   add_dependencies(fake_plugins tenon_plugin_${kind})
 endforeach()

@@ -1,6 +1,9 @@
 // Plans of copies, on a device that does nothing until it is waited for.
 #include <gmock/gmock.h>
 
+#include <future>
+#include <list>
+
 #include "core/runtime/execution.h"
 
 namespace tenon {
@@ -22,6 +25,28 @@ Step Copies(std::initializer_list<Ints> pairs) {
     segment.commands.push_back({.kind = Command::Kind::kCopy, .slots = pair});
   return {segment};
 }
+
+// Work that says when it is issued, and stays in flight until it is let go.
+class Marker final : public Work {
+ public:
+  Marker(std::promise<void>& issued, std::shared_future<void> go)
+      : issued_(issued), go_(std::move(go)) {}
+
+  bool HasInputs() const override { return true; }
+  absl::Status Issue() override {
+    issued_.set_value();
+    return absl::OkStatus();
+  }
+  bool Detach(const std::shared_ptr<Event>& /*done*/) override { return true; }
+  absl::Status Finish() override {
+    go_.wait();
+    return absl::OkStatus();
+  }
+
+ private:
+  std::promise<void>& issued_;
+  std::shared_future<void> go_;
+};
 
 class Executor : public testing::Test {
  protected:
@@ -57,7 +82,19 @@ class Executor : public testing::Test {
     return result;
   }
 
+  // Returns once all that was submitted is issued. Nothing later finishes until `go_` is set.
+  void Mark() {
+    std::promise<void>& issued = marks_.emplace_back();
+    std::future<void> future = issued.get_future();
+    device_->sequencer().Submit(std::make_unique<Marker>(issued, gone_), std::make_shared<Event>(),
+                                RunInline::kNever);
+    future.wait();
+  }
+
   std::shared_ptr<Device> device_;
+  std::list<std::promise<void>> marks_;
+  std::promise<void> go_;
+  std::shared_future<void> gone_ = go_.get_future();
 };
 
 TEST_F(Executor, SwappedSlotsEndWhereTheyBegan) {
@@ -109,6 +146,51 @@ TEST_F(Executor, OnlyAnArgumentThatNobodyHoldsIsOverwritten) {
   const ArrayRef result = Run(plan, std::move(argument));
   EXPECT_EQ(Download(result), (Ints{1, 1}));
   EXPECT_EQ(result->memory(), memory);
+}
+
+TEST_F(Executor, RunsAreIssuedBeforeTheirInputsAreReady) {
+  // Rotates the array in place, through the arena.
+  const Plan plan = {.slots = {Elements(Space::kResult, 0, 1), Elements(Space::kResult, 1, 1),
+                               Elements(Space::kArena, 0, 1)},
+                     .steps = {Copies({{0, 2}, {1, 0}, {2, 1}})},
+                     .arena_bytes = 4,
+                     .result_donors = {0}};
+  ArrayRef array = Upload({1, 2});
+  const TenonMemory* memory = array->memory();
+  Mark();
+  for (int i = 0; i < 9; ++i) array = Run(plan, std::move(array));
+  Mark();
+  EXPECT_FALSE(array->ready->is_ready());
+  EXPECT_EQ(array->memory(), memory);
+  EXPECT_EQ(device_->memory().Stats().peak_bytes_in_use, 12);
+  go_.set_value();
+  EXPECT_EQ(Download(array), (Ints{2, 1}));
+}
+
+TEST_F(Executor, AnUploadAvoidsMemoryThatARunInFlightHasLetGo) {
+  const Plan plan = {.slots = {Elements(Space::kParameter, 0, 1), Elements(Space::kResult, 0, 1)},
+                     .steps = {Copies({{0, 1}})}};
+  Mark();
+  const ArrayRef result = Run(plan, Upload({1}));
+  Mark();
+  EXPECT_GT(device_->memory().Stats().bytes_pooled, 0);
+  const ArrayRef next = Upload({2});
+  go_.set_value();
+  EXPECT_EQ(Download(result), Ints{1});
+}
+
+TEST_F(Executor, ABranchWaitsForTheRunThatComputesItsSelector) {
+  const Plan swap_in = {.slots = {Elements(Space::kResult, 0, 1), Elements(Space::kResult, 1, 1)},
+                        .steps = {Copies({{1, 0}})},
+                        .result_donors = {0}};
+  const Plan branch = {.slots = {Elements(Space::kResult, 0, 1), Elements(Space::kResult, 2, 1)},
+                       .steps = {{BranchStep{0, {{}, {Copies({{1, 0}})}}}}},
+                       .result_donors = {0}};
+  Mark();
+  const ArrayRef result = Run(branch, Run(swap_in, Upload({0, 1, 7})));
+  Mark();
+  go_.set_value();
+  EXPECT_EQ(Download(result), (Ints{7, 1, 7}));
 }
 
 TEST_F(Executor, AFailurePoisonsWhatDependsOnIt) {

@@ -1,11 +1,14 @@
-/* A device that only copies, and does so as late as it may: when core waits for the fence. Macros
- * named FAKE_* plant faults. */
+/* A device that only copies, and does so as late as it may: when core waits for the fence, or
+ * for that of a later segment. Macros named FAKE_* plant faults. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "c_api/tenon_plugin.h"
 
 struct TenonFence {
+  int is_queued;
+  TenonFence* next;
   size_t count;
   struct Copy {
     const void* source;
@@ -14,10 +17,31 @@ struct TenonFence {
   } copies[];
 };
 
+/* The segments that have not run, oldest first. */
+static TenonFence* queue;
+static pthread_mutex_t queue_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void copy_all(TenonFence* fence) {
+  for (size_t i = 0; i < fence->count; ++i) {
+    memcpy(fence->copies[i].destination, fence->copies[i].source, fence->copies[i].size);
+  }
+  fence->count = 0;
+}
+
+/* Runs the queue up to `last`, or all of it if that is null. */
+static void run_queue(const TenonFence* last) {
+  pthread_mutex_lock(&queue_mutex);
+  for (; queue && (!last || last->is_queued); queue = queue->next) {
+    copy_all(queue);
+    queue->is_queued = 0;
+  }
+  pthread_mutex_unlock(&queue_mutex);
+}
+
 static char* address(const TenonBinding* range) { return (char*)range->memory + range->offset; }
 
 static TenonFence* new_fence(size_t count) {
-  TenonFence* fence = malloc(sizeof *fence + count * sizeof(struct Copy));
+  TenonFence* fence = calloc(1, sizeof *fence + count * sizeof(struct Copy));
   fence->count = count;
   return fence;
 }
@@ -59,7 +83,10 @@ static TenonError* allocate(TenonBackend* backend, int32_t device, uint64_t size
   return NULL;
 }
 
-static void free_memory(TenonBackend* backend, TenonMemory* memory) { free(memory); }
+static void free_memory(TenonBackend* backend, TenonMemory* memory) {
+  run_queue(NULL);
+  free(memory);
+}
 
 static TenonError* write_memory(TenonBackend* backend, int32_t device, const void* source,
                                 const TenonBinding* destination, TenonFence** done) {
@@ -83,13 +110,18 @@ static TenonError* execute(TenonBackend* backend, int32_t device, TenonProgram* 
     const TenonBinding* to = &segment->slots[segment->commands[i].slots[1]];
     (*done)->copies[i] = (struct Copy){address(from), address(to), from->size};
   }
+  pthread_mutex_lock(&queue_mutex);
+  TenonFence** end = &queue;
+  while (*end) end = &(*end)->next;
+  *end = *done;
+  (*done)->is_queued = 1;
+  pthread_mutex_unlock(&queue_mutex);
   return NULL;
 }
 
 static TenonError* wait_for(TenonBackend* backend, TenonFence* fence) {
-  for (size_t i = 0; i < fence->count; ++i) {
-    memcpy(fence->copies[i].destination, fence->copies[i].source, fence->copies[i].size);
-  }
+  run_queue(fence);
+  copy_all(fence);
   free(fence);
   return NULL;
 }

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.interpreters import mlir
 
-from tenon._paths import pjrt_library, scipy_lapack
+from tenon._paths import library_options, pjrt_library
 
 PLATFORM = "tenon"
 # Below the CPU's 0, so that installing Tenon changes nobody's default backend.
@@ -41,7 +41,7 @@ def initialize() -> None:
 
     library = str(pjrt_library())
     xla_bridge.register_plugin(
-        PLATFORM, library_path=library, priority=_PRIORITY, options=_client_options()
+        PLATFORM, library_path=library, priority=_PRIORITY, options=library_options()
     )
     _keep_cpu_backend()
     register_linalg()
@@ -86,11 +86,6 @@ def initialize() -> None:
 
         rule = functools.partial(_lower_sqrt, _lowerings[lax.sqrt_p].rule)
         mlir.register_lowering(lax.sqrt_p, rule, platform=PLATFORM)
-
-
-def _client_options() -> dict[str, str]:
-    lapack = os.environ.get("TENON_LAPACK") or scipy_lapack()
-    return {"lapack": str(lapack)} if lapack else {}
 
 
 def _keep_cpu_backend() -> None:

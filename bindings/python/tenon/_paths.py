@@ -1,5 +1,6 @@
 """Where the package keeps its native files."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,3 +22,22 @@ def scipy_lapack() -> Path | None:
         return None
     bundled = Path(scipy.origin).parent.with_name("scipy.libs")
     return next(bundled.glob("libscipy_openblas-*.so"), None)
+
+
+def nvidia_packages() -> list[str]:
+    """Returns the folders where NVIDIA's pip packages keep their libraries."""
+    nvidia = find_spec("nvidia")
+    return list(nvidia.submodule_search_locations or []) if nvidia else []
+
+
+def library_options() -> dict[str, str]:
+    """Returns the client options that point to libraries in other packages."""
+    found = {
+        "lapack": str(scipy_lapack() or ""),
+        "nvidia_path": os.pathsep.join(nvidia_packages()),
+    }
+    return {
+        name: value
+        for name, value in found.items()
+        if value and not os.environ.get(f"TENON_{name.upper()}")
+    }

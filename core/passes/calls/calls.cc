@@ -5,10 +5,12 @@
 #include "core/passes/calls/calls.h"
 
 #include <algorithm>
+#include <cstring>
 #include <unordered_set>
 
 #include "absl/strings/match.h"
 #include "core/ir/rewrite.h"
+#include "core/passes/calls/dots.h"
 #include "core/passes/calls/factorization.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/matrices.h"
@@ -20,15 +22,36 @@ using Shapes = std::vector<Shape>;
 
 constexpr char kClaimTarget[] = "tenon.claim";
 
-Dims Pack(const TenonClaim& claim) {
-  return {claim.op,   claim.type,    claim.flags,     claim.batch,
-          claim.rows, claim.columns, claim.reflectors};
+// Expanding the factorisation of a matrix this large leaves large dots.
+constexpr int64_t kLeastSideWithLargeDots = 256;
+
+template <typename Visit>
+void ForEachField(TenonClaim& claim, const Visit& visit) {
+  for (int32_t* field : {&claim.op, &claim.type, &claim.flags, &claim.result_type}) visit(*field);
+  for (int64_t* field :
+       {&claim.batch, &claim.rows, &claim.columns, &claim.reflectors, &claim.depth})
+    visit(*field);
+  for (TenonMatrixStrides* strides : {&claim.lhs, &claim.rhs}) {
+    for (int64_t* field : {&strides->batch, &strides->row, &strides->column}) visit(*field);
+  }
+}
+
+Attributes Pack(TenonClaim claim) {
+  Dims words;
+  ForEachField(claim, [&](int64_t field) { words.push_back(field); });
+  return {{Attr::kCallTargetName, std::string(kClaimTarget)},
+          {Attr::kDimensions, std::move(words)}};
 }
 
 TenonClaim Unpack(const Dims& words) {
-  const auto narrow = [&](int i) { return static_cast<int32_t>(words[i]); };
-  return {sizeof(TenonClaim), narrow(0), narrow(1), narrow(2),
-          words[3],           words[4],  words[5],  words[6]};
+  TenonClaim claim = {.struct_size = sizeof claim};
+  size_t next = 0;
+  ForEachField(claim, [&]<typename T>(T& field) { field = static_cast<T>(words[next++]); });
+  return claim;
+}
+
+Shape ScratchOf(const TenonClaimTerms& terms) {
+  return {ElementType::kU8, {static_cast<int64_t>(terms.scratch_bytes)}};
 }
 
 Dims Reversed(const Dims& values) { return {values.rbegin(), values.rend()}; }
@@ -124,11 +147,9 @@ Tensors BindClaim(const Factorization& factorization, const TenonClaimTerms& ter
     return shapes;
   };
   Shapes outputs = factorization.results;
-  outputs.push_back({ElementType::kU8, {static_cast<int64_t>(terms.scratch_bytes)}});
-  Tensors results = CallWithLayouts(*operands[0].builder,
-                                    {{Attr::kCallTargetName, std::string(kClaimTarget)},
-                                     {Attr::kDimensions, Pack(factorization.claim)}},
-                                    operands, lay_out(factorization.operands), lay_out(outputs));
+  outputs.push_back(ScratchOf(terms));
+  Tensors results = CallWithLayouts(*operands[0].builder, Pack(factorization.claim), operands,
+                                    lay_out(factorization.operands), lay_out(outputs));
   results.pop_back();
   return results;
 }
@@ -191,12 +212,23 @@ absl::StatusOr<Tensors> BindFactorization(const Op& op, Tensors operands,
   return results;
 }
 
-bool HasOpsToOffer(const Graph& graph, std::unordered_set<const Graph*>& seen) {
-  return std::ranges::any_of(graph.ops, [&](const auto& op) {
-    return IsFactorization(*op) || std::ranges::any_of(op->regions, [&](const Region& region) {
-             return seen.insert(region.get()).second && HasOpsToOffer(*region, seen);
-           });
-  });
+uint64_t OpsToOffer(const Graph& graph, std::unordered_set<const Graph*>& seen) {
+  constexpr uint64_t kDots = uint64_t{1} << TENON_CLAIM_DOT;
+  uint64_t ops = 0;
+  for (const auto& op : graph.ops) {
+    if (IsLargeDot(*op)) ops |= kDots;
+    if (IsFactorization(*op)) {
+      const absl::StatusOr<Factorization> found = FactorizationOf(*op);
+      if (!found.ok()) continue;
+      const TenonClaim& claim = found->claim;
+      ops |= uint64_t{1} << claim.op;
+      if (std::max(claim.rows, claim.columns) >= kLeastSideWithLargeDots) ops |= kDots;
+    }
+    for (const Region& region : op->regions) {
+      if (seen.insert(region.get()).second) ops |= OpsToOffer(*region, seen);
+    }
+  }
+  return ops;
 }
 
 }  // namespace
@@ -220,9 +252,25 @@ absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& provid
   return ApplyInsideOut(graph, [&](const Graph& each) { return Rewrite(each, bind); }, AnyOp);
 }
 
-bool HasOpsToOffer(const Graph& graph) {
+absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers) {
+  const RewriteRule bind = [&](const Op& op, const Tensors& operands,
+                               Builder&) -> std::optional<Tensors> {
+    const std::optional<MatrixProduct> product = MatrixProductOf(op, operands);
+    if (!product) return std::nullopt;
+    const absl::StatusOr<TenonClaimTerms> terms = providers.offer(product->claim);
+    if (!terms.ok()) return std::nullopt;
+    const Shape result = op.shape().WithType(static_cast<ElementType>(product->claim.result_type));
+    const Tensors results = Emit(Opcode::kCustomCall, product->operands, Pack(product->claim), {},
+                                 {result, ScratchOf(*terms)});
+    return Tensors{Convert(results[0], op.shape().type)};
+  };
+  return ApplyInsideOut(
+      graph, [&](const Graph& each) { return Rewrite(each, bind); }, IsControlFlow);
+}
+
+uint64_t OpsToOffer(const Graph& graph) {
   std::unordered_set<const Graph*> seen;
-  return HasOpsToOffer(graph, seen);
+  return OpsToOffer(graph, seen);
 }
 
 bool IsReservedTarget(absl::string_view target) {
@@ -235,6 +283,10 @@ ExternalCall ExternalCallOf(const Op& bound) {
   const Dims& words = bound.attrs.Ints(Attr::kDimensions);
   if (call.target == kClaimTarget) {
     call.claim = Unpack(words);
+    if (call.claim->op == TENON_CLAIM_DOT) {  // As the program has it.
+      call.description.replace(0, std::strlen(InfoOf(bound.opcode).name),
+                               InfoOf(Opcode::kDot).name);
+    }
     return call;
   }
   call.config = bound.attrs.String(Attr::kBackendConfig);

@@ -20,22 +20,26 @@ struct CallProviders {
   std::function<absl::StatusOr<TenonClaimTerms>(const TenonClaim& claim)> offer;
   std::function<absl::Status(const std::string& target)> find_function;
   std::string libraries;  // What the answers to `offer` depend on.
+  bool offers_dots = false;
 };
 
 // Gives each such op to its provider, or else expands or refuses it. Afterwards every custom call
 // is bound: its arrays are as the provider wants them in memory.
 absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& providers);
 
-// Whether BindCalls may offer any op of the graph.
-bool HasOpsToOffer(const Graph& graph);
+// Offers each large dot of real floats, and binds those that are taken.
+absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers);
+
+// Bit n is set if the graph is worth offering TenonClaimOp n for.
+uint64_t OpsToOffer(const Graph& graph);
 
 // Whether the target is one whose meaning is Tenon's to give.
 bool IsReservedTarget(absl::string_view target);
 
 // A bound call, whose last result is its scratch memory if it is a claim.
 struct ExternalCall {
-  std::string description;  // For messages.
-  std::optional<TenonClaim> claim;
+  std::string description;          // For messages.
+  std::optional<TenonClaim> claim;  // Without its description.
   // The rest is for functions. Shapes are the program's, with their layouts.
   std::string target;
   std::string config;

@@ -104,6 +104,7 @@ std::pair<Shapes, Shapes> SignatureOf(const TenonClaim& claim, ElementType type)
     case TENON_CLAIM_CHOLESKY:
       return {{square}, {square}};
     case TENON_CLAIM_TRIANGULAR_SOLVE:
+    case TENON_CLAIM_DOT:
       break;
   }
   return {{has(TENON_CLAIM_LEFT_SIDE) ? Shape{type, {m, m}} : square, matrix}, {matrix}};
@@ -165,6 +166,7 @@ double FlopsOf(const TenonClaim& claim) {
   const auto n = static_cast<double>(claim.columns);
   double depth = std::min(m, n);
   if (claim.op == TENON_CLAIM_TRIANGULAR_SOLVE) depth = claim.flags & TENON_CLAIM_LEFT_SIDE ? m : n;
+  if (claim.op == TENON_CLAIM_DOT) depth = 2 * static_cast<double>(claim.depth);
   return (iterates ? 20 : 1) * static_cast<double>(claim.batch) * m * n * depth;
 }
 

@@ -1,15 +1,16 @@
-// The factorisations that the CPU plugin hands to LAPACK.
+// The factorisations that plugins hand to LAPACK.
 #pragma once
 
 #include "c_api/tenon_claims.h"
-#include "cpu/lapack.h"
+#include "common/lapack/factorizer.h"
+#include "common/lapack/lapack.h"
 
-namespace tenon::plugin::cpu {
+namespace tenon::plugin {
 
 // Throws a Failure to decline.
 void Claim(Lapack& lapack, const TenonClaim& claim, TenonClaimTerms& terms);
 
 void ExecuteClaim(const TenonHost& host, Lapack& lapack, const TenonClaim& claim,
-                  const TenonBinding* bindings, size_t binding_count);
+                  HostBindings bindings);
 
-}  // namespace tenon::plugin::cpu
+}  // namespace tenon::plugin

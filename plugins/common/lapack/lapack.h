@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace tenon::plugin::cpu {
+namespace tenon::plugin {
 
 class Lapack {
  public:
@@ -28,4 +28,4 @@ class Lapack {
   std::string problem_;
 };
 
-}  // namespace tenon::plugin::cpu
+}  // namespace tenon::plugin

@@ -1,10 +1,10 @@
-#include "cpu/lapack.h"
+#include "common/lapack/lapack.h"
 
 #include <dlfcn.h>
 
 #include "common/failure.h"
 
-namespace tenon::plugin::cpu {
+namespace tenon::plugin {
 
 void Lapack::Open() {
   std::call_once(opened_, [&] {
@@ -38,4 +38,4 @@ void* Lapack::Routine(std::string_view name) {
                     "; install OpenBLAS, or name a library in the option lapack (TENON_LAPACK)");
 }
 
-}  // namespace tenon::plugin::cpu
+}  // namespace tenon::plugin

@@ -1,4 +1,4 @@
-#include "cpu/factorizer.h"
+#include "common/lapack/factorizer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,9 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "cpu/memory.h"
-
-namespace tenon::plugin::cpu {
+namespace tenon::plugin {
 namespace {
 
 // Fortran takes everything by reference.
@@ -32,7 +30,7 @@ void CallFortran(void* routine, const Arguments&... arguments) {
 template <typename T>
 class Factorizer {
  public:
-  Factorizer(void* routine, const TenonClaim& claim, std::span<const TenonBinding> bindings)
+  Factorizer(void* routine, const TenonClaim& claim, HostBindings bindings)
       : routine_(routine),
         claim_(claim),
         bindings_(bindings),
@@ -61,8 +59,8 @@ class Factorizer {
   // The part of a binding that belongs to the matrix at hand.
   template <typename Element = T>
   std::span<Element> Part(size_t binding) const {
-    const size_t count = bindings_[binding].size / sizeof(Element) / claim_.batch;
-    return {reinterpret_cast<Element*>(AddressOf(bindings_[binding])) + index_ * count, count};
+    const size_t count = bindings_[binding].size() / sizeof(Element) / claim_.batch;
+    return {reinterpret_cast<Element*>(bindings_[binding].data()) + index_ * count, count};
   }
 
   template <typename Element = T>
@@ -164,6 +162,8 @@ class Factorizer {
         return Cholesky();
       case TENON_CLAIM_TRIANGULAR_SOLVE:
         return TriangularSolve();
+      case TENON_CLAIM_DOT:
+        break;
     }
     return false;
   }
@@ -311,7 +311,7 @@ class Factorizer {
 
   void* const routine_;
   const TenonClaim& claim_;
-  const std::span<const TenonBinding> bindings_;
+  const HostBindings bindings_;
   const int m_;
   const int n_;
   const int k_;
@@ -323,8 +323,8 @@ class Factorizer {
 
 }  // namespace
 
-void Factor(void* routine, const TenonClaim& claim, std::span<const TenonBinding> bindings,
-            int64_t first, int64_t last) {
+void Factor(void* routine, const TenonClaim& claim, HostBindings bindings, int64_t first,
+            int64_t last) {
   switch (claim.type) {
     case TENON_TYPE_F32:
       return Factorizer<float>(routine, claim, bindings).Run(first, last);
@@ -337,4 +337,4 @@ void Factor(void* routine, const TenonClaim& claim, std::span<const TenonBinding
   }
 }
 
-}  // namespace tenon::plugin::cpu
+}  // namespace tenon::plugin

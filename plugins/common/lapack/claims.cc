@@ -1,13 +1,12 @@
-#include "cpu/claims.h"
+#include "common/lapack/claims.h"
 
 #include <algorithm>
 #include <iterator>
 
 #include "common/failure.h"
 #include "common/parallel_for.h"
-#include "cpu/factorizer.h"
 
-namespace tenon::plugin::cpu {
+namespace tenon::plugin {
 namespace {
 
 // LAPACK counts in 32 bits, also its workspace, which may be several times a matrix.
@@ -53,7 +52,7 @@ double LargestMatrix(const TenonClaim& claim) {
 
 void Claim(Lapack& lapack, const TenonClaim& claim, TenonClaimTerms& terms) {
   if (claim.op < 0 || claim.op >= std::ssize(kRoutines)) {
-    throw Failure(TENON_UNIMPLEMENTED, "the CPU plugin has no library for it");
+    throw Failure(TENON_UNIMPLEMENTED, "LAPACK has no routine for it");
   }
   if (LargestMatrix(claim) > kMaxElements) {
     throw Failure(TENON_UNIMPLEMENTED, "a matrix of over 2^28 elements is too large for LAPACK");
@@ -66,16 +65,15 @@ void Claim(Lapack& lapack, const TenonClaim& claim, TenonClaimTerms& terms) {
 }
 
 void ExecuteClaim(const TenonHost& host, Lapack& lapack, const TenonClaim& claim,
-                  const TenonBinding* bindings, size_t binding_count) {
+                  HostBindings bindings) {
   void* routine = RoutineFor(lapack, claim);
   const int64_t elements = claim.rows * claim.columns;
   const int64_t wanted =
       elements > kMaxSharedElements ? 1 : claim.batch * elements / kMinElementsPerTask;
   const int64_t tasks = std::clamp<int64_t>(wanted, 1, std::min(claim.batch, kMaxTasks));
   ParallelFor(host, tasks, [&](int64_t task) {
-    Factor(routine, claim, {bindings, binding_count}, claim.batch * task / tasks,
-           claim.batch * (task + 1) / tasks);
+    Factor(routine, claim, bindings, claim.batch * task / tasks, claim.batch * (task + 1) / tasks);
   });
 }
 
-}  // namespace tenon::plugin::cpu
+}  // namespace tenon::plugin

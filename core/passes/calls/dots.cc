@@ -1,0 +1,117 @@
+#include "core/passes/calls/dots.h"
+
+#include <algorithm>
+
+namespace tenon {
+namespace {
+
+constexpr double kLeastMultiplications = 1 << 23;
+// Thinner products are bound by memory, and small tiles leave a library's kernels idle.
+constexpr int64_t kLeastSide = 8;
+constexpr int64_t kLeastResultElements = 1024;
+
+bool Has16Bits(ElementType type) { return type == ElementType::kF16 || type == ElementType::kBF16; }
+
+TenonClaim SizesOf(const Op& dot) {
+  const DotAxes axes = DotAxes::Of(dot);
+  const Value lhs = dot.operands[0];
+  const Value rhs = dot.operands[1];
+  return {.struct_size = sizeof(TenonClaim),
+          .op = TENON_CLAIM_DOT,
+          .batch = Product(Pick(lhs.dims(), axes.lhs_batch)),
+          .rows = Product(Pick(lhs.dims(), axes.LhsFree(lhs.rank()))),
+          .columns = Product(Pick(rhs.dims(), axes.RhsFree(rhs.rank()))),
+          .depth = Product(Pick(lhs.dims(), axes.lhs_contracting))};
+}
+
+// The stride of `axes` taken as one, if in that order they are adjacent in memory.
+std::optional<int64_t> JointStride(const Dims& dims, const Dims& axes) {
+  std::optional<int64_t> stride;
+  for (const int64_t axis : axes) {
+    if (dims[axis] == 1) continue;
+    const int64_t own = Product(Dims(dims.begin() + axis + 1, dims.end()));
+    if (stride && *stride != own * dims[axis]) return std::nullopt;
+    stride = own;
+  }
+  return stride.value_or(0);
+}
+
+// Sees `x` as a batch of matrices, transposing it first only if it must.
+TenonMatrixStrides AsMatrices(Tensor& x, const Dims& batch, const Dims& rows, const Dims& columns) {
+  const Dims dims = x.dims();
+  const std::optional<int64_t> batch_stride = JointStride(dims, batch);
+  const std::optional<int64_t> row_stride = JointStride(dims, rows);
+  const std::optional<int64_t> column_stride = JointStride(dims, columns);
+  if (batch_stride && row_stride && column_stride && (*row_stride == 1 || *column_stride == 1)) {
+    return {*batch_stride, *row_stride, *column_stride};
+  }
+  const int64_t height = Product(Pick(dims, rows));
+  const int64_t width = Product(Pick(dims, columns));
+  // A transpose that keeps the last axis is only a copy of rows.
+  if (rows.back() == x.rank() - 1) {
+    x = Transpose(x, Join(batch, Join(columns, rows)));
+    return {height * width, 1, height};
+  }
+  x = Transpose(x, Join(batch, Join(rows, columns)));
+  return {height * width, width, 1};
+}
+
+// The order of the contracting axes is free, so the larger operand gets the one that it has.
+DotAxes InMemoryOrder(const Op& dot) {
+  DotAxes axes = DotAxes::Of(dot);
+  const bool is_lhs_larger =
+      dot.operands[0].shape().elements() >= dot.operands[1].shape().elements();
+  const Dims& leader = is_lhs_larger ? axes.lhs_contracting : axes.rhs_contracting;
+  Dims order = Sequence(std::ssize(leader));
+  std::ranges::sort(order, {}, [&](int64_t i) { return leader[i]; });
+  axes.lhs_contracting = Pick(axes.lhs_contracting, order);
+  axes.rhs_contracting = Pick(axes.rhs_contracting, order);
+  return axes;
+}
+
+// The array of 16-bit floats that `x` widens to f32, or else `x`.
+Tensor Narrowest(Tensor x) {
+  const bool widens = x.op->opcode == Opcode::kConvert && x.type() == ElementType::kF32 &&
+                      Has16Bits(x.op->operands[0].type());
+  return widens ? Tensor{x.op->operands[0], x.builder} : x;
+}
+
+}  // namespace
+
+bool IsLargeDot(const Op& op) {
+  if (op.opcode != Opcode::kDot || !IsFloat(ComponentType(op.shape().type))) return false;
+  const TenonClaim sizes = SizesOf(op);
+  return static_cast<double>(op.shape().elements()) * static_cast<double>(sizes.depth) >=
+             kLeastMultiplications &&
+         std::min({sizes.rows, sizes.columns, sizes.depth}) >= kLeastSide &&
+         sizes.rows * sizes.columns >= kLeastResultElements;
+}
+
+std::optional<MatrixProduct> MatrixProductOf(const Op& op, const Tensors& operands) {
+  if (!IsLargeDot(op)) return std::nullopt;
+  Tensors factors = {Narrowest(operands[0]), Narrowest(operands[1])};
+  if (factors[0].type() != factors[1].type()) factors = operands;
+  const ElementType type = factors[0].type();
+  const ElementType result = op.shape().type;
+  const bool is_single = type == ElementType::kF32;
+  if (factors[1].type() != type) return std::nullopt;
+  if (type != ElementType::kF64 &&
+      (result == ElementType::kF64 || !(is_single || Has16Bits(type)))) {
+    return std::nullopt;
+  }
+
+  TenonClaim claim = SizesOf(op);
+  claim.type = static_cast<int32_t>(type);
+  claim.result_type = Has16Bits(type) && result != type ? TENON_TYPE_F32 : claim.type;
+  if (is_single && op.attrs.Enum<Precision>(Attr::kPrecision) != Precision::kHighest) {
+    claim.flags = TENON_CLAIM_TF32;
+  }
+  const DotAxes axes = InMemoryOrder(op);
+  claim.lhs =
+      AsMatrices(factors[0], axes.lhs_batch, axes.LhsFree(factors[0].rank()), axes.lhs_contracting);
+  claim.rhs =
+      AsMatrices(factors[1], axes.rhs_batch, axes.rhs_contracting, axes.RhsFree(factors[1].rank()));
+  return MatrixProduct{claim, std::move(factors)};
+}
+
+}  // namespace tenon

@@ -1,0 +1,22 @@
+// Recognises the dots that plugins can claim.
+#pragma once
+
+#include <optional>
+
+#include "c_api/tenon_claims.h"
+#include "core/ir/tensor.h"
+
+namespace tenon {
+
+struct MatrixProduct {
+  TenonClaim claim;
+  Tensors operands;  // As they were, unless their axes had to move.
+};
+
+// Whether the op is a dot of floats that gains more from a library than it would from fusion.
+bool IsLargeDot(const Op& op);
+
+// A large dot as a batch of matrix products, if a claim can have its types.
+std::optional<MatrixProduct> MatrixProductOf(const Op& op, const Tensors& operands);
+
+}  // namespace tenon

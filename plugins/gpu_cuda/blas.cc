@@ -1,0 +1,97 @@
+#include "gpu_cuda/blas.h"
+
+#include <cstdio>
+#include <sstream>
+#include <vector>
+
+namespace tenon::plugin::cuda {
+namespace {
+
+struct Release {
+  int least_driver;
+  const char* file;
+  const char* package_folder;  // Under pip's `nvidia`.
+};
+
+constexpr Release kReleases[] = {{13000, "libcublasLt.so.13", "/cu13/lib/"},
+                                 {12000, "libcublasLt.so.12", "/cublas/lib/"}};
+
+// The folders of the option `nvidia_path`, and the one that is beside Tenon's own Python package.
+std::vector<std::string> PackageRoots(const TenonHost& host) {
+  const char* option = host.option(&host, "nvidia_path");
+  std::istringstream list(option ? option : "");
+  std::vector<std::string> roots;
+  for (std::string root; std::getline(list, root, ':');) {
+    if (root.starts_with('/')) roots.push_back(root);
+  }
+  if (Dl_info self; dladdr(kReleases, &self) != 0) {
+    const std::string path = self.dli_fname;
+    const size_t end = path.rfind("/tenon/lib/tenon/");
+    if (end != std::string::npos) roots.push_back(path.substr(0, end) + "/nvidia");
+  }
+  return roots;
+}
+
+std::vector<std::string> Candidates(const TenonHost& host, int driver_version) {
+  if (const char* chosen = host.option(&host, "cublaslt")) {
+    if (std::string_view(chosen) == "off") return {};
+    return {chosen};
+  }
+  std::vector<std::string> paths;
+  for (const Release& release : kReleases) {
+    if (driver_version < release.least_driver) continue;
+    paths.emplace_back(release.file);
+    for (const std::string& root : PackageRoots(host))
+      paths.push_back(root + release.package_folder + release.file);
+    paths.push_back(std::string("/usr/local/cuda/lib64/") + release.file);
+  }
+  return paths;
+}
+
+}  // namespace
+
+Blas::Blas(const std::string& path) {
+  void* library = OpenLibrary(path);
+  TENON_BLAS_FUNCTIONS(TENON_BIND_FUNCTION)
+}
+
+void Blas::Check(cublasStatus_t status, const char* action) const {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  throw Failure(status == CUBLAS_STATUS_ALLOC_FAILED ? TENON_RESOURCE_EXHAUSTED : TENON_INTERNAL,
+                std::string("cuBLASLt cannot ") + action + ": " + cublasLtGetStatusString(status) +
+                    " (" + cublasLtGetStatusName(status) + ")");
+}
+
+void LazyBlas::Open() {
+  std::call_once(opened_, [&] {
+    for (const std::string& path : Candidates(host_, driver_ ? driver_->version : INT32_MAX)) {
+      try {
+        name_ = "cuBLASLt " + std::to_string(blas_.emplace(path).cublasLtGetVersion());
+        return;
+      } catch (const Failure& failure) {
+        if (problem_.empty()) problem_ = failure.what();
+      }
+    }
+  });
+}
+
+const std::string& LazyBlas::name() {
+  Open();
+  return name_;
+}
+
+const Blas& LazyBlas::Get() {
+  Open();
+  if (blas_) return *blas_;
+  if (problem_.empty()) throw Failure(TENON_UNAVAILABLE, "cuBLASLt is turned off");
+  std::call_once(warned_, [&] {
+    std::fprintf(
+        stderr,
+        "tenon: warning: large matrix products will be slow without cuBLASLt (%s); install "
+        "nvidia-cublas, or set TENON_CUBLASLT to the library or to \"off\"\n",
+        problem_.c_str());
+  });
+  throw Failure(TENON_UNAVAILABLE, problem_);
+}
+
+}  // namespace tenon::plugin::cuda
