@@ -5,3 +5,5 @@ target_compile_definitions(tenon_plugin_harness PRIVATE
 add_dependencies(tenon_plugin_harness tenon_plugin_cpu tenon_plugin_sample)
 
 tenon_test(plugins tenon_plugin_harness)
+set_source_files_properties(opcode_test.cc PROPERTIES
+  COMPILE_DEFINITIONS [[TESTED_PLUGINS="cpu","sample"]])

@@ -133,10 +133,11 @@ TEST(CpuTest, IgnoresAndKeepsTheCallersRoundingMode) {
 }
 
 TEST(CpuTest, CountsDevicesByOption) {
-  const Device device("cpu", "3");
+  const Device device("cpu", {{"cpu_devices", "3"}});
   EXPECT_EQ(device.plugin().device_count(device.backend()), 3);
   for (const char* bad : {"0", "-1", "two", "2x", "99999999999"}) {
-    EXPECT_PRED2(Mentions, ErrorOf([&] { Device("cpu", bad); }), "cpu_devices must be");
+    EXPECT_PRED2(Mentions, ErrorOf([&] { Device("cpu", {{"cpu_devices", bad}}); }),
+                 "cpu_devices must be");
   }
 }
 

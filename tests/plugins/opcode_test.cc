@@ -1,4 +1,4 @@
-// Every opcode, on every plugin.
+// Every opcode, on each of the plugins that TESTED_PLUGINS lists.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -16,6 +16,10 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 class OpcodeTest : public testing::TestWithParam<const char*> {
  protected:
+  void SetUp() override {
+    if (!device_.is_present()) GTEST_SKIP() << "no device";
+  }
+
   // Arithmetic on numbers that every type involved holds exactly.
   std::vector<double> Apply(TenonOpcode opcode, ElementType from, ElementType to,
                             const std::vector<std::vector<double>>& operands) {
@@ -120,6 +124,31 @@ TEST_P(OpcodeTest, Floats) {
   }
 }
 
+TEST_P(OpcodeTest, FloatRemaindersAreExact) {
+  for (const ElementType type : {kF32, kF64}) {
+    const bool is_single = type == kF32;
+    const double least = is_single ? 0x1p-149 : 0x1p-1074;
+    const double most = is_single ? 0x1.fffffep127 : std::numeric_limits<double>::max();
+    const double values[] = {0,         -0.0, least, -7 * least, 0x1.8p23 * least, 0x1.4p52 * least,
+                             0.1F,      1,    -3,    1e10F,      -1e30F,           most,
+                             kInfinity, NAN};
+    std::vector<double> a;
+    std::vector<double> b;
+    for (const double x : values) {
+      a.insert(a.end(), std::size(values), x);
+      b.insert(b.end(), std::begin(values), std::end(values));
+    }
+    const std::vector<double> results = Apply(TENON_OP_REM, type, type, {a, b});
+    for (size_t i = 0; i < a.size(); ++i) {
+      const double expected = std::fmod(a[i], b[i]);
+      EXPECT_TRUE(std::isnan(expected)
+                      ? std::isnan(results[i])
+                      : EncodeFloat(type, results[i]) == EncodeFloat(type, expected))
+          << a[i] << " % " << b[i] << " gave " << results[i];
+    }
+  }
+}
+
 TEST_P(OpcodeTest, Casts) {
   const auto convert = [&](double x, ElementType from, ElementType to) {
     return Apply(TENON_OP_CONVERT, from, to, {{x}})[0];
@@ -145,10 +174,10 @@ TEST_P(OpcodeTest, SelectsOnCombinedConditions) {
 }
 
 TEST_P(OpcodeTest, TasksRunLoopsOfAnyLength) {
-  const auto sum_even_numbers_below_task = [](Code& code, Reg memory) {
+  const auto sum_even_numbers_below_task = [&](Code& code, Reg memory) {
     const Reg sum = code.Variable(code.Int(0));
     code.For(code.Int(0), code.Task(), 2, [&](Reg i) {
-      code.Prefetch(kI64, memory, i + 1e9);
+      if (!device_.is_gpu()) code.Prefetch(kI64, memory, i + 1e9);
       code.Set(sum, code.Get(sum) + i);
     });
     code.Store(memory, code.Task(), code.Get(sum));
@@ -177,6 +206,7 @@ TEST_P(OpcodeTest, BreaksOutOfTheInnermostLoopFromAnIf) {
 }
 
 TEST_P(OpcodeTest, ScratchIsPrivateToItsTask) {
+  if (device_.is_gpu()) GTEST_SKIP() << "GPUs have no scratch";
   for (const int64_t count : {4, 1000, 400000}) {
     const auto fill_and_sum = [&](Code& code, Reg memory) {
       const Reg first = code.Scratch(count * 8);
@@ -193,6 +223,7 @@ TEST_P(OpcodeTest, ScratchIsPrivateToItsTask) {
 }
 
 TEST_P(OpcodeTest, SubroutineMemoriesMayOverlap) {
+  if (device_.is_gpu()) GTEST_SKIP() << "GPUs have no subroutines";
   std::vector<Function> functions = {MakeSubroutine(2, 2, [](Code& code) {
     code.Store(code.Binding(0), code.Argument(0), code.Argument(1));
     code.Store(code.Binding(1), code.Argument(0), code.Argument(1) + 1);
@@ -225,7 +256,7 @@ TEST_P(OpcodeTest, CopiesBetweenRangesOfMemory) {
   plugin.free(device_.backend(), memory);
 }
 
-INSTANTIATE_TEST_SUITE_P(Plugins, OpcodeTest, testing::Values("cpu", "sample"),
+INSTANTIATE_TEST_SUITE_P(Plugins, OpcodeTest, testing::Values(TESTED_PLUGINS),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -17,10 +17,6 @@ struct TenonError {
 namespace tenon::test {
 namespace {
 
-void Check(TenonError* error) {
-  if (error) throw std::runtime_error(MessageOf(error));
-}
-
 TenonError* MakeError(TenonCode /*code*/, const char* message) { return new TenonError{message}; }
 
 void RunOnTwoThreads(const TenonHost* /*host*/, int64_t count, void (*run)(void*, int64_t),
@@ -72,20 +68,24 @@ std::string MessageOf(TenonError* error) {
   return error ? std::unique_ptr<TenonError>(error)->message : "";
 }
 
-Device::Device(const std::string& plugin_name, const char* cpu_devices) {
+void ThrowIf(TenonError* error) {
+  if (error) throw std::runtime_error(MessageOf(error));
+}
+
+Device::Device(const std::string& plugin_name, Options options) {
   const auto option = [](const TenonHost* host, const char* name) {
-    return std::string(name) == "cpu_devices" ? static_cast<const Host*>(host)->cpu_devices
-                                              : nullptr;
+    const Options& given = static_cast<const Host*>(host)->options;
+    return given.contains(name) ? given.at(name).c_str() : nullptr;
   };
-  host_ = {{sizeof(TenonHost), MakeError, option, RunOnTwoThreads, 2}, cpu_devices};
+  host_ = {{sizeof(TenonHost), MakeError, option, RunOnTwoThreads, 2}, std::move(options)};
   const std::string path = TENON_PLUGIN_FOLDER "/libtenon_plugin_" + plugin_name + ".so";
   void* library = dlopen(path.c_str(), RTLD_NOW);
   if (!library) throw std::runtime_error(dlerror());
   auto* entry =
       reinterpret_cast<decltype(tenon_plugin_entry)*>(dlsym(library, "tenon_plugin_entry"));
   plugin_ = entry(TENON_PLUGIN_ABI_MAJOR, TENON_PLUGIN_ABI_MINOR);
-  Check(plugin_->open(&host_, &backend_));
-  Check(plugin_->describe_device(backend_, 0, &description_));
+  ThrowIf(plugin_->open(&host_, &backend_));
+  if (is_present()) ThrowIf(plugin_->describe_device(backend_, 0, &description_));
 }
 
 Device::~Device() { plugin_->close(backend_); }
@@ -95,6 +95,7 @@ Device::Compiled Device::Compile(std::vector<Function> functions, const char* ta
   std::vector<const TenonFunction*> pointers;
   for (size_t i = 0; i < functions.size(); ++i) {
     functions[i].name = "f" + std::to_string(i);
+    if (is_gpu() && functions[i].group_size == 0) functions[i].group_size = 1;
     views[i] = functions[i].View();
     pointers.push_back(&views[i]);
   }
@@ -102,14 +103,14 @@ Device::Compiled Device::Compile(std::vector<Function> functions, const char* ta
   Compiled compiled;
   const TenonCompileOutput output = {sizeof(TenonCompileOutput), &compiled, AppendCode,
                                      target ? AppendListing : nullptr};
-  Check(plugin_->compile(backend_, target ? target : description_.target, &module, &output));
+  ThrowIf(plugin_->compile(backend_, target ? target : description_.target, &module, &output));
   return compiled;
 }
 
 void Device::Execute(const std::string& code, TenonCommand command,
                      const std::vector<TenonBinding>& slots) {
   TenonProgram* program = nullptr;
-  Check(plugin_->load(backend_, 0, code.data(), code.size(), &program));
+  ThrowIf(plugin_->load(backend_, 0, code.data(), code.size(), &program));
   std::vector<int32_t> numbers(slots.size());
   std::iota(numbers.begin(), numbers.end(), 0);
   command.slots = numbers.data();
@@ -117,8 +118,9 @@ void Device::Execute(const std::string& code, TenonCommand command,
   const TenonSegment segment = {sizeof(TenonSegment), &command, 1, slots.data(), slots.size()};
   TenonFence* done = nullptr;
   TenonError* error = plugin_->execute(backend_, 0, program, &segment, &done);
+  if (done) error = plugin_->wait(backend_, done);
   plugin_->unload(backend_, program);
-  Check(error);
+  ThrowIf(error);
 }
 
 void Device::Run(std::vector<Function> functions, const std::vector<Bytes>& buffers,
@@ -129,12 +131,12 @@ void Device::Run(std::vector<Function> functions, const std::vector<Bytes>& buff
   TenonFence* done = nullptr;
   for (const Bytes buffer : buffers) {
     TenonBinding& slot = slots.emplace_back(TenonBinding{.size = buffer.size()});
-    Check(plugin_->allocate(backend_, 0, slot.size, &slot.memory));
-    Check(plugin_->write(backend_, 0, buffer.data(), &slot, &done));
+    ThrowIf(plugin_->allocate(backend_, 0, slot.size, &slot.memory));
+    ThrowIf(plugin_->write(backend_, 0, buffer.data(), &slot, &done));
   }
   Execute(code, {TENON_COMMAND_DISPATCH, last, tasks}, slots);
   for (size_t i = 0; i < slots.size(); ++i) {
-    Check(plugin_->read(backend_, 0, &slots[i], buffers[i].data(), &done));
+    ThrowIf(plugin_->read(backend_, 0, &slots[i], buffers[i].data(), &done));
     plugin_->free(backend_, slots[i].memory);
   }
 }

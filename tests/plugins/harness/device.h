@@ -33,15 +33,19 @@ Function MakeSubroutine(int binding_count, int argument_count,
 // The message of an error, which this frees. Empty for success.
 std::string MessageOf(TenonError* error);
 
+// Throws the error, if there is one.
+void ThrowIf(TenonError* error);
+
 // Methods throw the plugin's errors as std::runtime_error.
 class Device {
  public:
+  using Options = std::map<std::string, std::string>;
   struct Compiled {
     std::string code;
     std::map<std::string, std::string> listings;
   };
 
-  explicit Device(const std::string& plugin_name, const char* cpu_devices = nullptr);
+  explicit Device(const std::string& plugin_name, Options options = {});
   ~Device();
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
@@ -49,8 +53,10 @@ class Device {
   const TenonPlugin& plugin() const { return *plugin_; }
   TenonBackend* backend() const { return backend_; }
   const TenonDeviceDescription& description() const { return description_; }
+  bool is_present() const { return plugin_->device_count(backend_) > 0; }
+  bool is_gpu() const { return description_.subgroup_size > 0; }
 
-  // With a `target`, also makes listings.
+  // With a `target`, also makes listings. A GPU kernel that names no thread gets one.
   Compiled Compile(std::vector<Function> functions, const char* target = nullptr);
   // Loads `code` and runs one command with slot i as its binding i.
   void Execute(const std::string& code, TenonCommand command,
@@ -65,7 +71,7 @@ class Device {
 
  private:
   struct Host : TenonHost {
-    const char* cpu_devices;
+    Options options;
   };
 
   Host host_;

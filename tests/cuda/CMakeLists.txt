@@ -1,0 +1,11 @@
+if(NOT TARGET tenon_plugin_cuda)
+  return()
+endif()
+
+tenon_test(cuda tenon tenon_plugin_harness absl::strings)
+target_sources(cuda_test PRIVATE ../plugins/opcode_test.cc)
+target_compile_definitions(cuda_test PRIVATE [[TESTED_PLUGINS="cuda"]])
+target_include_directories(cuda_test SYSTEM PRIVATE ${TENON_CUDA_INCLUDE_DIR})
+add_dependencies(cuda_test tenon_plugin_cuda cuda_standin)
+set_tests_properties(cuda PROPERTIES
+  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_PROPERTY:cuda_standin,LIBRARY_FOLDER>)

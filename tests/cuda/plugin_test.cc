@@ -1,0 +1,397 @@
+// The CUDA plugin through its ABI: kernels of many threads, streams, graphs and errors.
+#include <cuda.h>
+#include <gmock/gmock.h>
+
+#include <bit>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+
+#include "tests/cuda/standin.h"
+#include "tests/plugins/harness/device.h"
+
+namespace tenon::test {
+namespace {
+
+using enum ElementType;
+using testing::AllOf;
+using testing::HasSubstr;
+using Ints = std::vector<int32_t>;
+
+Ints Iota(size_t count) {
+  Ints values(count);
+  std::iota(values.begin(), values.end(), 0);
+  return values;
+}
+
+Function GpuKernel(int binding_count, int threads,
+                   const std::function<void(Code&, Reg thread)>& emit) {
+  Code code({.vector_bytes = 16, .subgroup_size = 32});
+  emit(code, code.Thread(threads));
+  Function function = code.Finish();
+  function.binding_count = binding_count;
+  return function;
+}
+
+// Binding 1 becomes binding 0 plus one, for 32 elements a task.
+Function Increment() {
+  return GpuKernel(2, 32, [](Code& code, Reg thread) {
+    const Reg i = code.Task() * 32 + thread;
+    code.Store(code.Binding(1), i, code.Load(kI32, code.Binding(0), i) + 1);
+  });
+}
+
+auto Throws(const std::string& text) {
+  return testing::ThrowsMessage<std::runtime_error>(HasSubstr(text));
+}
+
+class WithoutDriver : public testing::Test {
+ protected:
+  Device device_{"cuda", {{"cuda_driver", "/nonexistent/libcuda.so.1"}}};
+};
+
+TEST_F(WithoutDriver, ThePluginOpensAndSaysWhy) {
+  EXPECT_FALSE(device_.is_present());
+  EXPECT_THAT(device_.plugin().why_no_devices(device_.backend()),
+              HasSubstr("/nonexistent/libcuda"));
+}
+
+TEST_F(WithoutDriver, PtxIsIeeeAndMovesWholeVectors) {
+  const Function kernel = GpuKernel(2, 128, [](Code& code, Reg thread) {
+    const Reg x = code.Load(kF32, code.Binding(0), thread * 4 + 1024, 4);
+    const Reg y = code.Load(kF32, code.Binding(1), thread * 4, 4);
+    code.Store(code.Binding(1), thread * 4, x * y + x / Sqrt(y));
+  });
+  const std::string ptx = device_.Compile({kernel}, "sm_80").listings.at("ptx");
+  for (const char* expected :
+       {".target sm_80", ".reqntid 128", "ld.global.nc.v4", "+4096]", "ld.global.v4",
+        "st.global.v4", "mul.rn.f32", "add.rn.f32", "div.rn.f32", "sqrt.rn.f32"}) {
+    EXPECT_THAT(ptx, HasSubstr(expected));
+  }
+  EXPECT_THAT(ptx, AllOf(testing::Not(HasSubstr("fma")), testing::Not(HasSubstr("ftz"))));
+}
+
+TEST_F(WithoutDriver, TheListingIsOneModule) {
+  const std::string ptx = device_.Compile(std::vector(20, Increment()), "sm_90").listings.at("ptx");
+  EXPECT_EQ(ptx.find(".version"), ptx.rfind(".version"));
+  EXPECT_THAT(ptx, HasSubstr(".entry tenon_f19("));
+}
+
+TEST_F(WithoutDriver, RefusesWhatNoGpuCanRun) {
+  EXPECT_THAT([&] { device_.Compile({Increment()}, "sm_35"); }, Throws("there are sm_75, sm_80"));
+  Function kernel = Increment();
+  kernel.shared_bytes = 1 << 20;
+  EXPECT_THAT([&] { device_.Compile({kernel}, "sm_90"); },
+              Throws("f0 has 1048576 bytes of shared"));
+}
+
+class Kernels : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!device_.is_present()) GTEST_SKIP() << "no GPU";
+  }
+
+  LeakCheck leaks_;
+  Device device_{"cuda"};
+};
+
+TEST_F(Kernels, BarriersOrderSharedAndGlobalMemory) {
+  const Function kernel = GpuKernel(1, 128, [](Code& code, Reg thread) {
+    const Reg data = code.Binding(0);
+    const Reg first = code.Task() * 128;
+    // The two handles overlap, one element apart.
+    code.Store(code.Shared(0, 516), thread + 1, code.Load(kI32, data, first + thread));
+    code.Barrier();
+    code.Store(data, first + thread, code.Load(kI32, code.Shared(4, 512), thread ^ 127));
+    code.Barrier();
+    const Reg other = code.Load(kI32, data, first + (thread ^ 64));
+    code.Barrier();
+    code.Store(data, first + thread, other);
+  });
+  Ints data = Iota(384);
+  device_.Run({kernel}, {BytesOf(data)}, 3);
+  for (int i = 0; i < 384; ++i) EXPECT_EQ(data[i], i ^ 63);
+}
+
+TEST_F(Kernels, ThreadsExchangeValuesWithinAWarp) {
+  const Function kernel = GpuKernel(1, 64, [](Code& code, Reg thread) {
+    const Reg member = code.Apply(TENON_OP_CONVERT, kU32, {(thread + 5) & 31});
+    code.Store(code.Binding(0), thread,
+               code.Exchange(code.Load(kU32, code.Binding(0), thread), member));
+  });
+  Ints data = Iota(64);
+  device_.Run({kernel}, {BytesOf(data)});
+  for (int i = 0; i < 64; ++i) EXPECT_EQ(data[i], i / 32 * 32 + (i + 5) % 32);
+}
+
+TEST_F(Kernels, AtomicsCombineAllThreads) {
+  // Each combines -3 to 92 into one element.
+  const auto combine = [&]<typename T>(ElementType type, TenonOpcode opcode, T initial) {
+    const Function kernel = GpuKernel(1, 32, [&](Code& code, Reg thread) {
+      const Reg value = code.Apply(TENON_OP_CONVERT, type, {code.Task() * 32 + thread - 3});
+      code.Atomic(opcode, code.Binding(0), code.Int(1), value);
+    });
+    std::vector<T> data = {0, initial};
+    device_.Run({kernel}, {BytesOf(data)}, 3);
+    return data[1];
+  };
+  EXPECT_EQ(combine(kI32, TENON_OP_ADD, 1), 4273);
+  EXPECT_EQ(combine(kF32, TENON_OP_ADD, 0.5F), 4272.5F);
+  EXPECT_EQ(combine(kF64, TENON_OP_ADD, 0.5), 4272.5);
+  EXPECT_EQ(combine(kI32, TENON_OP_MIN, 0), -3);
+  EXPECT_EQ(combine(kU32, TENON_OP_MIN, 9U), 0U);
+  EXPECT_EQ(combine(kI64, TENON_OP_MAX, int64_t{0}), 92);
+  EXPECT_EQ(combine(kU64, TENON_OP_MAX, uint64_t{0}), UINT64_MAX);
+  EXPECT_EQ(combine(kI32, TENON_OP_AND, -1), 0);
+  EXPECT_EQ(combine(kI64, TENON_OP_OR, int64_t{0}), -1);
+  EXPECT_EQ(combine(kI32, TENON_OP_XOR, 0), -3 ^ -2 ^ -1 ^ 92);
+}
+
+TEST_F(Kernels, CompareExchangeLetsOneThreadWin) {
+  const Function kernel = GpuKernel(2, 64, [](Code& code, Reg thread) {
+    const Reg ticket = code.Apply(TENON_OP_CONVERT, kU64, {thread + 1});
+    code.Store(code.Binding(1), thread,
+               code.CompareExchange(code.Binding(0), code.Int(0), code.Int(0, kU64), ticket));
+  });
+  Words winner = {0};
+  Words seen(64);
+  device_.Run({kernel}, {BytesOf(winner), BytesOf(seen)});
+  for (uint64_t i = 0; i < 64; ++i) EXPECT_EQ(seen[i], i + 1 == winner[0] ? 0 : winner[0]);
+}
+
+TEST_F(Kernels, HalvesConvertWithOneRounding) {
+  const auto bits = [](float x) { return std::bit_cast<uint32_t>(x); };
+  const Words halves =
+      device_.Map({{kF32, {bits(1), bits(1 + 0x3p-11F), bits(-0x1p-24F), bits(65520)}}}, kU16,
+                  [](const Regs& r) {
+                    return r[0].code->Apply(TENON_OP_BITCAST, kU16,
+                                            {r[0].code->Apply(TENON_OP_CONVERT, kF16, {r[0]})});
+                  });
+  EXPECT_EQ(halves, (Words{0x3c00, 0x3c02, 0x8001, 0x7c00}));
+  const Words floats = device_.Map({{kU16, halves}}, kF32, [](const Regs& r) {
+    return r[0].code->Apply(TENON_OP_CONVERT, kF32,
+                            {r[0].code->Apply(TENON_OP_BITCAST, kF16, {r[0]})});
+  });
+  EXPECT_EQ(floats, (Words{bits(1), bits(1 + 0x1p-9F), bits(-0x1p-24F), bits(INFINITY)}));
+}
+
+TEST_F(Kernels, VectorsTouchOnlyTheirLiveLanes) {
+  constexpr int kThreads = 32;
+  for (const int lanes : {3, 4, 6}) {
+    for (const int stride : {1, 2, -1}) {
+      const int step = lanes * std::abs(stride);
+      const int size = kThreads * step - 5;
+      const auto position = [&](int thread, int lane) {
+        return thread * step + (stride < 0 ? lanes - 1 : 0) + lane * stride;
+      };
+      const Function kernel = GpuKernel(2, kThreads, [&](Code& code, Reg thread) {
+        const Reg first = thread * step + position(0, 0);
+        const Reg live = Lt(first + code.Ramp(kI64, lanes) * stride, size);
+        code.Store(code.Binding(1), thread * lanes,
+                   code.Load(kI32, code.Binding(0), first, lanes, stride, live));
+      });
+      Ints input = Iota(size);
+      Ints output(kThreads * lanes, -1);
+      device_.Run({kernel}, {BytesOf(input), BytesOf(output)});
+      for (int i = 0; i < kThreads * lanes; ++i) {
+        const int from = position(i / lanes, i % lanes);
+        ASSERT_EQ(output[i], from < size ? from : 0) << lanes << " lanes of stride " << stride;
+      }
+    }
+  }
+}
+
+TEST_F(Kernels, MayHaveThousandsOfBindings) {
+  constexpr int kCount = 2048;
+  const Function kernel = GpuKernel(kCount, 32, [&](Code& code, Reg thread) {
+    code.Store(code.Binding(kCount - 1), thread, code.Load(kI32, code.Binding(kCount - 2), thread));
+  });
+  std::vector<Ints> arrays;
+  std::vector<Bytes> buffers;
+  for (int i = 0; i < kCount; ++i) buffers.push_back(BytesOf(arrays.emplace_back(32, i)));
+  device_.Run({kernel}, buffers);
+  EXPECT_EQ(arrays.back(), Ints(32, kCount - 2));
+}
+
+// With Increment loaded on the first device.
+class Streams : public Kernels {
+ protected:
+  void SetUp() override {
+    Kernels::SetUp();
+    if (IsSkipped()) return;
+    const std::string code = device_.Compile({Increment()}).code;
+    ThrowIf(plugin_.load(backend_, 0, code.data(), code.size(), &program_));
+  }
+  ~Streams() override {
+    for (TenonMemory* memory : memories_) plugin_.free(backend_, memory);
+    if (program_) plugin_.unload(backend_, program_);
+  }
+
+  TenonBinding Upload(const Ints& values, int device = 0) {
+    TenonBinding range = {.size = 4 * values.size()};
+    ThrowIf(plugin_.allocate(backend_, device, range.size, &range.memory));
+    memories_.push_back(range.memory);
+    TenonFence* done = nullptr;
+    ThrowIf(plugin_.write(backend_, device, values.data(), &range, &done));
+    return range;
+  }
+
+  Ints Download(const TenonBinding& range, int device = 0) {
+    Ints values(range.size / 4);
+    TenonFence* done = nullptr;
+    ThrowIf(plugin_.read(backend_, device, &range, values.data(), &done));
+    return values;
+  }
+
+  // Increments each slot into the next.
+  TenonFence* Chain(const std::vector<TenonBinding>& slots, int64_t tasks = 1) {
+    const Ints numbers = Iota(slots.size());
+    std::vector<TenonCommand> commands;
+    for (size_t i = 0; i + 1 < slots.size(); ++i)
+      commands.push_back({TENON_COMMAND_DISPATCH, 0, tasks, &numbers[i], 2});
+    const TenonSegment segment = {sizeof segment, commands.data(), commands.size(), slots.data(),
+                                  slots.size()};
+    TenonFence* done = nullptr;
+    ThrowIf(plugin_.execute(backend_, 0, program_, &segment, &done));
+    return done;
+  }
+
+  void Wait(TenonFence* fence) { ThrowIf(plugin_.wait(backend_, fence)); }
+  TenonBinding Zeros() { return Upload(Ints(32)); }
+
+  const TenonPlugin& plugin_ = device_.plugin();
+  TenonBackend* backend_ = device_.backend();
+  TenonProgram* program_ = nullptr;
+  std::vector<TenonMemory*> memories_;
+};
+
+TEST_F(Streams, TransfersOfManyChunksArriveWhole) {
+  const Ints values = Iota(5'000'001);
+  EXPECT_TRUE(Download(Upload(values)) == values);
+}
+
+TEST_F(Streams, SegmentsRunInOrderAndTransfersDoNotWaitForThem) {
+  const std::vector slots = {Zeros(), Zeros(), Zeros()};
+  const Counter kernels("kernels_run");
+  TenonFence* first = Chain({slots[0], slots[1]});
+  TenonFence* second = Chain({slots[1], slots[2]});
+  EXPECT_EQ(Download(Upload({7})), Ints{7});
+  EXPECT_EQ(kernels(), 0);
+  Wait(second);
+  EXPECT_EQ(Download(slots[2]), Ints(32, 2));
+  Wait(first);
+}
+
+TEST_F(Streams, MemoryMayBeFreedWhileASegmentUsesIt) {
+  const TenonBinding result = Zeros();
+  TenonFence* done = Chain({Upload(Ints(32, 5)), result});
+  plugin_.free(backend_, memories_.back());
+  memories_.pop_back();
+  Zeros();
+  Wait(done);
+  EXPECT_EQ(Download(result), Ints(32, 6));
+}
+
+TEST_F(Streams, TheCallersContextIsLeftAsItWas) {
+  const auto current = [] {
+    CUcontext context = nullptr;
+    EXPECT_EQ(DRIVER_FUNCTION(cuCtxGetCurrent)(&context), CUDA_SUCCESS);
+    return context;
+  };
+  Wait(Chain({Zeros(), Zeros()}));
+  EXPECT_EQ(current(), nullptr);
+  const CUdevice last = plugin_.device_count(backend_) - 1;
+  CUcontext mine = nullptr;
+  ASSERT_EQ(DRIVER_FUNCTION(cuDevicePrimaryCtxRetain)(&mine, last), CUDA_SUCCESS);
+  DRIVER_FUNCTION(cuCtxSetCurrent)(mine);
+  Wait(Chain({Zeros(), Zeros()}));
+  EXPECT_EQ(current(), mine);
+  DRIVER_FUNCTION(cuCtxSetCurrent)(nullptr);
+  DRIVER_FUNCTION(cuDevicePrimaryCtxRelease_v2)(last);
+}
+
+TEST_F(Streams, EachSetOfAddressesThatRecursGetsAGraph) {
+  std::vector slots = {Zeros(), Zeros(), Zeros(), Zeros()};
+  const Counter graphs("live_graph_execs");
+  const Counter launches("cuGraphLaunch");
+  for (int trip = 0; trip < 10; ++trip) {
+    Wait(Chain(slots));
+    std::swap(slots.front(), slots.back());
+  }
+  EXPECT_EQ(Download(slots.front()), Ints(32, 30));
+  REQUIRE_STANDIN();
+  EXPECT_EQ(graphs(), 2);
+  EXPECT_EQ(launches(), 8);
+}
+
+TEST_F(Streams, GraphsAreBounded) {
+  const TenonBinding wide = Upload(Iota(32 * 300));
+  const std::vector rest = {Zeros(), Zeros(), Zeros()};
+  const Counter graphs("live_graph_execs");
+  for (uint64_t i = 0; i < 600; ++i)
+    Wait(Chain({{wide.memory, i / 2 * 128, 128}, rest[0], rest[1], rest[2]}));
+  EXPECT_EQ(Download(rest[2])[0], 32 * 299 + 3);
+  EXPECT_LE(graphs(), 256);
+}
+
+TEST_F(Streams, LaunchesServeWhenAGraphCannotBeMade) {
+  REQUIRE_STANDIN();
+  for (const char* function :
+       {"cuStreamBeginCapture", "cuGraphInstantiateWithFlags", "cuLaunchKernel"}) {
+    const std::vector slots = {Zeros(), Zeros(), Zeros()};
+    Wait(Chain({slots[0], slots[1], slots[2], slots[0]}));
+    FailCall(function, 1, CUDA_ERROR_OUT_OF_MEMORY);
+    Wait(Chain({slots[0], slots[1], slots[2], slots[0]}));
+    EXPECT_EQ(Download(slots[0]), Ints(32, 6)) << function;
+  }
+}
+
+TEST_F(Streams, ErrorsNameTheKernel) {
+  const std::vector slots = {Zeros(), Zeros()};
+  EXPECT_THAT([&] { Chain(slots, int64_t{1} << 31); }, Throws("kernel f0 has 2147483648 tasks"));
+  REQUIRE_STANDIN();
+  FailCall("cuLaunchKernel", 1, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+  EXPECT_THAT([&] { Chain(slots); }, Throws("cannot run kernel f0: "));
+}
+
+// In a process of its own, since the device is lost.
+TEST_F(Streams, AFaultNamesTheKernel) {
+  REQUIRE_STANDIN();
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto overrun = [&] {
+    TenonFence* done = Chain({Zeros(), Zeros()}, 2);
+    std::fputs(MessageOf(plugin_.wait(backend_, done)).c_str(), stderr);
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(overrun(), testing::ExitedWithCode(0), "kernel f0: .*CUDA_ERROR_ILLEGAL_ADDRESS");
+}
+
+TEST_F(Streams, BlockingLaunchesFailAtOnce) {
+  REQUIRE_STANDIN();
+  Device blocking("cuda", {{"cuda_blocking", "1"}});
+  const std::string code = blocking.Compile({Increment()}).code;
+  const std::vector slots = {Zeros(), Zeros()};
+  FailCall("cuStreamSynchronize", 1, CUDA_ERROR_LAUNCH_TIMEOUT);
+  EXPECT_THAT([&] { blocking.Execute(code, {TENON_COMMAND_DISPATCH, 0, 1}, slots); },
+              Throws("cannot run kernel f0: "));
+}
+
+TEST_F(Streams, RunningOutOfMemoryIsRecoverable) {
+  TenonMemory* memory = nullptr;
+  EXPECT_THAT(MessageOf(plugin_.allocate(backend_, 0, uint64_t{1} << 42, &memory)),
+              HasSubstr("CUDA_ERROR_OUT_OF_MEMORY"));
+  EXPECT_EQ(Download(Upload({1, 2})), (Ints{1, 2}));
+}
+
+TEST_F(Streams, DamagedCodeIsRefused) {
+  const std::string code = device_.Compile({Increment()}).code;
+  TenonProgram* program = nullptr;
+  EXPECT_THAT(MessageOf(plugin_.load(backend_, 0, code.data(), code.size() - 1, &program)),
+              HasSubstr("cut short"));
+  EXPECT_THAT(MessageOf(plugin_.load(backend_, 0, "ELF", 3, &program)),
+              HasSubstr("not compiled by"));
+}
+
+}  // namespace
+}  // namespace tenon::test
