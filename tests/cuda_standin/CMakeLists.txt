@@ -48,3 +48,5 @@ set_source_files_properties(cublaslt/multiply.cc PROPERTIES COMPILE_OPTIONS "${f
 # Tests that load the stand-ins depend on this, and put its LIBRARY_FOLDER in LD_LIBRARY_PATH.
 add_custom_target(cuda_standin DEPENDS cuda_standin_driver cuda_standin_cublaslt)
 set_target_properties(cuda_standin PROPERTIES LIBRARY_FOLDER ${CMAKE_CURRENT_BINARY_DIR})
+
+add_subdirectory(tests)

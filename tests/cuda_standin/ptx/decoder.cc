@@ -47,6 +47,7 @@ Decoder::Decoder(const Syntax& syntax, Addresses globals)
   for (const Variable& variable : syntax.variables) module_scope_[variable.name] = &variable;
   NewValue(false, kSpecialRegisterCount);
   dynamic_shared_ = NewValue(true);
+  carry_ = NewValue(false);
 }
 
 Kernel Decoder::DecodeEntry(const Function& entry) {
@@ -67,7 +68,6 @@ Kernel Decoder::DecodeEntry(const Function& entry) {
   prototype_ = {.line = entry.body.back().line};
   EmitExit(*this);
 
-  kernel_.local_bytes = AlignUp(kernel_.local_bytes, 16);
   kernel_.dynamic_shared_start = AlignUp(kernel_.shared_bytes, 16);
   kernel_.constants.push_back({dynamic_shared_, kernel_.dynamic_shared_start});
   const auto limit = [&](size_t bytes, size_t most, const std::string& what) {

@@ -52,6 +52,7 @@ class Decoder {
   // An address held by a register of either width, a variable's name or a number.
   Value Address(const Operand& base);
 
+  Value carry() const { return carry_; }
   Value Temporary(bool wide);
   Value Constant(uint64_t bits, bool wide = false);
   Instruction& Emit(Handler handler, std::initializer_list<Value> operands = {});
@@ -92,6 +93,7 @@ class Decoder {
   std::map<std::pair<uint64_t, bool>, Value> constants_;
   std::vector<uint32_t> temporaries_;
   Value dynamic_shared_;
+  Value carry_;
 
   // The instruction being decoded.
   const Statement* statement_ = nullptr;

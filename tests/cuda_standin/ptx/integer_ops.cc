@@ -100,13 +100,11 @@ MaybeValue SignAware(Decoder& d, Type type) {
   return std::nullopt;
 }
 
-// mul and mad with .hi or .wide.
-void LongMultiply(Decoder& d, Type type) {
-  const bool keep_all = d.Take("wide");
-  d.Check(keep_all ? !type.wide() : d.Take("hi"));
+// The whole product of the first two sources, or its high half.
+Value LongProduct(Decoder& d, Type type, bool keep_all) {
   const Value a = Extended(d, 1, type);
   const Value b = Extended(d, 2, type);
-  Value product = WithInteger(type, [&]<typename T>(T) {
+  return WithInteger(type, [&]<typename T>(T) {
     constexpr bool kSigned = std::is_signed_v<T>;
     if constexpr (sizeof(T) == 8) {
       using Long = std::conditional_t<kSigned, __int128_t, __uint128_t>;
@@ -118,9 +116,45 @@ void LongMultiply(Decoder& d, Type type) {
       return Map(d, [](T x, T y) -> T { return Long{x} * y >> 32; }, a, b);
     }
   });
+}
+
+// mul and mad with .hi or .wide.
+void LongMultiply(Decoder& d, Type type) {
+  const bool keep_all = d.Take("wide");
+  d.Check(keep_all ? !type.wide() : d.Take("hi"));
   const Type result{type.kind, keep_all ? 2 * type.bits : type.bits};
-  product = Resize(d, product, result.wide());
+  const Value product = Resize(d, LongProduct(d, type, keep_all), result.wide());
   d.SetResult(result, d.opcode() == "mad" ? Add(d, product, d.Source(3, result)) : product);
+}
+
+// add, sub and mad that read or write the carry flag, which holds a borrow after a subtraction.
+template <typename T>
+MaybeValue WithCarry(Decoder& d, Type type) {
+  const std::string_view op = d.opcode();
+  const bool reads = op == "addc" || op == "subc" || op == "madc";
+  const bool writes = (reads || op == "add" || op == "sub" || op == "mad") && d.Take("cc");
+  if (!reads && !writes) return std::nullopt;
+  d.Check(type.element().bits >= 32);
+  Value a = d.Source(1, type);
+  Value b = d.Source(2, type);
+  if (op.starts_with("mad")) {
+    const int high = d.TakeOneOf({"lo", "hi"});
+    d.Check(high >= 0);
+    a = high == 1 ? LongProduct(d, type, false) : Map(d, [](T x, T y) { return x * y; }, a, b);
+    b = d.Source(3, type);
+  }
+  const Value in = reads ? d.carry() : d.Constant(0);
+  const auto finish = [&](auto result, auto carry) {
+    const Value value = Map(d, result, a, b, in);
+    if (writes) EmitMove(d, d.carry(), Map(d, carry, a, b, in));
+    return value;
+  };
+  if (op.starts_with("sub")) {
+    return finish([](T x, T y, uint32_t c) { return x - y - c; },
+                  [](T x, T y, uint32_t c) { return x < y || x - y < c; });
+  }
+  return finish([](T x, T y, uint32_t c) { return x + y + c; },
+                [](T x, T y, uint32_t c) { return x + y < x || x + y + c < c; });
 }
 
 // Operations that give a 32-bit count or position.
@@ -217,7 +251,7 @@ Value Packed(Decoder& d, Type type) {
 bool DecodeInteger(Decoder& d) {
   Type type = d.TakeType();
   if (type.is_float()) return false;
-  MaybeValue result;
+  MaybeValue result = WithBits(type.wide(), [&]<typename T>(T) { return WithCarry<T>(d, type); });
   if (type.packed) result = Packed(d, type);
   if (!result) result = WithBits(type.wide(), [&]<typename T>(T) { return Modular<T>(d, type); });
   if (!result) result = WithInteger(type, [&]<typename T>(T) { return SignAware<T>(d, type); });

@@ -51,7 +51,7 @@ Region GlobalRegion(const Warp& warp, int lane, Access access, uint64_t address,
 
 Reach FindReach(const Warp& warp, int lane, Space space, Access access, uint64_t address,
                 uint64_t bytes) {
-  if (address % bytes != 0) {
+  if ((address & (bytes - 1)) != 0) {
     BadAccess(warp, lane, CUDA_ERROR_MISALIGNED_ADDRESS, access, address, bytes, "misaligned");
   }
   uint64_t window = 0;
@@ -114,13 +114,14 @@ void Resolve(const Instruction& instruction, const Warp& warp, Mask mask, Access
         pointers[lane] = host + (bases[lane] + shift) + lane * stride;
       });
     }
-    ForEachLane(is_shared ? lanes : 0, [&](int lane) {
-      const uint64_t start = bases[lane] + shift;
-      if (!warp.block->races.Record(access, warp.index * kWarpSize + lane, start, bytes)) {
-        BadAccess(warp, lane, CUDA_ERROR_LAUNCH_FAILED, access, start, bytes,
+    if (is_shared) {
+      SharedAccess shared{access, warp.index, lanes, static_cast<uint32_t>(bytes)};
+      for (int lane = 0; lane < kWarpSize; ++lane) shared.offsets[lane] = bases[lane] + shift;
+      if (const int lane = warp.block->races.Record(shared); lane >= 0) {
+        BadAccess(warp, lane, CUDA_ERROR_LAUNCH_FAILED, access, shared.offsets[lane], bytes,
                   "race in shared memory: no barrier orders it after another thread's access");
       }
-    });
+    }
     mask &= ~lanes;
   }
 }
