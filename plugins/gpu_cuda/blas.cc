@@ -40,9 +40,9 @@ std::vector<std::string> Candidates(const TenonHost& host, int driver_version) {
   std::vector<std::string> paths;
   for (const Release& release : kReleases) {
     if (driver_version < release.least_driver) continue;
-    paths.emplace_back(release.file);
     for (const std::string& root : PackageRoots(host))
       paths.push_back(root + release.package_folder + release.file);
+    paths.emplace_back(release.file);
     paths.push_back(std::string("/usr/local/cuda/lib64/") + release.file);
   }
   return paths;
@@ -69,7 +69,7 @@ void LazyBlas::Open() {
         name_ = "cuBLASLt " + std::to_string(blas_.emplace(path).cublasLtGetVersion());
         return;
       } catch (const Failure& failure) {
-        if (problem_.empty()) problem_ = failure.what();
+        problem_ = failure.what();
       }
     }
   });

@@ -61,7 +61,7 @@ class LazyBlas {
   std::once_flag warned_;
   std::optional<Blas> blas_;
   std::string name_;
-  std::string problem_;  // Of the first place that was tried.
+  std::string problem_;  // Of the last place that was tried.
 };
 
 }  // namespace tenon::plugin::cuda

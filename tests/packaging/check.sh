@@ -52,6 +52,9 @@ check_install() {
 
   expect "$plugin" "$prefix/bin/tenon" devices
   expect "$plugin" "$prefix/bin/device_query"
+  if [[ -e $BUILD/lib/tenon/libtenon_plugin_cuda.so ]]; then
+    expect "${plugin%cpu.so}cuda.so" "$prefix/bin/tenon" devices
+  fi
   cat >square.mlir <<'END'
 func.func @main() -> tensor<4xi32> {
   %x = stablehlo.iota dim = 0 : tensor<4xi32>

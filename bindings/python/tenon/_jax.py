@@ -6,7 +6,6 @@ is switched on by itself, so a JAX that has moved one name loses only that featu
 
 import contextlib
 import functools
-import os
 import warnings
 from collections.abc import Iterator
 from typing import Any

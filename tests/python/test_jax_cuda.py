@@ -1,0 +1,92 @@
+"""JAX on the CUDA plugin, with the stand-in for the driver."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from tenon._paths import prefix
+
+LIBRARIES = (prefix() / "lib").resolve()
+STANDIN = LIBRARIES.parent / "tests" / "cuda_standin"
+
+pytestmark = pytest.mark.skipif(
+    not (LIBRARIES / "tenon" / "libtenon_plugin_cuda.so").exists()
+    or not (STANDIN / "libcuda.so.1").exists(),
+    reason="the CUDA plugin or the stand-in is not built",
+)
+
+
+def run(code, **variables):
+    defaults = {
+        "TENON_PLUGIN": "cuda",
+        "TENON_CUDA_DRIVER": str(STANDIN / "libcuda.so.1"),
+        "TENON_CUBLASLT": str(STANDIN / "libcublasLt.so.13"),
+    }
+    source = "import jax, jax.numpy as jnp, numpy as np\n" + textwrap.dedent(code)
+    return subprocess.run(
+        [sys.executable, "-c", source],
+        env={**os.environ, **defaults, **variables},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def check(code, **variables):
+    result = run(code, **variables)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_arrays_callbacks_and_factorisations():
+    check("""
+        first, second = jax.devices()
+        assert "stand-in" in first.device_kind
+        a = np.random.default_rng(0).normal(size=(6, 6)).astype(np.float32)
+        moved = jax.device_put(jnp.asarray(a) * 2, second) + 1
+        assert moved.devices() == {second}
+        np.testing.assert_array_equal(moved, a * 2 + 1)
+
+        sort = lambda x: jax.pure_callback(np.sort, x, x + 1) * 2
+        np.testing.assert_array_equal(jax.jit(sort)(a[0]), np.sort(a[0] + 1) * 2)
+
+        close = lambda x, y: np.testing.assert_allclose(x, y, atol=1e-4)
+        values, vectors = map(np.asarray, jnp.linalg.eig(a))
+        close(a @ vectors, vectors * values)
+        close(jnp.linalg.svdvals(a), np.linalg.svd(a, compute_uv=False))
+        close(a @ np.asarray(jnp.linalg.inv(a)), np.eye(6))
+        q, r, order = map(np.asarray, jax.scipy.linalg.qr(a, pivoting=True))
+        close(q @ r, a[:, order])
+    """)
+
+
+def test_precision_decides_whether_a_product_uses_tf32():
+    check("""
+        a = np.full((256, 256), 1 + 2**-14, np.float32)
+        b = np.ones((256, 256), np.float32)
+        first = lambda precision: np.asarray(jnp.dot(a, b, precision=precision))[0, 0]
+        assert first(None) == 256
+        assert first("highest") == first("F32_F32_F32") == 256 + 2**-6
+    """)
+
+
+def test_cublas_is_found_in_a_pip_package(tmp_path):
+    folder = tmp_path / "nvidia" / "cu13" / "lib"
+    folder.mkdir(parents=True)
+    (folder / "libcublasLt.so.13").symlink_to(STANDIN / "libcublasLt.so.13")
+    counters = tmp_path / "counters"
+    check(
+        "assert np.all(np.asarray(jnp.ones((256, 256)) @ jnp.ones((256, 256))) == 256)",
+        TENON_CUBLASLT="",
+        PYTHONPATH=os.pathsep.join([str(tmp_path), *sys.path]),
+        CUDA_STANDIN_COUNTERS=str(counters),
+    )
+    assert "cublasLtMatmul" in counters.read_text()
+
+
+def test_no_device_is_an_error_that_says_why():
+    result = run("jax.devices()", CUDA_STANDIN_DEVICES="0")
+    assert result.returncode != 0
+    assert "CUDA_ERROR_NO_DEVICE" in result.stderr
