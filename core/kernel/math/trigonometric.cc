@@ -44,22 +44,20 @@ Reg HighWordOfProduct(Reg a, Reg b) {
   return (a >> 32) * (b >> 32) + (lower >> 32) + (upper >> 32);
 }
 
-// Three words of 2 / pi. Kernels have no constant memory, so the table is written to scratch.
+// Three words of 2 / pi. Kernels have no constant memory, so selects stand in for a table.
 std::array<Reg, 3> BitsOfTwoOverPi(Reg first_bit, size_t table_words) {
   Code& code = *first_bit.code;
-  const Reg table = code.Scratch(table_words * sizeof(uint64_t));
-  for (size_t i = 0; i < table_words; ++i) {
-    code.Store(table, code.Int(i), code.Bits(kU64, kTwoOverPi[i]));
-  }
-  const Reg index = Bitcast(first_bit >> 6, kI64);
+  const auto word = [&](size_t offset) {
+    Reg found = code.Bits(kU64, kTwoOverPi[offset]);
+    for (size_t i = 1; i + 3 < table_words; ++i) {
+      found = Select(Eq(first_bit >> 6, static_cast<double>(i)),
+                     code.Bits(kU64, kTwoOverPi[i + offset]), found);
+    }
+    return found;
+  };
   const Reg shift = first_bit & 63;
   std::array<Reg, 3> words;
-  Reg next = code.LoadInOrder(kU64, table, index);
-  for (int i = 0; i < 3; ++i) {
-    const Reg word = next;
-    next = code.LoadInOrder(kU64, table, index + (i + 1));
-    words[i] = (word << shift) | (next >> 1 >> (63 - shift));
-  }
+  for (size_t i = 0; i < 3; ++i) words[i] = (word(i) << shift) | (word(i + 1) >> 1 >> (63 - shift));
   return words;
 }
 
@@ -91,6 +89,8 @@ Angle ReduceHuge(Reg x) {
   return {quadrant, {rest, Cast(product.high - Cast(rest, kF64) + product.low, x.type)}};
 }
 
+Reg NeedsWholeTable(Reg x) { return IsHuge(x) & Lt(x, kInfinity); }
+
 Reg AnyLane(Reg mask) {
   Code& code = *mask.code;
   if (mask.lanes == 1) return mask;
@@ -111,25 +111,22 @@ Angle Reduce(Reg x, bool with_low_part) {
   Regs variables;
   for (const Reg part : parts) variables.push_back(code.Variable(part));
   code.If(AnyLane(IsHuge(x)), [&] {
-    const auto spill = [&](Reg value) {
-      const Reg memory = code.Scratch(int64_t{value.lanes} * ByteSize(value.type));
-      code.Store(memory, code.Int(0), value);
-      return memory;
-    };
-    const Reg inputs = spill(x);
-    const Regs outputs = {spill(parts[0]), spill(parts[1]), spill(parts[2])};
+    std::vector<int32_t> rotation(x.lanes);
+    for (int lane = 0; lane < x.lanes; ++lane) rotation[lane] = (lane + 1) % x.lanes;
+    const Reg inputs = code.Variable(x);
     code.For(code.Int(0), code.Int(x.lanes), 1, [&](Reg lane) {
-      const Reg input = code.LoadInOrder(x.type, inputs, lane);
-      code.If(IsHuge(input) & Lt(input, kInfinity), [&] {
-        const Angle angle = ReduceHuge(input);
-        code.Store(outputs[0], lane, angle.quadrant);
-        code.Store(outputs[1], lane, angle.rest.high);
-        code.Store(outputs[2], lane, angle.rest.low);
+      code.If(NeedsWholeTable(code.Lanes(code.Get(inputs), 0, 1)), [&] {
+        const Angle angle = ReduceHuge(code.Lanes(code.Get(inputs), 0, 1));
+        const ElementType counter = IntegerType(BitWidth(x.type), /*is_signed=*/true);
+        const Reg is_this = Eq(code.Ramp(counter, x.lanes), Cast(lane, counter));
+        const Regs redone = {angle.quadrant, angle.rest.high, angle.rest.low};
+        for (size_t i = 0; i < redone.size(); ++i) {
+          code.Set(variables[i], Select(is_this, redone[i], code.Get(variables[i])));
+        }
       });
+      const Reg waiting = code.Get(inputs);
+      code.Set(inputs, code.Shuffle(waiting, waiting, rotation));
     });
-    for (size_t i = 0; i < parts.size(); ++i) {
-      code.Set(variables[i], code.LoadInOrder(parts[i].type, outputs[i], code.Int(0), x.lanes));
-    }
   });
   return {code.Get(variables[0]), {code.Get(variables[1]), code.Get(variables[2])}};
 }

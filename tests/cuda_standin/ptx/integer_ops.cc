@@ -59,7 +59,11 @@ MaybeValue SignAware(Decoder& d, Type type) {
   constexpr uint32_t kBits = sizeof(T) * 8;
   const std::string_view op = d.opcode();
   const auto source = [&](size_t index) { return Extended(d, index, type); };
-  if (op == "min" || op == "max") return MinOrMax<T>(d, source(1), source(2));
+  if (op == "min" || op == "max") {
+    const bool clamps = kSigned && kBits == 32 && d.Take("relu");
+    const Value chosen = MinOrMax<T>(d, source(1), source(2));
+    return clamps ? Map(d, [](T x) -> T { return x > 0 ? x : 0; }, chosen) : chosen;
+  }
   if (op == "shr") {
     return Map(
         d, [](T a, uint32_t n) -> T { return n < kBits ? a >> n
