@@ -1,13 +1,10 @@
 # Stand-ins for NVIDIA's driver and cuBLASLt; see README.md. They are never installed.
-find_path(TENON_CUDA_HEADERS cublasLt.h
-  HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
-if(NOT TENON_CUDA_HEADERS)
-  message(STATUS "Skipping the CUDA stand-in: the CUDA Toolkit's headers were not found")
+if(NOT TARGET tenon_plugin_cuda)
   return()
 endif()
 
 add_library(cuda_standin_headers INTERFACE)
-target_include_directories(cuda_standin_headers SYSTEM INTERFACE ${TENON_CUDA_HEADERS})
+target_include_directories(cuda_standin_headers SYSTEM INTERFACE ${TENON_CUDA_INCLUDE_DIR})
 include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 
 # The stand-ins run only where they are built, and whole test suites wait for their loops.
@@ -31,7 +28,7 @@ function(cuda_standin_library target name version folder)
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
 
-file(STRINGS ${TENON_CUDA_HEADERS}/cuda.h results REGEX "^ +CUDA_(SUCCESS|ERROR_[A-Z0-9_]+) +=")
+file(STRINGS ${TENON_CUDA_INCLUDE_DIR}/cuda.h results REGEX "^ +CUDA_(SUCCESS|ERROR_[A-Z0-9_]+) +=")
 list(TRANSFORM results REPLACE "^ +([A-Z0-9_]+) +=.*" "{\\1, {\"\\1\"}},\n")
 list(JOIN results "" results)
 file(CONFIGURE OUTPUT result_names.inc CONTENT "${results}")
