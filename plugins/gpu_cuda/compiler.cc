@@ -103,19 +103,28 @@ void CheckLimits(const TenonFunction& source) {
   require(source.binding_count, 0, kMaxBindings, "bindings");
 }
 
-// This also has the assembler use no more registers than a block of that size can have.
-void RequireBlockSize(llvm::Function& function, int threads) {
+// LLVM has taken these as attributes since version 21, and as metadata under other names before.
+void Annotate(llvm::Function& function, [[maybe_unused]] const char* attribute,
+              [[maybe_unused]] const char* metadata, int value) {
 #if LLVM_VERSION_MAJOR >= 21
-  function.addFnAttr("nvvm.reqntid", std::to_string(threads));
+  function.addFnAttr(attribute, std::to_string(value));
 #else
   llvm::LLVMContext& context = function.getContext();
   llvm::Metadata* annotation[] = {
-      llvm::ValueAsMetadata::get(&function), llvm::MDString::get(context, "reqntidx"),
-      llvm::ValueAsMetadata::get(llvm::ConstantInt::get(llvm::Type::getInt32Ty(context), threads))};
+      llvm::ValueAsMetadata::get(&function), llvm::MDString::get(context, metadata),
+      llvm::ValueAsMetadata::get(llvm::ConstantInt::get(llvm::Type::getInt32Ty(context), value))};
   function.getParent()
       ->getOrInsertNamedMetadata("nvvm.annotations")
       ->addOperand(llvm::MDNode::get(context, annotation));
 #endif
+}
+
+// The assembler uses no more registers than a block of this size can have. Left to itself it would
+// also spill to fit more blocks, which is no gain where shared memory keeps them out.
+void SetLaunchBounds(llvm::Function& function, const TenonFunction& source) {
+  constexpr int64_t kMuchSharedMemory = 12 << 10;
+  Annotate(function, "nvvm.reqntid", "reqntidx", source.group_size);
+  if (source.shared_bytes > kMuchSharedMemory) Annotate(function, "nvvm.minctasm", "minctasm", 1);
 }
 
 void EmitKernel(const TenonFunction& source, llvm::Module& module) {
@@ -129,7 +138,7 @@ void EmitKernel(const TenonFunction& source, llvm::Module& module) {
   function->setCallingConv(llvm::CallingConv::PTX_Kernel);
   function->setDoesNotThrow();
   function->setConvergent();
-  RequireBlockSize(*function, source.group_size);
+  SetLaunchBounds(*function, source);
 
   // No binding is `noalias`, which would let LLVM move its accesses across a barrier.
   const std::vector<bool> written = WrittenBindings(source);

@@ -7,8 +7,14 @@
 namespace tenon::test {
 namespace {
 
-Plan Compile(const Program& program) {
-  return Must(CompileToPlan(program, kVectorTarget, {.verify_each_pass = true}));
+constexpr Target kGpu = {.parallel_units = 8,
+                         .vector_bytes = 16,
+                         .subgroup_size = 32,
+                         .max_group_size = 1024,
+                         .shared_bytes = 48 << 10};
+
+Plan Compile(const Program& program, const Target& target = kVectorTarget) {
+  return Must(CompileToPlan(program, target, {.verify_each_pass = true}));
 }
 
 int CountCommands(const Steps& steps, Command::Kind kind) {
@@ -32,8 +38,7 @@ bool HasVector(const Function& function, TenonOpcode opcode) {
   });
 }
 
-TEST(Plan, SoftmaxIsOneVectorisedKernelWithNoTemporaries) {
-  const Plan plan = Compile(Parse(R"(
+const char* const kSoftmax = R"(
     func.func @main(%x: $T) -> $T {
       %zero = stablehlo.constant dense<0.0> : tensor<f32>
       %e = stablehlo.exponential %x : $T
@@ -42,7 +47,10 @@ TEST(Plan, SoftmaxIsOneVectorisedKernelWithNoTemporaries) {
       %sums = stablehlo.broadcast_in_dim %sum, dims = [0] : (tensor<256xf32>) -> $T
       %y = stablehlo.divide %e, %sums : $T
       return %y : $T
-    })"));
+    })";
+
+TEST(Plan, SoftmaxIsOneVectorisedKernelWithNoTemporaries) {
+  const Plan plan = Compile(Parse(kSoftmax));
   ASSERT_EQ(Dispatches(plan), 1);
   EXPECT_EQ(plan.arena_bytes, 0);
   EXPECT_TRUE(HasVector(plan.functions[0], TENON_OP_DIV));
@@ -116,6 +124,69 @@ TEST(Plan, ALargeLoopSwapsItsState) {
   const auto& loop = std::get<LoopStep>(plan.steps.back().action);
   EXPECT_EQ(loop.swaps.size(), 1);
   EXPECT_EQ(CountCommands(loop.body, Command::Kind::kCopy), 0);
+}
+
+int64_t Threads(const Plan& plan, const Command& command) {
+  return command.task_count * plan.functions[command.kernel].group_size;
+}
+
+bool Has(const Function& function, TenonOpcode opcode) {
+  return std::ranges::count(function.instructions, opcode, &TenonInstruction::opcode) > 0;
+}
+
+TEST(GpuPlan, SoftmaxIsOneKernelOfShufflesAndWideAccesses) {
+  const Plan plan = Compile(Parse(kSoftmax), kGpu);
+  ASSERT_EQ(Dispatches(plan), 1);
+  EXPECT_EQ(plan.arena_bytes, 0);
+  EXPECT_TRUE(Has(plan.functions[0], TENON_OP_EXCHANGE));
+  const Function& kernel = plan.functions[0];
+  for (const TenonInstruction& access : kernel.instructions) {
+    if (access.opcode != TENON_OP_LOAD && access.opcode != TENON_OP_STORE) continue;
+    if (kernel.instructions[kernel.operands[access.first_operand]].opcode != TENON_OP_BINDING)
+      continue;
+    EXPECT_EQ(access.lanes, 4);
+    EXPECT_EQ(access.alignment, 16);
+  }
+}
+
+TEST(GpuPlan, OnlyATransposeOfTheLastAxisNeedsSharedMemory) {
+  const auto shared_bytes = [](const char* permutation) {
+    const std::string text = absl::StrCat(
+        "func.func @main(%x: $T) -> $T { %y = stablehlo.transpose %x, dims = ", permutation,
+        " : ($T) -> $T return %y : $T }");
+    return Compile(Parse(text, "tensor<64x64x64xf32>"), kGpu).functions[0].shared_bytes;
+  };
+  EXPECT_EQ(shared_bytes("[1, 0, 2]"), 0);
+  EXPECT_EQ(shared_bytes("[2, 1, 0]"), 32 * 33 * 4);
+}
+
+TEST(GpuPlan, ALongSortScanOrSumFillsTheDevice) {
+  for (const char* body : {
+           R"(%y = "stablehlo.sort"(%x) ({ ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+                %less = stablehlo.compare LT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+                stablehlo.return %less : tensor<i1> }) {dimension = 0} : ($T) -> $T)",
+           R"(%y = "tenon.cumulative"(%x) ({ ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+                %sum = stablehlo.add %a, %b : tensor<f32>
+                stablehlo.return %sum : tensor<f32> }) {dimension = 0} : ($T) -> $T)",
+           R"(%dot = stablehlo.dot %x, %x : ($T, $T) -> tensor<f32>
+              %y = stablehlo.broadcast_in_dim %dot, dims = [] : (tensor<f32>) -> $T)"}) {
+    const Plan plan =
+        Compile(Parse(absl::StrCat("func.func @main(%x: $T) -> $T {", body, " return %y : $T }"),
+                      "tensor<1000000xf32>"),
+                kGpu);
+    for (const Command& command : std::get<SegmentStep>(plan.steps[0].action).commands) {
+      const bool reads_input = plan.slots[command.slots[0]].space == Slot::Space::kParameter;
+      EXPECT_GE(Threads(plan, command), reads_input ? 4096 : 32) << body;
+    }
+  }
+}
+
+TEST(GpuPlan, ASmallLoopIsOneGroupThatWorksInSharedMemory) {
+  const Plan plan = Compile(Parse(kSquaringLoop, "tensor<8x8xf32>"), kGpu);
+  ASSERT_EQ(Dispatches(plan), 1);
+  EXPECT_EQ(std::get<SegmentStep>(plan.steps[0].action).commands[0].task_count, 1);
+  EXPECT_GE(plan.functions[0].group_size, 64);
+  EXPECT_GE(plan.functions[0].shared_bytes, 2 * 8 * 8 * 4);
 }
 
 TEST(Plan, ShiftedProducersAreNotDuplicatedWithoutBound) {

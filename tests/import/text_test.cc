@@ -264,7 +264,10 @@ TEST(PrinterTest, EveryOpReadsBackAsItWasPrinted) {
         {dimension = -1, reverse = true} : ($V) -> $V
     %1:2 = chlo.top_k(%0, k = 2) : $V -> ($V, tensor<2xi32>)
     %2 = stablehlo.bitcast_convert %1#0 : ($V) -> tensor<2xui32>
-    %3 = "tenon.sort_order"(%2) {k = 1} : (tensor<2xui32>) -> tensor<1xi32>
+    %runs = "tenon.sort_runs"(%1#1, %2) {run_length = 2, sorted_length = 1}
+        : (tensor<2xi32>, tensor<2xui32>) -> tensor<2xi32>
+    %keys = stablehlo.convert %runs : (tensor<2xi32>) -> tensor<2xui32>
+    %3 = "tenon.sort_order"(%keys) {k = 1} : (tensor<2xui32>) -> tensor<1xi32>
     %seed = "tenon.seed"() : () -> tensor<2xui64>
     %t = stablehlo.iota dim = 0 : tensor<2x2xf32>
     %4:2 = "tenon.dft"(%w, %w, %t) {radices = array<i64: 2>}

@@ -65,8 +65,14 @@ class RowFuser {
   struct Group {
     Dims row_counts;
     double work = 0;
-    int64_t most_steps = 0;    // Of any one stage's loops.
-    int64_t passed_bytes = 0;  // From stage to stage.
+    int64_t most_steps = 0;  // Of any one stage's loops.
+    Values passed = {};      // From stage to stage.
+
+    int64_t passed_bytes() const {
+      int64_t bytes = 0;
+      for (const Value value : passed) bytes += value.shape().bytes();
+      return bytes;
+    }
   };
 
   void Describe(const Op& fusion) {
@@ -97,7 +103,7 @@ class RowFuser {
     for (auto rows = group.row_counts.rbegin(); rows != group.row_counts.rend(); ++rows) {
       if (*rows > 1 && group.most_steps / *rows < kMinRowElements) continue;
       const bool has_parallelism = *rows >= kMinRows || group.work < 2 * WorkPerTask(target_);
-      return has_parallelism && group.passed_bytes / *rows <= target_.cache_bytes / 2 ? *rows : 0;
+      return has_parallelism && group.passed_bytes() / *rows <= target_.cache_bytes / 2 ? *rows : 0;
     }
     return 0;
   }
@@ -108,7 +114,7 @@ class RowFuser {
     const int64_t rows = group.row_counts.back();
     const bool has_parallelism = rows >= target_.parallel_units ||
                                  group.work / static_cast<double>(rows) < WorkPerTask(target_);
-    return has_parallelism && group.passed_bytes / rows <= kRowSharedBytes ? rows : 0;
+    return has_parallelism && group.passed_bytes() / rows <= kRowSharedBytes ? rows : 0;
   }
 
   void TryMerge(int a, int b) {
@@ -121,13 +127,15 @@ class RowFuser {
     }
     Group merged{.work = first.work + second.work,
                  .most_steps = std::max(first.most_steps, second.most_steps),
-                 .passed_bytes = first.passed_bytes + second.passed_bytes};
+                 .passed = first.passed};
+    merged.passed.insert(merged.passed.end(), second.passed.begin(), second.passed.end());
     std::ranges::set_intersection(first.row_counts, second.row_counts,
                                   std::back_inserter(merged.row_counts));
     clusters_.ForEachEdge(a, b, [&](const Op& user, int operand) {
       const int64_t granularity = granularities_[user.id][operand];
       std::erase_if(merged.row_counts, [&](int64_t rows) { return granularity % rows != 0; });
-      merged.passed_bytes += user.operands[operand].shape().bytes();
+      if (std::ranges::count(merged.passed, user.operands[operand]) == 0)
+        merged.passed.push_back(user.operands[operand]);
     });
     if (ChooseRows(merged) == 0) return;
     clusters_.Merge(a, b);

@@ -1,0 +1,130 @@
+"""Each strategy of the GPU schedule, on the stand-in for CUDA, against XLA:CPU.
+
+The stand-in reports few multiprocessors, so that modest arrays are scheduled as large ones are.
+Sums have small integers as terms, and so are exact in any order.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from tenon._paths import prefix
+
+STANDIN = (prefix() / "lib").resolve().parent / "tests/cuda_standin/libcuda.so.1"
+if not STANDIN.exists():
+    pytest.skip("the stand-in for CUDA is not built", allow_module_level=True)
+os.environ.update(
+    JAX_PLATFORMS="tenon,cpu",
+    JAX_ENABLE_X64="1",
+    TENON_PLUGIN="cuda",
+    TENON_CUDA_DRIVER=str(STANDIN),
+    TENON_CUBLASLT="off",
+    CUDA_STANDIN_MULTIPROCESSORS="8",
+)
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+
+def whole(*shape, high=8, dtype=np.float32):
+    return np.random.default_rng(shape).integers(-high, high, shape).astype(dtype)
+
+
+def positions(count, high):
+    return whole(count, high=high, dtype=np.int32)
+
+
+def convolution_gradients(x, w):
+    layout = ("NHWC", "HWIO", "NHWC")
+    y, pull_back = jax.vjp(
+        lambda x, w: lax.conv_general_dilated(x, w, (2, 1), "SAME", None, None, layout),
+        x,
+        w,
+    )
+    return y, pull_back(y % 3)
+
+
+def count_down(x):
+    def step(state):
+        x, bins = state
+        return jnp.roll(x, 1) - 1, bins.at[x.astype(np.int32) % 5].add(jnp.sort(x))
+
+    return lax.while_loop(lambda state: state[0].sum() > -2000, step, (x, x[:5]))
+
+
+EXACT = {
+    "vectors with a tail": (lambda x: x * 2 + 1, whole(9001, dtype=np.int8)),
+    "transpose": (lambda x: x + x.T, whole(70, 70)),
+    "batched transpose": (
+        lambda x: x.transpose(2, 1, 0) > 0,
+        whole(45, 3, 37, dtype=np.float16),
+    ),
+    "row sums": (lambda x: x.sum(1), whole(37, 1000)),
+    "column sums": (lambda x: x.sum(0), whole(130, 2048)),
+    "sums of a few long columns": (lambda x: x.sum(0), whole(40001, 3)),
+    "long argmax": (jnp.argmax, whole(70001, high=5000)),
+    "long scans": (
+        lambda x: (jnp.cumsum(x, 1), lax.cummax(x, 1, reverse=True)),
+        whole(2, 9001),
+    ),
+    "column scans": (lambda x: jnp.cumsum(x, 0), whole(300, 40)),
+    "long stable sort": (jnp.argsort, whole(2, 9001, high=50)),
+    "sort by comparator": (lambda x: jnp.lexsort((x[0], x[1])), whole(2, 4500)),
+    "top k of a long row": (lambda x: lax.top_k(x, 40), whole(2, 9001, high=900)),
+    "large tiles": (jnp.matmul, whole(520, 36), whole(36, 260)),
+    "odd transposed tiles": (lambda a, b: a.T @ b.T, whole(45, 131), whole(67, 45)),
+    "f64 tiles": (
+        jnp.matmul,
+        whole(3, 70, 33, dtype=np.float64),
+        whole(3, 33, 50, dtype=np.float64),
+    ),
+    "split depth": (jnp.matmul, whole(24, 2051), whole(2051, 24)),
+    "vector times matrix": (jnp.matmul, whole(4099), whole(4099, 40)),
+    "convolution": (convolution_gradients, whole(8, 20, 20, 8), whole(3, 3, 8, 16)),
+    "atomic scatter": (
+        lambda x, i: x[:50].at[i].add(x),
+        whole(3000, 4),
+        positions(3000, 60),
+    ),
+    "narrow scatter": (
+        lambda x, i: x[:51].at[i].max(x),
+        whole(3000, high=200, dtype=jnp.bfloat16),
+        positions(3000, 60),
+    ),
+    "sorted scatter": (
+        lambda x, i: x[:900].at[i].multiply(jnp.where(x.real > 0, 1j, -1)),
+        whole(2500, dtype=np.complex128),
+        positions(2500, 1000),
+    ),
+    "loop in one group": (count_down, whole(100)),
+}
+
+ROUNDED = {
+    "softmax of short rows": (jax.nn.softmax, whole(1001, 10)),
+    "normalised long rows": (lambda x: jax.nn.standardize(x), whole(37, 1536)),
+    "long FFT": (jnp.fft.fft, whole(2, 6000, dtype=np.complex64)),
+    "FFT in two dimensions": (jnp.fft.rfft2, whole(60, 1024, dtype=np.float64)),
+}
+
+
+def results_on(platform, function, *arguments):
+    on_device = jax.device_put(arguments, jax.devices(platform)[0])
+    return [np.asarray(x) for x in jax.tree.leaves(jax.jit(function)(*on_device))]
+
+
+def pairs(case):
+    return zip(results_on("tenon", *case), results_on("cpu", *case), strict=True)
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_exact_results(name):
+    for got, want in pairs(EXACT[name]):
+        np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("name", ROUNDED)
+def test_rounded_results(name):
+    for got, want in pairs(ROUNDED[name]):
+        error = np.linalg.norm(got - want) / np.linalg.norm(want)
+        assert error < 8 * np.finfo(want.dtype).eps
