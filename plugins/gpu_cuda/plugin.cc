@@ -131,9 +131,7 @@ TenonError* ClaimOp(TenonBackend* backend, const char* target, const TenonClaim*
 
 const void* Extension(TenonBackend* /*backend*/, const char* name) {
   // Core has no kernels for these, so the host's LAPACK does them.
-  constexpr uint64_t kHostOps = 1 << TENON_CLAIM_EIG | 1 << TENON_CLAIM_SCHUR |
-                                1 << TENON_CLAIM_PIVOTED_QR | 1 << TENON_CLAIM_HESSENBERG |
-                                1 << TENON_CLAIM_TRIDIAGONAL;
+  constexpr uint64_t kHostOps = 1 << TENON_CLAIM_EIG | 1 << TENON_CLAIM_SCHUR;
   static constexpr TenonClaimsExtension kClaims = {
       sizeof(TenonClaimsExtension), kHostOps | 1 << TENON_CLAIM_DOT, Library, ClaimOp};
   static constexpr TenonPeerCopyExtension kPeerCopy = {sizeof(TenonPeerCopyExtension), CopyToPeer};

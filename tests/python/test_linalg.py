@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import tenon
+from jax._src.lax.linalg import geqp3
 from jax._src.lib import xla_client
 
 CLIENTS = {
@@ -21,6 +22,7 @@ every_type = pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
 every_provider = pytest.mark.parametrize("provider", ["default", "no-lapack", "sample"])
 every_lapack = pytest.mark.parametrize("provider", ["default", "system-lapack"])
 rectangles = pytest.mark.parametrize("shape", [(2, 7, 4), (3, 6), (1, 1)], ids=str)
+squares = pytest.mark.parametrize("shape", [(2, 7, 7), (2, 2), (1, 1)], ids=str)
 
 
 @pytest.fixture(autouse=True)
@@ -106,7 +108,7 @@ def test_lu(provider, dtype, shape):
 
 @every_provider
 @every_type
-@pytest.mark.parametrize("shape", [(2, 7, 7), (2, 2), (1, 1)], ids=str)
+@squares
 def test_eigh(provider, dtype, shape):
     a = random(shape, dtype)
     check_eigh(provider, a + adjoint(a))
@@ -159,19 +161,64 @@ def test_eig(provider, dtype):
 
 @every_lapack
 @every_type
-def test_reductions_to_simpler_forms(provider, dtype):
+def test_schur(provider, dtype):
     a = random((6, 6), dtype)
     t, z = run(provider, jsl.schur, a)
     assert_close(z @ t @ adjoint(z), a)
     assert not np.tril(t, -2).any()
-    assert_close(run(provider, jsl.hessenberg, a), scipy.linalg.hessenberg(a))
-    q, r, order = run(provider, lambda x: jsl.qr(x, pivoting=True), a)
-    np.testing.assert_array_equal(order, scipy.linalg.qr(a, pivoting=True)[2])
-    assert_close(q @ r, a[:, order])
-    _, d, e, _ = run(provider, jax.lax.linalg.tridiagonal, a + adjoint(a))
-    assert_close(
-        scipy.linalg.eigvalsh_tridiagonal(d, e), np.linalg.eigvalsh(a + adjoint(a))
-    )
+
+
+@every_provider
+@every_type
+@rectangles
+def test_pivoted_qr(provider, dtype, shape):
+    a = random(shape, dtype)
+    actual = run(provider, lambda x: jsl.qr(x, pivoting=True), a)
+    q, r, order = scipy.linalg.qr(a, pivoting=True)
+    np.testing.assert_array_equal(actual[2], order)
+    assert_close(actual[0], q)
+    assert_close(actual[1], r)
+
+
+@every_provider
+def test_pivoted_qr_takes_fixed_columns_first_at_any_scale(provider):
+    a = random((5, 5), "f4") * np.float32([1, 0.1, 3, 0.01, 9])
+    stack = np.stack([a, a * 1e30, a * 1e-30])
+    fixed = np.tile(np.int32([0, 1, 0, 1, 0]), (3, 1))
+    _, order, _ = run(provider, geqp3, stack, fixed)
+    assert order.tolist() == [[2, 4, 5, 3, 1]] * 3
+
+
+@every_provider
+@every_type
+@squares
+def test_hessenberg(provider, dtype, shape):
+    a = random(shape, dtype)
+    h, q = run(provider, lambda x: jsl.hessenberg(x, calc_q=True), a)
+    assert_close(q @ h @ adjoint(q), a)
+    assert_orthonormal(q)
+    if shape[-1] > 2:  # SciPy returns smaller matrices as they are.
+        # The later columns are ill conditioned, but their signs settle the form.
+        expected = scipy.linalg.hessenberg(a)
+        assert_close(h[..., 0], expected[..., 0])
+        signs = [np.sign(np.diagonal(x, -1, -2, -1).real) for x in (h, expected)]
+        np.testing.assert_array_equal(*signs)
+
+
+@every_provider
+@every_type
+@pytest.mark.parametrize("lower", [True, False])
+def test_tridiagonal_reads_one_triangle_and_stores_as_lapack(provider, dtype, lower):
+    a = random((2, 6, 6), dtype)
+    reduce = functools.partial(jax.lax.linalg.tridiagonal, lower=lower)
+    actual = run(provider, reduce, a)
+    name = "hetrd" if np.iscomplexobj(a) else "sytrd"
+    routine = scipy.linalg.get_lapack_funcs(name, dtype=a.dtype)
+    for i, matrix in enumerate(a):
+        for part, expected in zip(actual, routine(matrix, lower)[:4], strict=True):
+            assert_close(part[i], expected)
+    _, d, e, taus = run(provider, reduce, a[0, :1, :1])
+    assert (d.tolist(), e.size, taus.size) == ([a[0, 0, 0].real], 0, 0)
 
 
 @pytest.mark.parametrize("provider", ["default", "system-lapack", "no-lapack"])
@@ -189,8 +236,8 @@ def test_large_cholesky_and_triangular_solves(provider, dtype):
     assert_close(run(provider, adjoined, factor, adjoint(b)), adjoint(x))
 
 
-ITERATIVE = [jnp.linalg.eigh, jnp.linalg.svd]
-NEEDS_LAPACK = [jnp.linalg.eig, jsl.schur, lambda x: jsl.qr(x, pivoting=True)[0]]
+HAS_EXPANSION = [jnp.linalg.eigh, jnp.linalg.svd, lambda x: jsl.qr(x, pivoting=True)[0]]
+NEEDS_LAPACK = [jnp.linalg.eig, jsl.schur]
 
 
 @pytest.mark.parametrize("provider", ["default", *CLIENTS])
@@ -198,7 +245,7 @@ def test_input_that_is_not_finite_spoils_its_own_matrix_alone(provider):
     a = random((3, 4, 4), "f4")
     a[0, 2, 1], a[1, 2, 1] = np.nan, np.inf
     has_lapack = provider in ("default", "system-lapack")
-    for function in ITERATIVE + (NEEDS_LAPACK if has_lapack else []):
+    for function in HAS_EXPANSION + (NEEDS_LAPACK if has_lapack else []):
         for part in jax.tree.leaves(run(provider, function, a)):
             assert np.isnan(part[:2]).all() and np.isfinite(part[2]).all()
     for function in jnp.linalg.inv, lambda x: jnp.linalg.qr(x).R, jnp.linalg.det:

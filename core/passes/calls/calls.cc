@@ -177,6 +177,12 @@ std::optional<Tensors> Expand(const TenonClaim& claim, const Tensors& operands) 
       return ExpandLu(operands[0]);
     case TENON_CLAIM_QR:
       return ExpandQr(operands[0]);
+    case TENON_CLAIM_PIVOTED_QR:
+      return ExpandPivotedQr(operands[0], operands[1]);
+    case TENON_CLAIM_HESSENBERG:
+      return ExpandHessenberg(operands[0]);
+    case TENON_CLAIM_TRIDIAGONAL:
+      return ExpandTridiagonal(operands[0], has(TENON_CLAIM_LOWER));
     case TENON_CLAIM_HOUSEHOLDER_PRODUCT:
       return Tensors{ExpandHouseholderProduct(operands[0], operands[1], claim.columns)};
     case TENON_CLAIM_EIGH:

@@ -40,6 +40,9 @@ std::optional<Tensors> ExpandTriangularSolve(const Op& op, Tensor a, Tensor b);
 // These take stacks of matrices that are not empty, and give the results of tenon_claims.h.
 Tensors ExpandLu(Tensor a);
 Tensors ExpandQr(Tensor a);
+Tensors ExpandPivotedQr(Tensor a, Tensor fixed);
+Tensors ExpandHessenberg(Tensor a);
+Tensors ExpandTridiagonal(Tensor a, bool lower);
 Tensor ExpandHouseholderProduct(Tensor reflectors, Tensor taus, int64_t columns);
 Tensors ExpandEigh(Tensor a, bool lower);
 Tensors ExpandSvd(Tensor a, bool with_vectors, bool full);
