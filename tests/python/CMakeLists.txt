@@ -8,3 +8,8 @@ foreach(file ${files})
   add_test(NAME ${name} COMMAND ${TENON_TEST_PYTHON} -m pytest -q -p no:cacheprovider ${file})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endforeach()
+
+if(TARGET cuda_standin)
+  set_tests_properties(python_cuda PROPERTIES ENVIRONMENT_MODIFICATION
+    LD_LIBRARY_PATH=path_list_prepend:$<TARGET_PROPERTY:cuda_standin,LIBRARY_FOLDER>)
+endif()
