@@ -17,6 +17,7 @@ struct Flags {
   std::string corpus;
   DeviceOptions device;
   int stride = 1;
+  int offset = 0;
   std::string filter;
   std::string expected_failures = TENON_EXPECTED_FAILURES;
   bool verbose = false;
@@ -54,7 +55,7 @@ int Run(const Flags& flags) {
   int matching = 0;
   for (CorpusCase& test : ListCases(flags.corpus)) {
     stale.erase(test.name);
-    if (absl::StrContains(test.name, flags.filter) && matching++ % flags.stride == 0) {
+    if (absl::StrContains(test.name, flags.filter) && matching++ % flags.stride == flags.offset) {
       cases.push_back(std::move(test));
     }
   }
@@ -99,6 +100,7 @@ int main(int argc, char** argv) try {
       ->required();
   app.add_option("--plugin", flags.device.plugin, "A plugin's name or path");
   app.add_option("--stride", flags.stride, "Run every Nth case")->check(CLI::PositiveNumber);
+  app.add_option("--offset", flags.offset, "Start at this case, which is below the stride");
   app.add_option("--filter", flags.filter, "Run the cases whose names contain this");
   app.add_option("--expected-failures", flags.expected_failures, "The list of expected failures");
   app.add_flag("--verbose", flags.verbose, "Describe every case that is not a plain pass");

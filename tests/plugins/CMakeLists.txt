@@ -1,7 +1,7 @@
 add_library(tenon_plugin_harness STATIC harness/device.cc)
 target_link_libraries(tenon_plugin_harness PUBLIC tenon_kernel ${CMAKE_DL_LIBS} Threads::Threads)
-target_compile_definitions(tenon_plugin_harness PRIVATE
-  TENON_PLUGIN_FOLDER="$<TARGET_FILE_DIR:tenon_plugin_cpu>")
+# The loader expands $ORIGIN to the test's folder, so the build tree can be moved.
+target_compile_definitions(tenon_plugin_harness PRIVATE TENON_PLUGIN_FOLDER="$ORIGIN/../lib/tenon")
 add_dependencies(tenon_plugin_harness tenon_plugin_cpu tenon_plugin_sample)
 
 tenon_test(plugins tenon_plugin_harness)

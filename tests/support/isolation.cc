@@ -3,8 +3,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <system_error>
@@ -12,13 +14,17 @@
 namespace tenon::test {
 namespace {
 
-constexpr size_t kProcesses = 2;
 constexpr unsigned kSecondsUntilHung = 120;
 
 struct Child {
   int64_t index;
   std::FILE* output;
 };
+
+size_t ProcessLimit() {
+  const char* jobs = std::getenv("TENON_TEST_JOBS");
+  return jobs != nullptr ? std::max(1, std::stoi(jobs)) : 2;
+}
 
 absl::StatusOr<std::string> Collect(std::FILE* output, int wait_status) {
   std::fseek(output, 0, SEEK_END);
@@ -50,7 +56,7 @@ std::vector<absl::StatusOr<std::string>> RunIsolated(
   std::map<pid_t, Child> running;
   std::fflush(nullptr);
   for (int64_t next = 0; next < count || !running.empty();) {
-    if (next < count && running.size() < kProcesses) {
+    if (next < count && running.size() < ProcessLimit()) {
       std::FILE* output = std::tmpfile();
       const pid_t id = output != nullptr ? fork() : -1;
       if (id < 0) throw std::system_error(errno, std::generic_category(), "starting a process");
