@@ -8,6 +8,8 @@ namespace tenon {
 namespace {
 
 constexpr int64_t kMaxMemory = int64_t{1} << 62;
+// Not for a device's own memory of known size. There a block that is given back cannot be had again
+// until the device has caught up, and a new address spoils a recorded sequence of launches.
 constexpr int64_t kMaxDefaultPoolSize = int64_t{2} << 30;
 // About what it takes to wake the sequencer's thread and be woken by it.
 constexpr double kTinySeconds = 50e-6;
@@ -23,9 +25,10 @@ absl::StatusOr<std::vector<std::shared_ptr<Device>>> Device::AllOf(
     const int64_t memory = stated > 0 && stated < kMaxMemory ? stated : kMaxMemory;
     TENON_ASSIGN_OR_RETURN(const int64_t limit,
                            options.Integer("memory_limit", memory, 1, kMaxMemory));
-    TENON_ASSIGN_OR_RETURN(
-        const int64_t pool_size,
-        options.Integer("pool_size", std::min(limit / 4, kMaxDefaultPoolSize), 0));
+    const bool has_own_memory = backend->host_memory() == nullptr && limit < kMaxMemory;
+    const int64_t most_kept = has_own_memory ? limit : kMaxDefaultPoolSize;
+    TENON_ASSIGN_OR_RETURN(const int64_t pool_size,
+                           options.Integer("pool_size", std::min(limit / 4, most_kept), 0));
     devices.push_back(std::make_shared<Device>(backend, devices.size(), limit, pool_size));
   }
   return devices;

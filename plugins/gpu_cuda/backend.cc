@@ -18,7 +18,8 @@ bool Switch(const TenonHost& host, const std::string& name, bool fallback) {
 Settings ReadSettings(const TenonHost& host) {
   const bool waits = Switch(host, "cuda_blocking", false);
   return {.uses_graphs = Switch(host, "cuda_graphs", true) && !waits,
-          .waits_for_each_command = waits};
+          .waits_for_each_command = waits,
+          .uses_peer_access = Switch(host, "cuda_peer_access", true)};
 }
 
 }  // namespace

@@ -48,6 +48,13 @@ std::vector<std::string> Candidates(const TenonHost& host, int driver_version) {
   return paths;
 }
 
+TenonCode CodeOf(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) return TENON_RESOURCE_EXHAUSTED;
+  const bool is_lacking =
+      status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH;
+  return is_lacking ? TENON_UNIMPLEMENTED : TENON_INTERNAL;
+}
+
 }  // namespace
 
 Blas::Blas(const std::string& path) {
@@ -57,9 +64,9 @@ Blas::Blas(const std::string& path) {
 
 void Blas::Check(cublasStatus_t status, const char* action) const {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  throw Failure(status == CUBLAS_STATUS_ALLOC_FAILED ? TENON_RESOURCE_EXHAUSTED : TENON_INTERNAL,
-                std::string("cuBLASLt cannot ") + action + ": " + cublasLtGetStatusString(status) +
-                    " (" + cublasLtGetStatusName(status) + ")");
+  throw Failure(CodeOf(status), std::string("cuBLASLt cannot ") + action + ": " +
+                                    cublasLtGetStatusString(status) + " (" +
+                                    cublasLtGetStatusName(status) + ")");
 }
 
 void LazyBlas::Open() {

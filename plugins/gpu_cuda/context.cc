@@ -49,13 +49,17 @@ void Card::Describe(TenonDeviceDescription& description) const {
 }
 
 Context::Scope::Scope(const Context& context, std::nothrow_t)
-    : context_(context), pushed_(context.driver().cuCtxPushCurrent(context.handle_)) {}
+    : context_(context),
+      pushed_(context.driver().cuCtxPushCurrent(context.handle_)),
+      relaxed_(context.driver().cuThreadExchangeStreamCaptureMode(&other_mode_)) {}
 
 Context::Scope::Scope(const Context& context) : Scope(context, std::nothrow) {
   context.driver().Check(pushed_, "make a context current");
+  context.driver().Check(relaxed_, "set the mode of stream capture");
 }
 
 Context::Scope::~Scope() {
+  if (relaxed_ == CUDA_SUCCESS) context_.driver().cuThreadExchangeStreamCaptureMode(&other_mode_);
   CUcontext popped = nullptr;
   if (pushed_ == CUDA_SUCCESS) context_.driver().cuCtxPopCurrent(&popped);
 }

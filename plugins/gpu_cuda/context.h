@@ -27,7 +27,8 @@ class Card {
 
 class Context {
  public:
-  // Makes the context current, and afterwards the caller's again.
+  // Makes the context current, and afterwards the caller's again. Meanwhile the thread may allocate
+  // and wait even if another library is capturing a graph, which by default would fail both.
   class Scope {
    public:
     explicit Scope(const Context& context);
@@ -40,6 +41,8 @@ class Context {
    private:
     const Context& context_;
     CUresult pushed_;
+    CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CUresult relaxed_;
   };
 
   explicit Context(const Card& card);

@@ -56,7 +56,8 @@
   X(cuStreamCreate)               \
   X(cuStreamDestroy)              \
   X(cuStreamEndCapture)           \
-  X(cuStreamSynchronize)
+  X(cuStreamSynchronize)          \
+  X(cuThreadExchangeStreamCaptureMode)
 
 namespace tenon::plugin::cuda {
 

@@ -169,6 +169,14 @@ void Gpu::Wait(TenonFence& fence) {
   spare_events_.push_back(std::move(event));
 }
 
+void Gpu::CopyTo(Gpu& peer, const TenonBinding& source, const TenonBinding& destination) {
+  if (&peer != this && settings_.uses_peer_access) {
+    allocator_.ShareWith(peer.context_.card());
+    peer.allocator_.ShareWith(context_.card());
+  }
+  transfers_.Copy(AddressOf(source), peer.context_, AddressOf(destination), source.size);
+}
+
 void Gpu::Forget(const TenonProgram& program) {
   const std::lock_guard lock(launch_mutex_);
   graphs_.Forget(&program);

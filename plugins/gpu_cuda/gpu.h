@@ -42,6 +42,7 @@ namespace tenon::plugin::cuda {
 struct Settings {
   bool uses_graphs;
   bool waits_for_each_command;
+  bool uses_peer_access;
 };
 
 // What claimed ops run on. Each is opened when it is first needed.
@@ -64,6 +65,8 @@ class Gpu {
   std::unique_ptr<TenonFence> Execute(const TenonProgram& program, const TenonSegment& segment);
   void Wait(TenonFence& fence);
   void Forget(const TenonProgram& program);
+  // `peer` may be this device.
+  void CopyTo(Gpu& peer, const TenonBinding& source, const TenonBinding& destination);
 
  private:
   using Commands = std::span<const TenonCommand>;

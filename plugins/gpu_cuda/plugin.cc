@@ -105,12 +105,7 @@ TenonError* CopyToPeer(TenonBackend* backend, int32_t source_device, const Tenon
                        TenonFence** done) {
   *done = nullptr;
   return OnDevice(backend, source_device, [&](Gpu& gpu) {
-    Gpu& peer = backend->gpu(destination_device);
-    if (&peer != &gpu) {
-      gpu.allocator().ShareWith(peer.context().card());
-      peer.allocator().ShareWith(gpu.context().card());
-    }
-    gpu.transfers().Copy(AddressOf(*source), peer.context(), AddressOf(*destination), source->size);
+    gpu.CopyTo(backend->gpu(destination_device), *source, *destination);
   });
 }
 

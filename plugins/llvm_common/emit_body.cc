@@ -373,6 +373,8 @@ class BodyEmitter {
 
   Value* Convert() {
     const int from = OperandType(0);
+    // The interface forbids this, and NVPTX would give the opposite of the right answer.
+    if (IsFloat(from) && current_.type == TENON_TYPE_BOOL) Fail("no float converts to BOOL");
     const Instruction::CastOps cast = llvm::CastInst::getCastOpcode(
         Operand(0), IsSigned(from), ResultType(), IsSigned(current_.type));
     Value* result = builder_.CreateCast(cast, Operand(0), ResultType());

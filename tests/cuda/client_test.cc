@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 #include "absl/strings/substitute.h"
@@ -40,6 +41,10 @@ Buffer Upload(const Client& client, const Floats& values, int device = 0) {
   const TenonShape shape = {TENON_TYPE_F32, 1, &size};
   return Create(tenon_buffer_destroy, tenon_buffer_from_host, client.get(), device, &shape,
                 values.data(), nullptr);
+}
+
+Buffer CopyTo(const Buffer& buffer, const Client& client, int device) {
+  return Create(tenon_buffer_destroy, tenon_buffer_copy, buffer.get(), client.get(), device);
 }
 
 Buffer Call(const Executable& executable, const Buffer& argument) {
@@ -151,16 +156,109 @@ TEST_F(Gpu, AChainOfRunsUpdatesOneBuffer) {
   EXPECT_EQ(allocations(), 0);
 }
 
+TEST_F(Gpu, RunsThatDonateNothingReplayGraphs) {
+  constexpr char kSteps[] = R"(
+    !v = tensor<4xf32>
+    func.func @main(%x: !v) -> !v {
+      %a = stablehlo.add %x, %x : !v
+      %b = stablehlo.optimization_barrier %a : !v
+      %c = stablehlo.reverse %b, dims = [0] : !v
+      %d = stablehlo.optimization_barrier %c : !v
+      %e = stablehlo.negate %d : !v
+      return %e : !v
+    })";
+  const Executable steps = Compile(gpu_, kSteps);
+  const Counter launches("cuGraphLaunch");
+  Buffer x = Upload(gpu_, {1, 2, 3, 4});
+  for (int i = 0; i < 100; ++i) x = Call(steps, x);
+  EXPECT_EQ(Download(x), (Floats{0x1p100, 0x2p100, 0x3p100, 0x4p100}));
+  REQUIRE_STANDIN();
+  EXPECT_GE(launches(), 80);
+}
+
+TEST_F(Gpu, BlocksOfGigabytesKeepTheirAddresses) {
+  REQUIRE_STANDIN();
+  constexpr char kSpread[] = R"(
+    func.func @main(%x: tensor<1xf32>) -> tensor<500000000xf32> {
+      %y = stablehlo.broadcast_in_dim %x, dims = [0] : (tensor<1xf32>) -> tensor<500000000xf32>
+      return %y : tensor<500000000xf32>
+    })";
+  gpu_ = Open({kCuda, {"memory_limit", "80000000000"}});
+  const Executable spread = Compile(gpu_, kSpread);
+  const Buffer x = Upload(gpu_, {1});
+  const Counter allocations("cuMemAllocFromPoolAsync");
+  FailCall("cuLaunchKernel", 0, CUDA_ERROR_NOT_SUPPORTED);  // So that the host need not fill it.
+  for (int i = 0; i < 3; ++i) {
+    const auto ready = Create(tenon_event_destroy, tenon_buffer_ready_event, Call(spread, x).get());
+    EXPECT_FAILS(Check(tenon_event_wait(ready.get())), TENON_UNIMPLEMENTED, "cannot run kernel");
+  }
+  EXPECT_EQ(allocations(), 1);
+}
+
+TEST_F(Gpu, ADeviceWithoutPoolsWorks) {
+  REQUIRE_STANDIN();
+  setenv("CUDA_STANDIN_MEMORY_POOLS", "0", 1);
+  gpu_ = Open({kCuda, {"pool_size", "0"}});
+  const Counter frees("cuMemFree");
+  {
+    const Executable twice = Compile(gpu_, kDouble);
+    const Buffer x = Call(twice, Call(twice, Upload(gpu_, {1, 2, 3, 4})));
+    EXPECT_EQ(Download(CopyTo(x, gpu_, 1)), (Floats{4, 8, 12, 16}));
+  }
+  gpu_.reset();
+  EXPECT_GE(frees(), 2);
+  unsetenv("CUDA_STANDIN_MEMORY_POOLS");
+}
+
+TEST_F(Gpu, PeerAccessCanBeTurnedOff) {
+  REQUIRE_STANDIN();
+  for (const int is_on : {0, 1}) {
+    gpu_ = Open({kCuda, {"cuda_peer_access", is_on ? "1" : "0"}});
+    const Counter grants("cuMemPoolSetAccess");
+    EXPECT_EQ(Download(CopyTo(Upload(gpu_, {1, 2}), gpu_, 1)), (Floats{1, 2}));
+    EXPECT_EQ(grants(), 2 * is_on);
+  }
+}
+
+TEST_F(Gpu, AnotherLibraryMayCaptureAGraphMeanwhile) {
+  const Executable twice = Compile(gpu_, kDouble);
+  CUcontext context = nullptr;
+  CUstream stream = nullptr;
+  CUgraph graph = nullptr;
+  ASSERT_EQ(DRIVER_FUNCTION(cuDevicePrimaryCtxRetain)(&context, 0), CUDA_SUCCESS);
+  DRIVER_FUNCTION(cuCtxSetCurrent)(context);
+  DRIVER_FUNCTION(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING);
+  DRIVER_FUNCTION(cuStreamBeginCapture_v2)(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  EXPECT_EQ(Download(Call(twice, Upload(gpu_, {1, 2, 3, 4}))), (Floats{2, 4, 6, 8}));
+  EXPECT_EQ(DRIVER_FUNCTION(cuStreamEndCapture)(stream, &graph), CUDA_SUCCESS);
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  DRIVER_FUNCTION(cuThreadExchangeStreamCaptureMode)(&mode);
+  EXPECT_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  DRIVER_FUNCTION(cuGraphDestroy)(graph);
+  DRIVER_FUNCTION(cuStreamDestroy_v2)(stream);
+  DRIVER_FUNCTION(cuCtxSetCurrent)(nullptr);
+  DRIVER_FUNCTION(cuDevicePrimaryCtxRelease_v2)(0);
+}
+
+TEST_F(Gpu, ErrorsOfTheMachineAreNotCalledInternal) {
+  REQUIRE_STANDIN();
+  FailCall("cuDevicePrimaryCtxRetain", 0, CUDA_ERROR_MPS_MAX_CLIENTS_REACHED);
+  EXPECT_FAILS(Upload(gpu_, {1}), TENON_UNAVAILABLE, "create a context");
+  ClearFailures();
+  FailCall("cuModuleLoadDataEx", 1, CUDA_ERROR_JIT_COMPILATION_DISABLED);
+  EXPECT_FAILS(Compile(gpu_, kDouble), TENON_FAILED_PRECONDITION, "load the PTX");
+  FailCall("cublasLtMatmulAlgoGetHeuristic", 1, CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_FAILS(Evaluate(gpu_, kPlainDot.Text(), kPlainDot.Argument()), TENON_UNIMPLEMENTED,
+               "choose an algorithm");
+}
+
 TEST_F(Gpu, BuffersMoveBetweenDevicesAndClients) {
   const int last = tenon_device_count(gpu_.get()) - 1;
-  const auto copy = [](const Buffer& buffer, const Client& client, int device) {
-    return Create(tenon_buffer_destroy, tenon_buffer_copy, buffer.get(), client.get(), device);
-  };
   const Counter peer_copies("cuMemcpyPeerAsync");
-  Buffer x = copy(Upload(cpu_, {1, 2, 3, 4}), gpu_, 0);
-  x = copy(Call(Compile(gpu_, kDouble), x), gpu_, last);
-  x = copy(Call(Compile(gpu_, kDouble, last), x), gpu_, last);
-  EXPECT_EQ(Download(copy(x, cpu_, 0)), (Floats{4, 8, 12, 16}));
+  Buffer x = CopyTo(Upload(cpu_, {1, 2, 3, 4}), gpu_, 0);
+  x = CopyTo(Call(Compile(gpu_, kDouble), x), gpu_, last);
+  x = CopyTo(Call(Compile(gpu_, kDouble, last), x), gpu_, last);
+  EXPECT_EQ(Download(CopyTo(x, cpu_, 0)), (Floats{4, 8, 12, 16}));
   REQUIRE_STANDIN();
   EXPECT_EQ(peer_copies(), 1);
 }

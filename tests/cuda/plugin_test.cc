@@ -84,6 +84,12 @@ TEST_F(WithoutDriver, RefusesWhatNoGpuCanRun) {
   kernel.shared_bytes = 1 << 20;
   EXPECT_THAT([&] { device_.Compile({kernel}, "sm_90"); },
               Throws("f0 has 1048576 bytes of shared"));
+  kernel = GpuKernel(1, 32, [](Code& code, Reg thread) {
+    const Reg x = code.Load(kF32, code.Binding(0), thread);
+    code.If(code.Apply(TENON_OP_CONVERT, kBool, {x}),
+            [&] { code.Store(code.Binding(0), thread, x + x); });
+  });
+  EXPECT_THAT([&] { device_.Compile({kernel}, "sm_90"); }, Throws("no float converts to BOOL"));
 }
 
 class Kernels : public testing::Test {

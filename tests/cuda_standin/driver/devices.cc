@@ -75,8 +75,9 @@ int DeviceAttribute(CUdevice_attribute attribute, CUdevice device) {
     case CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
-    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
       return 1;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+      return static_cast<int>(Setting("CUDA_STANDIN_MEMORY_POOLS", 1));
     default:
       RequireValue(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX, "no such attribute");
       return 0;  // A feature that the stand-in lacks.

@@ -10,7 +10,13 @@ std::shared_ptr<Pool> PoolOf(CUmemoryPool handle) {
   return Global<Pools>().Get(handle, CUDA_ERROR_INVALID_VALUE);
 }
 
+void RequirePools() {
+  Require(DeviceAttribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 0) != 0,
+          CUDA_ERROR_NOT_SUPPORTED, "the device has no memory pools");
+}
+
 CUmemoryPool DefaultPool(Context& context) {
+  RequirePools();
   if (context.default_pool == nullptr) {
     context.default_pool = Global<Pools>().Add(std::make_shared<Pool>(Pool{&context}));
   }
@@ -24,8 +30,10 @@ Context& ContextAt(const CUmemLocation& location) {
 
 // Under capture these calls would make memory nodes, which the stand-in lacks.
 std::shared_ptr<Stream> AllocatingStream(CUstream handle) {
+  RequirePools();
   std::shared_ptr<Stream> stream = StreamOf(handle);
   RequireNotCapturing(*stream);
+  RequireSafeDuringCapture();
   return stream;
 }
 
@@ -85,6 +93,7 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice device) {
 
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
   return Call(__func__, [&] {
+    RequirePools();
     RequireValue(Deref(properties).allocType == CU_MEM_ALLOCATION_TYPE_PINNED,
                  "the allocation type must be pinned");
     RequireValue(std::ranges::all_of(properties->reserved, [](auto byte) { return byte == 0; }),

@@ -117,6 +117,7 @@ CUresult cuStreamDestroy(CUstream handle) {
 CUresult cuStreamSynchronize(CUstream handle) {
   return Call(__func__, [&] {
     const auto stream = StreamOf(handle);
+    RequireSafeDuringCapture();
     Synchronize(EndOf(stream), *stream->context);
   });
 }
@@ -173,6 +174,7 @@ CUresult cuEventSynchronize(CUevent handle) {
   return Call(__func__, [&] {
     const auto event = Global<Events>().Get(handle);
     RequireNotCaptured(*event);
+    RequireSafeDuringCapture();
     Synchronize(event->clock, *event->context);
   });
 }
