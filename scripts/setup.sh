@@ -3,6 +3,8 @@
 #   install_packages NAME...  installs those of the Debian packages that are missing
 #   install_build_packages    installs what building Tenon needs
 #   build [TARGET...]         does that, then builds Tenon into build/
+#   use_cuda_standin          builds the CUDA plugin and makes the stand-in its driver; without the
+#                             CUDA Toolkit, says so and returns 1
 #   create_environment FOLDER makes an empty Python environment
 #   pip_install FOLDER ARG... installs into one
 #   use_python                makes `python` that of build/venv, with JAX, pytest and the built Tenon
@@ -63,6 +65,16 @@ build() {
   [[ -f build/build.ninja ]] || cmake -B build -G Ninja --log-level=WARNING
   # Ninja's default of two more jobs than processors only costs memory.
   cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" ${1+--target "$@"}
+}
+
+use_cuda_standin() {
+  build tenon_command || exit
+  if ! ninja -C build -t query tenon_plugin_cuda cuda_standin &>/dev/null; then
+    echo "Skipped: the build did not find the CUDA Toolkit"
+    return 1
+  fi
+  build tenon_plugin_cuda cuda_standin || exit
+  export LD_LIBRARY_PATH=$PWD/build/tests/cuda_standin${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
 # Prints the path of a Python that the newest JAX supports, or else of python3.
