@@ -46,6 +46,19 @@ void SkipUseOrders(Cursor& in, size_t value_count) {
   }
 }
 
+// Shardy's ops hold their attributes as VHLO's do.
+VhloOp OtherOp(absl::string_view dialect, absl::string_view name) {
+  VhloOp op{absl::StrCat(dialect, ".", name)};
+  if (dialect != "sdy") return op;
+  if (name == "mesh") op.attributes = {"mesh", "sym_name"};
+  if (name == "reshard" || name == "sharding_constraint") op.attributes = {"sharding"};
+  if (name == "manual_computation")
+    op.attributes = {"in_shardings", "manual_axes", "out_shardings"};
+  if (name == "sharding_group") op.attributes = {"group_id"};
+  if (name == "constant") op.attributes = {"value"};
+  return op;
+}
+
 class BytecodeReader {
  public:
   BytecodeReader(BytecodeFile& file, Module& module)
@@ -107,9 +120,8 @@ class BytecodeReader {
       const absl::string_view dialect = dialects_[index];
       for (uint64_t count = in.Count(); count > 0; --count) {
         const absl::string_view name = tables_.StringAt(in, in.FlaggedVarInt().value);
-        op_names_.push_back({dialect, dialect == "vhlo"
-                                          ? LookUpVhloOp(name)
-                                          : VhloOp{absl::StrCat(dialect, ".", name)}});
+        op_names_.push_back(
+            {dialect, dialect == "vhlo" ? LookUpVhloOp(name) : OtherOp(dialect, name)});
       }
     }
   }

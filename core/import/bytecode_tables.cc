@@ -129,6 +129,8 @@ const Attribute* BytecodeTables::AttributeAt(Cursor& in, uint64_t index) {
     entry.attribute = DecodeVhloAttribute(entry.data);
   } else if (!entry.is_text && entry.dialect == "builtin") {
     entry.attribute = DecodeBuiltinAttribute(entry.data);
+  } else if (!entry.is_text && entry.dialect == "sdy") {
+    entry.attribute = DecodeShardyAttribute(entry.data);
   } else {
     entry.attribute = module_.NewOpaque();
   }
@@ -200,7 +202,7 @@ const Attribute* BytecodeTables::DecodeVhloAttribute(Cursor in) {
     case vhlo::kType:
       return module_.NewTypeAttribute(ReadType(in));
     default:
-      return module_.NewOpaque();
+      return DecodeVhloMeshAttribute(code, in);
   }
 }
 

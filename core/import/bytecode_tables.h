@@ -42,6 +42,11 @@ class BytecodeTables {
 
   const Attribute* DecodeBuiltinAttribute(Cursor in);
   const Attribute* DecodeVhloAttribute(Cursor in);
+  // These are in bytecode_shardings.cc.
+  const Attribute* DecodeShardyAttribute(Cursor in);
+  const Attribute* DecodeVhloMeshAttribute(uint64_t code, Cursor in);
+  const Attribute* ReadOptionalAttribute(Cursor& in);  // An empty list if there is none.
+
   const Attribute* ReadItems(Cursor& in, bool named);
   const Attribute* ReadNumber(Cursor& in);
   const Attribute* ReadRawArray(Cursor& in, const Type& type);

@@ -7,8 +7,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "core/import/sharding_syntax.h"
 #include "core/import/text_elements.h"
 #include "core/ir/attribute_syntax.h"
+#include "core/ir/collectives.h"
 
 namespace tenon::source::hlo {
 namespace {
@@ -35,8 +37,14 @@ constexpr Renaming kRenamed[] = {
 
 // What `dimensions` is called, by opcode.
 constexpr Renaming kDimensions[] = {
-    {"broadcast", "broadcast_dimensions"}, {"concatenate", "dimension"}, {"sort", "dimension"},
-    {"get-dimension-size", "dimension"},   {"transpose", "permutation"},
+    {"broadcast", "broadcast_dimensions"},
+    {"concatenate", "dimension"},
+    {"sort", "dimension"},
+    {"get-dimension-size", "dimension"},
+    {"transpose", "permutation"},
+    {"all-gather", "dimension"},
+    {"all-to-all", "dimension"},
+    {"reduce-scatter", "dimension"},
 };
 
 constexpr Renaming kWindowFields[] = {
@@ -89,7 +97,11 @@ class Translator {
     if (name == "algorithm" && opcode_ == "dot") return Add("algorithm", Enumerator(field.text));
     if (name == "type" && opcode_ == "compare") return Add("compare_type", Enumerator(field.text));
     if (name == "order" && field.text == "TOTAL") return Add("total_order", module_.NewInt(1));
-    const bool is_hint = name == "sharding" || name == "replica_groups" || name == "index" ||
+    if (name == "replica_groups" || name == "source_target_pairs") return ReadDevices(name);
+    if (name == "frontend_attributes" && (opcode_ == "send" || opcode_ == "recv")) {
+      return ReadTransferPairs(field);
+    }
+    const bool is_hint = name == "index" ||
                          (name == "backend_config" && opcode_ != "custom-call") ||
                          (name == "is_stable" && opcode_ != "sort");
     if (!is_hint) Read(Lookup(kRenamed, name, name), field);
@@ -131,7 +143,35 @@ class Translator {
     const Dims axes = ReadIntegers(in_);
     if (name != "dimension") return Add(name, module_.NewInts(axes));
     if (axes.size() != 1) return in_.Fail(field.offset, "expected one dimension");
-    Add(name, module_.NewInt(axes[0]));
+    if (opcode_ != "all-to-all") return Add(name, module_.NewInt(axes[0]));
+    for (const char* key : {"split_dimension", "concat_dimension"})
+      Add(key, module_.NewInt(axes[0]));
+  }
+
+  // {{0,1},{2,3}} or [2,2]<=[4]
+  void ReadDevices(absl::string_view name) {
+    if (in_.Peek() == '[') {
+      const DeviceArray array = ReadDeviceArray(in_);
+      if (!in_.ok()) return;
+      return Add(name, module_.NewArray(
+                           Literal::FromInts({ElementType::kI64, array.dims}, array.devices)));
+    }
+    const size_t start = in_.Offset();
+    Groups groups;
+    in_.List("{", "}", [&] { groups.push_back(ReadIntegers(in_)); });
+    const auto is_too_long = [](const auto& list) { return std::ssize(list) > kMaxDevices; };
+    if (is_too_long(groups) || std::ranges::any_of(groups, is_too_long)) {
+      return in_.Fail(start, absl::StrCat(name, " exceeds the limit of ", kMaxDevices, " devices"));
+    }
+    Add(name, module_.NewArray(ToTable(groups)));
+  }
+
+  void ReadTransferPairs(const Field& field) {
+    const size_t key = field.text.find("_xla_send_recv_source_target_pairs");
+    const size_t start = field.text.find('{', key);
+    if (start == absl::string_view::npos) return;
+    in_.Seek(field.offset + start);
+    ReadDevices("source_target_pairs");
   }
 
   // 1_2x3_4 has a group for each axis. Those of fewer than `most` numbers are filled with zeros.

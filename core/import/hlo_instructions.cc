@@ -16,6 +16,8 @@ constexpr absl::string_view kIdentity = "stablehlo.tuple";
 
 std::string OpNameFor(absl::string_view opcode) {
   static constexpr std::pair<absl::string_view, absl::string_view> kRenamed[] = {
+      {"all-reduce-done", kIdentity},
+      {"all-reduce-start", "stablehlo.all_reduce"},
       {"broadcast", "stablehlo.broadcast_in_dim"},
       {"copy", kIdentity},
       {"domain", kIdentity},
@@ -196,12 +198,38 @@ class Translator {
       return Add(kIdentity, values_[now_->operands[0]]);
     }
     if (opcode == "custom-call") return CustomCall();
+    if (opcode == "send" || opcode == "recv") return StartTransfer();
+    if (opcode == "send-done" || opcode == "recv-done") return FinishTransfer();
     std::vector<Block> regions;
     for (const char* field : {"to_apply", "condition", "body", "select", "scatter"}) {
       if (SeekTo(in_, now_->fields, field)) regions.push_back(Forwarding(ReadCallee()));
     }
     return Add(OpNameFor(opcode), Operands(), TranslateAttributes(*now_, in_, module_),
                std::move(regions));
+  }
+
+  // The whole transfer happens at its start, whose results are the data, a context and a token.
+  // Only its end takes the context, so the token stands in for it.
+  Ids StartTransfer() {
+    Ids values = NewValues(now_->shape);
+    if (values.size() < 2 || module_.value(values.back()).type->shape.type != ElementType::kToken) {
+      return Fail("expected the data, a context and a token as results");
+    }
+    const int token = values.back();
+    values.erase(values.end() - 2);
+    const bool is_send = now_->opcode == "send";
+    body_.ops.push_back(NewOp(is_send ? "stablehlo.send" : "stablehlo.recv", Operands(),
+                              is_send ? Ids{token} : values,
+                              TranslateAttributes(*now_, in_, module_)));
+    values.push_back(token);
+    return values;
+  }
+
+  Ids FinishTransfer() {
+    Ids values = Operands();
+    if (values.size() < 2) return Fail("expected the start of a transfer as its operand");
+    values.pop_back();
+    return Add(kIdentity, now_->opcode == "send-done" ? Ids{values.back()} : values);
   }
 
   Ids Constant() {

@@ -24,12 +24,13 @@ constexpr std::pair<absl::string_view, Attr> kSynonyms[] = {
     {"input_batching_dims", Attr::kOperandBatchingDims},
     {"scatter_indices_batching_dims", Attr::kStartIndicesBatchingDims},
     {"scatter_dims_to_operand_dims", Attr::kStartIndexMap},
+    {"all_gather_dim", Attr::kDimension},
+    {"scatter_dimension", Attr::kDimension},
     {"mhlo.backend_config", Attr::kBackendConfig},
 };
 
 std::optional<Attr> KeyNamed(absl::string_view name) {
-  // Shardings and replica groups say nothing about a program on one device.
-  if (name == "sharding" || name == "replica_groups") return std::nullopt;
+  if (name == "replica_groups") return std::nullopt;  // They may refer to a mesh of the module.
   for (const auto& [synonym, key] : kSynonyms) {
     if (name == synonym) return key;
   }
@@ -135,6 +136,8 @@ absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes) {
   Attributes attrs;
   for (const auto& [name, attribute] : attributes) {
     if (const std::optional<Attr> key = KeyNamed(name)) {
+      // VHLO's way to leave out the pairs of a transfer to or from the host.
+      if (*key == Attr::kSourceTargetPairs && attribute->array.shape().dims == Dims{0}) continue;
       TENON_ASSIGN_OR_RETURN(AttrValue value, ValueOf(*attribute, *key, name));
       if (!IsImplied(*key, value)) attrs.Set(*key, std::move(value));
     } else if (name == "padding") {

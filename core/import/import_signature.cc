@@ -51,9 +51,11 @@ absl::Status SetLayout(absl::string_view mode, Shape& shape) {
   return absl::OkStatus();
 }
 
-absl::Status Annotate(Port& port, const Dictionary& attributes, absl::string_view name_key) {
+absl::Status Annotate(Port& port, const Dictionary& attributes, absl::string_view name_key,
+                      const Shardings& shardings) {
   port.name = std::string(FindString(attributes, name_key));
   if (port.path.size() > 1) return absl::OkStatus();
+  TENON_ASSIGN_OR_RETURN(port.sharding, shardings.OfPort(attributes));
   return SetLayout(FindString(attributes, "mhlo.layout_mode"), port.shape);
 }
 
@@ -108,7 +110,7 @@ const std::vector<const Type*>* ResultTypesOf(const Operation& function) {
 }
 
 absl::StatusOr<Signature> ImportSignature(const Module& module, const Operation& function,
-                                          const Graph& graph) {
+                                          const Graph& graph, const Shardings& shardings) {
   const std::vector<int>& arguments = function.regions[0].arguments;
   std::vector<const Type*> types;
   for (const int argument : arguments) types.push_back(module.value(argument).type);
@@ -118,12 +120,12 @@ absl::StatusOr<Signature> ImportSignature(const Module& module, const Operation&
   for (Port& port : signature.results) {
     port.shape = (result++)->shape();  // Its type may have dynamic sizes.
     const Dictionary& attributes = AttributesOf(port, Find(function.attributes, "res_attrs"));
-    TENON_RETURN_IF_ERROR(Annotate(port, attributes, "jax.result_info"));
+    TENON_RETURN_IF_ERROR(Annotate(port, attributes, "jax.result_info", shardings));
   }
   std::vector<bool> aliased(signature.results.size());
   for (Port& port : signature.parameters) {
     const Dictionary& attributes = AttributesOf(port, Find(function.attributes, "arg_attrs"));
-    TENON_RETURN_IF_ERROR(Annotate(port, attributes, "jax.arg_info"));
+    TENON_RETURN_IF_ERROR(Annotate(port, attributes, "jax.arg_info", shardings));
     if (port.name.empty())
       port.name = std::string(NameOf(module.value(arguments[port.path[0]]).place));
     port.donated = FindInt(attributes, "jax.buffer_donor", 0) != 0;

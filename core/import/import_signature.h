@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/status.h"
+#include "core/import/shardings.h"
 #include "core/import/source_module.h"
 #include "core/ir/program.h"
 
@@ -15,6 +16,6 @@ const std::vector<const Type*>* ResultTypesOf(const Operation& function);
 
 // Takes a function that has been imported without an error.
 absl::StatusOr<Signature> ImportSignature(const Module& module, const Operation& function,
-                                          const Graph& graph);
+                                          const Graph& graph, const Shardings& shardings);
 
 }  // namespace tenon::source

@@ -13,6 +13,7 @@
 #include "core/import/import_signature.h"
 #include "core/import/normal_forms.h"
 #include "core/import/quantization.h"
+#include "core/import/shardings.h"
 #include "core/import/translations.h"
 
 namespace tenon::source {
@@ -70,7 +71,7 @@ class Importer {
       TENON_RETURN_IF_ERROR(Blame(top->ops[0], ImportModuleAttributes(top->ops[0], program)));
       top = &top->ops[0].regions[0];
     }
-    on_one_device_ = program.replica_count == 1 && program.partition_count == 1;
+    if (program.partition_count > 1) shardings_.Keep();
     for (const Operation& op : top->ops) TENON_RETURN_IF_ERROR(Blame(op, Declare(op)));
     std::string name(entry.empty() ? "main" : entry);
     if (entry.empty() && functions_.size() == 1) name = functions_.begin()->first;
@@ -79,7 +80,7 @@ class Importer {
     }
     TENON_ASSIGN_OR_RETURN(program.main, ImportFunction(name));
     const Operation& main = *functions_[name].source;
-    absl::StatusOr<Signature> signature = ImportSignature(module_, main, *program.main);
+    absl::StatusOr<Signature> signature = ImportSignature(module_, main, *program.main, shardings_);
     TENON_RETURN_IF_ERROR(Blame(main, signature.status()));
     program.signature = *std::move(signature);
     return program;
@@ -106,7 +107,7 @@ class Importer {
   }
 
   absl::Status Declare(const Operation& op) {
-    if (op.name == "sdy.mesh") return absl::OkStatus();
+    if (op.name == "sdy.mesh") return shardings_.DeclareMesh(op);
     if (op.name != "func.func") return InvalidArgument("expected one module that holds functions");
     const std::string name(FindString(op.attributes, "sym_name"));
     if (functions_.emplace(name, Function{&op}).second) return absl::OkStatus();
@@ -319,6 +320,12 @@ class Importer {
   absl::StatusOr<Values> Build(Draft& draft) {
     const Operation& source = draft.source;
     const std::optional<Opcode> opcode = OpcodeNamed(source.name);
+    if (source.name == "sdy.manual_computation") {
+      TENON_RETURN_IF_ERROR(ImportRegions(draft));
+      return shardings_.AddManual(draft);
+    }
+    if (opcode == Opcode::kShardingGroup && !shardings_.are_kept()) return Values{};
+    if (shardings_.ChangesView(source)) return shardings_.AddChangeOfView(draft);
     Translation translation = FindCallTranslation(source);
     if (!translation) translation = FindTranslation(source.name);
     if (translation) {
@@ -339,7 +346,7 @@ class Importer {
   }
 
   absl::Status ImportOp(Builder& builder, const Operation& source) {
-    Draft draft{source, {}, builder, on_one_device_};
+    Draft draft{source, {}, builder};
     builder.set_location(LocationOf(source));
     TENON_ASSIGN_OR_RETURN(draft.op.operands, OperandsOf(source));
     std::vector<size_t> ends;  // Of each source result among the flattened ones.
@@ -349,6 +356,7 @@ class Importer {
     }
     const Shapes declared = draft.op.shapes;
     TENON_ASSIGN_OR_RETURN(draft.op.attrs, ImportAttributes(source.attributes));
+    TENON_RETURN_IF_ERROR(shardings_.ImportDevices(draft));
 
     absl::StatusOr<Values> results = BuildQuantized(module_, draft, [&] { return Build(draft); });
     if (!builder.status().ok()) {
@@ -360,6 +368,7 @@ class Importer {
     if (source.name == "stablehlo.while")
       results->resize(std::min(results->size(), declared.size()));
     TENON_RETURN_IF_ERROR(ExpectResults(declared, *results));
+    TENON_RETURN_IF_ERROR(shardings_.Annotate(source, builder, *results));
     for (size_t i = 0; i < ends.size(); ++i) {
       bindings_[source.results[i]].emplace(results->begin() + (i == 0 ? 0 : ends[i - 1]),
                                            results->begin() + ends[i]);
@@ -373,8 +382,8 @@ class Importer {
   std::unordered_map<std::string, Function> functions_;
   std::unordered_map<const Place*, Location> lines_;
   std::unordered_map<const Graph*, int> heights_;
+  Shardings shardings_;
   int depth_ = 0;
-  bool on_one_device_ = true;
   bool blamed_ = false;
 };
 

@@ -83,6 +83,14 @@ void Normalize(Builder& builder, Op& op) {
     case Opcode::kReduce:
       PromoteOperands(builder, op);
       break;
+    case Opcode::kAllReduce:
+    case Opcode::kCollectiveReduce:
+    case Opcode::kReduceScatter:
+      if (!InferShapes(op).ok()) break;
+      for (size_t i = 0; i < op.shapes.size(); ++i) {
+        op.operands[i] = ConvertTo(builder, op.operands[i], op.shapes[i].type);
+      }
+      break;
     case Opcode::kSort:
       SetDefault(op, Attr::kDimension, -1);
       [[fallthrough]];
@@ -112,7 +120,9 @@ void InferDynamicSizes(Op& op) {
 Value Recompute(Builder& builder, const Value& value, Copies& copies, int depth) {
   const Op& op = *value.op;
   if (!copies.contains(&op)) {
-    if (op.opcode == Opcode::kParameter || HasEffects(op) || depth > kMaxNesting) return {};
+    if (op.opcode == Opcode::kParameter || HasEffects(op) || SpansDevices(op) ||
+        depth > kMaxNesting)
+      return {};
     Values operands;
     for (const Value& operand : op.operands) {
       if (!operands.emplace_back(Recompute(builder, operand, copies, depth + 1))) return {};

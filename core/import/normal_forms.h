@@ -15,7 +15,6 @@ struct Draft {
   const Operation& source;
   Op op;
   Builder& builder;
-  bool on_one_device;
 };
 
 // Adds the op as `opcode`, with defaults filled in and operands brought to the types and

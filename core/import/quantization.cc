@@ -19,8 +19,8 @@ Quantizations QuantizationsOf(const Module& module, const std::vector<int>& valu
 bool PassesIntegers(const Operation& source) {
   if (const std::optional<Opcode> opcode = OpcodeNamed(source.name)) {
     const OpKind kind = InfoOf(*opcode).kind;
-    return kind == OpKind::kControl || kind == OpKind::kEffect || opcode == Opcode::kConstant ||
-           opcode == Opcode::kBitcast || !source.regions.empty();
+    return kind == OpKind::kControl || kind == OpKind::kEffect || kind == OpKind::kCollective ||
+           opcode == Opcode::kConstant || opcode == Opcode::kBitcast || !source.regions.empty();
   }
   return !source.regions.empty() || source.name == "stablehlo.composite" ||
          source.name == "stablehlo.tuple" || source.name == "stablehlo.get_tuple_element";

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "core/import/sharding_syntax.h"
 #include "core/import/text_elements.h"
 
 namespace tenon::source {
@@ -236,17 +237,21 @@ const Attribute* AttributeReader::ReadDialectAttribute() {
     in_.Expect(">");
     return enumerator;
   }
+  if (const Attribute* sharding = ReadShardyAttribute(name, in_, module_)) return sharding;
   Dictionary fields;
   const auto read_field = [&] {
     in_.AcceptWord("raw");
     if (in_.Peek() == '[') return ReadConvolutionAxes(fields);
     const absl::string_view key = in_.Word();
     in_.Expect("=");
-    fields.push_back({key == "handle" ? "channel_id" : key, ReadAttribute()});
+    fields.push_back({key == "handle" ? "channel_id" : key,
+                      key == "sub_axis_info" ? ReadSubAxis(in_, module_) : ReadAttribute()});
   };
   if (name == "#stablehlo.conv" || name == "#stablehlo.dot" || name == "#stablehlo.gather" ||
       name == "#stablehlo.scatter" || name == "#stablehlo.channel_handle" ||
-      name == "#stablehlo.output_operand_alias" || name == "#chlo.ragged_dot") {
+      name == "#stablehlo.output_operand_alias" || name == "#chlo.ragged_dot" ||
+      name == "#stablehlo.replica_group_mesh_axes" || name == "#stablehlo.mesh" ||
+      name == "#stablehlo.mesh_axis" || name == "#stablehlo.axis_ref") {
     in_.List("<", ">", read_field);
     return module_.NewDictionary(std::move(fields));
   }

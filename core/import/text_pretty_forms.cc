@@ -2,6 +2,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "core/import/sharding_syntax.h"
 #include "core/import/text_operations.h"
 
 namespace tenon::source {
@@ -261,9 +262,9 @@ OperationReader::Types OperationReader::ReadConvolution(Operation& op) {
 
 // @name = <[...]>
 OperationReader::Types OperationReader::ReadMesh(Operation& op) {
-  in_.Symbol();
+  op.attributes.push_back({"sym_name", module_.NewString(in_.Symbol())});
   in_.Expect("=");
-  in_.SkipBrackets();
+  op.attributes.push_back({"mesh", source::ReadMesh(in_, module_)});
   attributes_.ReadOptionalDictionary(op.attributes);
   return {};
 }
@@ -271,10 +272,12 @@ OperationReader::Types OperationReader::ReadMesh(Operation& op) {
 // (%x) in_shardings=[...] out_shardings=[...] manual_axes={...} (%local: TYPE) {...} : TYPE
 OperationReader::Types OperationReader::ReadManualComputation(Operation& op) {
   in_.List("(", ")", [&] { op.operands.push_back(ReadOperand()); });
-  for (const char* keyword : {"in_shardings", "out_shardings", "manual_axes"}) {
+  for (const auto& [keyword, read] :
+       {std::pair{"in_shardings", &ReadShardings}, std::pair{"out_shardings", &ReadShardings},
+        std::pair{"manual_axes", &ReadAxes}}) {
     in_.ExpectWord(keyword);
     in_.Expect("=");
-    in_.SkipBrackets();
+    op.attributes.push_back({keyword, read(in_, module_)});
   }
   op.regions.push_back(ReadRegion(ReadArguments()));
   attributes_.ReadOptionalDictionary(op.attributes);
@@ -299,7 +302,8 @@ OperationReader::Types OperationReader::ReadCommonForm(Operation& op) {
       ReadItem(op);
     } while (in_.Accept(","));
   }
-  if (in_.Peek() == '<') in_.SkipBrackets();  // A sharding.
+  if (in_.Peek() == '<') op.attributes.push_back({"sharding", ReadSharding(in_, module_)});
+  if (absl::StartsWith(op.name, "sdy.") && !in_.PeekWord().empty()) ReadKeywordItem(op);
   if (op.name == "stablehlo.slice") {
     ReadSliceRanges(op);
   } else if (in_.Accept("[")) {
@@ -372,7 +376,8 @@ void OperationReader::ReadSliceRanges(Operation& op) {
 
 OperationReader::Types OperationReader::ReadTrailingTypes(const Operation& op) {
   const bool forwards_operands = op.name == "stablehlo.optimization_barrier";
-  const bool has_no_results = absl::StartsWith(op.name, "check.");
+  const bool has_no_results =
+      absl::StartsWith(op.name, "check.") || op.name == "sdy.sharding_group";
   if (in_.Peek() != ':' && (has_no_results || (forwards_operands && op.operands.empty())))
     return {};
   in_.Expect(":");

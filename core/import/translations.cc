@@ -137,44 +137,30 @@ Results Einsum(Draft& draft) {
   return builder.Add(std::move(transpose));
 }
 
-absl::Status ExpectOneDevice(bool is_one_device) {
-  if (is_one_device) return absl::OkStatus();
-  return Unimplemented("programs that span several devices are not supported");
-}
-
-Results DeviceId(Draft& draft) {
-  TENON_RETURN_IF_ERROR(ExpectOneDevice(draft.on_one_device));
-  return Values{Splat(draft.builder, {ElementType::kU32, {}}, 0)};
-}
-
-Results Collective(Draft& draft) {
-  const Attribute* groups = Find(draft.source.attributes, "replica_groups");
-  const Dims sizes = groups ? groups->array.shape().dims : Dims();
-  TENON_RETURN_IF_ERROR(
-      ExpectOneDevice(draft.on_one_device && (sizes.empty() || sizes.back() <= 1)));
-  Values results = draft.op.operands;
-  results.resize(std::min(results.size(), draft.op.shapes.size()));  // Drops a dynamic root.
-  for (size_t i = 0; i < results.size() && !draft.op.regions.empty(); ++i) {
-    results[i] = ConvertTo(draft.builder, results[i], draft.op.shapes[i].type);
-  }
-  return results;
-}
-
-Results CollectivePermute(Draft& draft) {
+Results CrossReplicaSum(Draft& draft) {
   TENON_RETURN_IF_ERROR(ExpectCounts(draft, 1));
-  constexpr absl::string_view kName = "source_target_pairs";
-  const Attribute* attribute = Find(draft.source.attributes, kName);
-  TENON_ASSIGN_OR_RETURN(const Dims pairs, attribute ? IntsOf(*attribute, kName) : Dims());
-  TENON_RETURN_IF_ERROR(
-      ExpectOneDevice(draft.on_one_device && (pairs.empty() || pairs == Dims{0, 0})));
-  if (!pairs.empty()) return draft.op.operands;
-  return Values{Splat(draft.builder, draft.op.operands[0].shape(), 0)};
+  draft.op.regions = {MakeReducer(draft.builder, Opcode::kAdd, draft.op.shape().type)};
+  TENON_RETURN_IF_ERROR(draft.builder.status());
+  return AddInNormalForm(draft, Opcode::kAllReduce);
 }
 
-Results ManualComputation(Draft& draft) {
-  TENON_RETURN_IF_ERROR(ExpectOneDevice(draft.on_one_device));
-  draft.op.attrs = {{Attr::kName, std::string("manual_computation")}};
-  return AddInNormalForm(draft, Opcode::kCall);
+// Without an axis to split, as HLO has it, operand i goes to the device at place i of the group.
+Results AllToAll(Draft& draft) {
+  Op& op = draft.op;
+  if (op.attrs.Has(Attr::kSplitDimension) || op.operands.empty()) {
+    return AddInNormalForm(draft, Opcode::kAllToAll);
+  }
+  const Dims dims = op.operands[0].dims();
+  Tensors pieces = ToTensors(draft.builder, op.operands);
+  for (Tensor& piece : pieces) piece = Reshape(piece, Join({1}, piece.dims()));
+  const Tensor all = Concatenate(pieces, 0);
+  for (const Attr key : {Attr::kSplitDimension, Attr::kConcatDimension}) op.attrs.Set(key, 0);
+  const Tensor exchanged = Emit(Opcode::kAllToAll, {all}, op.attrs, {}, {all.shape()})[0];
+  TENON_RETURN_IF_ERROR(draft.builder.status());
+  for (int64_t i = 0; i < std::ssize(pieces); ++i) {
+    pieces[i] = Reshape(SliceAxis(exchanged, 0, i, i + 1), dims);
+  }
+  return ToValues(pieces);
 }
 
 template <Opcode kOpcode>
@@ -192,24 +178,17 @@ constexpr Entry kTranslations[] = {
     {"builtin.unrealized_conversion_cast", Identity},
     {"chlo.constant", Renamed<Opcode::kConstant>},
     {"chlo.tan", Renamed<Opcode::kTan>},
-    {"sdy.manual_computation", ManualComputation},
+    {"sdy.constant", Renamed<Opcode::kConstant>},
+    {"sdy.propagation_barrier", Identity},
     {"sdy.reshard", Identity},
     {"sdy.sharding_constraint", Identity},
-    {"stablehlo.all_gather", Collective},
-    {"stablehlo.all_reduce", Collective},
-    {"stablehlo.all_to_all", Collective},
+    {"stablehlo.all_to_all", AllToAll},
     {"stablehlo.broadcast", LeadingBroadcast},
-    {"stablehlo.collective_broadcast", Collective},
-    {"stablehlo.collective_permute", CollectivePermute},
-    {"stablehlo.collective_reduce", Collective},
     {"stablehlo.create_token", Renamed<Opcode::kAfterAll>},
-    {"stablehlo.cross-replica-sum", Collective},
+    {"stablehlo.cross-replica-sum", CrossReplicaSum},
     {"stablehlo.dot", PlainDot},
     {"stablehlo.einsum", Einsum},
     {"stablehlo.get_dimension_size", GetDimensionSize},
-    {"stablehlo.partition_id", DeviceId},
-    {"stablehlo.reduce_scatter", Collective},
-    {"stablehlo.replica_id", DeviceId},
     {"stablehlo.torch_index_select", TorchIndexSelect},
     {"stablehlo.tuple", Identity},
     {"stablehlo.unary_einsum", Einsum},

@@ -8,9 +8,9 @@ AttrKind KindOf(Attr key) {
   using enum Attr;
   // clang-format off
   switch (key) {
-    case kValue: case kReplicaGroups:
+    case kValue: case kReplicaGroups: case kSourceTargetPairs: case kDeviceGroups: case kSharding:
       return AttrKind::kArray;
-    case kName: case kSharding: case kCallTargetName: case kBackendConfig:
+    case kName: case kCallTargetName: case kBackendConfig:
       return AttrKind::kString;
     case kEpsilon:
       return AttrKind::kFloat;
@@ -19,11 +19,13 @@ AttrKind KindOf(Attr key) {
       return AttrKind::kEnum;
     case kTotalOrder: case kUniqueIndices: case kIsStable: case kLower: case kLeftSide:
     case kUnitDiagonal: case kHasSideEffect: case kIsHostTransfer: case kReverse:
+    case kUseGlobalDeviceIds: case kHasDynamicRoot:
       return AttrKind::kBool;
     case kIndex: case kDimension: case kIotaDimension: case kExponentBits: case kMantissaBits:
     case kFeatureGroupCount: case kBatchGroupCount: case kIndexVectorDim: case kK:
     case kFeatureIndex: case kChannelId: case kTripCount: case kRows: case kRunLength:
-    case kSortedLength:
+    case kSortedLength: case kSplitDimension: case kConcatDimension: case kOnPartition:
+    case kGroupId: case kDeviceCount:
       return AttrKind::kInt;
     default:
       return AttrKind::kInts;
@@ -91,6 +93,10 @@ std::vector<Attr> StatedAttrs(Opcode opcode) {
       {Opcode::kTopK, Attr::kK},
       {Opcode::kTriangularSolve, Attr::kTransposeA},
       {Opcode::kRng, Attr::kRngDistribution},
+      {Opcode::kAllGather, Attr::kDimension},
+      {Opcode::kAllToAll, Attr::kSplitDimension},
+      {Opcode::kAllToAll, Attr::kConcatDimension},
+      {Opcode::kReduceScatter, Attr::kDimension},
   };
   std::vector<Attr> keys;
   for (const auto& [stating, key] : kStated) {

@@ -17,7 +17,7 @@ namespace tenon {
 // dot_dimension_numbers) lifted to the top. Booleans and enums are integers.
 // clang-format off
 #define TENON_ATTRIBUTES(X) \
-  X(kValue, "value") X(kIndex, "index") X(kName, "name") X(kSharding, "sharding") \
+  X(kValue, "value") X(kIndex, "index") X(kName, "name") X(kSharding, "sharding_table") \
   X(kDimension, "dimension") X(kDimensions, "dimensions") X(kIotaDimension, "iota_dimension") \
   X(kBroadcastDimensions, "broadcast_dimensions") X(kPermutation, "permutation") \
   X(kStartIndices, "start_indices") X(kLimitIndices, "limit_indices") X(kStrides, "strides") \
@@ -48,7 +48,11 @@ namespace tenon {
   X(kHasSideEffect, "has_side_effect") X(kChannelId, "channel_id") \
   X(kIsHostTransfer, "is_host_transfer") X(kReplicaGroups, "replica_groups") \
   X(kReverse, "reverse") X(kTripCount, "trip_count") X(kRows, "rows") X(kRadices, "radices") \
-  X(kRunLength, "run_length") X(kSortedLength, "sorted_length")
+  X(kRunLength, "run_length") X(kSortedLength, "sorted_length") \
+  X(kSourceTargetPairs, "source_target_pairs") X(kDeviceGroups, "device_groups") \
+  X(kUseGlobalDeviceIds, "use_global_device_ids") X(kHasDynamicRoot, "has_dynamic_root") \
+  X(kSplitDimension, "split_dimension") X(kConcatDimension, "concat_dimension") \
+  X(kOnPartition, "on_partition") X(kGroupId, "group_id") X(kDeviceCount, "device_count")
 // clang-format on
 
 enum class Attr : uint8_t {

@@ -20,6 +20,7 @@ void PushOp(Graph& graph, std::unique_ptr<Op> op) {
   op->first_value_id = graph.value_count;
   graph.value_count += op->result_count();
   graph.has_effects |= HasEffects(*op);
+  graph.spans_devices |= SpansDevices(*op);
   graph.ops.push_back(std::move(op));
 }
 
@@ -28,12 +29,14 @@ void DropDeadOps(Graph& graph) {
   for (const Value& result : graph.results) live[result.op->id] = true;
   for (size_t id = graph.ops.size(); id-- > 0;) {
     const Op& op = *graph.ops[id];
-    if (!live[id] && op.opcode != Opcode::kParameter && !HasEffects(op)) continue;
+    const auto must_run = [&] { return op.kind() != OpKind::kCollective && HasEffects(op); };
+    if (!live[id] && op.opcode != Opcode::kParameter && !must_run()) continue;
     live[id] = true;
     for (const Value& operand : op.operands) live[operand.op->id] = true;
   }
   std::vector<std::unique_ptr<Op>> ops = std::exchange(graph.ops, {});
   graph.value_count = 0;
+  graph.has_effects = graph.spans_devices = false;
   for (size_t id = 0; id < ops.size(); ++id) {
     if (live[id]) PushOp(graph, std::move(ops[id]));
   }

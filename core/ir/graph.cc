@@ -14,10 +14,31 @@ Values Op::results() const {
 }
 
 bool HasEffects(const Op& op) {
-  if (op.kind() == OpKind::kEffect) return true;
+  if (op.kind() == OpKind::kEffect || op.kind() == OpKind::kCollective) return true;
   if (op.opcode == Opcode::kCustomCall) return op.attrs.Bool(Attr::kHasSideEffect);
   return std::ranges::any_of(op.regions,
                              [](const Region& region) { return region && region->has_effects; });
+}
+
+bool SpansDevices(const Op& op) {
+  switch (op.opcode) {
+    case Opcode::kDeviceId:
+    case Opcode::kManual:
+    case Opcode::kPartitionId:
+    case Opcode::kReplicaId:
+    case Opcode::kSharding:
+    case Opcode::kShardingGroup:
+      return true;
+    case Opcode::kRecv:
+    case Opcode::kSend:
+      return !op.attrs.Bool(Attr::kIsHostTransfer) || op.attrs.Has(Attr::kOnPartition);
+    case Opcode::kCustomCall:
+      return op.attrs.Has(Attr::kOnPartition);
+    default:
+      return op.kind() == OpKind::kCollective ||
+             std::ranges::any_of(
+                 op.regions, [](const Region& region) { return region && region->spans_devices; });
+  }
 }
 
 std::string Describe(const Op& op) {

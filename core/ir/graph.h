@@ -59,14 +59,20 @@ struct Graph {
   Values parameters;                     // Of ops whose `index` attribute is their position here.
   Values results;
   int value_count = 0;
-  bool has_effects = false;  // Whether any op has.
+  bool has_effects = false;    // Whether any op has.
+  bool spans_devices = false;  // Whether any op does.
 };
 
 inline const Shape& Value::shape() const { return op->shapes[index]; }
 inline int Value::id() const { return op->first_value_id + index; }
 
-// Whether the op, or one in its regions, must run even if its results are unused.
+// Whether the op, or one in its regions, must keep its order among such ops. All but collectives
+// also run if their results are unused.
 bool HasEffects(const Op& op);
+
+// Whether the op, or one in its regions, is a collective, a transfer between devices, a device's
+// number or a sharding.
+bool SpansDevices(const Op& op);
 
 // "stablehlo.add at model.py:12:8", to begin an error message with.
 std::string Describe(const Op& op);

@@ -35,6 +35,11 @@ namespace tenon {
 // - seed(): bits that differ each time that it runs.
 // - fusion(operands...): its region, computed in one loop nest.
 // - row_fusion(operands...) {rows}: its region, a series of fusions, computed row by row.
+// - device_id(): the u32 number of the device that runs it.
+// - sharding(x) {sharding_table}: x, which is to be split as the table says (see sharding.h).
+// - manual(operands...) {sharding_table}: its region, run by each device on its own tiles.
+//
+// collectives.h gives the forms of the ops that span devices.
 // clang-format off
 #define TENON_OPS(X) \
   X(kParameter, "tenon.parameter", 0, kSource, kAny, Declared) \
@@ -149,7 +154,22 @@ namespace tenon {
   X(kRecv, "stablehlo.recv", 1, kEffect, kAny, Recv) \
   X(kRng, "stablehlo.rng", 2, kEffect, kArray, Rng) \
   X(kSeed, "tenon.seed", 0, kEffect, kAny, Declared) \
-  X(kSend, "stablehlo.send", -1, kEffect, kAny, Send)
+  X(kSend, "stablehlo.send", -1, kEffect, kAny, Send) \
+  X(kInfeed, "stablehlo.infeed", 1, kEffect, kAny, Recv) \
+  X(kOutfeed, "stablehlo.outfeed", -1, kEffect, kAny, Send) \
+  X(kAllGather, "stablehlo.all_gather", -1, kCollective, kArray, Exchange) \
+  X(kAllReduce, "stablehlo.all_reduce", -1, kCollective, kArray, Share) \
+  X(kAllToAll, "stablehlo.all_to_all", -1, kCollective, kArray, Exchange) \
+  X(kCollectiveBroadcast, "stablehlo.collective_broadcast", -1, kCollective, kArray, Share) \
+  X(kCollectivePermute, "stablehlo.collective_permute", 1, kCollective, kArray, Share) \
+  X(kCollectiveReduce, "stablehlo.collective_reduce", -1, kCollective, kArray, Share) \
+  X(kReduceScatter, "stablehlo.reduce_scatter", -1, kCollective, kArray, Exchange) \
+  X(kDeviceId, "tenon.device_id", 0, kControl, kAny, DeviceNumber) \
+  X(kPartitionId, "stablehlo.partition_id", 0, kControl, kAny, DeviceNumber) \
+  X(kReplicaId, "stablehlo.replica_id", 0, kControl, kAny, DeviceNumber) \
+  X(kManual, "tenon.manual", -1, kControl, kAny, Manual) \
+  X(kSharding, "tenon.sharding", 1, kControl, kAny, Forward) \
+  X(kShardingGroup, "sdy.sharding_group", 1, kEffect, kArray, NoResults)
 // clang-format on
 
 enum class Opcode : uint8_t {
@@ -158,7 +178,15 @@ enum class Opcode : uint8_t {
 #undef TENON_OP_ENUMERATOR
 };
 
-enum class OpKind : uint8_t { kSource, kElementwise, kMovement, kCompute, kControl, kEffect };
+enum class OpKind : uint8_t {
+  kSource,
+  kElementwise,
+  kMovement,
+  kCompute,
+  kControl,
+  kEffect,
+  kCollective,  // Keeps its place among effects, but is dropped if its results are unused.
+};
 
 enum class OperandTypes : uint8_t {
   kAny,

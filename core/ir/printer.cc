@@ -93,6 +93,10 @@ Strings PortAttributes(const Port& port, const char* name_key) {
     entries.push_back(absl::StrCat("mhlo.layout_mode = \"{",
                                    absl::StrJoin(port.shape.minor_to_major, ","), "}\""));
   }
+  if (port.sharding) {
+    entries.push_back(absl::StrCat("tenon.sharding = dense<", ElementsText(*port.sharding),
+                                   "> : ", ToString(port.sharding->shape())));
+  }
   if (port.aliased_result >= 0) {
     entries.push_back(absl::StrCat("tf.aliasing_output = ", port.aliased_result, " : i32"));
   } else if (port.donated) {

@@ -50,11 +50,15 @@ absl::Status CheckOperands(const Op& op) {
 
 size_t ExpectedRegionCount(const Op& op) {
   switch (op.opcode) {
+    case Opcode::kAllReduce:
     case Opcode::kCall:
+    case Opcode::kCollectiveReduce:
     case Opcode::kCumulative:
     case Opcode::kFusion:
+    case Opcode::kManual:
     case Opcode::kMap:
     case Opcode::kReduce:
+    case Opcode::kReduceScatter:
     case Opcode::kReduceWindow:
     case Opcode::kRowFusion:
     case Opcode::kScatter:

@@ -7,6 +7,7 @@
 #include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/verifier.h"
+#include "core/passes/partition/collective_passes.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
@@ -18,7 +19,7 @@ struct Pass {
   bool is_optional = false;
 };
 
-std::vector<Pass> PassesFor(const Target& target, const PassOptions& options) {
+std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const PassOptions& options) {
   const Pass simplify = {"simplify",
                          [&](const Graph& g) { return Simplify(g, options.fast_math); }};
   // A library reads past transposes, and wants operands in the types that legalize widens.
@@ -28,7 +29,9 @@ std::vector<Pass> PassesFor(const Target& target, const PassOptions& options) {
   };
   return {
       {"inline", InlineCalls},
+      {"lower-collectives", graph.spans_devices ? GraphPass(LowerCollectives) : nullptr},
       simplify,
+      {"combine-all-reduces", graph.spans_devices ? GraphPass(CombineAllReduces) : nullptr, true},
       {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }},
       {"expand", ExpandOps},
       simplify,
@@ -64,7 +67,7 @@ absl::Status CheckDisabledNames(const std::vector<Pass>& passes, const PassOptio
 }  // namespace
 
 absl::StatusOr<Region> RunPasses(Region graph, const Target& target, const PassOptions& options) {
-  const std::vector<Pass> passes = PassesFor(target, options);
+  const std::vector<Pass> passes = PassesFor(*graph, target, options);
   TENON_RETURN_IF_ERROR(CheckDisabledNames(passes, options));
   int dumped = 0;
   const auto dump = [&](const char* name) {

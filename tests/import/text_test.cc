@@ -214,17 +214,16 @@ TEST(NormalFormTest, KnownCompositesBecomeOps) {
              "%r, %i = chlo.top_k(%v, k = 1) : $V -> (tensor<1xf32>, tensor<1xi32>)");
 }
 
-TEST(NormalFormTest, ShardingsAndCollectivesVanishOnOneDevice) {
+TEST(NormalFormTest, ShardingsVanishOnOneDevice) {
   constexpr absl::string_view kBody = R"(
     %0 = sdy.sharding_constraint %v <@mesh, [{"x", ?}]> : $V
     %1 = stablehlo.custom_call @Sharding(%0) {mhlo.sharding = "{replicated}"} : ($V) -> $V
-    %2 = "stablehlo.all_gather"(%1) {all_gather_dim = 0, replica_groups = dense<0> : tensor<1x1xi64>}
-        : ($V) -> $V
-    %r = stablehlo.abs %2 : $V)";
+    %r = stablehlo.abs %1 : $V)";
   ExpectSame("%v: $V", "$V", kBody, "%r = stablehlo.abs %v : $V");
-  EXPECT_THAT(Reprint("module attributes {mhlo.num_replicas = 2} { sdy.mesh @mesh = <[\"x\"=2]>\n" +
-                      Main("%v: $V", "$V", kBody) + "}"),
-              HasSubstr("several devices"));
+  EXPECT_THAT(
+      Reprint("module attributes {mhlo.num_partitions = 2} { sdy.mesh @mesh = <[\"x\"=2]>\n" +
+              Main("%v: $V", "$V", kBody) + "}"),
+      HasSubstr("tenon.sharding"));
 }
 
 TEST(SignatureTest, FlattensTuplesAndReadsDonationAndLayouts) {

@@ -115,6 +115,8 @@ class Splitter {
       case Opcode::kDot:
         return {SplitProduct(op, x[0], x[1])};
       case Opcode::kCustomCall:
+      case Opcode::kInfeed:
+      case Opcode::kOutfeed:
       case Opcode::kRecv:
       case Opcode::kSend:
         return SplitOpaque(op, x);
