@@ -28,6 +28,9 @@
   X(cuEventSynchronize)           \
   X(cuGetErrorName)               \
   X(cuGetErrorString)             \
+  X(cuGraphAddKernelNode)         \
+  X(cuGraphAddMemcpyNode)         \
+  X(cuGraphCreate)                \
   X(cuGraphDestroy)               \
   X(cuGraphExecDestroy)           \
   X(cuGraphInstantiateWithFlags)  \
@@ -52,10 +55,8 @@
   X(cuModuleGetFunction)          \
   X(cuModuleLoadDataEx)           \
   X(cuModuleUnload)               \
-  X(cuStreamBeginCapture)         \
   X(cuStreamCreate)               \
   X(cuStreamDestroy)              \
-  X(cuStreamEndCapture)           \
   X(cuStreamSynchronize)          \
   X(cuThreadExchangeStreamCaptureMode)
 

@@ -10,9 +10,8 @@ namespace {
 // Fewer launches are no slower than a graph.
 constexpr size_t kLeastCommandsInGraph = 3;
 
-bool RunsOnHost(const TenonSegment& segment, const TenonCommand& command) {
-  return command.kind == TENON_COMMAND_CLAIM &&
-         segment.claims[command.kernel]->op != TENON_CLAIM_DOT;
+bool RunsOnHost(const TenonSegment& segment, const TenonCommand& claim) {
+  return segment.claims[claim.kernel]->op != TENON_CLAIM_DOT;
 }
 
 }  // namespace
@@ -60,9 +59,13 @@ std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram& program, const Teno
   try {
     size_t first = 0;
     for (size_t i = 0; i < commands.size(); ++i) {
-      if (!RunsOnHost(segment, commands[i])) continue;
+      if (commands[i].kind != TENON_COMMAND_CLAIM) continue;  // A library's call is no node.
       Enqueue(program, segment, commands.subspan(first, i - first));
-      RunOnHost(segment, commands[i]);
+      if (RunsOnHost(segment, commands[i])) {
+        RunOnHost(segment, commands[i]);
+      } else {
+        Enqueue(program, segment, commands.subspan(i, 1));
+      }
       first = i + 1;
     }
     Enqueue(program, segment, commands.subspan(first));
@@ -78,15 +81,16 @@ std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram& program, const Teno
 
 void Gpu::Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands) {
   const std::lock_guard lock(launch_mutex_);
-  const auto launch_all = [&](CUstream stream) {
-    for (const TenonCommand& command : commands) Launch(program, segment, command, stream);
+  const auto launch_all = [&](NodeChain* chain) {
+    for (const TenonCommand& command : commands) Launch(program, segment, command, chain);
   };
   CUgraphExec graph = nullptr;
   if (settings_.uses_graphs && commands.size() >= kLeastCommandsInGraph) {
     Sign(segment, commands);
-    graph = graphs_.Find(&program, signature_, commands.size(), std::ref(launch_all));
+    graph = graphs_.Find(&program, signature_, commands.size(),
+                         [&](NodeChain& chain) { launch_all(&chain); });
   }
-  if (!graph) return launch_all(compute_.get());
+  if (!graph) return launch_all(nullptr);
   const CUresult result = driver_.cuGraphLaunch(graph, compute_.get());
   if (result != CUDA_SUCCESS) {
     driver_.Fail(result,
@@ -125,7 +129,8 @@ void Gpu::Sign(const TenonSegment& segment, Commands commands) {
 }
 
 void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
-                 const TenonCommand& command, CUstream stream) {
+                 const TenonCommand& command, NodeChain* chain) {
+  CUstream stream = compute_.get();
   addresses_.resize(command.slot_count);
   parameters_.resize(command.slot_count);
   for (size_t i = 0; i < command.slot_count; ++i) {
@@ -135,7 +140,9 @@ void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
   CUresult result = CUDA_SUCCESS;
   if (command.kind == TENON_COMMAND_COPY) {
     const uint64_t size = segment.slots[command.slots[0]].size;
-    if (size > 0) result = driver_.cuMemcpyDtoDAsync(addresses_[1], addresses_[0], size, stream);
+    if (size == 0) return;
+    result = chain ? chain->AddCopy(addresses_[1], addresses_[0], size)
+                   : driver_.cuMemcpyDtoDAsync(addresses_[1], addresses_[0], size, stream);
   } else if (command.kind == TENON_COMMAND_CLAIM) {
     const TenonClaim& claim = *segment.claims[command.kernel];
     WithContext(claim.description, [&] {
@@ -144,8 +151,18 @@ void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
     });
   } else if (command.task_count > 0) {
     const TenonProgram::Kernel& kernel = program.KernelOf(command);
-    result = driver_.cuLaunchKernel(kernel.function, command.task_count, 1, 1, kernel.group_size, 1,
-                                    1, /*sharedMemBytes=*/0, stream, parameters_.data(), nullptr);
+    const auto groups = static_cast<unsigned>(command.task_count);
+    result =
+        chain ? chain->AddKernel({.func = kernel.function,
+                                  .gridDimX = groups,
+                                  .gridDimY = 1,
+                                  .gridDimZ = 1,
+                                  .blockDimX = kernel.group_size,
+                                  .blockDimY = 1,
+                                  .blockDimZ = 1,
+                                  .kernelParams = parameters_.data()})
+              : driver_.cuLaunchKernel(kernel.function, groups, 1, 1, kernel.group_size, 1, 1,
+                                       /*sharedMemBytes=*/0, stream, parameters_.data(), nullptr);
   }
   if (result == CUDA_SUCCESS && settings_.waits_for_each_command)
     result = driver_.cuStreamSynchronize(stream);

@@ -72,8 +72,9 @@ class Gpu {
   using Commands = std::span<const TenonCommand>;
 
   void Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands);
+  // On the compute stream, or as a node of `chain` if that is given.
   void Launch(const TenonProgram& program, const TenonSegment& segment, const TenonCommand& command,
-              CUstream stream);
+              NodeChain* chain = nullptr);
   void RunOnHost(const TenonSegment& segment, const TenonCommand& command);
   void Sign(const TenonSegment& segment, Commands commands);
   Owned<CUevent> TakeEvent();

@@ -6,53 +6,69 @@
 namespace tenon::plugin::cuda {
 namespace {
 
-// First sightings count too, so a cycle that is too long to keep is never captured.
+// First sightings count too, so a cycle that is too long to keep is never built.
 constexpr size_t kMaxEntries = 256;
 constexpr size_t kMaxNodes = 1 << 16;
 
 }  // namespace
 
+CUresult NodeChain::AddKernel(const CUDA_KERNEL_NODE_PARAMS& launch) {
+  CUgraphNode before = last_;
+  return context_.driver().cuGraphAddKernelNode(&last_, graph_, before ? &before : nullptr,
+                                                before ? 1 : 0, &launch);
+}
+
+CUresult NodeChain::AddCopy(CUdeviceptr destination, CUdeviceptr source, size_t size) {
+  const CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                              .srcDevice = source,
+                              .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                              .dstDevice = destination,
+                              .WidthInBytes = size,
+                              .Height = 1,
+                              .Depth = 1};
+  CUgraphNode before = last_;
+  return context_.driver().cuGraphAddMemcpyNode(&last_, graph_, before ? &before : nullptr,
+                                                before ? 1 : 0, &copy, context_.handle());
+}
+
 CUgraphExec GraphCache::Find(const TenonProgram* program, std::span<const uint64_t> signature,
-                             size_t launch_count, const Launch& launch) {
+                             size_t launch_count, const AddNodes& add_nodes) {
   if (launch_count > kMaxNodes / 4) return nullptr;
   const llvm::XXH128_hash_t hash = llvm::xxh3_128bits(
       {reinterpret_cast<const uint8_t*>(signature.data()), signature.size_bytes()});
   const Key key = {program, hash.low64, hash.high64};
   const auto found = index_.find(key);
   if (found == index_.end()) {
-    entries_.push_front({key, {nullptr, driver_.cuGraphExecDestroy}});
+    entries_.push_front({key, {nullptr, context_.driver().cuGraphExecDestroy}});
     index_[key] = entries_.begin();
   } else {
     entries_.splice(entries_.begin(), entries_, found->second);
     if (Entry& entry = entries_.front(); entry.node_count == 0) {
       entry.node_count = launch_count;
       node_count_ += launch_count;
-      entry.graph.reset(Capture(launch));
+      entry.graph.reset(Build(add_nodes));
     }
   }
   while (entries_.size() > kMaxEntries || node_count_ > kMaxNodes) Erase(std::prev(entries_.end()));
   return entries_.front().graph.get();
 }
 
-// Gives null on any failure. Nothing has run by then, and a fault that is not the graph's own (as
-// lack of memory is, or another library's synchronising the context) shows in the plain launches.
-CUgraphExec GraphCache::Capture(const Launch& launch) {
-  CUstream stream = capture_stream_.get();
-  if (driver_.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED) != CUDA_SUCCESS)
-    return nullptr;
-  bool is_whole = true;
+// Gives null on any failure. Nothing has run by then, and a fault that is not the graph's own, as
+// lack of memory is, shows in the plain launches.
+CUgraphExec GraphCache::Build(const AddNodes& add_nodes) {
+  const Driver& driver = context_.driver();
+  CUgraph created = nullptr;
+  if (driver.cuGraphCreate(&created, 0) != CUDA_SUCCESS) return nullptr;
+  const Owned<CUgraph> graph(created, driver.cuGraphDestroy);
   try {
-    launch(stream);
+    NodeChain chain(context_, created);
+    add_nodes(chain);
   } catch (const std::exception&) {
-    is_whole = false;
+    return nullptr;
   }
-  CUgraph captured = nullptr;
-  if (driver_.cuStreamEndCapture(stream, &captured) != CUDA_SUCCESS) return nullptr;
-  const Owned<CUgraph> graph(captured, driver_.cuGraphDestroy);
   CUgraphExec executable = nullptr;
-  const bool is_made =
-      is_whole && driver_.cuGraphInstantiateWithFlags(&executable, captured, 0) == CUDA_SUCCESS;
-  return is_made ? executable : nullptr;
+  return driver.cuGraphInstantiateWithFlags(&executable, created, 0) == CUDA_SUCCESS ? executable
+                                                                                     : nullptr;
 }
 
 // The driver keeps a graph that is running until it ends.

@@ -13,19 +13,33 @@
 
 namespace tenon::plugin::cuda {
 
+// Adds nodes that run one after another. Capturing a stream would be simpler, but while that lasts
+// CUDA refuses any other library's call to synchronise the device.
+class NodeChain {
+ public:
+  NodeChain(const Context& context, CUgraph graph) : context_(context), graph_(graph) {}
+
+  CUresult AddKernel(const CUDA_KERNEL_NODE_PARAMS& launch);
+  CUresult AddCopy(CUdeviceptr destination, CUdeviceptr source, size_t size);
+
+ private:
+  const Context& context_;
+  CUgraph graph_;
+  CUgraphNode last_ = nullptr;
+};
+
 // A graph has its addresses built in, so each set of them gets its own: a loop that swaps its slots
 // has two. Patching one would cost as much as the launches that it saves. Not thread-safe.
 class GraphCache {
  public:
-  using Launch = std::function<void(CUstream stream)>;
+  using AddNodes = std::function<void(NodeChain& chain)>;
 
-  explicit GraphCache(const Context& context)
-      : driver_(context.driver()), capture_stream_(context.NewStream()) {}
+  explicit GraphCache(const Context& context) : context_(context) {}
 
-  // The graph of what `launch` enqueues, or null if the caller should enqueue that itself.
+  // The graph of what `add_nodes` adds, or null if the caller should launch that itself.
   // `signature` holds all that the launches depend on, given the program.
   CUgraphExec Find(const TenonProgram* program, std::span<const uint64_t> signature,
-                   size_t launch_count, const Launch& launch);
+                   size_t launch_count, const AddNodes& add_nodes);
   void Forget(const TenonProgram* program);
 
  private:
@@ -37,12 +51,11 @@ class GraphCache {
   };
   using Entries = std::list<Entry>;
 
-  CUgraphExec Capture(const Launch& launch);
+  CUgraphExec Build(const AddNodes& add_nodes);
   void Erase(Entries::iterator entry);
 
-  const Driver& driver_;
-  Owned<CUstream> capture_stream_;  // Never runs anything.
-  Entries entries_;                 // The most recently used come first.
+  const Context& context_;
+  Entries entries_;  // The most recently used come first.
   std::map<Key, Entries::iterator> index_;
   size_t node_count_ = 0;
 };

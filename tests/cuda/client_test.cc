@@ -314,7 +314,7 @@ TEST_F(Gpu, KernelsServeWithoutCublasAfterOneWarning) {
   EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
 }
 
-TEST_F(Gpu, ACountedLoopReplaysGraphsThatSpanKernelsAndProducts) {
+TEST_F(Gpu, ACountedLoopOfKernelsAndProductsReadsNothingBack) {
   // Each trip adds 2 to the diagonal.
   constexpr char kLoop[] = R"(
     !m = tensor<256x256xf32>
@@ -342,14 +342,14 @@ TEST_F(Gpu, ACountedLoopReplaysGraphsThatSpanKernelsAndProducts) {
       return %result : tensor<65536xf32>
     })";
   const Counter reads("cuMemcpyDtoHAsync");
-  const Counter graph_launches("cuGraphLaunch");
+  const Counter captures("cuStreamBeginCapture");
   const Counter products("cublasLtMatmul");
   const Floats result = Evaluate(gpu_, kLoop, Floats(65536, 1));
   for (int i = 0; i < 65536; ++i) ASSERT_EQ(result[i], i % 257 == 0 ? 23 : 1) << i;
   REQUIRE_STANDIN();
   EXPECT_EQ(reads(), 1);
-  EXPECT_GE(graph_launches(), 9);
-  EXPECT_LE(products(), 4);
+  EXPECT_EQ(captures(), 0);
+  EXPECT_EQ(products(), 11);
 }
 
 TEST_F(Gpu, SchurRunsOnTheHostBetweenKernels) {

@@ -321,6 +321,7 @@ TEST_F(Streams, EachSetOfAddressesThatRecursGetsAGraph) {
   std::vector slots = {Zeros(), Zeros(), Zeros(), Zeros()};
   const Counter graphs("live_graph_execs");
   const Counter launches("cuGraphLaunch");
+  const Counter captures("cuStreamBeginCapture");
   for (int trip = 0; trip < 10; ++trip) {
     Wait(Chain(slots));
     std::swap(slots.front(), slots.back());
@@ -329,6 +330,7 @@ TEST_F(Streams, EachSetOfAddressesThatRecursGetsAGraph) {
   REQUIRE_STANDIN();
   EXPECT_EQ(graphs(), 2);
   EXPECT_EQ(launches(), 8);
+  EXPECT_EQ(captures(), 0);
 }
 
 TEST_F(Streams, GraphsAreBounded) {
@@ -344,7 +346,7 @@ TEST_F(Streams, GraphsAreBounded) {
 TEST_F(Streams, LaunchesServeWhenAGraphCannotBeMade) {
   REQUIRE_STANDIN();
   for (const char* function :
-       {"cuStreamBeginCapture", "cuGraphInstantiateWithFlags", "cuLaunchKernel"}) {
+       {"cuGraphCreate", "cuGraphAddKernelNode", "cuGraphInstantiateWithFlags"}) {
     const std::vector slots = {Zeros(), Zeros(), Zeros()};
     Wait(Chain({slots[0], slots[1], slots[2], slots[0]}));
     FailCall(function, 1, CUDA_ERROR_OUT_OF_MEMORY);
