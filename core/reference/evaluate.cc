@@ -1,5 +1,7 @@
 #include "core/reference/evaluate.h"
 
+#include <algorithm>
+
 #include "core/reference/ops.h"
 
 namespace tenon::reference {
@@ -28,13 +30,6 @@ Array Iota(const Context& context, const Op& op) {
   });
 }
 
-Arrays Case(const Context& context, const Op& op, const Arrays& x) {
-  const int64_t index = x[0].elements[0].integer;
-  const bool exists = index >= 0 && index < std::ssize(op.regions);
-  return context.Call(exists ? *op.regions[index] : *op.regions.back(),
-                      Arrays(x.begin() + 1, x.end()));
-}
-
 Arrays While(const Context& context, const Op& op, Arrays state) {
   while (context.Call(*op.regions[0], state)[0].elements[0].integer != 0 && context.error->ok()) {
     state = context.Call(*op.regions[1], state);
@@ -55,8 +50,9 @@ std::optional<Arrays> EvaluateOp(const Context& context, const Op& op, const Arr
     case Opcode::kRowFusion:
       return context.Call(*op.regions[0], x);
     case Opcode::kCase:
-      return Case(context, op, x);
+      return context.Call(BranchOf(op, x[0]), Arrays(x.begin() + 1, x.end()));
     case Opcode::kOptimizationBarrier:
+    case Opcode::kSharding:
       return x;
     case Opcode::kWhile:
       return While(context, op, x);
@@ -94,16 +90,7 @@ std::optional<Scalars> CallWithoutArrays(const Context& context, const Graph& gr
 
 absl::StatusOr<Arrays> Run(const Graph& graph, const std::vector<Literal>& arguments,
                            Rounding rounding) {
-  Arrays arrays;
-  std::vector<Shape> shapes;
-  for (const Literal& argument : arguments) {
-    shapes.push_back(argument.shape());
-    const bool is_token = argument.shape().type == ElementType::kToken;
-    arrays.push_back(is_token ? Array(argument.shape()) : ToArray(argument));
-  }
-  if (shapes != ShapesOf(graph.parameters)) {
-    return InvalidArgument("the arguments do not match the graph's parameters");
-  }
+  TENON_ASSIGN_OR_RETURN(const Arrays arrays, ToArguments(graph, arguments));
   absl::Status error;
   Arrays results = Context{rounding, &error}.Call(graph, arrays);
   TENON_RETURN_IF_ERROR(error);
@@ -111,6 +98,38 @@ absl::StatusOr<Arrays> Run(const Graph& graph, const std::vector<Literal>& argum
 }
 
 }  // namespace
+
+absl::StatusOr<Arrays> ToArguments(const Graph& graph, const std::vector<Literal>& literals) {
+  if (!std::ranges::equal(literals, ShapesOf(graph.parameters), {}, &Literal::shape)) {
+    return InvalidArgument("the arguments do not match the graph's parameters");
+  }
+  Arrays arrays;
+  for (const Literal& literal : literals) {
+    const bool is_token = literal.shape().type == ElementType::kToken;
+    arrays.push_back(is_token ? Array(literal.shape()) : ToArray(literal));
+  }
+  return arrays;
+}
+
+std::vector<Literal> ToLiterals(const Arrays& arrays) {
+  std::vector<Literal> literals;
+  for (const Array& array : arrays) {
+    const bool is_token = array.shape.type == ElementType::kToken;
+    literals.push_back(is_token ? Literal(array.shape, {}) : ToLiteral(array));
+  }
+  return literals;
+}
+
+const Graph& BranchOf(const Op& op, const Array& index) {
+  const int64_t branch = index.elements[0].integer;
+  return branch >= 0 && branch < std::ssize(op.regions) ? *op.regions[branch] : *op.regions.back();
+}
+
+Arrays EvaluateAlone(const Context& context, const Op& op, const Arrays& x) {
+  if (std::optional<Arrays> arrays = EvaluateOp(context, op, x)) return *std::move(arrays);
+  context.error->Update(Unimplemented(Describe(op), ": the reference evaluator lacks this op"));
+  return Arrays(op.shapes.begin(), op.shapes.end());
+}
 
 Scalar Context::Rounded(ElementType type, Complex value) const {
   if (rounding == Rounding::kNarrowToF32 && IsNarrowFloat(type)) type = ElementType::kF32;
@@ -134,12 +153,7 @@ Arrays Context::Call(const Graph& graph, const Arrays& arguments) const {
   };
   for (const auto& op : graph.ops) {
     if (op->opcode == Opcode::kParameter) continue;
-    if (std::optional<Arrays> arrays = EvaluateOp(*this, *op, collect(op->operands))) {
-      results[op->id] = *std::move(arrays);
-    } else {
-      error->Update(Unimplemented(Describe(*op), ": the reference evaluator lacks this op"));
-      for (const Shape& shape : op->shapes) results[op->id].emplace_back(shape);
-    }
+    results[op->id] = EvaluateAlone(*this, *op, collect(op->operands));
   }
   return collect(graph.results);
 }
@@ -159,12 +173,7 @@ Scalars Context::Call(const Graph& graph, const Scalars& arguments) const {
 absl::StatusOr<std::vector<Literal>> Evaluate(const Graph& graph,
                                               const std::vector<Literal>& arguments) {
   TENON_ASSIGN_OR_RETURN(const Arrays arrays, Run(graph, arguments, Rounding::kToType));
-  std::vector<Literal> results;
-  for (const Array& array : arrays) {
-    const bool is_token = array.shape.type == ElementType::kToken;
-    results.push_back(is_token ? Literal(array.shape, {}) : ToLiteral(array));
-  }
-  return results;
+  return ToLiterals(arrays);
 }
 
 absl::StatusOr<Arrays> EvaluatePrecisely(const Graph& graph,

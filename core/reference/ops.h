@@ -26,6 +26,15 @@ Scalar ConvertScalar(const Scalar& value, ElementType from, ElementType to);
 // Negative, zero or positive. Floats are in IEEE's total order.
 int CompareTotally(ElementType type, const Scalar& a, const Scalar& b);
 
+// A token's literal has no bytes, and its array one unused element.
+absl::StatusOr<Arrays> ToArguments(const Graph& graph, const std::vector<Literal>& literals);
+std::vector<Literal> ToLiterals(const Arrays& arrays);
+
+// The branch of a case that an index selects.
+const Graph& BranchOf(const Op& op, const Array& index);
+// An op that needs one device only. One that the evaluator lacks is an error.
+Arrays EvaluateAlone(const Context& context, const Op& op, const Arrays& x);
+
 // Each of these gives nothing for an op that is not among its own.
 std::optional<Scalar> EvaluateElement(const Context& context, const Op& op, const Scalars& x);
 std::optional<Array> EvaluateMovement(const Op& op, const Arrays& x);

@@ -51,10 +51,10 @@ class Combiner {
   void Flush() {
     while (!waiting_.empty()) {
       const Op& first = *waiting_[0];
-      const auto joined = std::ranges::stable_partition(
-          waiting_, [&](const Op* op) { return !CanJoin(first, *op); });
-      Join({joined.begin(), joined.end()});
-      waiting_.erase(joined.begin(), joined.end());
+      const auto joined = std::stable_partition(waiting_.begin(), waiting_.end(),
+                                                [&](const Op* op) { return !CanJoin(first, *op); });
+      Join({joined, waiting_.end()});
+      waiting_.erase(joined, waiting_.end());
     }
     waiting_bytes_ = 0;
     for (const Op* op : std::exchange(dependents_, {})) Copy(*op);

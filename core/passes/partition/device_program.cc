@@ -4,6 +4,7 @@
 
 #include "core/ir/collectives.h"
 #include "core/passes/partition/collective_passes.h"
+#include "core/passes/partition/partitioner.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
@@ -27,7 +28,7 @@ bool HasShardings(const Program& program) {
 }  // namespace
 
 absl::StatusOr<Program> ToDeviceProgram(const Program& program, int replica_count,
-                                        int partition_count, std::string* /*report*/) {
+                                        int partition_count, std::string* report) {
   const DeviceCounts counts = {replica_count != 0 ? replica_count : program.replica_count,
                                partition_count != 0 ? partition_count : program.partition_count};
   if (counts.replicas < 1 || counts.partitions < 1 ||
@@ -40,10 +41,10 @@ absl::StatusOr<Program> ToDeviceProgram(const Program& program, int replica_coun
   result.partition_count = counts.partitions;
   if (program.main->spans_devices || counts.partitions > 1) {
     TENON_ASSIGN_OR_RETURN(result.main, InlineCalls(*result.main));
+    const bool is_global = counts.partitions > 1 && HasShardings(result);
     TENON_ASSIGN_OR_RETURN(result.main, ResolveCollectives(*result.main, counts));
-  }
-  if (counts.partitions > 1 && HasShardings(result)) {
-    return Unimplemented("programs with shardings are not supported");
+    std::string unread;
+    if (is_global) TENON_RETURN_IF_ERROR(partition::Partition(result, report ? *report : unread));
   }
   for (std::vector<Port>* ports : {&result.signature.parameters, &result.signature.results}) {
     for (Port& port : *ports) {

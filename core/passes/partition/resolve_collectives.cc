@@ -171,6 +171,8 @@ absl::StatusOr<Region> ResolveCollectives(const Graph& graph, DeviceCounts count
     if (op.opcode == Opcode::kReplicaId || op.opcode == Opcode::kPartitionId) {
       return Tensors{ResolveNumber(op, builder, counts)};
     }
+    // A scalar cannot be split, and in a reducer its sharding would hide what that does.
+    if (op.opcode == Opcode::kSharding && op.shape().rank() == 0) return operands;
     return counts.partitions == 1 ? DropSharding(op, operands, builder) : std::nullopt;
   };
   return ApplyInsideOut(

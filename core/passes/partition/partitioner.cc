@@ -1,0 +1,345 @@
+#include "core/passes/partition/partitioner.h"
+
+#include <algorithm>
+
+#include "core/ir/reducer.h"
+#include "core/ir/rewrite.h"
+#include "core/ir/sharding.h"
+#include "core/passes/partition/emit.h"
+#include "core/passes/partition/factors.h"
+#include "core/passes/partition/propagate.h"
+#include "core/passes/partition/reshard.h"
+
+namespace tenon::partition {
+namespace {
+
+using Shardings = std::vector<Sharding>;
+
+struct Context {
+  Grid& grid;
+  const Propagated& propagated;
+  std::string& report;
+};
+
+Sharding Complete(const Sharding& sharding) { return {sharding.axes}; }
+
+// As a manual op's region sees it.
+Sharding Inside(Sharding sharding, const Splits& manual) {
+  for (Splits& axis : sharding.axes) axis = Without(axis, manual);
+  sharding.partial = Without(sharding.partial, manual);
+  return sharding;
+}
+
+// The attributes that repeat the size of an axis shrink with it.
+void FitSizes(const Op& global, Op& local) {
+  const Attr key = global.opcode == Opcode::kSlice ? Attr::kLimitIndices : Attr::kSliceSizes;
+  if (!global.attrs.Has(key) || global.kind() != OpKind::kMovement) return;
+  Dims sizes = global.attrs.Ints(key);
+  const Dims& tile = local.operands[0].dims();
+  for (size_t axis = 0; axis < std::min(sizes.size(), tile.size()); ++axis) {
+    sizes[axis] = std::min(sizes[axis], tile[axis]);
+  }
+  local.attrs.Set(key, std::move(sizes));
+}
+
+// Whether a reduction may start from the value on every device.
+bool MayRepeat(Value initial, Opcode reduction) {
+  if (reduction != Opcode::kAdd && reduction != Opcode::kMultiply && reduction != Opcode::kXor) {
+    return true;
+  }
+  const Literal* splat = SplatOf(initial);
+  return splat != nullptr && splat->DoubleAt(0) == (reduction == Opcode::kMultiply ? 1 : 0);
+}
+
+// Partitions one graph. A value stays as its op left it, perhaps partial, until a user wants it
+// otherwise.
+class Partitioner {
+ public:
+  Partitioner(const Context& context, const Graph& graph, Splits manual)
+      : context_(context),
+        grid_(context.grid),
+        graph_(graph),
+        manual_(std::move(manual)),
+        homes_(context.propagated.values.at(&graph)),
+        tiles_(graph.value_count) {}
+
+  absl::StatusOr<Region> Run(const Shardings& parameters, const Shardings& results) {
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      const Value parameter = graph_.parameters[i];
+      Define(parameter, builder_.Parameter(grid_.TileOf(parameter.shape(), parameters[i])),
+             parameters[i]);
+    }
+    for (const auto& op : graph_.ops) {
+      builder_.set_location(op->location);
+      TENON_RETURN_IF_ERROR(Visit(*op));
+      TENON_RETURN_IF_ERROR(builder_.status());
+    }
+    return builder_.Finish(GetAll(graph_.results, results));
+  }
+
+ private:
+  void Define(Value global, Value local, Sharding sharding) {
+    tiles_[global.id()] = {{{local, &builder_}, std::move(sharding)}};
+  }
+
+  void DefineAll(const Op& op, const Values& locals, const Shardings& shardings) {
+    if (!builder_.status().ok()) return;
+    for (const Value result : op.results())
+      Define(result, locals[result.index], shardings[result.index]);
+  }
+
+  Tensor Get(Value value, const Sharding& wanted) {
+    std::vector<Tile>& tiles = tiles_[value.id()];
+    const auto find = [&] { return std::ranges::find(tiles, wanted, &Tile::sharding); };
+    if (find() != tiles.end()) return find()->value;
+    Tile source = tiles[0];
+    // A partial value is reduced once, to the sharding that propagation chose.
+    const Sharding home = Complete(homes_[value.id()]);
+    if (!source.sharding.partial.empty() && wanted.partial.empty() && wanted != home) {
+      source = {Get(value, home), home};
+    }
+    return tiles.emplace_back(Tile{Reshard(grid_, manual_, std::move(source), wanted), wanted})
+        .value;
+  }
+
+  Values GetAll(const Values& values, const Shardings& wanted) {
+    Values locals;
+    for (size_t i = 0; i < values.size(); ++i) locals.push_back(Get(values[i], wanted[i]));
+    return locals;
+  }
+
+  Shardings HomesOf(const Values& values) const {
+    Shardings homes;
+    for (const Value value : values) homes.push_back(Complete(homes_[value.id()]));
+    return homes;
+  }
+
+  absl::Status Visit(const Op& op) {
+    switch (op.opcode) {
+      case Opcode::kParameter:
+      case Opcode::kShardingGroup:
+        break;
+      case Opcode::kSharding:
+        Define(op.result(), Get(op.operands[0], homes_[op.first_value_id]),
+               homes_[op.first_value_id]);
+        break;
+      case Opcode::kOptimizationBarrier: {
+        const Shardings homes = HomesOf(op.results());
+        DefineAll(op, builder_.Add({op.opcode, GetAll(op.operands, homes)}), homes);
+        break;
+      }
+      case Opcode::kCase:
+      case Opcode::kWhile:
+        return VisitControlFlow(op);
+      case Opcode::kManual:
+        return VisitManual(op);
+      default:
+        VisitByFactors(op);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status VisitControlFlow(const Op& op) {
+    const bool is_loop = op.opcode == Opcode::kWhile;
+    const Shardings results = HomesOf(op.results());
+    const Shardings operands = is_loop ? results : HomesOf(op.operands);
+    const Shardings passed(operands.begin() + (is_loop ? 0 : 1), operands.end());
+    Op local{.opcode = op.opcode, .operands = GetAll(op.operands, operands), .attrs = op.attrs};
+    for (const Region& region : op.regions) {
+      const bool is_condition = is_loop && local.regions.empty();
+      TENON_ASSIGN_OR_RETURN(local.regions.emplace_back(),
+                             Partitioner(context_, *region, manual_)
+                                 .Run(passed, is_condition ? Shardings(1) : results));
+    }
+    DefineAll(op, builder_.Add(std::move(local)), results);
+    return absl::OkStatus();
+  }
+
+  absl::Status VisitManual(const Op& op) {
+    const Boundary& boundary = context_.propagated.boundaries.at(&op);
+    Shardings inside;
+    for (const Sharding& each : boundary.shardings) inside.push_back(Inside(each, boundary.manual));
+    const int64_t count = std::ssize(op.operands);
+    TENON_ASSIGN_OR_RETURN(
+        const Region body,
+        Partitioner(context_, *op.regions[0], Join(manual_, boundary.manual))
+            .Run({inside.begin(), inside.begin() + count}, {inside.begin() + count, inside.end()}));
+    DefineAll(op, builder_.Inline(*body, GetAll(op.operands, boundary.shardings)),
+              {boundary.shardings.begin() + count, boundary.shardings.end()});
+    return absl::OkStatus();
+  }
+
+  std::vector<Splits> Choose(const Op& op, const FactorRule& rule) {
+    std::vector<Projection> projections;
+    for (const Values& values : {op.operands, op.results()}) {
+      for (const Value value : values) {
+        projections.push_back(Project(grid_, rule, projections.size(), homes_[value.id()]));
+      }
+    }
+    for (size_t i = 0; i < op.operands.size(); ++i) ReportGathers(op, rule, i, projections[i]);
+    return ChooseSplits(grid_, rule, projections, manual_);
+  }
+
+  void ReportGathers(const Op& op, const FactorRule& rule, size_t operand,
+                     const Projection& projection) const {
+    const auto is_gathered = [&](int64_t factor) {
+      return rule.factors[factor].kind == Factor::Kind::kWhole &&
+             !projection.factors[factor].empty();
+    };
+    Dims axes;
+    for (int axis = 0; axis < op.operands[operand].rank(); ++axis) {
+      if (projection.overflows[axis] ||
+          std::ranges::any_of(rule.arrays[operand][axis], is_gathered)) {
+        axes.push_back(axis);
+      }
+    }
+    if (axes.empty()) return;
+    absl::StrAppend(&context_.report, Describe(op), ": operand ", operand, ", ",
+                    ToString(op.operands[operand].shape()), ", is gathered along ", ToString(axes),
+                    "\n");
+  }
+
+  void VisitByFactors(const Op& op) {
+    const FactorRule rule = RuleOf(op);
+    const std::vector<Splits> chosen = Choose(op, rule);
+    Splits reduced;
+    for (size_t factor = 0; factor < chosen.size(); ++factor) {
+      if (rule.factors[factor].kind == Factor::Kind::kReduced)
+        reduced = Join(reduced, chosen[factor]);
+    }
+    const std::optional<Opcode> reduction =
+        op.regions.empty() ? Opcode::kAdd : SimpleReducer(*op.regions[0]);
+    const auto make_partial = [&](Sharding& sharding) {
+      if (!reduced.empty() && reduction) sharding = {sharding.axes, reduced, *reduction};
+    };
+
+    Shardings operands;
+    for (size_t i = 0; i < op.operands.size(); ++i) operands.push_back(ShardingOf(rule, i, chosen));
+    // What a reduction starts from must count once.
+    if (op.opcode == Opcode::kScatter) make_partial(operands[0]);
+    if (op.opcode == Opcode::kReduce && reduction && !MayRepeat(op.operands[1], *reduction)) {
+      make_partial(operands[1]);
+    }
+    Op local = op;
+    local.operands = GetAll(op.operands, operands);
+    FitSizes(op, local);
+    Shardings results;
+    for (Shape& shape : local.shapes) {
+      make_partial(
+          results.emplace_back(ShardingOf(rule, operands.size() + results.size(), chosen)));
+      shape = grid_.TileOf(shape, results.back());
+    }
+    if (RunsOnOnePartition(op)) return DefineAll(op, RunOnOnePartition(std::move(local)), results);
+    const Values values = builder_.Add(local);
+    if (reduced.empty() || reduction) return DefineAll(op, values, results);
+    DefineAll(op, FinishReduce(local, values, reduced, results[0]), results);
+  }
+
+  // A reducer that no collective has, such as argmax's, reduces the devices' results once more.
+  Values FinishReduce(Op reduce, const Values& partials, const Splits& reduced,
+                      const Sharding& sharding) {
+    const Groups groups =
+        grid_.ToDevices(grid_.GroupsAlong(reduced, Join(manual_, sharding.TileSplits())));
+    for (size_t i = 0; i < partials.size(); ++i) {
+      const Tensor row = Reshape({partials[i], &builder_}, Join({1}, partials[i].dims()));
+      reduce.operands[i] = Collective(Opcode::kAllGather, row, groups, {{Attr::kDimension, 0}});
+    }
+    reduce.attrs.Set(Attr::kDimensions, Dims{0});
+    return builder_.Add(std::move(reduce));
+  }
+
+  // An effect happens once for each array that the program speaks of: once in all, or in a manual
+  // region once for each tile.
+  bool RunsOnOnePartition(const Op& op) const {
+    if (grid_.Size(manual_) == grid_.counts().partitions) return false;
+    if (op.attrs.Has(Attr::kOnPartition))
+      return op.attrs.Int(Attr::kOnPartition) != kEveryPartition;
+    return HasEffects(op) && op.kind() != OpKind::kCollective && !IsDeviceTransfer(op);
+  }
+
+  Values RunOnOnePartition(Op op) {
+    const int64_t named = manual_.empty() ? op.attrs.Int(Attr::kOnPartition) : 0;
+    if (named < 0 || named >= grid_.counts().partitions) {
+      builder_.Fail(InvalidArgument(Describe(op), ": it is placed on partition ", named,
+                                    ", but the partition count is ", grid_.counts().partitions));
+      return {};
+    }
+    const Dims tiles = grid_.Positions(manual_);
+    Groups groups(grid_.Size(manual_));
+    for (int64_t partition = 0; partition < std::ssize(tiles); ++partition) {
+      groups[tiles[partition]].push_back(partition);
+    }
+    std::swap(groups[0][0], groups[0][named]);
+    Dims branches(tiles.size(), 1);
+    for (const Dims& group : groups) branches[group[0]] = 0;
+
+    Op choice{.opcode = Opcode::kCase, .operands = op.operands};
+    choice.operands.insert(choice.operands.begin(),
+                           ForThisDevice(builder_, grid_.ForEachDevice(branches)));
+    choice.regions = {Branch(op, /*runs=*/true), Branch(op, /*runs=*/false)};
+    Values results = builder_.Add(std::move(choice));
+    for (Value& result : results) {
+      if (result.type() == ElementType::kToken) continue;
+      result =
+          Collective(Opcode::kCollectiveBroadcast, {result, &builder_}, grid_.ToDevices(groups));
+    }
+    return results;
+  }
+
+  Region Branch(const Op& op, bool runs) {
+    Builder builder;
+    Values operands;
+    for (const Value operand : op.operands) operands.push_back(builder.Parameter(operand.shape()));
+    Values results = runs ? builder.Clone(op, operands) : Values{};
+    for (size_t i = results.size(); i < op.shapes.size(); ++i) {
+      results.push_back(op.shapes[i].type == ElementType::kToken
+                            ? builder.Add({.opcode = Opcode::kAfterAll})[0]
+                            : Splat(builder, op.shapes[i], 0));
+    }
+    absl::StatusOr<Region> region = builder.Finish(results);
+    builder_.Fail(region.status());
+    return region.value_or(nullptr);
+  }
+
+  const Context& context_;
+  Grid& grid_;
+  const Graph& graph_;
+  const Splits manual_;
+  const Shardings& homes_;                // What propagation chose, by value id.
+  std::vector<std::vector<Tile>> tiles_;  // By value id: as it was computed, then as it was wanted.
+  Builder builder_;
+};
+
+void SetTiles(const Grid& grid, const Shardings& shardings, std::vector<Port>& ports) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    ports[i].tiling = grid.TilingOf(ports[i].shape, shardings[i]);
+    ports[i].shape = grid.TileOf(ports[i].shape, shardings[i]);
+  }
+}
+
+}  // namespace
+
+absl::Status Partition(Program& program, std::string& report) {
+  Grid grid({program.replica_count, program.partition_count});
+  TENON_ASSIGN_OR_RETURN(const Propagated propagated, Propagate(program, grid));
+  const Region global = program.main;
+  Shardings parameters;
+  for (const Value parameter : global->parameters) {
+    parameters.push_back(propagated.values.at(global.get())[parameter.id()]);
+  }
+  const Context context{grid, propagated, report};
+  TENON_ASSIGN_OR_RETURN(program.main,
+                         Partitioner(context, *global, {}).Run(parameters, propagated.results));
+  Signature& signature = program.signature;
+  SetTiles(grid, parameters, signature.parameters);
+  SetTiles(grid, propagated.results, signature.results);
+  for (Port& port : signature.parameters) {
+    if (port.aliased_result >= 0 &&
+        signature.results[port.aliased_result].shape.bytes() != port.shape.bytes()) {
+      port.aliased_result = -1;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tenon::partition

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "core/base/status.h"
+#include "core/ir/program.h"
+
+namespace tenon::partition {
+
+// Rewrites a program of global shapes, with its calls inlined and its collectives resolved, for one
+// device. Appends to `report` a line for each operand that an op could not take in tiles.
+absl::Status Partition(Program& program, std::string& report);
+
+}  // namespace tenon::partition

@@ -1,0 +1,18 @@
+// Moves an array from one sharding to another.
+#pragma once
+
+#include "core/ir/tensor.h"
+#include "core/passes/partition/grid.h"
+
+namespace tenon::partition {
+
+// What one device holds of an array.
+struct Tile {
+  Tensor value;
+  Sharding sharding;
+};
+
+// No data passes between partitions that differ along `manual`.
+Tensor Reshard(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted);
+
+}  // namespace tenon::partition
