@@ -1,6 +1,7 @@
 // Decodes meshes and shardings into the forms of sharding_syntax.h. The codes are those of Shardy's
 // bytecode.td and StableHLO's VhloBytecode.cpp.
 #include "core/import/bytecode_tables.h"
+#include "core/import/text_attributes.h"
 
 namespace tenon::source {
 namespace {
@@ -28,6 +29,13 @@ const Attribute* ReadSubAxis(Cursor& in, Module& module) {
 const Attribute* BytecodeTables::ReadOptionalAttribute(Cursor& in) {
   const auto [index, is_present] = in.FlaggedVarInt();
   return is_present ? AttributeAt(in, index) : module_.NewList({});
+}
+
+const Attribute* BytecodeTables::ReadShardyText(Cursor in) {
+  TextScanner scanner(in.NullTerminated(), "its text");
+  const Attribute* attribute = AttributeReader(scanner, module_).ReadAttribute();
+  if (!scanner.ok()) in.Fail(scanner.status().message());
+  return attribute;
 }
 
 const Attribute* BytecodeTables::DecodeShardyAttribute(Cursor in) {

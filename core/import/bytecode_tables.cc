@@ -129,8 +129,9 @@ const Attribute* BytecodeTables::AttributeAt(Cursor& in, uint64_t index) {
     entry.attribute = DecodeVhloAttribute(entry.data);
   } else if (!entry.is_text && entry.dialect == "builtin") {
     entry.attribute = DecodeBuiltinAttribute(entry.data);
-  } else if (!entry.is_text && entry.dialect == "sdy") {
-    entry.attribute = DecodeShardyAttribute(entry.data);
+  } else if (entry.dialect == "sdy") {
+    entry.attribute =
+        entry.is_text ? ReadShardyText(entry.data) : DecodeShardyAttribute(entry.data);
   } else {
     entry.attribute = module_.NewOpaque();
   }

@@ -44,6 +44,7 @@ class BytecodeTables {
   const Attribute* DecodeVhloAttribute(Cursor in);
   // These are in bytecode_shardings.cc.
   const Attribute* DecodeShardyAttribute(Cursor in);
+  const Attribute* ReadShardyText(Cursor in);
   const Attribute* DecodeVhloMeshAttribute(uint64_t code, Cursor in);
   const Attribute* ReadOptionalAttribute(Cursor& in);  // An empty list if there is none.
 

@@ -148,8 +148,9 @@ class Translator {
       Add(key, module_.NewInt(axes[0]));
   }
 
-  // {{0,1},{2,3}} or [2,2]<=[4]
+  // {{0,1},{2,3}}, [2,2]<=[4] or a mesh and its axes
   void ReadDevices(absl::string_view name) {
+    if (in_.AcceptWord("mesh")) return Add(name, ReadHloMeshGroups(in_, module_));
     if (in_.Peek() == '[') {
       const DeviceArray array = ReadDeviceArray(in_);
       if (!in_.ok()) return;

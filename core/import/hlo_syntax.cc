@@ -130,7 +130,12 @@ Field ReadField(TextScanner& in) {
   const absl::string_view name = ReadName(in);
   in.Expect("=");
   const size_t offset = in.Offset();
-  return {name, in.Unbroken(), offset};
+  const absl::string_view text = in.Unbroken();
+  if (name == "replica_groups" && absl::StartsWith(text, "mesh[")) {
+    if (in.Accept(",")) in.Unbroken();  // The mesh's device_ids.
+    in.Unbroken();                      // The axes.
+  }
+  return {name, text, offset};
 }
 
 class DocumentReader {

@@ -13,8 +13,28 @@ Dims ReadIntegerList(TextScanner& in, absl::string_view open, absl::string_view 
   return values;
 }
 
+// MLIR puts it in double quotes, and HLO in single ones.
+const Attribute* ReadAxisName(TextScanner& in, Module& module) {
+  if (!in.Accept("'")) return module.NewString(in.String());
+  const absl::string_view name = in.PeekWord().empty() ? in.Number() : in.Word();
+  in.Expect("'");
+  return module.NewString(std::string(name));
+}
+
+// ["x"=2, "y"=4]
+const Attribute* ReadMeshAxes(TextScanner& in, Module& module) {
+  Dictionary axes;
+  in.List("[", "]", [&] {
+    const Attribute* name = ReadAxisName(in, module);
+    in.Expect("=");
+    axes.push_back(
+        {{}, module.NewDictionary({{"name", name}, {"size", module.NewInt(in.Integer())}})});
+  });
+  return module.NewList(std::move(axes));
+}
+
 const Attribute* ReadAxis(TextScanner& in, Module& module) {
-  Dictionary fields = {{"name", module.NewString(in.String())}};
+  Dictionary fields = {{"name", ReadAxisName(in, module)}};
   if (in.Accept(":")) fields.push_back({"sub_axis_info", ReadSubAxis(in, module)});
   return module.NewDictionary(std::move(fields));
 }
@@ -45,8 +65,16 @@ int64_t DeviceCount(const Dims& dims) {
   return dims.size() <= kMaxRank ? count : 0;
 }
 
-// The numbers from 0 on as an array of `dims`, transposed.
-Dims TransposedSequence(const Dims& dims, const Dims& permutation) {
+// [2,2]T(1,0): the numbers from 0 on as such an array, transposed.
+Dims ReadTransposedSequence(TextScanner& in) {
+  const size_t start = in.Offset();
+  const Dims dims = ReadIntegerList(in, "[", "]");
+  const Dims order = Sequence(std::ssize(dims));
+  const Dims permutation = in.AcceptWord("T") ? ReadIntegerList(in, "(", ")") : order;
+  if (DeviceCount(dims) == 0 || !std::ranges::is_permutation(permutation, order)) {
+    in.Fail(start, absl::StrCat("expected at most ", kMaxDevices, " devices, as in [2,2]T(1,0)"));
+    return {};
+  }
   const Dims strides = RowMajorStrides(dims);
   Dims numbers = {0};
   for (const int64_t axis : permutation) {
@@ -59,26 +87,25 @@ Dims TransposedSequence(const Dims& dims, const Dims& permutation) {
   return numbers;
 }
 
+Dims ReadDeviceList(TextScanner& in) {
+  if (in.Peek() == '[') return ReadTransposedSequence(in);
+  Dims devices;
+  do {
+    devices.push_back(in.Integer());
+  } while (in.Accept(","));
+  return devices;
+}
+
 }  // namespace
 
 const Attribute* ReadMesh(TextScanner& in, Module& module) {
-  Dictionary axes;
-  Dims devices;
+  Dictionary fields;
   in.List("<", ">", [&] {
-    if (in.AcceptWord("device_ids")) {
-      in.Expect("=");
-      devices = ReadIntegerList(in, "[", "]");
-      return;
-    }
-    in.List("[", "]", [&] {
-      const Attribute* name = module.NewString(in.String());
-      in.Expect("=");
-      axes.push_back(
-          {{}, module.NewDictionary({{"name", name}, {"size", module.NewInt(in.Integer())}})});
-    });
+    if (!in.AcceptWord("device_ids")) return fields.push_back({"axes", ReadMeshAxes(in, module)});
+    in.Expect("=");
+    fields.push_back({"device_ids", module.NewInts(ReadIntegerList(in, "[", "]"))});
   });
-  return module.NewDictionary(
-      {{"axes", module.NewList(std::move(axes))}, {"device_ids", module.NewInts(devices)}});
+  return module.NewDictionary(std::move(fields));
 }
 
 const Attribute* ReadSubAxis(TextScanner& in, Module& module) {
@@ -138,21 +165,24 @@ const Attribute* ReadShardyAttribute(absl::string_view name, TextScanner& in, Mo
   return list;
 }
 
+const Attribute* ReadHloMeshGroups(TextScanner& in, Module& module) {
+  Dictionary mesh = {{"axes", ReadMeshAxes(in, module)}};
+  if (in.Accept(",")) {
+    in.ExpectWord("device_ids");
+    in.Expect("=");
+    in.Expect("(");
+    mesh.push_back({"device_ids", module.NewInts(ReadDeviceList(in))});
+    in.Expect(")");
+  }
+  return module.NewDictionary(
+      {{"mesh", module.NewDictionary(std::move(mesh))}, {"axes", ReadAxes(in, module)}});
+}
+
 DeviceArray ReadDeviceArray(TextScanner& in) {
   const size_t start = in.Offset();
   DeviceArray array{.dims = ReadIntegerList(in, "[", "]")};
-  if (in.Accept("<=")) {
-    const Dims dims = ReadIntegerList(in, "[", "]");
-    const Dims order = Sequence(std::ssize(dims));
-    const Dims permutation = in.AcceptWord("T") ? ReadIntegerList(in, "(", ")") : order;
-    if (DeviceCount(dims) > 0 && std::ranges::is_permutation(permutation, order)) {
-      array.devices = TransposedSequence(dims, permutation);
-    }
-  } else {
-    do {
-      array.devices.push_back(in.Integer());
-    } while (in.Accept(","));
-  }
+  in.Accept("<=");
+  array.devices = ReadDeviceList(in);
   if (array.devices.empty() || DeviceCount(array.dims) != std::ssize(array.devices)) {
     in.Fail(start, absl::StrCat("expected an array of at most ", kMaxDevices,
                                 " devices, such as [2,2]<=[4]"));

@@ -20,6 +20,9 @@ const Attribute* ReadShardings(TextScanner& in, Module& module);  // [<...>, <..
 // What follows a name such as #sdy.sharding. Null if the name is not of one of the above.
 const Attribute* ReadShardyAttribute(absl::string_view name, TextScanner& in, Module& module);
 
+// ['x'=2,'y'=2], device_ids=(3,2,1,0) {'x'}, as the dictionary {mesh, axes}.
+const Attribute* ReadHloMeshGroups(TextScanner& in, Module& module);
+
 // XLA's arrays of device numbers.
 struct DeviceArray {
   Dims dims;

@@ -151,9 +151,11 @@ TEST(CollectivesTest, ReadsHlo) {
       ENTRY e {
         x = s32[2] parameter(0)
         g = s32[4] all-gather(x), dimensions={0}, replica_groups=[2,2]<=[2,2]T(1,0)
-        s = s32[2] reduce-scatter(g), dimensions={0}, replica_groups={{0,1},{2,3}}, to_apply=add
+        s = s32[2] reduce-scatter(g), dimensions={0}, replica_groups=mesh['x'=4] {'x':(2)2}, to_apply=add
         t = (s32[2], s32[2]) all-to-all(s, x), replica_groups={{0,1},{2,3}}
-        p = s32[2] get-tuple-element(t), index=1
+        q = s32[2] get-tuple-element(t), index=1
+        p = s32[2] all-reduce(q), to_apply=add,
+            replica_groups=mesh['a'=2,'b'=2], device_ids=([2,2]T(1,0)) {'b'}
         k = token[] after-all()
         o = (s32[2], u32[], token[]) send(p, k), frontend_attributes={_xla_send_recv_source_target_pairs="{{0,3},{1,2}}"}
         d = token[] send-done(o)
@@ -162,7 +164,7 @@ TEST(CollectivesTest, ReadsHlo) {
         ROOT r = s32[2] get-tuple-element(j), index=0
       })",
                     4),
-            (Groups{{0, 0}, {0, 0}, {3, 4}, {12, 14}}));
+            (Groups{{0, 0}, {0, 0}, {10, 12}, {24, 28}}));
 }
 
 TEST(CollectivesTest, NamesWhatIsWrongWithGroups) {

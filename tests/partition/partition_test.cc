@@ -11,10 +11,12 @@
 namespace tenon::test {
 namespace {
 
-Program Load(const std::string& name) {
+std::string Bytes(const std::string& name) {
   std::ifstream file(TEST_DATA "/" + name, std::ios::binary);
-  return Must(ReadProgram(std::string(std::istreambuf_iterator<char>(file), {}), name));
+  return {std::istreambuf_iterator<char>(file), {}};
 }
+
+Program Load(const std::string& name) { return Must(ReadProgram(Bytes(name), name)); }
 
 // A module of four partitions, in which $M is a 4x4 matrix.
 Program Module(const std::string& main) {
@@ -112,6 +114,14 @@ TEST(PartitionTest, ReportsWhatItGathers) {
           "stablehlo.reverse at .*: operand 0, tensor<4x4xi32>, is gathered along \\[1\\]\n"));
 }
 
+TEST(PartitionTest, ALookupLeavesItsTableSplit) {
+  const Program program = Partitioned(
+      Module("(%table: " + Matrix(R"({"x", "y"}, {})") + R"(, %i: $2) -> tensor<2x4xi32> {
+      %r = "stablehlo.torch_index_select"(%table, %i) : ($M, $2) -> tensor<2x4xi32>
+      return %r : tensor<2x4xi32> })"));
+  EXPECT_EQ(CollectivesOf(*program.main), "all_reduce");
+}
+
 TEST(PartitionTest, ArraysOfAGroupAreSplitAlike) {
   const Program program =
       Must(ToDeviceProgram(Module("(%a: " + Matrix(R"({"x"}, {})") + R"(, %b: $M) -> $M {
@@ -200,6 +210,24 @@ TEST(PartitionTest, NamesWhatIsWrongWithASharding) {
       [&] { passing(Matrix(R"({"z"}, {})")); },
       ::testing::ThrowsMessage<std::runtime_error>(HasSubstr("the mesh has no axis \"z\"")));
   EXPECT_THAT(ErrorOf(Load("nested.mlirbc"), 1), HasSubstr("count is 1"));
+}
+
+TEST(PartitionTest, ADamagedProgramIsRefusedOrPartitioned) {
+  const std::string bytes = Bytes("nested.mlirbc");
+  int refused = 0;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    for (const int flipped : {0x02, 0x04, 0x08}) {
+      std::string damaged = bytes;
+      damaged[i] = static_cast<char>(damaged[i] ^ flipped);
+      const absl::StatusOr<Program> read = ReadProgram(damaged, "in");
+      if (!read.ok()) continue;
+      const absl::StatusOr<Program> program = ToDeviceProgram(*read);
+      ASSERT_FALSE(absl::IsInternal(program.status())) << i << ": " << program.status();
+      if (program.ok()) Lowered(*program);
+      refused += program.ok() ? 0 : 1;
+    }
+  }
+  EXPECT_GT(refused, 0);
 }
 
 Dims MultiplicationCounts(const Graph& graph) {

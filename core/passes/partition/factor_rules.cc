@@ -63,7 +63,8 @@ class RuleMaker {
 
   // Whether any of the lists says other than `usual` of an axis.
   bool Differs(std::initializer_list<Attr> keys, int64_t axis, int64_t usual) const {
-    return std::ranges::any_of(keys, [&](Attr key) { return Ints(key)[axis] != usual; });
+    return std::ranges::any_of(
+        keys, [&](Attr key) { return axis < std::ssize(Ints(key)) && Ints(key)[axis] != usual; });
   }
 
   void AddFactors() {
@@ -231,6 +232,19 @@ class RuleMaker {
                 SimpleReducer(*op_.regions[0]) ? Kind::kReduced : Kind::kWhole);
   }
 
+  // Along an axis that the indices pick single elements of, a device can do the picks in its own
+  // tile. It finds them in i64 arithmetic.
+  bool CanRebase(size_t indices) const { return shapes_[indices].type != ElementType::kU64; }
+
+  // A gather's picks are then added up, which pays if they are fewer than what they are picked
+  // from.
+  Kind LookupKind() const {
+    const ElementType type = op_.shape().type;
+    const bool adds_exactly = !IsComplex(type) && (!IsFloat(type) || BitWidth(type) >= 16);
+    return adds_exactly && op_.shape().elements() < shapes_[0].elements() ? Kind::kReduced
+                                                                          : Kind::kWhole;
+  }
+
   // For gather and scatter, which move the `windows` out of or into the `indexed` arrays. A
   // scatter says what splitting its updates would mean.
   void AddIndexing(const std::vector<size_t>& indexed, size_t indices,
@@ -262,6 +276,8 @@ class RuleMaker {
       if (!is_collapsed && SizeOf(windows[0], offset) == SizeOf(0, axis) &&
           (!updates || !Contains(Ints(Attr::kStartIndexMap), axis))) {
         Link(along(indexed, axis, along(windows, offset)));
+      } else if (is_collapsed && Contains(Ints(Attr::kStartIndexMap), axis) && CanRebase(indices)) {
+        Link(along(indexed, axis), updates ? Kind::kFree : LookupKind());
       } else if (updates) {
         Link(along(indexed, axis), Kind::kWhole);
       }

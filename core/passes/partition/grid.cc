@@ -56,15 +56,13 @@ absl::StatusOr<Splits> Grid::AddMeshAxis(const Dims& positions) {
 }
 
 Splits Grid::WholeMeshAxes(const Splits& splits) const {
-  auto end = splits.begin();
-  for (auto next = splits.end(); next != end;) {
-    if (mesh_axes_.contains({end, next})) {
-      end = std::exchange(next, splits.end());
-    } else {
-      --next;
-    }
+  std::vector ends = {splits.begin()};  // Of such prefixes.
+  for (auto end = splits.begin(); end != splits.end();) {
+    ++end;
+    const auto is_axis = [&](auto start) { return mesh_axes_.contains({start, end}); };
+    if (std::ranges::any_of(ends, is_axis)) ends.push_back(end);
   }
-  return {splits.begin(), end};
+  return {splits.begin(), ends.back()};
 }
 
 int64_t Grid::Size(const Splits& splits) const {

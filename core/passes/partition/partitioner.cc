@@ -7,6 +7,7 @@
 #include "core/ir/sharding.h"
 #include "core/passes/partition/emit.h"
 #include "core/passes/partition/factors.h"
+#include "core/passes/partition/indexing.h"
 #include "core/passes/partition/propagate.h"
 #include "core/passes/partition/reshard.h"
 
@@ -230,7 +231,9 @@ class Partitioner {
       shape = grid_.TileOf(shape, results.back());
     }
     if (RunsOnOnePartition(op)) return DefineAll(op, RunOnOnePartition(std::move(local)), results);
-    const Values values = builder_.Add(local);
+    const bool is_indexed = op.opcode == Opcode::kGather || op.opcode == Opcode::kScatter;
+    const Values values =
+        is_indexed ? IndexTile(builder_, grid_, local, operands[0]) : builder_.Add(local);
     if (reduced.empty() || reduction) return DefineAll(op, values, results);
     DefineAll(op, FinishReduce(local, values, reduced, results[0]), results);
   }

@@ -48,8 +48,13 @@ def write(name: str, function: Callable[..., Any], *arguments: Any) -> None:
 def main() -> None:
     mesh = Mesh(np.array(jax.devices()[:4]).reshape(2, 2), ("data", "model"))
     columns, rows = P(None, "model"), P("model")
-    weights = [array(mesh, (WIDTH, WIDTH), spec) for spec in (columns, columns, columns, rows)]
-    weights += [array(mesh, (WIDTH, HIDDEN), columns), array(mesh, (HIDDEN, WIDTH), rows)]
+    weights = [
+        array(mesh, (WIDTH, WIDTH), spec) for spec in (columns, columns, columns, rows)
+    ]
+    weights += [
+        array(mesh, (WIDTH, HIDDEN), columns),
+        array(mesh, (HIDDEN, WIDTH), rows),
+    ]
     write("transformer", train, weights, array(mesh, (BATCH, LENGTH, WIDTH), P("data")))
 
     cube = Mesh(np.array(jax.devices()).reshape(2, 2, 2), ("x", "y", "z"))
