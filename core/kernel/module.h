@@ -10,13 +10,14 @@
 
 namespace tenon {
 
-// Equal functions are kept once, so that they compile once. Both methods return a position.
+// Equal functions are kept once, so that they compile once. Adding one returns its position.
 class Module {
  public:
   // The function's name gains its position as a suffix.
   int Add(Function function);
   // Builds a subroutine the first time that its name is asked for.
   int Subroutine(const std::string& name, const std::function<Function()>& build);
+  bool HasSubroutine(const std::string& name) const { return subroutines_.contains(name); }
 
   std::vector<Function> Release() { return std::move(functions_); }
 

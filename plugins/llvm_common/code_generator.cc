@@ -1,6 +1,8 @@
 #include "llvm_common/code_generator.h"
 
 #include <memory>
+#include <mutex>
+#include <utility>
 
 #include "common/failure.h"
 #include "llvm-c/Core.h"
@@ -12,6 +14,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Transforms/Scalar.h"
 
 // Targets are driven through LLVM's C interface, which stays the same from version to version.
@@ -40,6 +43,33 @@ LLVMTargetMachineRef CreateMachine(const Machine& machine) {
                                  LLVMCodeModelSmall);
 }
 
+using TargetMachine = std::unique_ptr<LLVMOpaqueTargetMachine, void (*)(LLVMTargetMachineRef)>;
+
+// A target machine takes as long to set up as a small kernel to compile, and serves one compilation
+// at a time.
+class SpareMachines {
+ public:
+  TargetMachine Take(const Machine& machine) {
+    const std::scoped_lock lock(mutex_);
+    if (spare_.empty() || machine != kind_)
+      return {CreateMachine(machine), LLVMDisposeTargetMachine};
+    TargetMachine taken = std::move(spare_.back());
+    spare_.pop_back();
+    return taken;
+  }
+
+  void Return(const Machine& machine, TargetMachine used) {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(kind_, machine) != machine) spare_.clear();
+    spare_.push_back(std::move(used));
+  }
+
+ private:
+  std::mutex mutex_;
+  Machine kind_;
+  std::vector<TargetMachine> spare_;
+};
+
 // Scratch memory is an array; a variable is not.
 bool HasStackScratch(const llvm::Function& function) {
   return llvm::any_of(function.getEntryBlock(), [](const llvm::Instruction& instruction) {
@@ -50,8 +80,8 @@ bool HasStackScratch(const llvm::Function& function) {
 
 class Compilation {
  public:
-  explicit Compilation(const Machine& machine)
-      : machine_(CreateMachine(machine), LLVMDisposeTargetMachine),
+  Compilation(const Machine& machine, TargetMachine target_machine)
+      : machine_(std::move(target_machine)),
         runs_assembly_(machine.runs_assembly),
         module_("tenon", context_) {
     context_.setDiscardValueNames(true);
@@ -75,6 +105,8 @@ class Compilation {
     code.object = Emit(llvm::wrap(&module_), runs_assembly_ ? LLVMAssemblyFile : LLVMObjectFile);
     return code;
   }
+
+  TargetMachine ReleaseMachine() { return std::move(machine_); }
 
  private:
   static void KeepError(LLVMDiagnosticInfoRef diagnostic, void* error) {
@@ -123,7 +155,7 @@ class Compilation {
     return bytes;
   }
 
-  std::unique_ptr<LLVMOpaqueTargetMachine, void (*)(LLVMTargetMachineRef)> machine_;
+  TargetMachine machine_;
   bool runs_assembly_;
   std::string error_;
   llvm::LLVMContext context_;
@@ -136,11 +168,21 @@ void ThrowOnFatalLlvmErrors() {
   LLVMInstallFatalErrorHandler([](const char* cause) { throw FatalLlvmError(cause); });
 }
 
+void SetLlvmOptions(std::initializer_list<std::pair<const char*, const char*>> options) {
+  auto& known = llvm::cl::getRegisteredOptions();
+  for (const auto& [name, value] : options) {
+    if (llvm::cl::Option* option = known.lookup(name)) option->addOccurrence(0, name, value);
+  }
+}
+
 GeneratedCode GenerateCode(const Machine& machine, bool with_listings,
                            const std::function<void(llvm::Module&)>& emit) {
-  auto compilation = std::make_unique<Compilation>(machine);
+  static SpareMachines& spare = *new SpareMachines;  // Threads may compile while the process ends.
+  auto compilation = std::make_unique<Compilation>(machine, spare.Take(machine));
   try {
-    return compilation->Run(with_listings, emit);
+    GeneratedCode code = compilation->Run(with_listings, emit);
+    spare.Return(machine, compilation->ReleaseMachine());
+    return code;
   } catch (const FatalLlvmError&) {
     // LLVM does not clean up as it is unwound, so its objects are not safe to destroy.
     [[maybe_unused]] const Compilation* leaked = compilation.release();

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <string>
+#include <utility>
 
 namespace llvm {
 class Module;
@@ -15,6 +16,8 @@ struct Machine {
   std::string cpu;
   std::string features;        // "+avx2,-avx512f"
   bool runs_assembly = false;  // The driver assembles it, so `object` is text.
+
+  bool operator==(const Machine&) const = default;
 };
 
 struct GeneratedCode {
@@ -25,6 +28,10 @@ struct GeneratedCode {
 
 // Makes LLVM throw a Failure where it would end the process. Call it once, before any other use.
 void ThrowOnFatalLlvmErrors();
+
+// Sets options of this plugin's own copy of LLVM, by name and value, before any other use. Those
+// that its version lacks are passed over.
+void SetLlvmOptions(std::initializer_list<std::pair<const char*, const char*>> options);
 
 // Compiles the functions that `emit` adds to an empty module.
 GeneratedCode GenerateCode(const Machine& machine, bool with_listings,

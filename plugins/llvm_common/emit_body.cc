@@ -258,8 +258,26 @@ class BodyEmitter {
   }
 
   Value* AddressOf(llvm::Type* element) {
+    if (function_.is_subroutine) return HoistedAddress(element, Operand(0), Operand(1));
     return builder_.CreateGEP(element, Operand(0), Operand(1));
   }
+
+  // A subroutine is a hot loop, where an addition for each access would count. So the part of a sum
+  // that earlier blocks computed joins the pointer there, and the rest fits an addressing mode.
+  Value* HoistedAddress(llvm::Type* element, Value* memory, Value* index) {
+    auto* sum = llvm::dyn_cast<llvm::BinaryOperator>(index);
+    if (!sum || sum->getOpcode() != Instruction::Add)
+      return builder_.CreateGEP(element, memory, index);
+    auto* first = llvm::dyn_cast<Instruction>(sum->getOperand(0));
+    const auto here = builder_.saveIP();
+    if (first && first->getParent() != builder_.GetInsertBlock()) {
+      builder_.SetInsertPoint(first->getParent()->getTerminator());
+    }
+    Value* base = HoistedAddress(element, memory, sum->getOperand(0));
+    builder_.restoreIP(here);
+    return builder_.CreateGEP(element, base, sum->getOperand(1));
+  }
+
   Value* Address() { return AddressOf(ElementType()); }
 
   MemoryAccess Access() {

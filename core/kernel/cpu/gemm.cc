@@ -15,11 +15,16 @@ namespace {
 
 constexpr int64_t kMaxBlockColumns = 512;
 // Partial sums wait in scratch between blocks of the depth; this bounds their rows.
-constexpr int64_t kMaxBlockRows = 576;
+constexpr int64_t kMaxBlockRows = 2048;
 // The tiles of the left matrix that are packed together, so that whole cache lines are used.
-constexpr int64_t kPackedTiles = 8;
+constexpr int64_t kPackedTiles = 16;
+// Packing fetches this many steps ahead, where each lies far from the last.
+constexpr int64_t kStepsAhead = 8;
+constexpr int64_t kCacheLine = 64;
 // Addresses this far apart crowd into a few sets of a cache.
 constexpr int64_t kConflictingStride = 1024;
+// Beyond this, a matrix does not stay in the nearest caches.
+constexpr int64_t kSmallMatrixBytes = 64 << 10;
 
 // Whether an operand is cheaper to read in vectors along the depth than along its other axis.
 bool IsContiguousInDepth(const Nest& nest, bool lhs, const ProductSizes& sizes) {
@@ -67,8 +72,12 @@ bool CanReadLhsInPlace(const Nest& nest, const ProductSizes& sizes) {
     const bool is_separable =
         offset(batch, row, step) - offset(batch, row, 0) == offset(0, 0, step) - offset(0, 0, 0);
     const int64_t stride = (offset(0, 0, 1) - offset(0, 0, 0)).constant;
-    const bool conflicts = stride * ByteSize(copy.hero->shape().type) % kConflictingStride == 0;
-    in_place = is_separable && (!conflicts || sizes.k <= 16);
+    const int64_t bytes = ByteSize(copy.hero->shape().type);
+    const bool is_local = std::abs(stride) * bytes <= kCacheLine || sizes.k <= 16 ||
+                          (stride * bytes % kConflictingStride != 0 &&
+                           (copy.hero->opcode == Opcode::kConvolution ||
+                            sizes.m * sizes.k * bytes <= kSmallMatrixBytes));
+    in_place = is_separable && is_local;
     return 1;
   });
   return in_place;
@@ -83,26 +92,34 @@ class TiledProduct {
         matrices_(nest),
         type_(nest.hero->shape().type),
         sizes_(ProductSizesOf(*nest.hero)),
-        tile_(ChooseTile(emitter_, type_, sizes_.m, sizes_.n)),
+        tile_(ChooseTile(emitter_, type_, sizes_)),
         tile_count_(CeilDiv(sizes_.m, tile_.rows)),
         panel_count_(CeilDiv(sizes_.n, tile_.columns())),
         lhs_in_place_(CanReadLhsInPlace(nest, sizes_)),
-        packs_lhs_by_rows_(!lhs_in_place_ && IsContiguousInDepth(nest, /*lhs=*/true, sizes_)) {
+        packs_lhs_by_rows_(!lhs_in_place_ && IsContiguousInDepth(nest, /*lhs=*/true, sizes_)),
+        tiles_per_strip_(!lhs_in_place_ && !packs_lhs_by_rows_ && tile_.lanes % tile_.rows == 0
+                             ? tile_.lanes / tile_.rows
+                             : 1),
+        strip_count_(CeilDiv(tile_count_, tiles_per_strip_)) {
     ChooseBlocks();
   }
 
   int64_t Emit() {
     const int64_t panels = CeilDiv(panel_count_, column_blocks_);
-    const int64_t tiles = depth_blocks_ == 1 ? 1 : CeilDiv(tile_count_, row_blocks_);
-    sums_stride_ = panels * tile_.columns();
-    sums_ = emitter_.Scratch(type_, tiles * tile_.rows * sums_stride_);
+    const int64_t tiles =
+        depth_blocks_ == 1 ? 1 : CeilDiv(strip_count_, row_blocks_) * tiles_per_strip_;
+    sums_stride_ = panels * tile_.size();
+    sums_ = emitter_.Scratch(type_, tiles * sums_stride_);
     panels_ = emitter_.Scratch(type_, panels * PanelSize());
-    lhs_columns_ = emitter_.Scratch(ElementType::kI64, block_depth_);
+    lhs_offsets_ = emitter_.Scratch(ElementType::kI64, 2 * tile_.rows + block_depth_);
     if (!lhs_in_place_) packed_lhs_ = emitter_.Scratch(type_, kPackedTiles * PackedTileSize());
     return ForEachIndex(emitter_, {sizes_.batch, row_blocks_, column_blocks_}, {},
                         {.max_tasks = nest_.max_tasks}, [&](const Indices& block, int) {
                           batch_ = block[0];
-                          tiles_ = Share(emitter_, tile_count_, block[1], row_blocks_);
+                          const Interval strips =
+                              Share(emitter_, strip_count_, block[1], row_blocks_);
+                          tiles_ = {strips.begin * tiles_per_strip_,
+                                    math_.Clamp(strips.end * tiles_per_strip_, {0, tile_count_})};
                           own_panels_ = Share(emitter_, panel_count_, block[2], column_blocks_);
                           emitter_.For(0, depth_blocks_, [&](const Index& i) { EmitBlock(i); });
                         });
@@ -110,12 +127,14 @@ class TiledProduct {
 
  private:
   int64_t PanelSize() const { return block_depth_ * tile_.columns(); }
+  int StripRows() const { return tiles_per_strip_ * tile_.rows; }
   int64_t PackedTileSize() const { return block_depth_ * tile_.rows; }
 
   // The depth's blocks fix the order of the sums, so they do not depend on the number of threads.
   void ChooseBlocks() {
-    const int64_t max_depth = (lhs_in_place_ ? 2048 : 1024) / ByteSize(type_);
-    block_depth_ = RoundUp(CeilDiv(sizes_.k, CeilDiv(sizes_.k, max_depth)), tile_.lanes);
+    const int64_t max_depth = (lhs_in_place_ ? 1536 : 768) / ByteSize(type_);
+    block_depth_ =
+        RoundUp(CeilDiv(sizes_.k, CeilDiv(sizes_.k, max_depth)), std::max(4, tile_.lanes));
     depth_blocks_ = CeilDiv(sizes_.k, block_depth_);
     const int64_t cache = std::max<int64_t>(emitter_.target.cache_bytes, 256 << 10);
     const int64_t columns = std::min(kMaxBlockColumns, cache / 2 / block_depth_ / ByteSize(type_));
@@ -128,7 +147,7 @@ class TiledProduct {
       const int64_t blocks = sizes_.batch * row_blocks_ * column_blocks_;
       if (blocks % units == 0 || blocks >= 8 * units) break;
       const bool is_tall = sizes_.m / row_blocks_ >= 2 * sizes_.n / column_blocks_;
-      if (row_blocks_ < tile_count_ && (is_tall || column_blocks_ == panel_count_)) {
+      if (row_blocks_ < strip_count_ && (is_tall || column_blocks_ == panel_count_)) {
         ++row_blocks_;
       } else if (column_blocks_ < panel_count_) {
         ++column_blocks_;
@@ -150,7 +169,7 @@ class TiledProduct {
       PackRhsByRows();
     }
     emitter_.For(steps_.begin, steps_.end, [&](const Index& step) {
-      emitter_.Store(lhs_columns_, ElementType::kI64, step - steps_.begin,
+      emitter_.Store(lhs_offsets_, ElementType::kI64, step - steps_.begin + 2 * tile_.rows,
                      math_.ToReg(LhsColumn(step)));
     });
     if (lhs_in_place_) {
@@ -175,10 +194,23 @@ class TiledProduct {
            column;
   }
 
+  bool IsLarge(int64_t extent) const {
+    return extent * sizes_.k * ByteSize(type_) > kSmallMatrixBytes &&
+           extent * ByteSize(type_) >= kConflictingStride;
+  }
+  Index StepAhead(const Index& step) { return math_.Clamp(step + kStepsAhead, {0, sizes_.k - 1}); }
+
+  void Prefetch(const std::optional<Memory>& start, int64_t elements) {
+    for (int64_t i = 0; start && i < elements; i += kCacheLine / ByteSize(type_)) {
+      emitter_.code.Prefetch(type_, start->handle, math_.ToReg(start->offset + i));
+    }
+  }
+
   void PackRhsByRows() {
     const int width = tile_.columns();
     emitter_.For(steps_.begin, steps_.end, [&](const Index& step) {
       VectorLoop{sizes_.n, width}.Run(emitter_, own_panels_, [&](const Index& first, int lanes) {
+        if (IsLarge(sizes_.n)) Prefetch(matrices_.LocateRhs(batch_, StepAhead(step), first), lanes);
         const Reg values = matrices_.Rhs(batch_, step, first + math_.Lane(lanes));
         emitter_.Store(panels_, type_,
                        InPanel(math_.DivMod(first, width).first, step, math_.Lane(width)),
@@ -209,10 +241,17 @@ class TiledProduct {
     emitter_.For(own_panels_.begin * tile_.vectors, own_panels_.end * tile_.vectors, pack_columns);
   }
 
-  // A packed tile is [row][step] or [step][row], whichever the matrix is.
+  // A packed strip is [row][step] or [step][row], whichever the matrix is.
   Index LhsColumn(const Index& step) {
-    if (!lhs_in_place_) return (step - steps_.begin) * (packs_lhs_by_rows_ ? 1 : tile_.rows);
+    if (!lhs_in_place_) return (step - steps_.begin) * (packs_lhs_by_rows_ ? 1 : StripRows());
     return matrices_.LocateLhs(0, 0, step)->offset - matrices_.LocateLhs(0, 0, 0)->offset;
+  }
+
+  Index PackedRow(const Index& tile, const Index& row) {
+    if (packs_lhs_by_rows_) return tile * PackedTileSize() + row * block_depth_;
+    const std::pair<Index, Index> place =
+        math_.DivMod(math_.Clamp(tile, {0, kPackedTiles - 1}), tiles_per_strip_);
+    return place.first * (tiles_per_strip_ * PackedTileSize()) + place.second * tile_.rows + row;
   }
 
   Interval RowsOf(const Interval& tiles) {
@@ -232,8 +271,12 @@ class TiledProduct {
             });
       });
     }
+    const Interval strips = {
+        math_.DivMod(tiles.begin, tiles_per_strip_).first,
+        math_.DivMod(tiles.end + (tiles_per_strip_ - 1), tiles_per_strip_).first};
     emitter_.For(steps_.begin, steps_.end, [&](const Index& step) {
-      VectorLoop{sizes_.m, tile_.rows}.Run(emitter_, tiles, [&](const Index& first, int lanes) {
+      VectorLoop{sizes_.m, StripRows()}.Run(emitter_, strips, [&](const Index& first, int lanes) {
+        if (IsLarge(sizes_.m)) Prefetch(matrices_.LocateLhs(batch_, first, StepAhead(step)), lanes);
         const Index position = (first - rows.begin) * block_depth_ + LhsColumn(step);
         emitter_.Store(packed_lhs_, type_, position + math_.Lane(lanes),
                        matrices_.Lhs(batch_, first + math_.Lane(lanes), step));
@@ -244,34 +287,32 @@ class TiledProduct {
   // Rows past the end repeat the last.
   void EmitTiles(const Index& tile, const Index& packed_position, const Index& depth_block) {
     const Index first_row = tile * tile_.rows;
-    const Index kept_rows = depth_blocks_ == 1 ? Index() : (tile - tiles_.begin) * tile_.rows;
+    const Index kept_tiles = depth_blocks_ == 1 ? Index() : tile - tiles_.begin;
     TileRow tiles{.lhs = packed_lhs_.handle,
-                  .lhs_columns = lhs_columns_.handle,
+                  .lhs_offsets = lhs_offsets_.handle,
                   .panels = panels_.handle,
                   .panel_size = PanelSize(),
                   .panel_count = own_panels_.end - own_panels_.begin,
                   .depth = steps_.end - steps_.begin,
-                  .result = {sums_.handle, kept_rows * sums_stride_},
-                  .result_stride = sums_stride_,
+                  .sums = {sums_.handle, kept_tiles * sums_stride_},
                   .accumulate = depth_block};
-    for (int i = 0; i < tile_.rows; ++i) {
+    emitter_.For(0, 2 * tile_.rows, [&](const Index& i) {
       const Index row = math_.Clamp(first_row + i, {0, sizes_.m - 1});
-      if (lhs_in_place_) {
-        const Memory start = *matrices_.LocateLhs(batch_, row, 0);
-        tiles.lhs = start.handle;
-        tiles.lhs_rows.push_back(start.offset);
-      } else {
-        tiles.lhs_rows.push_back(packed_position * PackedTileSize() +
-                                 (row - first_row) * (packs_lhs_by_rows_ ? block_depth_ : 1));
-      }
-    }
+      const Memory start =
+          lhs_in_place_ ? *matrices_.LocateLhs(batch_, row, 0)
+                        : Memory{packed_lhs_.handle,
+                                 PackedRow(packed_position,
+                                           math_.Clamp(row - first_row, {0, tile_.rows - 1}))};
+      tiles.lhs = start.handle;
+      emitter_.Store(lhs_offsets_, ElementType::kI64, i, math_.ToReg(start.offset));
+    });
     EmitTileRow(emitter_, tile_, tiles);
     emitter_.code.If(math_.IsWithin(depth_block, {depth_blocks_ - 1, depth_blocks_}),
-                     [&] { EmitEpilogue(RowsOf({tile, tile + 1}), tiles.result); });
+                     [&] { EmitEpilogue(RowsOf({tile, tile + 1}), tiles.sums); });
   }
 
   void EmitEpilogue(const Interval& rows, const Memory& sums) {
-    const int registers = tile_.vectors % 2 == 0 ? 2 : 1;
+    const int registers = tile_.vectors % 2 == 0 && nest_.region.ops.size() < 16 ? 2 : 1;
     const VectorLoop columns{sizes_.n, registers * tile_.lanes};
     const int per_panel = tile_.vectors / registers;
     const Interval steps = {own_panels_.begin * per_panel,
@@ -279,8 +320,9 @@ class TiledProduct {
     emitter_.For(rows.begin, rows.end, [&](const Index& row) {
       columns.Run(emitter_, steps, [&](const Index& first, int lanes) {
         const Index column = first + math_.Lane(lanes);
-        const Index position =
-            (row - rows.begin) * sums_stride_ + column - own_panels_.begin * tile_.columns();
+        const std::pair<Index, Index> place = math_.DivMod(column, tile_.columns());
+        const Index position = (place.first - own_panels_.begin) * tile_.size() +
+                               (row - rows.begin) * tile_.columns() + place.second;
         matrices_.StoreResult(batch_, row, column, emitter_.LoadInOrder(sums, type_, position));
       });
     });
@@ -297,6 +339,9 @@ class TiledProduct {
   const int64_t panel_count_;
   const bool lhs_in_place_;
   const bool packs_lhs_by_rows_;
+  // Tiles are packed and dealt out in strips, as many as one vector holds the rows of.
+  const int tiles_per_strip_;
+  const int64_t strip_count_;
 
   int64_t block_depth_ = 0;
   int64_t depth_blocks_ = 0;
@@ -305,9 +350,9 @@ class TiledProduct {
 
   Memory panels_;
   Memory packed_lhs_;
-  Memory lhs_columns_;
+  Memory lhs_offsets_;
   Memory sums_;
-  int64_t sums_stride_ = 0;
+  int64_t sums_stride_ = 0;  // From one row of tiles to the next.
 
   // The block being emitted.
   Index batch_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/kernel/emitter.h"
+#include "core/passes/fusion/fusion_info.h"
 
 namespace tenon {
 
@@ -10,27 +11,29 @@ struct Tile {
   ElementType type;
   int rows;
   int vectors;
-  int lanes;  // Of each vector.
+  int lanes;             // Of each vector.
+  bool takes_any_depth;  // Not only multiples of 4, at the cost of more code.
 
   int columns() const { return vectors * lanes; }
+  int size() const { return rows * columns(); }
 };
 
-// The tile that wastes the least on an m by n result.
-Tile ChooseTile(const Emitter& emitter, ElementType type, int64_t m, int64_t n);
+// The tile that wastes the least.
+Tile ChooseTile(const Emitter& emitter, ElementType type, const ProductSizes& sizes);
 
 // Computes one row of tiles. The left matrix is read where it lies, as any layout whose address is
 // a row's part plus a column's part allows: that covers the windows of a convolution too.
 struct TileRow {
   Reg lhs;
-  Indices lhs_rows;  // Where each row starts.
-  Reg lhs_columns;   // An I64 offset for each step of the depth.
-  Reg panels;        // The right matrix, packed as [panel][step][column of the tile].
+  // I64s: where each row of this tile and of the next starts, then an offset for each step of the
+  // depth.
+  Reg lhs_offsets;
+  Reg panels;  // The right matrix, packed as [panel][step][column of the tile].
   int64_t panel_size;
   Index panel_count;
   Index depth;
-  Memory result;
-  int64_t result_stride;
-  Index accumulate;  // If not 0, adds to the result.
+  Memory sums;       // As [panel][row of the tile][column of the tile].
+  Index accumulate;  // If not 0, adds to the sums.
 };
 void EmitTileRow(Emitter& emitter, const Tile& tile, const TileRow& row);
 

@@ -86,8 +86,12 @@ std::optional<Memory> Matrices::LocateLhs(const Index& batch, const Index& row, 
 }
 
 Reg Matrices::Rhs(const Index& batch, const Index& step, const Index& column) {
-  return body_.evaluator.At(body_.hero->operands[1],
-                            indexer_.Rhs(indexer_.Result(batch, 0, column), Depth(step)));
+  return body_.evaluator.At(body_.hero->operands[1], RhsIndices(batch, step, column));
+}
+
+std::optional<Memory> Matrices::LocateRhs(const Index& batch, const Index& step,
+                                          const Index& column) {
+  return body_.evaluator.Locate(body_.hero->operands[1], RhsIndices(batch, step, column));
 }
 
 void Matrices::StoreResult(const Index& batch, const Index& row, const Index& column, Reg value) {

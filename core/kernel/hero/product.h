@@ -38,12 +38,16 @@ class Matrices {
   Reg Lhs(const Index& batch, const Index& row, const Index& step);
   std::optional<Memory> LocateLhs(const Index& batch, const Index& row, const Index& step);
   Reg Rhs(const Index& batch, const Index& step, const Index& column);
+  std::optional<Memory> LocateRhs(const Index& batch, const Index& step, const Index& column);
   void StoreResult(const Index& batch, const Index& row, const Index& column, Reg value);
 
  private:
   Indices Depth(const Index& step) { return body_.emitter.math.Unflatten(step, indexer_.depth()); }
   Indices LhsIndices(const Index& batch, const Index& row, const Index& step) {
     return indexer_.Lhs(indexer_.Result(batch, row, 0), Depth(step));
+  }
+  Indices RhsIndices(const Index& batch, const Index& step, const Index& column) {
+    return indexer_.Rhs(indexer_.Result(batch, 0, column), Depth(step));
   }
 
   FusionBody& body_;
