@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/cost/cost_model.h"
+#include "core/ir/equality.h"
 #include "core/kernel/reg_ops.h"
 #include "core/kernel/scheduler.h"
 #include "core/passes/fusion/fusion_info.h"
@@ -203,13 +204,36 @@ bool KernelMaker::IsKernel(const Action& action) const {
 }
 
 absl::StatusOr<Command> KernelMaker::Make(const Action& action) {
+  if (action.kind != Action::Kind::kLoop) return MakeFusion(action);
   KernelEmitter emitter(buffers_, target_, module_);
-  if (action.kind == Action::Kind::kLoop) {
-    emitter.EmitWholeLoop(action, mentions_);
-  } else {
-    emitter.EmitParallel(action);
-  }
+  emitter.EmitWholeLoop(action, mentions_);
   return emitter.Finish(KernelName(action));
+}
+
+// A network's layers are alike, and need lowering only once.
+absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action) {
+  const Op& fusion = *action.op;
+  BufferIds slots;
+  std::vector<int> sharing;
+  ForEachMention(action, [&](BufferId buffer, bool) {
+    sharing.push_back(static_cast<int>(std::ranges::find(slots, buffer) - slots.begin()));
+    if (sharing.back() == std::ssize(slots)) slots.push_back(buffer);
+  });
+  const size_t hash = HashOf(*fusion.regions[0]);
+  for (auto [entry, end] = lowered_.equal_range(hash); entry != end; ++entry) {
+    const Lowered& other = entry->second;
+    if (other.sharing == sharing && other.fusion->attrs == fusion.attrs &&
+        SameRegion(other.fusion->regions[0], fusion.regions[0])) {
+      Command command = other.command;
+      command.slots = std::move(slots);
+      return command;
+    }
+  }
+  KernelEmitter emitter(buffers_, target_, module_);
+  emitter.EmitParallel(action);
+  TENON_ASSIGN_OR_RETURN(const Command command, emitter.Finish(KernelName(action)));
+  lowered_.emplace(hash, Lowered{&fusion, std::move(sharing), command});
+  return command;
 }
 
 }  // namespace tenon

@@ -1,6 +1,7 @@
 // Turns actions into kernels.
 #pragma once
 
+#include <unordered_map>
 #include <vector>
 
 #include "core/cost/target.h"
@@ -22,10 +23,20 @@ class KernelMaker {
   std::vector<Function> ReleaseFunctions() { return module_.Release(); }
 
  private:
+  absl::StatusOr<Command> MakeFusion(const Action& action);
+
   const std::vector<Buffer>& buffers_;
   const Target& target_;
   std::vector<int> mentions_;  // Of each buffer, in the whole program.
   Module module_;
+
+  // A fusion that has a kernel. `sharing` gives the binding of each operand and result.
+  struct Lowered {
+    const Op* fusion;
+    std::vector<int> sharing;
+    Command command;
+  };
+  std::unordered_multimap<size_t, Lowered> lowered_;  // By the hash of its region.
 };
 
 }  // namespace tenon

@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,6 +50,16 @@ bool SpinUntil(const Condition& condition) {
   }
 }
 
+// The system often wakes a worker beside its caller, and takes milliseconds to part them.
+void LeaveProcessor(int processor) {
+  cpu_set_t allowed;
+  if (sched_getcpu() != processor || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(processor, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 // The handshake between the caller and one worker. The caller can take back an offer, so it never
 // waits for a worker that is asleep or has lost its processor.
 class Mailbox {
@@ -92,6 +103,7 @@ struct Job {
   void* context = nullptr;
   int64_t tasks_per_claim = 0;
   int thread_count = 0;
+  int caller_processor = -1;
 };
 
 // All that a thread needs to start, in one cache line. Processors fetch lines in pairs.
@@ -108,6 +120,7 @@ class Pool {
   bool TryRun(Job job, int64_t task_count) {
     if (in_use_.exchange(true, std::memory_order_acquire)) return false;
     job.thread_count = Grow(job.thread_count);
+    job.caller_processor = sched_getcpu();
     const int64_t share = task_count / job.thread_count;
     const int64_t longer_shares = task_count % job.thread_count;
     job.tasks_per_claim = std::max<int64_t>(1, share / kClaimsPerShare);
@@ -142,6 +155,7 @@ class Pool {
     const DefaultFloatMode float_mode;
     while (true) {
       seats_[seat].mailbox.Accept();
+      LeaveProcessor(seats_[seat].job.caller_processor);
       Work(seat);
       seats_[seat].mailbox.Finish();
     }

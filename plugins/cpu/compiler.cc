@@ -1,6 +1,8 @@
 #include "cpu/compiler.h"
 
 #include <algorithm>
+#include <optional>
+#include <span>
 
 #include "common/parallel_for.h"
 #include "cpu/image.h"
@@ -15,6 +17,7 @@ constexpr int64_t kScratchAlignment = 64;
 // Scratch this small goes on the stack, where LLVM can turn it into registers.
 constexpr int64_t kMaxStackScratch = 1 << 10;
 constexpr int64_t kMaxStackScratchInAll = 16 << 10;
+constexpr double kMaxColdInstructions = 2000;
 
 // The prefix keeps names apart from the C library's.
 std::string SymbolOf(const TenonFunction& function) {
@@ -38,6 +41,36 @@ llvm::Function* Declare(const TenonFunction& source, llvm::Module& module) {
   // Core has chosen the vector width already.
   function->addFnAttr("prefer-vector-width", "512");
   return function;
+}
+
+// At most; unknown for a kernel that is shared among tasks or has a loop of unknown length.
+std::optional<double> InstructionsRun(const TenonFunction& kernel) {
+  std::vector<double> runs = {1};  // Of each open block.
+  double total = 0;
+  for (const TenonInstruction& instruction :
+       std::span(kernel.instructions, kernel.instruction_count)) {
+    total += runs.back();
+    if (instruction.opcode == TENON_OP_TASK || instruction.opcode == TENON_OP_LOOP)
+      return std::nullopt;
+    if (instruction.opcode == TENON_OP_IF) runs.push_back(runs.back());
+    if (instruction.opcode == TENON_OP_END) runs.pop_back();
+    if (instruction.opcode != TENON_OP_FOR) continue;
+    const TenonInstruction& begin = kernel.instructions[kernel.operands[instruction.first_operand]];
+    const TenonInstruction& end =
+        kernel.instructions[kernel.operands[instruction.first_operand + 1]];
+    if (begin.opcode != TENON_OP_CONSTANT || end.opcode != TENON_OP_CONSTANT) return std::nullopt;
+    runs.push_back(runs.back() * static_cast<double>(end.immediate - begin.immediate) /
+                   static_cast<double>(instruction.immediate));
+  }
+  return total;
+}
+
+// Whether better code would never repay its compile time: the kernel takes about as long as its
+// dispatch, or spends its time in a subroutine.
+bool IsCold(const TenonFunction& kernel) {
+  const bool calls = std::ranges::count(std::span(kernel.instructions, kernel.instruction_count),
+                                        TENON_OP_CALL, &TenonInstruction::opcode) > 0;
+  return calls || InstructionsRun(kernel).value_or(kMaxColdInstructions) < kMaxColdInstructions;
 }
 
 void EmitSubroutine(const TenonFunction& source, llvm::Module& module) {
@@ -81,6 +114,7 @@ Image::Kernel EmitKernel(const TenonFunction& source, const TenonModule& sibling
     return callee.is_subroutine ? Declare(callee, module) : nullptr;
   };
   EmitBody(source, frame, builder);
+  if (IsCold(source)) function->addFnAttr(llvm::Attribute::Cold);
   return kernel;
 }
 

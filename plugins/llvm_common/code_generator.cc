@@ -96,6 +96,7 @@ class Compilation {
     emit(module_);
     Verify();
     MoveStackToRegisters();
+    SpareColdFunctions();
     GeneratedCode code;
     if (with_listings) code.ir = TakeMessage(LLVMPrintModuleToString(llvm::wrap(&module_)));
     if (with_listings && !runs_assembly_) {
@@ -139,6 +140,15 @@ class Compilation {
       if (llvm::verifyFunction(function))
         throw Failure(TENON_INTERNAL, "LLVM: SROA broke a kernel");
       forward_stores.run(function);
+    }
+  }
+
+  // This comes after the passes above, which would skip them.
+  void SpareColdFunctions() {
+    for (llvm::Function& function : module_) {
+      if (!function.hasFnAttribute(llvm::Attribute::Cold)) continue;
+      function.addFnAttr(llvm::Attribute::NoInline);
+      function.addFnAttr(llvm::Attribute::OptimizeNone);
     }
   }
 

@@ -33,7 +33,8 @@ void ThrowOnFatalLlvmErrors();
 // that its version lacks are passed over.
 void SetLlvmOptions(std::initializer_list<std::pair<const char*, const char*>> options);
 
-// Compiles the functions that `emit` adds to an empty module.
+// Compiles the functions that `emit` adds to an empty module. Those that it marks as cold get the
+// quickest code generation.
 GeneratedCode GenerateCode(const Machine& machine, bool with_listings,
                            const std::function<void(llvm::Module&)>& emit);
 
