@@ -1,0 +1,85 @@
+#!/usr/bin/env python3
+"""Measures how long a new eager op takes, and how compile time grows with a program's length."""
+
+import argparse
+import os
+from collections.abc import Callable
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+EAGER_OPS: dict[str, Callable[[Any], Any]] = {
+    "x + x": lambda x: x + x,
+    "exp": jnp.exp,
+    "astype": lambda x: x.astype(jnp.int32),
+    "transpose": jnp.transpose,
+    "sum": lambda x: x.sum(1),
+    "slice": lambda x: x[1:5],
+}
+# One step of each kind of program. Sizes or constants differ, so that few kernels can be shared.
+STEPS: dict[str, Callable[[Any, int], Any]] = {
+    "elementwise": lambda x, i: jnp.tanh(x) * (1 + i / 1000) + x,
+    "reductions": lambda x, i: x - x.mean(i % 2, keepdims=True) * (i / 1000),
+    "products": lambda x, i: jnp.tanh(x[:, : 20 + i % 40] @ x[: 20 + i % 40] + i),
+}
+
+
+def seconds_of(call: Callable[..., Any], *args: Any) -> float:
+    start = perf_counter()
+    jax.block_until_ready(call(*args))
+    return perf_counter() - start
+
+
+def eager(platform: str, op: Callable[[Any], Any], shapes: int) -> tuple[float, float]:
+    """Returns the medians, over new shapes, of the whole first call and of compiling alone."""
+    device = jax.devices(platform)[0]
+
+    def array(rows: int) -> jax.Array:
+        return jax.device_put(np.ones((rows, 48), np.float32), device)
+
+    whole = [seconds_of(op, array(10 + i)) for i in range(shapes)]
+    lowered = [jax.jit(op).lower(array(10 + shapes + i)) for i in range(shapes)]
+    return median(whole), median(seconds_of(each.compile) for each in lowered)
+
+
+def compile_seconds(step: Callable[[Any, int], Any], count: int, rounds: int) -> float:
+    def lower(salt: int) -> jax.stages.Lowered:
+        def program(x: Any) -> Any:
+            for i in range(count):
+                x = step(x, i)
+            return x + salt
+
+        return jax.jit(program).lower(np.ones((64, 64), np.float32))
+
+    return median(seconds_of(lower(salt + 1).compile) for salt in range(rounds))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shapes", type=int, default=21, help="for each eager op")
+    parser.add_argument("--steps", type=int, default=100, help="of the short programs")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    os.environ["TENON_CACHE"] = "off"
+    jax.config.update("jax_platforms", "tenon,cpu")
+
+    print(
+        f"{'ms':14}{'first call':>12}{'compiling':>12}{'XLA:CPU':>12}{'compiling':>12}"
+    )
+    for name, op in EAGER_OPS.items():
+        times = [*eager("tenon", op, args.shapes), *eager("cpu", op, args.shapes)]
+        print(f"{name:14}" + "".join(f"{1e3 * time:12.1f}" for time in times))
+
+    counts = args.steps, 10 * args.steps
+    print(f"\n{'ms for steps':14}{counts[0]:12}{counts[1]:12}{'ratio':>12}")
+    for name, step in STEPS.items():
+        short, long = (compile_seconds(step, count, args.rounds) for count in counts)
+        print(f"{name:14}{1e3 * short:12.0f}{1e3 * long:12.0f}{long / short:12.1f}")
+
+
+if __name__ == "__main__":
+    main()
