@@ -17,7 +17,7 @@ constexpr int64_t kScratchAlignment = 64;
 // Scratch this small goes on the stack, where LLVM can turn it into registers.
 constexpr int64_t kMaxStackScratch = 1 << 10;
 constexpr int64_t kMaxStackScratchInAll = 16 << 10;
-constexpr double kMaxColdInstructions = 2000;
+constexpr double kMaxTinyInstructions = 2000;
 
 // The prefix keeps names apart from the C library's.
 std::string SymbolOf(const TenonFunction& function) {
@@ -65,12 +65,16 @@ std::optional<double> InstructionsRun(const TenonFunction& kernel) {
   return total;
 }
 
-// Whether better code would never repay its compile time: the kernel takes about as long as its
-// dispatch, or spends its time in a subroutine.
-bool IsCold(const TenonFunction& kernel) {
-  const bool calls = std::ranges::count(std::span(kernel.instructions, kernel.instruction_count),
-                                        TENON_OP_CALL, &TenonInstruction::opcode) > 0;
-  return calls || InstructionsRun(kernel).value_or(kMaxColdInstructions) < kMaxColdInstructions;
+// Whether the kernel takes about as long as its dispatch, however poor its code.
+bool IsTiny(const TenonFunction& kernel) {
+  return !kernel.is_subroutine &&
+         InstructionsRun(kernel).value_or(kMaxTinyInstructions) < kMaxTinyInstructions;
+}
+
+// Such a kernel spends its time in the subroutine.
+bool Calls(const TenonFunction& kernel) {
+  return std::ranges::count(std::span(kernel.instructions, kernel.instruction_count), TENON_OP_CALL,
+                            &TenonInstruction::opcode) > 0;
 }
 
 void EmitSubroutine(const TenonFunction& source, llvm::Module& module) {
@@ -114,7 +118,7 @@ Image::Kernel EmitKernel(const TenonFunction& source, const TenonModule& sibling
     return callee.is_subroutine ? Declare(callee, module) : nullptr;
   };
   EmitBody(source, frame, builder);
-  if (IsCold(source)) function->addFnAttr(llvm::Attribute::Cold);
+  if (IsTiny(source) || Calls(source)) function->addFnAttr(llvm::Attribute::Cold);
   return kernel;
 }
 
@@ -127,7 +131,10 @@ void Compile(const TenonHost& host, const Target& target, const TenonModule& mod
   Image image = {target.extensions, std::vector<Image::Kernel>(module.function_count)};
   std::vector<GeneratedCode> parts(chunks.size());
   ParallelFor(host, std::ssize(chunks), [&](int64_t chunk) {
-    parts[chunk] = GenerateCode(target.machine, with_listings, [&](llvm::Module& llvm_module) {
+    Machine machine = target.machine;
+    machine.optimizes =
+        !std::ranges::all_of(chunks[chunk], [&](size_t i) { return IsTiny(*module.functions[i]); });
+    parts[chunk] = GenerateCode(machine, with_listings, [&](llvm::Module& llvm_module) {
       for (const size_t i : chunks[chunk]) {
         if (module.functions[i]->is_subroutine) {
           EmitSubroutine(*module.functions[i], llvm_module);

@@ -43,8 +43,30 @@ VectorUnit VectorUnitOf(const Target& target) {
   return {"128-bit vectors", 16, 16, target.Has("fma")};
 }
 
+// Core has hoisted, shared and simplified already, and processors reorder instructions themselves.
+// These passes would take a third of the compile time to find next to nothing.
+void SkipNeedlessPasses() {
+  SetLlvmOptions({{"disable-lsr", "true"},
+                  {"disable-cgp", "true"},
+                  {"enable-misched", "false"},
+                  {"disable-machine-cse", "true"},
+                  {"disable-machine-licm", "true"},
+                  {"disable-constant-hoisting", "true"},
+                  {"disable-post-ra", "true"},
+                  {"disable-postra-machine-licm", "true"},
+                  {"disable-machine-sink", "true"},
+                  {"disable-postra-machine-sink", "true"},
+                  {"disable-copyprop", "true"},
+                  {"disable-early-taildup", "true"},
+                  {"disable-tail-duplicate", "true"},
+                  {"disable-early-ifcvt", "true"},
+                  {"x86-cmov-converter", "false"},
+                  {"x86-machine-combiner", "false"}});
+}
+
 Target DetectHost() {
   ThrowOnFatalLlvmErrors();
+  SkipNeedlessPasses();
   LLVMInitializeNativeTarget();
   LLVMInitializeNativeAsmPrinter();
   Target host = {kHostTarget, {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str()}};
@@ -112,6 +134,8 @@ void Describe(const Target& target, int thread_count, TenonDeviceDescription& de
                 TENON_VERSION, LLVM_VERSION_STRING, machine.cpu.c_str(),
                 llvm::utohexstr(llvm::xxh3_64bits(machine.triple + machine.features)).c_str());
   for (const TenonType type : kKernelTypes) description.element_types |= uint64_t{1} << type;
+  if (target.Has("f16c") || target.Has("neon"))
+    description.element_types |= uint64_t{1} << TENON_TYPE_F16;
   description.memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   const int flops_per_op = unit.bytes / static_cast<int>(sizeof(float)) * (unit.has_fma ? 2 : 1);
   description.flops_per_second =

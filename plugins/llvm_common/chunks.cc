@@ -9,7 +9,7 @@ namespace {
 
 // Compile time, in units of one instruction's. A chunk must be worth setting LLVM up for.
 constexpr size_t kCostOfFunction = 30;
-constexpr size_t kLeastCostOfChunk = 150;
+constexpr size_t kLeastCostOfChunk = 80;
 constexpr size_t kChunksPerThread = 2;
 
 }  // namespace

@@ -15,9 +15,11 @@
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
 
-// Targets are driven through LLVM's C interface, which stays the same from version to version.
+// Targets are driven through LLVM's C interface where it suffices, since that stays the same from
+// version to version.
 
 namespace tenon::plugin {
 namespace {
@@ -39,35 +41,67 @@ LLVMTargetMachineRef CreateMachine(const Machine& machine) {
     throw Failure(TENON_UNIMPLEMENTED, TakeMessage(error));
   }
   return LLVMCreateTargetMachine(target, machine.triple.c_str(), machine.cpu.c_str(),
-                                 machine.features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC,
-                                 LLVMCodeModelSmall);
+                                 machine.features.c_str(),
+                                 machine.optimizes ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone,
+                                 LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
-using TargetMachine = std::unique_ptr<LLVMOpaqueTargetMachine, void (*)(LLVMTargetMachineRef)>;
-
-// A target machine takes as long to set up as a small kernel to compile, and serves one compilation
-// at a time.
-class SpareMachines {
+// A target machine and its passes. They take as long to set up as a small kernel to compile, and
+// serve one compilation at a time.
+class Pipeline {
  public:
-  TargetMachine Take(const Machine& machine) {
-    const std::scoped_lock lock(mutex_);
-    if (spare_.empty() || machine != kind_)
-      return {CreateMachine(machine), LLVMDisposeTargetMachine};
-    TargetMachine taken = std::move(spare_.back());
-    spare_.pop_back();
+  explicit Pipeline(const Machine& kind)
+      : kind_(kind), machine_(CreateMachine(kind), LLVMDisposeTargetMachine) {
+    if (kind.runs_assembly) return;
+    auto& machine = *reinterpret_cast<llvm::TargetMachine*>(machine_.get());
+    if (machine.addPassesToEmitFile(passes_, stream_, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+      throw Failure(TENON_UNIMPLEMENTED, "LLVM cannot make object files for " + kind.triple);
+    }
+  }
+
+  const Machine& kind() const { return kind_; }
+  LLVMTargetMachineRef machine() const { return machine_.get(); }
+
+  std::string EmitObject(llvm::Module& module) {
+    object_.clear();
+    passes_.run(module);
+    return std::string(object_);
+  }
+
+ private:
+  const Machine kind_;
+  const std::unique_ptr<LLVMOpaqueTargetMachine, void (*)(LLVMTargetMachineRef)> machine_;
+  llvm::SmallString<0> object_;
+  llvm::raw_svector_ostream stream_{object_};
+  llvm::legacy::PassManager passes_;
+};
+
+class SparePipelines {
+ public:
+  std::unique_ptr<Pipeline> Take(const Machine& kind) {
+    std::unique_lock lock(mutex_);
+    const auto found =
+        llvm::find_if(spare_, [&](const auto& each) { return each->kind() == kind; });
+    if (found == spare_.end()) {
+      lock.unlock();
+      return std::make_unique<Pipeline>(kind);
+    }
+    std::unique_ptr<Pipeline> taken = std::move(*found);
+    spare_.erase(found);
     return taken;
   }
 
-  void Return(const Machine& machine, TargetMachine used) {
+  void Return(std::unique_ptr<Pipeline> used) {
     const std::scoped_lock lock(mutex_);
-    if (std::exchange(kind_, machine) != machine) spare_.clear();
+    if (spare_.size() == kMaxSpare) spare_.erase(spare_.begin());
     spare_.push_back(std::move(used));
   }
 
  private:
+  static constexpr size_t kMaxSpare = 16;
+
   std::mutex mutex_;
-  Machine kind_;
-  std::vector<TargetMachine> spare_;
+  std::vector<std::unique_ptr<Pipeline>> spare_;
 };
 
 // Scratch memory is an array; a variable is not.
@@ -80,14 +114,12 @@ bool HasStackScratch(const llvm::Function& function) {
 
 class Compilation {
  public:
-  Compilation(const Machine& machine, TargetMachine target_machine)
-      : machine_(std::move(target_machine)),
-        runs_assembly_(machine.runs_assembly),
-        module_("tenon", context_) {
+  explicit Compilation(std::unique_ptr<Pipeline> pipeline)
+      : pipeline_(std::move(pipeline)), module_("tenon", context_) {
     context_.setDiscardValueNames(true);
     LLVMContextSetDiagnosticHandler(llvm::wrap(&context_), KeepError, &error_);
-    LLVMSetTarget(llvm::wrap(&module_), machine.triple.c_str());
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine_.get());
+    LLVMSetTarget(llvm::wrap(&module_), pipeline_->kind().triple.c_str());
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(pipeline_->machine());
     LLVMSetModuleDataLayout(llvm::wrap(&module_), layout);
     LLVMDisposeTargetData(layout);
   }
@@ -99,15 +131,18 @@ class Compilation {
     SpareColdFunctions();
     GeneratedCode code;
     if (with_listings) code.ir = TakeMessage(LLVMPrintModuleToString(llvm::wrap(&module_)));
-    if (with_listings && !runs_assembly_) {
+    if (pipeline_->kind().runs_assembly) {
+      code.object = EmitAssembly(llvm::wrap(&module_));
+    } else {
       // Code generation rewrites the module. The context frees this copy.
-      code.assembly = Emit(LLVMCloneModule(llvm::wrap(&module_)), LLVMAssemblyFile);
+      if (with_listings) code.assembly = EmitAssembly(LLVMCloneModule(llvm::wrap(&module_)));
+      code.object = pipeline_->EmitObject(module_);
     }
-    code.object = Emit(llvm::wrap(&module_), runs_assembly_ ? LLVMAssemblyFile : LLVMObjectFile);
+    if (!error_.empty()) throw Failure(TENON_INTERNAL, "LLVM: " + error_);
     return code;
   }
 
-  TargetMachine ReleaseMachine() { return std::move(machine_); }
+  std::unique_ptr<Pipeline> ReleasePipeline() { return std::move(pipeline_); }
 
  private:
   static void KeepError(LLVMDiagnosticInfoRef diagnostic, void* error) {
@@ -152,21 +187,20 @@ class Compilation {
     }
   }
 
-  std::string Emit(LLVMModuleRef module, LLVMCodeGenFileType kind) {
+  std::string EmitAssembly(LLVMModuleRef module) {
     LLVMMemoryBufferRef buffer = nullptr;
     char* error = nullptr;
-    if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module, kind, &error, &buffer)) {
+    if (LLVMTargetMachineEmitToMemoryBuffer(pipeline_->machine(), module, LLVMAssemblyFile, &error,
+                                            &buffer)) {
       error_ = TakeMessage(error);
     }
     std::string bytes;
     if (buffer) bytes.assign(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
     LLVMDisposeMemoryBuffer(buffer);
-    if (!error_.empty()) throw Failure(TENON_INTERNAL, "LLVM: " + error_);
     return bytes;
   }
 
-  TargetMachine machine_;
-  bool runs_assembly_;
+  std::unique_ptr<Pipeline> pipeline_;
   std::string error_;
   llvm::LLVMContext context_;
   llvm::Module module_;
@@ -187,11 +221,15 @@ void SetLlvmOptions(std::initializer_list<std::pair<const char*, const char*>> o
 
 GeneratedCode GenerateCode(const Machine& machine, bool with_listings,
                            const std::function<void(llvm::Module&)>& emit) {
-  static SpareMachines& spare = *new SpareMachines;  // Threads may compile while the process ends.
-  auto compilation = std::make_unique<Compilation>(machine, spare.Take(machine));
+  static SparePipelines& spare =
+      *new SparePipelines;  // Threads may compile while the process ends.
+  auto compilation = std::make_unique<Compilation>(spare.Take(machine));
   try {
     GeneratedCode code = compilation->Run(with_listings, emit);
-    spare.Return(machine, compilation->ReleaseMachine());
+    // Passes may hold on to parts of the module until that is gone.
+    std::unique_ptr<Pipeline> used = compilation->ReleasePipeline();
+    compilation.reset();
+    spare.Return(std::move(used));
     return code;
   } catch (const FatalLlvmError&) {
     // LLVM does not clean up as it is unwound, so its objects are not safe to destroy.

@@ -16,6 +16,7 @@ struct Machine {
   std::string cpu;
   std::string features;        // "+avx2,-avx512f"
   bool runs_assembly = false;  // The driver assembles it, so `object` is text.
+  bool optimizes = true;
 
   bool operator==(const Machine&) const = default;
 };
