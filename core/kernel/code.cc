@@ -43,6 +43,7 @@ struct Code::State {
   Code& code;
   const Target target;
   BlockTree tree = {};
+  absl::flat_hash_map<int32_t, int32_t> halves = {};
   int group_size = 0;
   int64_t shared_bytes = 0;
   std::vector<LoadScope> load_scopes = {};
@@ -441,6 +442,13 @@ Code::StableLoads::StableLoads(Code& code) : code_(code) {
 }
 
 Code::StableLoads::~StableLoads() { code_.state_->load_scopes.pop_back(); }
+
+void Code::NoteHalf(Reg value, Reg bits) { state_->halves[value.id] = bits.id; }
+
+Reg Code::HalfOf(Reg value) const {
+  const auto found = state_->halves.find(value.id);
+  return found == state_->halves.end() ? Reg{} : state_->RegOf(found->second);
+}
 
 bool Code::IsVisible(Reg reg) const { return state_->tree.IsVisible(reg.id); }
 

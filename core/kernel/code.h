@@ -103,6 +103,10 @@ class Code {
   // A load that stays where it is emitted, also under StableLoads.
   Reg LoadInOrder(ElementType type, Reg memory, Reg index, int lanes = 1, int64_t stride = 1);
 
+  // Remembers the U16 that an F32 was decoded from, and finds it again, or nothing.
+  void NoteHalf(Reg value, Reg bits);
+  Reg HalfOf(Reg value) const;
+
   // Whether `reg` may be used here: its block is still open.
   bool IsVisible(Reg reg) const;
 

@@ -24,6 +24,23 @@ bool HasIeeeSpecials(ElementType type) {
   return FormatOf(type).specials == FloatFormat::Specials::kIeee;
 }
 
+// A device's own f16 conversions may change a NaN, so they serve arithmetic alone. Loads decode
+// exactly, and that code is dropped if nothing but arithmetic and stores uses it.
+bool ConvertsNatively(Reg value, ElementType type) {
+  return type == kF16 && value.code->target().converts_f16 && !value.code->ConstantBits(value);
+}
+
+Reg WidenHalf(Reg bits) {
+  const Reg value = Cast(Bitcast(bits, kF16), kF32);
+  bits.code->NoteHalf(value, bits);
+  return value;
+}
+
+Reg ForArithmetic(Reg value) {
+  const Reg bits = value.code->HalfOf(value);
+  return bits ? WidenHalf(bits) : value;
+}
+
 // The low bits of an integer register as a value of `type`, whose register is as wide.
 Reg Reinterpret(Reg value, ElementType type) {
   const Reg bits = Bitcast(value, RegisterType(type));
@@ -307,9 +324,9 @@ Reg EmitFma(Reg a, Reg b, Reg c, ElementType type) {
 Reg EmitArithmetic(Opcode opcode, Reg a, Reg b, ElementType type) {
   if (type == kBool) return EmitBool(opcode, a, b);
   if (IsInteger(type)) return Reinterpret(EmitInteger(opcode, a, b, type), type);
-  const Reg result = EmitFloat(opcode, a, b);
   const bool only_sets_sign = opcode == Opcode::kAbs || opcode == Opcode::kNegate;
-  return only_sets_sign && HasIeeeSpecials(type) ? result : EmitConvert(result, type, type);
+  if (only_sets_sign && HasIeeeSpecials(type)) return EmitFloat(opcode, a, b);
+  return EmitConvert(EmitFloat(opcode, ForArithmetic(a), ForArithmetic(b)), type, type);
 }
 
 }  // namespace
@@ -326,12 +343,15 @@ ElementType StorageType(ElementType type) {
 
 Reg FromStorage(Reg stored, ElementType type) {
   if (type == kBool) return Ne(stored, 0);
-  if (IsNarrowFloat(type)) return math::DecodeNarrow(Cast(stored, kU32), type);
-  return Reinterpret(stored, type);
+  if (!IsNarrowFloat(type)) return Reinterpret(stored, type);
+  const Reg value = math::DecodeNarrow(Cast(stored, kU32), type);
+  if (ConvertsNatively(stored, type)) stored.code->NoteHalf(value, stored);
+  return value;
 }
 
 Reg ToStorage(Reg value, ElementType type) {
   if (IsNarrowInteger(type)) return AsUnsigned(value, type);
+  if (const Reg bits = value.code->HalfOf(value); bits && type == kF16) return bits;
   return Cast(IsNarrowFloat(type) ? math::EncodeNarrow(value, type) : value, StorageType(type));
 }
 
@@ -339,6 +359,9 @@ Reg EmitConvert(Reg value, ElementType from, ElementType to) {
   if (to == kBool) return from == kBool ? value : Ne(value, 0);
   if (from == kBool && IsFloat(to))
     value = Select(value, value.code->Number(RegisterType(to), 1), 0);
+  value = ForArithmetic(value);
+  if (value.type == kF32 && ConvertsNatively(value, to))
+    return WidenHalf(Bitcast(Cast(value, kF16), kU16));
   if (IsNarrowFloat(to)) return math::RoundToNarrow(value, to);
   if (IsFloat(from) && IsInteger(to)) return SaturateToInteger(value, to);
   return Reinterpret(Cast(value, RegisterType(to)), to);

@@ -11,6 +11,7 @@
 #include "core/cost/cost_model.h"
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
+#include "core/passes/convolution.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/parts.h"
 #include "core/passes/passes.h"
@@ -108,33 +109,6 @@ Tensor LegalizeDot(const Op& op, Tensor lhs, Tensor rhs) {
     return Reshape(ReduceInShortSums(products, Opcode::kAdd, {0}), op.shape().dims);
   }
   return Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0];
-}
-
-Tensor LegalizeConvolution(const Op& op, Tensor input, Tensor kernel) {
-  const auto ints = [&](Attr key) -> const Dims& { return op.attrs.Ints(key); };
-  const int rank = input.rank();
-  Dims low(rank, 0);
-  Dims high(rank, 0);
-  Dims interior(rank, 0);
-  Dims reversed;
-  for (int i = 0; i < rank - 2; ++i) {
-    const int64_t axis = ints(Attr::kInputAxes)[i + 2];
-    low[axis] = ints(Attr::kPaddingLow)[i];
-    high[axis] = ints(Attr::kPaddingHigh)[i];
-    interior[axis] = ints(Attr::kBaseDilations)[i] - 1;
-    if (ints(Attr::kWindowReversal)[i] != 0) reversed.push_back(ints(Attr::kKernelAxes)[i + 2]);
-  }
-  Attributes attrs = op.attrs;
-  for (const Attr key : {Attr::kPaddingLow, Attr::kPaddingHigh, Attr::kWindowReversal}) {
-    attrs.Set(key, Dims(rank - 2, 0));
-  }
-  attrs.Set(Attr::kBaseDilations, Dims(rank - 2, 1));
-  const Dims output_axes = Join({0, rank - 1}, Sequence(rank - 2, 1));
-  attrs.Set(Attr::kOutputAxes, output_axes);
-  const Tensor padded =
-      Pad(input, Splat(*input.builder, {input.type(), {}}, 0), low, high, interior);
-  const Tensor result = Emit(Opcode::kConvolution, {padded, Reverse(kernel, reversed)}, attrs)[0];
-  return Transpose(result, Pick(output_axes, InversePermutation(ints(Attr::kOutputAxes))));
 }
 
 Tensor ConcatenateInGroups(const Tensors& pieces, int64_t axis) {

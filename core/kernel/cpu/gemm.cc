@@ -13,21 +13,34 @@
 namespace tenon {
 namespace {
 
-constexpr int64_t kMaxBlockColumns = 512;
+constexpr int64_t kMaxBlockColumns = 2048;
 // Partial sums wait in scratch between blocks of the depth; this bounds their rows.
 constexpr int64_t kMaxBlockRows = 2048;
 // The tiles of the left matrix that are packed together, so that whole cache lines are used.
 constexpr int64_t kPackedTiles = 16;
 // Packing fetches this many steps ahead, where each lies far from the last.
 constexpr int64_t kStepsAhead = 8;
+constexpr int64_t kMaxFewRows = 48;
+// Past this depth, storing a result transposed costs little beside computing it.
+constexpr int64_t kMinLongDepth = 128;
 constexpr int64_t kCacheLine = 64;
 // Addresses this far apart crowd into a few sets of a cache.
 constexpr int64_t kConflictingStride = 1024;
 // Beyond this, a matrix does not stay in the nearest caches.
 constexpr int64_t kSmallMatrixBytes = 64 << 10;
 
+// A product as it is computed: perhaps as its transpose, with the operands exchanged.
+struct Form : ProductSizes {
+  Form(const Op& product, bool transposed)
+      : ProductSizes(ProductSizesOf(product)), transposed(transposed) {
+    if (transposed) std::swap(m, n);
+  }
+
+  bool transposed;
+};
+
 // Whether an operand is cheaper to read in vectors along the depth than along its other axis.
-bool IsContiguousInDepth(const Nest& nest, bool lhs, const ProductSizes& sizes) {
+bool IsContiguousInDepth(const Nest& nest, bool lhs, const Form& sizes) {
   const auto price = [&](bool along_depth) {
     return Try(nest,
                [&](Nest& copy) {
@@ -43,7 +56,7 @@ bool IsContiguousInDepth(const Nest& nest, bool lhs, const ProductSizes& sizes) 
                  };
                  const Index step = position(0, sizes.k, along_depth);
                  const Index other = position(1, lhs ? sizes.m : sizes.n, !along_depth);
-                 Matrices matrices(copy);
+                 Matrices matrices(copy, sizes.transposed);
                  emitter.code.Store(
                      copy.results[0].handle, emitter.code.Int(0),
                      lhs ? matrices.Lhs(0, other, step) : matrices.Rhs(0, step, other));
@@ -55,13 +68,13 @@ bool IsContiguousInDepth(const Nest& nest, bool lhs, const ProductSizes& sizes) 
 }
 
 // Whether the microkernel can read the left matrix where it lies, and at no cost in cache misses.
-bool CanReadLhsInPlace(const Nest& nest, const ProductSizes& sizes) {
+bool CanReadLhsInPlace(const Nest& nest, const Form& sizes) {
   bool in_place = false;
   Try(nest, [&](Nest& copy) {
     const auto any = [&](int argument, int64_t size) {
       return copy.emitter.math.Variable(copy.emitter.code.Argument(argument), {0, size - 1});
     };
-    Matrices matrices(copy);
+    Matrices matrices(copy, sizes.transposed);
     if (!matrices.LocateLhs(0, 0, 0)) return 1;
     const auto offset = [&](const Index& batch, const Index& row, const Index& step) {
       return matrices.LocateLhs(batch, row, step)->offset;
@@ -83,15 +96,28 @@ bool CanReadLhsInPlace(const Nest& nest, const ProductSizes& sizes) {
   return in_place;
 }
 
+// Packing the right matrix pays off only over many rows. With few, and a right matrix that could be
+// read where it lies, the transposed product packs the small operand instead.
+Form ChooseForm(const Nest& nest) {
+  const Form plain(*nest.hero, /*transposed=*/false);
+  const Form other(*nest.hero, /*transposed=*/true);
+  const bool is_flat = nest.hero->opcode == Opcode::kDot && plain.m <= kMaxFewRows &&
+                       plain.n >= 2 * plain.m && plain.k >= kMinLongDepth;
+  return is_flat && IsContiguousInDepth(nest, /*lhs=*/false, plain) &&
+                 CanReadLhsInPlace(nest, other)
+             ? other
+             : plain;
+}
+
 class TiledProduct {
  public:
   explicit TiledProduct(Nest& nest)
       : nest_(nest),
         emitter_(nest.emitter),
         math_(emitter_.math),
-        matrices_(nest),
         type_(nest.hero->shape().type),
-        sizes_(ProductSizesOf(*nest.hero)),
+        sizes_(ChooseForm(nest)),
+        matrices_(nest, sizes_.transposed),
         tile_(ChooseTile(emitter_, type_, sizes_)),
         tile_count_(CeilDiv(sizes_.m, tile_.rows)),
         panel_count_(CeilDiv(sizes_.n, tile_.columns())),
@@ -146,7 +172,8 @@ class TiledProduct {
     for (;;) {
       const int64_t blocks = sizes_.batch * row_blocks_ * column_blocks_;
       if (blocks % units == 0 || blocks >= 8 * units) break;
-      const bool is_tall = sizes_.m / row_blocks_ >= 2 * sizes_.n / column_blocks_;
+      const bool is_tall =
+          sizes_.m / row_blocks_ >= std::min(2 * sizes_.n / column_blocks_, 8 * sizes_.k);
       if (row_blocks_ < strip_count_ && (is_tall || column_blocks_ == panel_count_)) {
         ++row_blocks_;
       } else if (column_blocks_ < panel_count_) {
@@ -331,9 +358,9 @@ class TiledProduct {
   Nest& nest_;
   Emitter& emitter_;
   IndexMath& math_;
-  Matrices matrices_;
   const ElementType type_;
-  const ProductSizes sizes_;
+  const Form sizes_;
+  Matrices matrices_;
   const Tile tile_;
   const int64_t tile_count_;
   const int64_t panel_count_;

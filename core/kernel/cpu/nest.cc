@@ -16,6 +16,7 @@ int Nest::NativeLanes() const {
 
 // Two registers overlap the latency of long chains, but double the code to compile.
 int Nest::UnrolledLanes(int64_t elements) const {
+  if (elements <= std::min(kMaxScalarElements, Options().max_unrolled)) return 1;
   const int lanes = NativeLanes();
   return lanes > 1 && elements >= 4096 ? 2 * lanes : lanes;
 }
@@ -31,7 +32,7 @@ int Nest::LanesForExtent(int64_t extent, int registers) const {
 LoopOptions Nest::Options() const {
   return {.max_tasks = max_tasks,
           .may_repeat = !overwrites_operand,
-          .max_unrolled = std::clamp<int64_t>(64 / std::ssize(region.ops), 1, 4)};
+          .max_unrolled = std::clamp<int64_t>(96 / std::ssize(region.ops), 1, 4)};
 }
 
 Estimate Try(const Nest& nest, const Schedule& schedule) {

@@ -10,6 +10,9 @@
 
 namespace tenon {
 
+// So few elements, such as a loop's state, are quickest in registers of their own.
+inline constexpr int64_t kMaxScalarElements = 3;
+
 struct Nest : FusionBody {
   Nest(FusionBody body, int64_t max_tasks) : FusionBody(std::move(body)), max_tasks(max_tasks) {}
 

@@ -70,10 +70,12 @@ class CpuScheduler final : public Scheduler {
     if (shape.bytes() == 0) return;
     const ElementType type = StorageType(shape.type);
     const Dims dims = {shape.elements()};
-    ForEachIndex(emitter_, dims, VectorChoices(dims, emitter_.LanesFor(type))[0],
-                 {.max_unrolled = 8}, [&](const Indices& at, int) {
-                   emitter_.Store(to, type, at[0], emitter_.LoadInOrder(from, type, at[0]));
-                 });
+    ForEachIndex(
+        emitter_, dims,
+        VectorChoices(dims, dims[0] <= kMaxScalarElements ? 1 : emitter_.LanesFor(type))[0],
+        {.max_unrolled = 8}, [&](const Indices& at, int) {
+          emitter_.Store(to, type, at[0], emitter_.LoadInOrder(from, type, at[0]));
+        });
   }
 
   Reg EmitRead(const Memory& memory, ElementType type) override {

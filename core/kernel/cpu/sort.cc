@@ -1,5 +1,5 @@
 // Finds the stable order of each row: by radix for unsigned keys, by insertion for the first few,
-// and by merging for comparators and short rows.
+// by counting ranks in a short row, and by merging for comparators.
 #include <algorithm>
 
 #include "core/kernel/cpu/nest.h"
@@ -9,7 +9,6 @@ namespace tenon {
 namespace {
 
 constexpr ElementType kPosition = ElementType::kI32;
-constexpr int64_t kMinRadixLength = 64;
 constexpr int64_t kMaxInserted = 128;
 
 // An array in scratch, indexed by registers.
@@ -42,7 +41,9 @@ class RowSorter {
         wanted_(op_.shape().dims.back()) {}
 
   void Emit() {
-    if (!op_.regions.empty() || length_ < kMinRadixLength) return MergeSort();
+    if (!op_.regions.empty()) return MergeSort();
+    if (length_ <= TENON_MAX_LANES)
+      return emitter_.target.vector_bytes > 0 ? CountRanks() : MergeSort();
     if (wanted_ <= kMaxInserted && 8 * wanted_ <= length_) return InsertLeast();
     RadixSort();
   }
@@ -102,6 +103,28 @@ class RowSorter {
       order.Set(HalfFor(pass + 1) + out, Select(takes_right, from_right, from_left));
       code_.Set(next_left, Select(takes_right, left, left + 1));
     });
+  }
+
+  // The row is one vector, and each key is compared with all of it.
+  void CountRanks() {
+    const int lanes = static_cast<int>(length_);
+    const Index lane = emitter_.math.Lane(lanes);
+    const Reg keys = code_.Widen(nest_.evaluator.At(op_.operands[0], Join(row_, {lane})), lanes);
+    const Memory stored = emitter_.Scratch(key_type_, length_);
+    emitter_.Store(stored, key_type_, lane, keys);
+    const Reg counts = code_.Variable(code_.Widen(code_.Int(0, kPosition), lanes));
+    emitter_.For(0, length_, [&](const Index& i) {
+      const Reg key = emitter_.LoadInOrder(stored, key_type_, i);
+      const Reg is_earlier =
+          Lt(Cast(emitter_.math.ToReg(i), kPosition), code_.Ramp(kPosition, lanes));
+      code_.Set(counts,
+                code_.Get(counts) + Cast(Lt(key, keys) | (Eq(key, keys) & is_earlier), kPosition));
+    });
+    const ScratchArray ranks(emitter_, kPosition, length_);
+    const ScratchArray order(emitter_, kPosition, length_);
+    ranks.Set(code_.Int(0), code_.Get(counts));
+    Count(length_, [&](Reg i) { order.Set(ranks.Get(i), i); });
+    StoreOrder(order, code_.Int(0));
   }
 
   // Keeps the least keys so far in order. Most keys are no match for the last of them.

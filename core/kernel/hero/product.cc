@@ -77,25 +77,26 @@ Indices ProductIndexer::Result(const Index& batch, const Index& row, const Index
               math_.Unflatten(column, dims.subspan(batch_axes + row_axes)));
 }
 
-Reg Matrices::Lhs(const Index& batch, const Index& row, const Index& step) {
-  return body_.evaluator.At(body_.hero->operands[0], LhsIndices(batch, row, step));
+Indices Matrices::IndicesOf(int operand, const Index& batch, const Index& free, const Index& step) {
+  const Indices at = body_.emitter.math.Unflatten(step, indexer_.depth());
+  return operand == 0 ? indexer_.Lhs(indexer_.Result(batch, free, 0), at)
+                      : indexer_.Rhs(indexer_.Result(batch, 0, free), at);
 }
 
-std::optional<Memory> Matrices::LocateLhs(const Index& batch, const Index& row, const Index& step) {
-  return body_.evaluator.Locate(body_.hero->operands[0], LhsIndices(batch, row, step));
+Reg Matrices::At(int operand, const Index& batch, const Index& free, const Index& step) {
+  return body_.evaluator.At(body_.hero->operands[operand], IndicesOf(operand, batch, free, step));
 }
 
-Reg Matrices::Rhs(const Index& batch, const Index& step, const Index& column) {
-  return body_.evaluator.At(body_.hero->operands[1], RhsIndices(batch, step, column));
-}
-
-std::optional<Memory> Matrices::LocateRhs(const Index& batch, const Index& step,
-                                          const Index& column) {
-  return body_.evaluator.Locate(body_.hero->operands[1], RhsIndices(batch, step, column));
+std::optional<Memory> Matrices::Locate(int operand, const Index& batch, const Index& free,
+                                       const Index& step) {
+  return body_.evaluator.Locate(body_.hero->operands[operand],
+                                IndicesOf(operand, batch, free, step));
 }
 
 void Matrices::StoreResult(const Index& batch, const Index& row, const Index& column, Reg value) {
-  body_.StoreResults(indexer_.Result(batch, row, column), {value});
+  body_.StoreResults(
+      left_ == 0 ? indexer_.Result(batch, row, column) : indexer_.Result(batch, column, row),
+      {value});
 }
 
 }  // namespace tenon

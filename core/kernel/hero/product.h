@@ -33,25 +33,34 @@ class ProductIndexer {
 // The operands and result of a fusion's product, as batches of matrices.
 class Matrices {
  public:
-  explicit Matrices(FusionBody& body) : body_(body), indexer_(*body.hero, body.emitter.math) {}
+  // If `transposed`, these are the transposes, with the operands exchanged.
+  explicit Matrices(FusionBody& body, bool transposed = false)
+      : body_(body), indexer_(*body.hero, body.emitter.math), left_(transposed ? 1 : 0) {}
 
-  Reg Lhs(const Index& batch, const Index& row, const Index& step);
-  std::optional<Memory> LocateLhs(const Index& batch, const Index& row, const Index& step);
-  Reg Rhs(const Index& batch, const Index& step, const Index& column);
-  std::optional<Memory> LocateRhs(const Index& batch, const Index& step, const Index& column);
+  Reg Lhs(const Index& batch, const Index& row, const Index& step) {
+    return At(left_, batch, row, step);
+  }
+  Reg Rhs(const Index& batch, const Index& step, const Index& column) {
+    return At(1 - left_, batch, column, step);
+  }
+  std::optional<Memory> LocateLhs(const Index& batch, const Index& row, const Index& step) {
+    return Locate(left_, batch, row, step);
+  }
+  std::optional<Memory> LocateRhs(const Index& batch, const Index& step, const Index& column) {
+    return Locate(1 - left_, batch, column, step);
+  }
   void StoreResult(const Index& batch, const Index& row, const Index& column, Reg value);
 
  private:
-  Indices Depth(const Index& step) { return body_.emitter.math.Unflatten(step, indexer_.depth()); }
-  Indices LhsIndices(const Index& batch, const Index& row, const Index& step) {
-    return indexer_.Lhs(indexer_.Result(batch, row, 0), Depth(step));
-  }
-  Indices RhsIndices(const Index& batch, const Index& step, const Index& column) {
-    return indexer_.Rhs(indexer_.Result(batch, 0, column), Depth(step));
-  }
+  // `free` is the row of operand 0, or the column of operand 1.
+  Indices IndicesOf(int operand, const Index& batch, const Index& free, const Index& step);
+  Reg At(int operand, const Index& batch, const Index& free, const Index& step);
+  std::optional<Memory> Locate(int operand, const Index& batch, const Index& free,
+                               const Index& step);
 
   FusionBody& body_;
   ProductIndexer indexer_;
+  const int left_;
 };
 
 }  // namespace tenon

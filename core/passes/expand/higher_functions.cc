@@ -48,7 +48,8 @@ class Fit {
     Tensor current = SplatLike(x, 0);
     Tensor previous = current;
     for (int i = last; i > 0; --i) {
-      previous = std::exchange(current, (t + t) * current - previous + coefficients_[i]);
+      previous = std::exchange(current,
+                               Apply(Opcode::kFma, {t + t, current, coefficients_[i] - previous}));
     }
     return t * current - previous + coefficients_[0];
   }
@@ -91,6 +92,12 @@ Real ScaledBesselI1(Real x) {
   return sum * std::exp(-x);
 }
 
+// In t = 2 / (2 + x), erfc(x) exp(x^2) / t is smooth, up to where erfc underflows.
+Real ScaledErfc(Real t) {
+  const Real x = 2 / t - 2;
+  return std::erfc(x) * std::exp(x * x) / t;
+}
+
 // exp(-x * x), without the rounding of the square.
 Tensor Gaussian(Tensor x) {
   const Tensor bits = Bitcast(x, ElementType::kU64);
@@ -129,16 +136,22 @@ Tensor PositiveLgamma(Tensor x, double precision) {
 }  // namespace
 
 Tensor Erfc(Tensor x, double precision) {
-  // In t = 2 / (2 + x), erfc(x) exp(x^2) / t is smooth, up to where erfc underflows.
   constexpr double kUnderflow = 28;
-  static const Fit kScaled(2 / (2 + kUnderflow), 1, [](Real t) {
-    const Real y = 2 / t - 2;
-    return std::erfc(y) * std::exp(y * y) / t;
-  });
+  static const Fit kScaled(2 / (2 + kUnderflow), 1, ScaledErfc);
   const Tensor size = Min(Abs(x), kUnderflow);
   const Tensor t = 2 / (2 + size);
   const Tensor tail = t * kScaled.At(t, precision) * Gaussian(size);
   return Select(Lt(x, 0.5), 1 - Apply(Opcode::kErf, {x}), tail);
+}
+
+// Such a square is exact.
+Tensor NarrowErfc(Tensor x, double precision) {
+  constexpr double kUnderflow = 10.5;
+  static const Fit kScaled(2 / (2 + kUnderflow), 1, ScaledErfc);
+  const Tensor size = Min(Abs(x), kUnderflow);
+  const Tensor t = 2 / (2 + size);
+  const Tensor tail = t * kScaled.At(t, precision) * Exp(-(size * size));
+  return Select(Lt(x, 0), 2 - tail, tail);
 }
 
 Tensor ErfInv(Tensor x, double precision) {

@@ -18,6 +18,17 @@ Tensor HalfOfLargeExp(Tensor x) {
   return root * 0.5 * root;
 }
 
+// For a narrower result, f64 has range and digits to spare, and one formula serves every argument.
+Tensor NarrowSinh(Tensor x) {
+  const Tensor grown = Expm1(Min(Abs(x), kLargeExponent));
+  return CopySign(0.5 * (grown + grown / (grown + 1)), x);
+}
+
+Tensor NarrowCosh(Tensor x) {
+  const Tensor grown = Exp(Abs(x));
+  return 0.5 * grown + 0.5 / grown;
+}
+
 Tensor Acosh(Tensor x) {
   const Tensor above = x - 1;
   const Tensor usual = Log1p(above + Sqrt(above * (x + 1)));
@@ -61,7 +72,13 @@ Tensor MultiplyHigh(Tensor a, Tensor b) {
 
 using Function = Tensor (*)(const Tensors& x, double precision);
 
-Function FunctionFor(Opcode opcode) {
+Function FunctionFor(Opcode opcode, bool is_narrow) {
+  if (is_narrow && opcode == Opcode::kSinh)
+    return [](const Tensors& x, double) { return NarrowSinh(x[0]); };
+  if (is_narrow && opcode == Opcode::kCosh)
+    return [](const Tensors& x, double) { return NarrowCosh(x[0]); };
+  if (is_narrow && opcode == Opcode::kErfc)
+    return [](const Tensors& x, double precision) { return NarrowErfc(x[0], precision); };
   switch (opcode) {
     case Opcode::kAcos:
       return [](const Tensors& x, double) { return Atan2(Sqrt((1 - x[0]) * (1 + x[0])), x[0]); };
@@ -125,9 +142,10 @@ Tensor Asinh(Tensor x) {
 std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operands) {
   if (opcode == Opcode::kMultiplyHigh) return MultiplyHigh(operands[0], operands[1]);
   if (opcode == Opcode::kNextAfter) return NextAfter(operands[0], operands[1]);
-  const Function function = FunctionFor(opcode);
-  if (function == nullptr || IsComplex(operands[0].type())) return std::nullopt;
+  if (operands.empty()) return std::nullopt;
   const ElementType type = operands[0].type();
+  const Function function = FunctionFor(opcode, type != ElementType::kF64);
+  if (function == nullptr || IsComplex(type)) return std::nullopt;
   Tensors wide;
   for (const Tensor operand : operands) wide.push_back(Convert(operand, ElementType::kF64));
   return Convert(function(wide, type == ElementType::kF64 ? 1e-17 : 1e-9), type);

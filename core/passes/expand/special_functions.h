@@ -15,6 +15,7 @@ Tensor Sinh(Tensor x);
 Tensor Cosh(Tensor x);
 Tensor Asinh(Tensor x);
 Tensor Erfc(Tensor x, double precision);
+Tensor NarrowErfc(Tensor x, double precision);  // For an x, and a result, of at most 32 bits.
 Tensor ErfInv(Tensor x, double precision);
 Tensor BesselI1e(Tensor x, double precision);
 Tensor Lgamma(Tensor x, double precision);

@@ -211,7 +211,10 @@ bool IsTiledProduct(const Op& op, const Target& target) {
     return std::min(sizes.m, sizes.n) >= 8 && sizes.m * sizes.n >= 512 && sizes.k >= 4 &&
            volume * static_cast<double>(sizes.batch) >= 1 << 16;
   }
-  return target.vector_bytes > 0 && sizes.m >= 3 && sizes.n >= 4 && sizes.k >= 4 && volume > 2048;
+  // Even two columns repay a tile, if otherwise a large matrix would be read for each.
+  const bool is_wide =
+      sizes.n >= 4 || (sizes.n >= 2 && sizes.m >= 64 && sizes.k >= 64 && volume > 1e6);
+  return target.vector_bytes > 0 && sizes.m >= 3 && is_wide && sizes.k >= 4 && volume > 2048;
 }
 
 }  // namespace tenon
