@@ -3,60 +3,80 @@
 
 import argparse
 import time
+import timeit
 from collections.abc import Callable
+from itertools import product
+from statistics import median
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from timing import seconds_per_call
 
-FLOPS_PER_ROUND = 1e10
-MOST_CALLS_PER_ROUND = 2000
+SECONDS_PER_TURN = 0.15
 # OpenBLAS's threads spin for about 0.1 s after a product, taking processors from a rival.
-SETTLE_SECONDS = 0.3
+SETTLE_SECONDS = 0.15
+# T marks an operand that is transposed.
+FORMS: dict[str, Callable[[Any, Any], Any]] = {
+    "NN": lambda a, b: a @ b,
+    "TN": lambda a, b: a.T @ b,
+    "NT": lambda a, b: a @ b.T,
+}
 
 
-def on_jax(platform: str, a: np.ndarray, b: np.ndarray) -> Callable[[], object]:
+def on_jax(
+    platform: str, form: str, a: np.ndarray, b: np.ndarray
+) -> Callable[[], object]:
     operands = jax.device_put((a, b), jax.devices(platform)[0])
-    product = jax.jit(jnp.matmul)
-    want = a @ b
-    error = np.linalg.norm(np.asarray(product(*operands)) - want) / np.linalg.norm(want)
+    jitted = jax.jit(FORMS[form])
+    want = FORMS[form](a, b)
+    error = np.linalg.norm(np.asarray(jitted(*operands)) - want) / np.linalg.norm(want)
     if not error < 100 * np.finfo(a.dtype).eps:
         raise SystemExit(f"{platform} differs from NumPy by {error:.1e}")
-    return lambda: product(*operands).block_until_ready()
+    return lambda: jitted(*operands).block_until_ready()
 
 
-def measure(size: int, dtype: str, rounds: int) -> list[float]:
+def take_turn(call: Callable[[], object]) -> list[float]:
+    times: list[float] = []
+    while sum(times) < SECONDS_PER_TURN:
+        times.append(timeit.timeit(call, number=1))
+    return times
+
+
+def measure(size: int, dtype: str, form: str, rounds: int) -> list[float]:
+    """Returns each rival's rate over its median call. They take short turns."""
     a, b = np.random.default_rng(0).standard_normal((2, size, size)).astype(dtype)
-    rivals = {
-        "tenon": on_jax("tenon", a, b),
-        "numpy": lambda: a @ b,
-        "cpu": on_jax("cpu", a, b),
-    }
-    flops = 2 * size**3
-    calls = min(MOST_CALLS_PER_ROUND, 1 + int(FLOPS_PER_ROUND / flops))
-    rates = []
-    for name, call in rivals.items():
+    rivals = (
+        on_jax("tenon", form, a, b),
+        on_jax("cpu", form, a, b),
+        lambda: FORMS[form](a, b),
+    )
+    times: list[list[float]] = [[] for _ in rivals]
+    for _ in range(rounds):
         time.sleep(SETTLE_SECONDS)
-        rates.append(1e-9 * flops / seconds_per_call({name: call}, calls, rounds)[name])
-    return rates
+        for samples, call in zip(times, rivals, strict=True):
+            samples += take_turn(call)
+    return [2e-9 * size**3 / median(samples) for samples in times]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[64, 256, 1024, 2048])
+    parser.add_argument(
+        "--sizes", type=int, nargs="+", default=[256, 511, 1024, 1501, 2048]
+    )
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     jax.config.update("jax_platforms", "tenon,cpu")
     jax.config.update("jax_enable_x64", True)
 
-    print(f"{'':14}{'Tenon':>10}{'NumPy':>10}{'XLA:CPU':>10}{'of NumPy':>10}")
-    for dtype in ("float32", "float64"):
-        for size in args.sizes:
-            tenon, numpy, xla = measure(size, dtype, args.rounds)
-            print(
-                f"{dtype:8}{size:6}{tenon:10.1f}{numpy:10.1f}{xla:10.1f}{tenon / numpy:10.0%}"
-            )
+    print(f"{'':18}{'Tenon':>10}{'XLA:CPU':>10}{'NumPy':>10}{'of best':>10}")
+    for dtype, size, form in product(("float32", "float64"), args.sizes, args.forms):
+        tenon, xla, numpy = measure(size, dtype, form, args.rounds)
+        share = tenon / max(xla, numpy)
+        print(
+            f"{dtype:8}{size:6}{form:>4}{tenon:10.1f}{xla:10.1f}{numpy:10.1f}{share:10.0%}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

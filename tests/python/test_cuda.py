@@ -11,29 +11,15 @@ import jax.numpy as jnp
 import jax.scipy.linalg as jsl
 import numpy as np
 import pytest
-from jax._src.lib import xla_client
-from tenon._paths import library_options, prefix
 
 FOLDER = Path(__file__).parents[2] / "benchmarks" / "workloads"
 WORKLOADS = runpy.run_path(str(FOLDER / "programs.py"))["WORKLOADS"]
 check = runpy.run_path(str(FOLDER / "compare.py"))["check"]
 
-pytestmark = pytest.mark.skipif(
-    not (prefix() / "lib" / "tenon" / "libtenon_plugin_cuda.so").exists(),
-    reason="the CUDA plugin is not built",
-)
-
 
 @pytest.fixture(scope="module")
-def gpu():
-    jax.devices()  # Loads the PJRT adapter.
-    options = {"plugin": "cuda", **library_options()}
-    try:
-        return xla_client.make_c_api_client("tenon", options).devices()[0]
-    except jax.errors.JaxRuntimeError as error:
-        if "libcuda" not in str(error):
-            raise
-        pytest.skip(f"there is no driver: {error}")
+def gpu(open_cuda):
+    return open_cuda()
 
 
 def run(device, function, args, donated):

@@ -1,29 +1,13 @@
-"""Each strategy of the GPU schedule, on the stand-in for CUDA, against XLA:CPU.
+"""Each strategy of the CPU and GPU schedules that needs large arrays, against XLA:CPU.
 
-The stand-in reports few multiprocessors, so that modest arrays are scheduled as large ones are.
-Sums have small integers as terms, and so are exact in any order.
+Under ctest the GPU is the stand-in, reporting few multiprocessors, so that modest arrays are
+scheduled as large ones are. Sums have small integers as terms, and so are exact in any order.
 """
-
-import os
-
-import numpy as np
-import pytest
-from tenon._paths import prefix
-
-STANDIN = (prefix() / "lib").resolve().parent / "tests/cuda_standin/libcuda.so.1"
-if not STANDIN.exists():
-    pytest.skip("the stand-in for CUDA is not built", allow_module_level=True)
-os.environ.update(
-    JAX_PLATFORMS="tenon,cpu",
-    JAX_ENABLE_X64="1",
-    TENON_PLUGIN="cuda",
-    TENON_CUDA_DRIVER=str(STANDIN),
-    TENON_CUBLASLT="off",
-    CUDA_STANDIN_MULTIPROCESSORS="8",
-)
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import pytest
 from jax import lax
 
 
@@ -43,6 +27,13 @@ def convolution_gradients(x, w):
         w,
     )
     return y, pull_back(y % 3)
+
+
+def transposed_convolution(x, w):
+    layout = ("NCHW", "OIHW", "NCHW")
+    return lax.conv_general_dilated(
+        x, w, (1, 1), ((-1, 4), (5, 0)), (2, 3), None, layout
+    )
 
 
 def count_down(x):
@@ -79,6 +70,10 @@ EXACT = {
         whole(3, 70, 33, dtype=np.float64),
         whole(3, 33, 50, dtype=np.float64),
     ),
+    "packed left matrix": (lambda a, b: a.T @ b, whole(403, 301), whole(403, 50)),
+    "flat product": (lambda a, b: a @ b.T + 1, whole(13, 500), whole(203, 500)),
+    "two columns": (jnp.matmul, whole(801, 700), whole(700, 2)),
+    "phases": (transposed_convolution, whole(2, 16, 15, 14), whole(20, 16, 5, 2)),
     "split depth": (jnp.matmul, whole(24, 2051), whole(2051, 24)),
     "vector times matrix": (jnp.matmul, whole(4099), whole(4099, 40)),
     "convolution": (convolution_gradients, whole(8, 20, 20, 8), whole(3, 3, 8, 16)),
@@ -108,23 +103,44 @@ ROUNDED = {
 }
 
 
-def results_on(platform, function, *arguments):
-    on_device = jax.device_put(arguments, jax.devices(platform)[0])
-    return [np.asarray(x) for x in jax.tree.leaves(jax.jit(function)(*on_device))]
+@pytest.fixture(scope="module", params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cpu":
+        return jax.devices()[0]
+    return request.getfixturevalue("open_cuda")(cublaslt="off")
 
 
-def pairs(case):
-    return zip(results_on("tenon", *case), results_on("cpu", *case), strict=True)
+def results_on(device, function, *arguments):
+    with jax.enable_x64(True):
+        results = jax.jit(function)(*jax.device_put(arguments, device))
+    return [np.asarray(x) for x in jax.tree.leaves(results)]
+
+
+def pairs(device, case):
+    expected = results_on(jax.devices("cpu")[0], *case)
+    return zip(results_on(device, *case), expected, strict=True)
 
 
 @pytest.mark.parametrize("name", EXACT)
-def test_exact_results(name):
-    for got, want in pairs(EXACT[name]):
+def test_exact_results(device, name):
+    for got, want in pairs(device, EXACT[name]):
         np.testing.assert_array_equal(got, want)
 
 
 @pytest.mark.parametrize("name", ROUNDED)
-def test_rounded_results(name):
-    for got, want in pairs(ROUNDED[name]):
+def test_rounded_results(device, name):
+    for got, want in pairs(device, ROUNDED[name]):
         error = np.linalg.norm(got - want) / np.linalg.norm(want)
         assert error < 8 * np.finfo(want.dtype).eps
+
+
+def test_f16_rounds_after_each_op_and_moves_keep_every_bit(device):
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    y = np.roll(x, 12345)
+    computed, moved = results_on(
+        device, lambda x, y: (x * y + x, jnp.where(y > 0, x, x[::-1])), x, y
+    )
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(computed, x * y + x)
+        expected = np.where(y > 0, x, x[::-1])
+    np.testing.assert_array_equal(moved.view(np.uint16), expected.view(np.uint16))
