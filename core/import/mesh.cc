@@ -91,7 +91,7 @@ absl::StatusOr<Dims> Mesh::PositionsAlong(const Attribute& axis) const {
 }
 
 absl::StatusOr<Groups> Mesh::GroupsAlong(const Dictionary& axes) const {
-  const absl::Status overlap = InvalidArgument("the mesh axes of replica_groups overlap");
+  absl::Status overlap = InvalidArgument("the mesh axes of replica_groups overlap");
   Dims offsets = {0};  // From the first of a group.
   for (const NamedAttribute& axis : axes) {
     TENON_ASSIGN_OR_RETURN(const Span span, SpanOf(*axis.value));

@@ -52,7 +52,8 @@ Tensor ReduceInShortSums(Tensor x, Opcode opcode, const Dims& axes) {
 }
 
 Tensors UnrollReduce(const Op& op, const Tensors& operands) {
-  const Dims& axes = op.attrs.Ints(Attr::kDimensions);
+  Dims axes = op.attrs.Ints(Attr::kDimensions);
+  std::ranges::sort(axes);
   const Dims& dims = op.shape().dims;
   const int count = op.result_count();
   Tensors totals;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/reducer.h"
 #include "core/passes/expand/expansions.h"
 
 namespace tenon {
@@ -21,6 +22,16 @@ Tensor SplitAxis(Tensor x, int64_t axis, int64_t parts) {
   return Reshape(covered, dims);
 }
 
+Tensor MergeAxes(Tensor x, Dims axes) {
+  std::ranges::sort(axes);
+  Dims order = OtherAxes(x.rank(), axes);
+  const int64_t place = axes.back() + 1 - std::ssize(axes);
+  Dims dims = Pick(x.dims(), order);
+  dims.insert(dims.begin() + place, Product(Pick(x.dims(), axes)));
+  order.insert(order.begin() + place, axes.begin(), axes.end());
+  return Reshape(Transpose(x, order), dims);
+}
+
 Dims AfterSplit(Dims axes, int64_t split_axis) {
   for (int64_t& axis : axes) axis += axis >= split_axis ? 1 : 0;
   return axes;
@@ -36,6 +47,13 @@ Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims&
   };
   const Dims& dims = operands[0].dims();
   const int64_t axis = *std::ranges::max_element(axes, {}, [&](int64_t a) { return dims[a]; });
+  // No one axis may be long enough, and a reducer that need not commute must see its terms in
+  // order.
+  if (most > 1 && axes.size() > 1 && (4 * dims[axis] < most || !SimpleReducer(*region))) {
+    Tensors merged = operands;
+    for (size_t i = 0; i < count; ++i) merged[i] = MergeAxes(operands[i], axes);
+    return ReduceInParts(merged, region, {std::ranges::max(axes) + 1 - std::ssize(axes)}, most);
+  }
   const int64_t parts = PartsOf(dims[axis], most);
   if (parts == 1 || operands[0].rank() == kMaxRank)
     return reduce(axes, [&](size_t i) { return operands[i]; });

@@ -9,6 +9,8 @@ namespace tenon {
 int64_t PartsOf(int64_t length, int64_t most);
 // Makes an axis two: the part, and the place in it. Elements past the last whole part are left out.
 Tensor SplitAxis(Tensor x, int64_t axis, int64_t parts);
+// Makes axes one, in ascending order, where the last of them was.
+Tensor MergeAxes(Tensor x, Dims axes);
 // Where axes lie after such a split. The one that was split becomes the place in the part.
 Dims AfterSplit(Dims axes, int64_t split_axis);
 

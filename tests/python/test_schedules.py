@@ -20,9 +20,12 @@ def positions(count, high):
 
 
 def convolution_gradients(x, w):
+    groups = x.shape[3] // w.shape[2]
     layout = ("NHWC", "HWIO", "NHWC")
     y, pull_back = jax.vjp(
-        lambda x, w: lax.conv_general_dilated(x, w, (2, 1), "SAME", None, None, layout),
+        lambda x, w: lax.conv_general_dilated(
+            x, w, (2, 1), "SAME", None, None, layout, groups
+        ),
         x,
         w,
     )
@@ -34,6 +37,11 @@ def transposed_convolution(x, w):
     return lax.conv_general_dilated(
         x, w, (1, 1), ((-1, 4), (5, 0)), (2, 3), None, layout
     )
+
+
+def sparse(*shape):
+    values = whole(*shape, high=1000, dtype=np.int32)
+    return np.where(values > 980, values, 0)
 
 
 def count_down(x):
@@ -55,6 +63,22 @@ EXACT = {
     "column sums": (lambda x: x.sum(0), whole(130, 2048)),
     "sums of a few long columns": (lambda x: x.sum(0), whole(40001, 3)),
     "long argmax": (jnp.argmax, whole(70001, high=5000)),
+    "argmax of NaNs": (
+        lambda x: jnp.where(x > 0, np.nan, 1.0).argmax(1),
+        sparse(3, 999),
+    ),
+    "unused maxima": (
+        lambda x: (lax.argmax(x, 2, np.int32) == 1).sum(1),
+        whole(1, 4096, 5, dtype=np.float64),
+    ),
+    "many short axes": (
+        lambda x: (x.sum(), jnp.tensordot(x, x[0].T, 17)),
+        whole(*[2] * 18, high=3),
+    ),
+    "global pooling": (
+        lambda x: lax.reduce_window(x, 0.0, lax.add, (1, 200, 200), (1, 1, 1), "VALID"),
+        whole(2, 200, 200),
+    ),
     "long scans": (
         lambda x: (jnp.cumsum(x, 1), lax.cummax(x, 1, reverse=True)),
         whole(2, 9001),
@@ -77,6 +101,16 @@ EXACT = {
     "split depth": (jnp.matmul, whole(24, 2051), whole(2051, 24)),
     "vector times matrix": (jnp.matmul, whole(4099), whole(4099, 40)),
     "convolution": (convolution_gradients, whole(8, 20, 20, 8), whole(3, 3, 8, 16)),
+    "convolution of one image": (
+        convolution_gradients,
+        whole(1, 96, 64, 8),
+        whole(3, 3, 8, 16),
+    ),
+    "grouped convolution": (
+        convolution_gradients,
+        whole(4, 48, 32, 4),
+        whole(2, 1, 1, 4),
+    ),
     "atomic scatter": (
         lambda x, i: x[:50].at[i].add(x),
         whole(3000, 4),
@@ -144,3 +178,15 @@ def test_f16_rounds_after_each_op_and_moves_keep_every_bit(device):
         np.testing.assert_array_equal(computed, x * y + x)
         expected = np.where(y > 0, x, x[::-1])
     np.testing.assert_array_equal(moved.view(np.uint16), expected.view(np.uint16))
+
+
+@pytest.mark.parametrize("axes", [(0,), (2,), (0, 2)])
+def test_a_reducer_need_not_commute(device, axes):
+    def first_nonzero(x):
+        return lax.reduce(x, np.int32(0), lambda a, b: jnp.where(a != 0, a, b), axes)
+
+    x = sparse(70, 2, 701)
+    (got,) = results_on(device, first_nonzero, x)
+    rows = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(*got.shape, -1)
+    first = np.take_along_axis(rows, (rows != 0).argmax(-1, keepdims=True), -1)
+    np.testing.assert_array_equal(got, first[..., 0])

@@ -36,6 +36,9 @@ class TransposedTiles {
   }
 
  private:
+  // Whether unrolling repays its compile time.
+  bool IsLarge() const { return Product(dims_) >= 1 << 17; }
+
   Index Start(const Index& tile, int size, int64_t extent) {
     return emitter_.math.Clamp(tile * size, {0, extent - size});
   }
@@ -48,7 +51,7 @@ class TransposedTiles {
 
   void Compute(const Indices& corner) {
     const Index lane = emitter_.math.Lane(height_);
-    emitter_.Repeat(side_, nest_.region.ops.size() <= 4, [&](const Index& column) {
+    emitter_.Repeat(side_, IsLarge() && nest_.region.ops.size() <= 4, [&](const Index& column) {
       const Regs values = nest_.ComputeResults(Moved(corner, lane, column));
       for (size_t i = 0; i < values.size(); ++i) {
         emitter_.Store(tiles_[i], nest_.region.results[i].type(), column * height_ + lane,
@@ -60,7 +63,8 @@ class TransposedTiles {
   void Store(const Indices& corner, size_t result) {
     const ElementType type = StorageType(nest_.region.results[result].type());
     const Index lane = emitter_.math.Lane(side_);
-    for (int first = 0; first < height_; first += side_) {
+    emitter_.Repeat(height_ / side_, IsLarge(), [&](const Index& number) {
+      const Index first = number * side_;
       Regs square;
       for (int column = 0; column < side_; ++column) {
         square.push_back(
@@ -72,7 +76,7 @@ class TransposedTiles {
         emitter_.Store(nest_.results[result], type,
                        emitter_.math.Flatten(indices, DomainOf(nest_.region)), square[row]);
       }
-    }
+    });
   }
 
   Nest& nest_;
@@ -92,7 +96,9 @@ int64_t EmitElementwiseLoops(Nest& nest) {
       LoopCandidates(nest, dims, [](Nest& each, const Indices& at) { each.StoreResults(at); });
   const int side = nest.NativeLanes();
   for (int axis = 0; axis + 1 < std::ssize(dims); ++axis) {
-    if (side == 1 || nest.overwrites_operand || dims[axis] < side || dims.back() < side) continue;
+    if (side == 1 || nest.is_brief || nest.overwrites_operand || dims[axis] < side ||
+        dims.back() < side)
+      continue;
     candidates.push_back({[=](Nest& each) { return TransposedTiles(each, axis).Emit(); }, true});
   }
   return EmitCheapest(nest, candidates);

@@ -339,7 +339,9 @@ class TiledProduct {
   }
 
   void EmitEpilogue(const Interval& rows, const Memory& sums) {
-    const int registers = tile_.vectors % 2 == 0 && nest_.region.ops.size() < 16 ? 2 : 1;
+    // Several registers overlap a long epilogue's latency, which only a shallow product notices.
+    const bool is_wide = nest_.region.ops.size() < 16 || sizes_.k < kMinLongDepth;
+    const int registers = !is_wide ? 1 : tile_.vectors == 4 ? 2 : tile_.vectors;
     const VectorLoop columns{sizes_.n, registers * tile_.lanes};
     const int per_panel = tile_.vectors / registers;
     const Interval steps = {own_panels_.begin * per_panel,

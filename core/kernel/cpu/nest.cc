@@ -18,7 +18,7 @@ int Nest::NativeLanes() const {
 int Nest::UnrolledLanes(int64_t elements) const {
   if (elements <= std::min(kMaxScalarElements, Options().max_unrolled)) return 1;
   const int lanes = NativeLanes();
-  return lanes > 1 && elements >= 4096 ? 2 * lanes : lanes;
+  return lanes > 1 && !is_brief && elements >= 4096 ? 2 * lanes : lanes;
 }
 
 int Nest::LanesForExtent(int64_t extent, int registers) const {
@@ -39,6 +39,7 @@ Estimate Try(const Nest& nest, const Schedule& schedule) {
   Module module;
   Emitter emitter(nest.emitter.target, module);
   Nest copy({nest, emitter}, 1);
+  copy.is_brief = nest.is_brief;
   {
     const Code::StableLoads stable(emitter.code);
     schedule(copy);

@@ -25,6 +25,8 @@ struct Nest : FusionBody {
   LoopOptions Options() const;
 
   int64_t max_tasks;
+  // It runs by itself for a microsecond or so, where no schedule repays the time to compile it.
+  bool is_brief = false;
 };
 
 // Emits a nest one way, and returns the number of tasks.

@@ -22,37 +22,44 @@ int64_t MaxUnrolledSteps(const Nest& nest) {
   return std::clamp<int64_t>(128 / std::ssize(nest.region.ops), 1, 16);
 }
 
+// Whole vectors and the last partial one each have their totals.
 Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
-  Code& code = nest.emitter.code;
-  const bool has_identity = StartsFromIdentity(*nest.hero);
-  // Whole vectors and the last partial one each have their totals. Without an identity to start
-  // from, a flag says whether they hold anything yet.
-  std::map<int, std::pair<Totals, Reg>> by_lanes;
+  std::map<int, Totals> by_lanes;
   const auto tail = static_cast<int>(ExtentOf(reducer.space(), axes) % axes.lanes);
   for (const int lanes : {axes.lanes, tail}) {
-    if (lanes == 0) continue;
-    by_lanes.try_emplace(lanes, Totals(reducer.Initial(), lanes),
-                         has_identity ? Reg{} : code.Variable(code.Int(0, ElementType::kBool)));
+    if (lanes > 0) by_lanes.try_emplace(lanes, reducer.Initial(), lanes);
   }
   ForEachIndex(nest.emitter, reducer.space(), axes, {.max_unrolled = MaxUnrolledSteps(nest) / 4},
                [&](const Indices& at, int lanes) {
-                 const auto& [totals, started] = by_lanes.at(lanes);
-                 Regs next = reducer.Accumulate(totals.Get(), out, at);
-                 if (started) {
-                   const Regs first = reducer.Elements(out, at);
-                   for (size_t i = 0; i < next.size(); ++i) {
-                     next[i] = Select(code.Get(started), next[i], first[i]);
-                   }
-                   code.Set(started, code.Int(1, ElementType::kBool));
-                 }
-                 totals.Set(next);
+                 const Totals& totals = by_lanes.at(lanes);
+                 totals.Set(reducer.Accumulate(totals.Get(), out, at));
                });
-  Regs result = has_identity ? Regs{} : reducer.Initial();
-  for (const auto& [lanes, state] : by_lanes) {
-    const Regs part = reducer.CombineLanes(state.first.Get(), lanes);
+  Regs result;
+  for (const auto& [lanes, totals] : by_lanes) {
+    const Regs part = reducer.CombineLanes(totals.Get(), lanes);
     result = result.empty() ? part : reducer.Combine(result, part);
   }
   return result;
+}
+
+// Keeps the terms in order: each lane takes a stretch of them, starting from its first.
+Regs ReduceStretches(Nest& nest, Reducer& reducer, const Indices& out, int lanes) {
+  IndexMath& math = nest.emitter.math;
+  const int64_t depth = Product(reducer.space());
+  const int64_t stretch = depth / lanes;
+  const Totals stretches(reducer.Initial(), lanes);
+  nest.emitter.For(0, stretch, [&](const Index& step) {
+    const Regs terms =
+        reducer.Elements(out, math.Unflatten(math.Lane(lanes) * stretch + step, reducer.space()));
+    stretches.Set(
+        SelectEach(math.IsWithin(step, {0, 0}), terms, reducer.Combine(stretches.Get(), terms)));
+  });
+  const Totals totals(
+      reducer.Combine(reducer.Initial(), reducer.CombineLanes(stretches.Get(), lanes)), 1);
+  nest.emitter.For(stretch * lanes, depth, [&](const Index& step) {
+    totals.Set(reducer.Accumulate(totals.Get(), out, math.Unflatten(step, reducer.space())));
+  });
+  return totals.Get();
 }
 
 int64_t EmitAlongReducedAxes(Nest& nest, const VectorAxes& axes) {
@@ -60,7 +67,9 @@ int64_t EmitAlongReducedAxes(Nest& nest, const VectorAxes& axes) {
   return ForEachIndex(nest.emitter, nest.Inner(nest.hero->shape().dims), {},
                       {.max_tasks = nest.max_tasks}, [&](const Indices& inner, int) {
                         const Indices out = Join(nest.row, inner);
-                        reducer.Store(out, ReduceAlongVectors(nest, reducer, out, axes));
+                        reducer.Store(out, StartsFromIdentity(*nest.hero)
+                                               ? ReduceAlongVectors(nest, reducer, out, axes)
+                                               : ReduceStretches(nest, reducer, out, axes.lanes));
                       });
 }
 
@@ -185,6 +194,12 @@ int64_t EmitReduction(Nest& nest) {
   }
   // A window's reducer may depend on the order, as that of select_and_scatter does.
   if (op.opcode == Opcode::kReduceWindow || nest.NativeLanes() == 1 || depth == 1) {
+    return EmitCheapest(nest, candidates);
+  }
+  if (!StartsFromIdentity(op)) {
+    const VectorAxes stretches{.lanes =
+                                   static_cast<int>(std::min<int64_t>(nest.NativeLanes(), depth))};
+    candidates.push_back({[=](Nest& each) { return EmitAlongReducedAxes(each, stretches); }, true});
     return EmitCheapest(nest, candidates);
   }
   for (VectorAxes axes : VectorChoices(space, nest.NativeLanes())) {

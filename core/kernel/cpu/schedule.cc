@@ -11,6 +11,7 @@ namespace {
 
 // A few tasks for each thread even out threads that start late or run slowly.
 constexpr int64_t kTasksPerUnit = 4;
+constexpr double kBriefWork = 10000;
 
 int64_t TaskLimit(const Op& fusion, const Target& target) {
   const int64_t units = target.parallel_units;
@@ -53,6 +54,11 @@ class CpuScheduler final : public Scheduler {
   explicit CpuScheduler(Emitter& emitter) : emitter_(emitter) {}
 
   int64_t EmitKernel(const Op& fusion, const Memories& operands, const Memories& results) override {
+    if (fusion.opcode == Opcode::kFusion && TotalWork(fusion, emitter_.target) < kBriefWork) {
+      Nest nest({emitter_, *fusion.regions[0], operands, results, {}}, 1);
+      nest.is_brief = true;
+      return EmitNest(std::move(nest));
+    }
     return Emit(fusion, operands, results, TaskLimit(fusion, emitter_.target));
   }
 

@@ -13,12 +13,6 @@ namespace {
 
 constexpr int64_t kMaxLoneLength = 8;
 
-Regs SelectEach(Reg condition, Regs if_true, const Regs& if_false) {
-  for (size_t i = 0; i < if_true.size(); ++i)
-    if_true[i] = Select(condition, if_true[i], if_false[i]);
-  return if_true;
-}
-
 // A reducer need not have an identity, so wherever nothing comes before, a select skips it.
 class TeamScan {
  public:

@@ -47,8 +47,8 @@ class Group {
   Reg Lane();
   // Scalars of any type from that thread of the subgroup.
   Regs Exchange(const Regs& values, Reg lane);
-  // Combines the values of the members whose numbers are equal modulo `spacing`. The first
-  // `spacing` members get the results. Vectors need a spacing of a subgroup or more.
+  // Combines the values of the members whose numbers are equal modulo `spacing`, in order. The
+  // first `spacing` members get the results. Vectors need a spacing of a subgroup or more.
   Regs CombineAcross(const Team& team, int64_t spacing, Regs values, const Combiner& combine);
 
  private:

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "core/cost/cost_model.h"
-#include "core/ir/reducer.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
 #include "core/kernel/hero/totals.h"
@@ -45,7 +44,7 @@ class Planner {
 
   Layout Choose() const {
     // A window's reducer may depend on the order, as that of select_and_scatter does.
-    const bool is_ordered = op_.opcode == Opcode::kReduceWindow && !SimpleReducer(*op_.regions[0]);
+    const bool is_ordered = op_.opcode == Opcode::kReduceWindow && !Commutes(op_);
     if (is_ordered || depth_ <= kMaxLoneTerms) return {.result_lanes = ResultLanes(1)};
     return RunsAlongTerms() ? AlongTerms() : AcrossResults();
   }
@@ -87,7 +86,8 @@ class Planner {
   }
 
   Layout AlongTerms() const {
-    const int lanes = ContiguousLanes(/*along_terms=*/true, std::min(max_width_, subgroup_));
+    const int lanes =
+        !Commutes(op_) ? 1 : ContiguousLanes(/*along_terms=*/true, std::min(max_width_, subgroup_));
     const int64_t steps = depth_ / lanes;
     // Fewer slices save exchanges, but too few would not read whole sectors.
     const int64_t fewest = std::min(subgroup_, PowerBelow(steps / 4));
@@ -184,6 +184,7 @@ class SlicedReduction {
 
   // Without an identity, a slice starts from its first term.
   Regs SumSlice(const Indices& out, const Index& slice) {
+    if (!Commutes(*nest_.hero)) return SumStretch(out, slice);
     const int64_t first = StartsFromIdentity(*nest_.hero) ? 0 : 1;
     const Totals totals(first == 0 ? reducer_.Initial() : reducer_.Elements(out, At(slice)),
                         layout_.result_lanes * layout_.term_lanes);
@@ -197,6 +198,16 @@ class SlicedReduction {
     emitter_.code.If(math_.IsWithin(last, {0, steps_ - 1}),
                      [&] { add(math_.Clamp(last, {0, steps_ - 1})); });
     return reducer_.CombineLanes(totals.Get(), layout_.term_lanes);
+  }
+
+  // Where the order matters, a slice's terms are consecutive.
+  Regs SumStretch(const Indices& out, const Index& slice) {
+    const Index begin = math_.DivMod(slice * steps_, layout_.slices).first;
+    const Totals totals(reducer_.Elements(out, At(begin)), layout_.result_lanes);
+    emitter_.For(
+        begin + 1, math_.DivMod((slice + 1) * steps_, layout_.slices).first,
+        [&](const Index& step) { totals.Set(reducer_.Accumulate(totals.Get(), out, At(step))); });
+    return totals.Get();
   }
 
   Regs WithInitial(const Regs& totals) {

@@ -12,6 +12,12 @@ namespace {
 // Where rows abound, each thread takes about this many elements of one: two vectors.
 constexpr int64_t kRowElementsPerThread = 8;
 
+// A tile's f32 sums would lose digits over a depth that could not be split.
+bool UsesTiles(const Op& hero, const Target& target) {
+  constexpr int64_t kMaxTiledDepth = 65536;
+  return IsTiledProduct(hero, target) && ReductionSize(hero) <= kMaxTiledDepth;
+}
+
 void EmitNest(Nest nest) {
   const Code::StableLoads stable(nest.emitter.code);
   if (nest.hero == nullptr) return EmitElementwiseLoops(nest);
@@ -22,8 +28,8 @@ void EmitNest(Nest nest) {
     case Opcode::kDot:
     case Opcode::kReduce:
     case Opcode::kReduceWindow:
-      return IsTiledProduct(*nest.hero, nest.emitter.target) ? EmitTiledProduct(nest)
-                                                             : EmitReduction(nest);
+      return UsesTiles(*nest.hero, nest.emitter.target) ? EmitTiledProduct(nest)
+                                                        : EmitReduction(nest);
     case Opcode::kCumulative:
       return EmitCumulative(nest);
     case Opcode::kDft:

@@ -16,10 +16,13 @@ bool IsProduct(const Op& op) {
   return op.opcode == Opcode::kDot || op.opcode == Opcode::kConvolution;
 }
 
-Regs LanesOfEach(const Regs& vectors, int width, int first, int count) {
+Regs LanesOfEach(const Regs& vectors, int width, int first, int count, int stride = 1) {
+  std::vector<int32_t> picks(count);
+  for (int i = 0; i < count; ++i) picks[i] = first + i * stride;
   Regs parts;
   for (const Reg vector : vectors) {
-    parts.push_back(vector.code->Lanes(vector.code->Widen(vector, width), first, count));
+    const Reg whole = vector.code->Widen(vector, width);
+    parts.push_back(vector.code->Shuffle(whole, whole, picks));
   }
   return parts;
 }
@@ -29,6 +32,8 @@ Regs LanesOfEach(const Regs& vectors, int width, int first, int count) {
 bool StartsFromIdentity(const Op& op) {
   return IsProduct(op) || (op.opcode == Opcode::kReduce && SimpleReducer(*op.regions[0]));
 }
+
+bool Commutes(const Op& op) { return IsProduct(op) || SimpleReducer(*op.regions[0]); }
 
 Reducer::Reducer(FusionBody& body, int64_t terms_per_step) : body_(body), op_(*body.hero) {
   if (IsProduct(op_)) {
@@ -86,8 +91,10 @@ Regs Reducer::CombineLanes(const Regs& vectors, int lanes) {
                    CombineLanes(LanesOfEach(vectors, lanes, whole, rest), rest));
   }
   const int half = lanes / 2;
-  return CombineLanes(
-      Combine(LanesOfEach(vectors, lanes, 0, half), LanesOfEach(vectors, lanes, half, half)), half);
+  const int stride = Commutes(op_) ? 1 : 2;
+  return CombineLanes(Combine(LanesOfEach(vectors, lanes, 0, half, stride),
+                              LanesOfEach(vectors, lanes, stride == 1 ? half : 1, half, stride)),
+                      half);
 }
 
 void Reducer::Store(const Indices& out, const Regs& totals) {

@@ -9,6 +9,9 @@ namespace tenon {
 
 // Whether the op starts from an identity, so that every partial result can.
 bool StartsFromIdentity(const Op& op);
+// Whether its terms may be taken in any order. Other reducers are only known to associate: argmax
+// keeps the first NaN that it sees.
+bool Commutes(const Op& op);
 
 // `out` are the indices of a result, and `at` those of one of its terms in space().
 class Reducer {
@@ -26,7 +29,7 @@ class Reducer {
   Regs Elements(const Indices& out, const Indices& at);
   Regs Accumulate(const Regs& totals, const Indices& out, const Indices& at);
   Regs Combine(Regs a, const Regs& b);
-  // By halves.
+  // By halves, or by neighbours where the order matters.
   Regs CombineLanes(const Regs& vectors, int lanes);
   void Store(const Indices& out, const Regs& totals);
 

@@ -1,8 +1,14 @@
 #pragma once
 
-#include "core/kernel/code.h"
+#include "core/kernel/reg_ops.h"
 
 namespace tenon {
+
+inline Regs SelectEach(Reg condition, Regs if_true, const Regs& if_false) {
+  for (size_t i = 0; i < if_true.size(); ++i)
+    if_true[i] = Select(condition, if_true[i], if_false[i]);
+  return if_true;
+}
 
 // Running totals, in variables.
 class Totals {

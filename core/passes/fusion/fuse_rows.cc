@@ -38,6 +38,7 @@ class RowFuser {
   RowFuser(const Graph& graph, const Target& target)
       : graph_(graph),
         target_(target),
+        uses_(CountUses(graph)),
         clusters_(graph),
         groups_(graph.ops.size()),
         granularities_(graph.ops.size()) {}
@@ -83,6 +84,10 @@ class RowFuser {
         .row_counts = RowCountsOf(region, target_),
         .work = TotalWork(fusion, target_),
         .most_steps = fusion.shape().elements() * std::min(depth, kMinRowElements)};
+    // A result that nothing uses is stored like one that passes.
+    for (const Value result : fusion.results()) {
+      if (uses_[result.id()] == 0) groups_[fusion.id].passed.push_back(result);
+    }
     granularities_[fusion.id] = RowGranularities(region);
     if (target_.is_gpu()) KeepRowsContiguous(fusion);
   }
@@ -144,6 +149,7 @@ class RowFuser {
 
   const Graph& graph_;
   const Target& target_;
+  const std::vector<int> uses_;
   Clusters clusters_;
   std::vector<Group> groups_;        // By cluster.
   std::vector<Dims> granularities_;  // By op and operand.

@@ -10,6 +10,7 @@
 namespace tenon {
 
 std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const Target& target);
+std::optional<Tensors> SplitWindows(const Op& op, const Tensors& operands, const Target& target);
 std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target);
 std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands, const Target& target);
 

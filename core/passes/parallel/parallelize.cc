@@ -14,6 +14,8 @@ absl::StatusOr<Region> Parallelize(const Graph& graph, const Target& target) {
         return SplitCumulative(op, x, target);
       case Opcode::kReduce:
         return SplitReduce(op, x, target);
+      case Opcode::kReduceWindow:
+        return SplitWindows(op, x, target);
       case Opcode::kScatter:
         return SortScatter(op, x);
       case Opcode::kSortOrder:

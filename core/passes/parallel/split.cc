@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/cost/cost_model.h"
+#include "core/ir/reducer.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/fusion/fusion_info.h"
 #include "core/passes/parallel/parallel.h"
@@ -19,6 +20,7 @@ constexpr int64_t kLeastSplitDepth = 1024;
 constexpr int64_t kDepthPerPart = 256;
 constexpr int64_t kMaxDepth = 16384;
 constexpr int64_t kBlockElements = int64_t{64} * 64;
+constexpr int64_t kMaxBands = 64;
 constexpr int64_t kScanRowChunk = 2048;
 constexpr int64_t kScanColumnChunk = 64;
 
@@ -51,8 +53,22 @@ int64_t ProductParts(const Op& op, const Target& target) {
   return ReductionParts(sizes.k, results, reduces_last_axis, target);
 }
 
+// Makes the contracting axes one, the last.
+void MergeContracting(Tensor& x, Dims& batch, Dims& contracting) {
+  const Dims order = Join(OtherAxes(x.rank(), contracting), contracting);
+  const int64_t first = x.rank() - std::ssize(contracting);
+  x = MergeAxes(Transpose(x, order), Sequence(std::ssize(contracting), first));
+  batch = Pick(InversePermutation(order), batch);
+  contracting = {first};
+}
+
 Tensor DotInParts(const Op& op, Tensor lhs, Tensor rhs, int64_t most) {
-  DotAxes axes = DotAxes::Of(op);
+  DotAxes whole = DotAxes::Of(op);
+  if (std::ranges::max(Pick(lhs.dims(), whole.lhs_contracting)) < most) {
+    MergeContracting(lhs, whole.lhs_batch, whole.lhs_contracting);
+    MergeContracting(rhs, whole.rhs_batch, whole.rhs_contracting);
+  }
+  DotAxes axes = whole;
   const Dims sizes = Pick(lhs.dims(), axes.lhs_contracting);
   const size_t longest = std::ranges::max_element(sizes) - sizes.begin();
   const int64_t length = sizes[longest];
@@ -71,32 +87,68 @@ Tensor DotInParts(const Op& op, Tensor lhs, Tensor rhs, int64_t most) {
   const int64_t covered = length / parts * parts;
   if (covered == length) return total;
   return total + Dot(SliceAxis(lhs, lhs_axis, covered, length),
-                     SliceAxis(rhs, rhs_axis, covered, length), DotAxes::Of(op));
+                     SliceAxis(rhs, rhs_axis, covered, length), whole);
 }
 
-// Each part of the input features becomes a feature group. In the gradient of a convolution's
-// kernel, those features are the batch.
+// The operands of a convolution as [batch, feature, spatial...] and [output, input, window...].
+struct Convolution {
+  Tensor input;
+  Tensor kernel;
+  int64_t groups;  // Of features.
+};
+
+Convolution InStandardOrder(const Op& op, Tensor input, Tensor kernel) {
+  const int64_t batch_groups = op.attrs.Int(Attr::kBatchGroupCount);
+  input = SplitAxis(Transpose(input, op.attrs.Ints(Attr::kInputAxes)), 0, batch_groups);
+  return {MergeAxes(MoveAxis(input, 0, 1), {1, 2}),
+          Transpose(kernel, op.attrs.Ints(Attr::kKernelAxes)),
+          batch_groups * op.attrs.Int(Attr::kFeatureGroupCount)};
+}
+
+int64_t LargestDivisor(int64_t value, int64_t most) {
+  int64_t divisor = std::min(value, most);
+  while (value % divisor != 0) --divisor;
+  return divisor;
+}
+
+// Cuts the window's first axis into bands, and makes each a further input feature.
+void MakeBandsFeatures(const Op& op, Convolution& convolution, int64_t bands) {
+  const int64_t height = convolution.kernel.dims()[2];
+  const int64_t step = height / bands * op.attrs.Ints(Attr::kWindowDilations)[0];
+  const int64_t extent = convolution.input.dims()[2] - (bands - 1) * step;
+  Tensors pieces;
+  for (int64_t band = 0; band < bands; ++band) {
+    pieces.push_back(
+        SplitAxis(SliceAxis(convolution.input, 2, band * step, band * step + extent), 2, 1));
+  }
+  convolution.input = MergeAxes(Concatenate(pieces, 2), {1, 2});
+  convolution.kernel = MergeAxes(SplitAxis(convolution.kernel, 2, bands), {1, 2});
+}
+
+// Each part of a group's input features becomes a group. In the gradient of a convolution's kernel,
+// those features are the batch, and the window is the image.
 std::optional<Tensors> ConvolutionInParts(const Op& op, Tensor input, Tensor kernel, int64_t most) {
-  if (op.attrs.Int(Attr::kFeatureGroupCount) * op.attrs.Int(Attr::kBatchGroupCount) > 1)
-    return std::nullopt;
-  const Dims& axes = op.attrs.Ints(Attr::kKernelAxes);
-  const int64_t features = kernel.dims()[axes[1]];
-  int64_t parts = std::min(most, features);
-  while (features % parts != 0) --parts;
+  Convolution plain = InStandardOrder(op, input, kernel);
+  const int64_t shortfall = most / LargestDivisor(plain.kernel.dims()[1], most);
+  if (shortfall >= 4 && kernel.rank() > 2) {
+    MakeBandsFeatures(op, plain,
+                      LargestDivisor(plain.kernel.dims()[2], std::min(shortfall, kMaxBands)));
+  }
+  const int64_t parts = LargestDivisor(plain.kernel.dims()[1], most);
   if (parts == 1) return std::nullopt;
 
-  // As [output, input, window...], then with the parts in front of the outputs.
-  const Tensor ordered = Transpose(kernel, axes);
-  Dims dims = ordered.dims();
-  dims[0] *= parts;
-  dims[1] /= parts;
   Attributes attrs = op.attrs;
-  attrs.Set(Attr::kKernelAxes, Sequence(kernel.rank()));
-  attrs.Set(Attr::kFeatureGroupCount, parts);
-  const Tensor grouped = Reshape(MoveAxis(SplitAxis(ordered, 1, parts), 1, 0), dims);
-  const Tensor partial = Emit(Opcode::kConvolution, {input, grouped}, attrs)[0];
+  for (const Attr key : {Attr::kInputAxes, Attr::kKernelAxes})
+    attrs.Set(key, Sequence(kernel.rank()));
+  attrs.Set(Attr::kFeatureGroupCount, plain.groups * parts);
+  attrs.Set(Attr::kBatchGroupCount, 1);
+  // From [group, output, part, input...] to [group, part, output, input...].
+  const Tensor split = SplitAxis(SplitAxis(plain.kernel, 1, parts), 0, plain.groups);
+  const Tensor partial = Emit(Opcode::kConvolution,
+                              {plain.input, MergeAxes(MoveAxis(split, 2, 1), {0, 1, 2})}, attrs)[0];
   const int64_t last = partial.rank() - 1;
-  return Tensors{Reduce(SplitAxis(partial, last, parts), Opcode::kAdd, {last})};
+  const Tensor by_part = SplitAxis(SplitAxis(partial, last, plain.groups), last + 1, parts);
+  return Tensors{Reshape(Reduce(by_part, Opcode::kAdd, {last + 1}), op.shape().dims)};
 }
 
 template <typename Function>
@@ -159,9 +211,36 @@ std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const 
   return ReduceInParts(operands, op.regions[0], axes, parts);
 }
 
+// Windows that tile the operand are a reduction of it, reshaped.
+std::optional<Tensors> SplitWindows(const Op& op, const Tensors& operands, const Target& target) {
+  const Dims& window = op.attrs.Ints(Attr::kWindowDimensions);
+  const Dims& dims = op.shape().dims;
+  const int64_t parts =
+      ReductionParts(Product(window), Product(dims), /*reduces_last_axis=*/true, target);
+  const std::optional<Opcode> simple = SimpleReducer(*op.regions[0]);
+  if (parts <= 1 || !simple || 2 * op.shape().rank() >= kMaxRank) return std::nullopt;
+  Dims split;
+  Dims axes;
+  Dims limits;
+  for (size_t i = 0; i < dims.size(); ++i) {
+    const auto is = [&](Attr key, int64_t value) { return op.attrs.Ints(key)[i] == value; };
+    if (!is(Attr::kPaddingLow, 0) || !is(Attr::kPaddingHigh, 0) || !is(Attr::kBaseDilations, 1) ||
+        !is(Attr::kWindowDilations, 1) || (dims[i] > 1 && !is(Attr::kWindowStrides, window[i]))) {
+      return std::nullopt;
+    }
+    split.insert(split.end(), {dims[i], window[i]});
+    axes.push_back(std::ssize(split) - 1);
+    limits.push_back(dims[i] * window[i]);
+  }
+  const Tensor tiles = Reshape(Slice(operands[0], Dims(dims.size(), 0), limits), split);
+  const Tensor identity = Constant(*tiles.builder, IdentityOf(*simple, tiles.type()));
+  const Tensor totals = ReduceInParts({tiles, identity}, op.regions[0], axes, parts)[0];
+  return Tensors{Apply(*simple, {Broadcast(operands[1], dims), totals})};
+}
+
 std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target) {
   const int64_t parts = ProductParts(op, target);
-  if (parts <= 1 || std::max({lhs.rank(), rhs.rank(), op.shape().rank()}) == kMaxRank)
+  if (parts <= 1 || std::max({lhs.rank(), rhs.rank(), op.shape().rank()}) + 2 > kMaxRank)
     return std::nullopt;
   if (op.opcode == Opcode::kConvolution) return ConvolutionInParts(op, lhs, rhs, parts);
   return Tensors{DotInParts(op, lhs, rhs, parts)};
