@@ -10,6 +10,7 @@
 #include "llvm-c/Target.h"
 #include "llvm-c/TargetMachine.h"
 #include "llvm/Analysis/TypeBasedAliasAnalysis.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -184,6 +185,11 @@ class Compilation {
       if (!function.hasFnAttribute(llvm::Attribute::Cold)) continue;
       function.addFnAttr(llvm::Attribute::NoInline);
       function.addFnAttr(llvm::Attribute::OptimizeNone);
+      // The quick instruction selector would fold such a load into a blend, which reads 16 bytes.
+      for (llvm::Instruction& instruction : llvm::instructions(function)) {
+        auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+        if (load && load->getType()->isFloatingPointTy()) load->setVolatile(true);
+      }
     }
   }
 

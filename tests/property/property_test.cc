@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "tests/property/case.h"
+#include "tests/support/device.h"
 #include "tests/support/isolation.h"
 
 namespace tenon::test {
@@ -61,6 +62,19 @@ TEST(RandomPrograms, StaySmallWhereAGatherHasEmptySlices) {
   for (const auto& op : test->program.main->ops) {
     for (const Shape& shape : op->shapes) EXPECT_LE(shape.elements(), 2500000) << Describe(*op);
   }
+}
+
+TEST(TinyKernels, ReadNothingPastTheScalarThatTheySelect) {
+  const auto scalar = [](double value) { return Literal::Splat({ElementType::kF32, {}}, value); };
+  const absl::StatusOr<Literals> results = RunOnDevice({}, R"(
+    func.func @main(%a: tensor<f32>, %b: tensor<f32>, %c: tensor<f32>) -> tensor<f32> {
+      %differ = stablehlo.compare NE, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+      %chosen = stablehlo.select %differ, %c, %b : tensor<i1>, tensor<f32>
+      return %chosen : tensor<f32>
+    })",
+                                                       {scalar(1), scalar(2), scalar(3)});
+  ASSERT_TRUE(results.ok()) << results.status();
+  EXPECT_EQ(results->front().DoubleAt(0), 3);
 }
 
 TEST(RandomPrograms, MatchTheReferenceOnTheSamplePlugin) {
