@@ -18,6 +18,7 @@ endforeach()
 install(CODE [[
   file(GLOB binaries ${CMAKE_INSTALL_PREFIX}/bin/* ${CMAKE_INSTALL_PREFIX}/lib/libtenon.so.*
                      ${CMAKE_INSTALL_PREFIX}/lib/tenon/*)
+  list(FILTER binaries EXCLUDE REGEX libtenon_gloo)  # It uses the system's Gloo, if there is one.
   # Every Linux system has the libraries of its C and C++ compilers, and zlib.
   file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${binaries} RESOLVED_DEPENDENCIES_VAR needed
        PRE_EXCLUDE_REGEXES "^(ld-|lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z|tenon)\\.so)")

@@ -125,10 +125,38 @@ struct PluginAttributesArguments {
   List<NamedValue> attributes;
 };
 
+using MakeError = Error* (*)(int32_t code, const char* message, size_t size);
+
+struct StoreGetArguments {
+  Header header;
+  Text key;
+  int32_t timeout_ms;
+  MakeError* make_error;
+  void* context;
+  char* value;
+  size_t size;
+  void (*release)(char* value);
+};
+
+struct StorePutArguments {
+  Header header;
+  Text key;
+  Text value;
+  MakeError* make_error;
+  void* context;
+};
+
+struct Store {
+  Error* (*get)(StoreGetArguments* call);
+  void* get_context;
+  Error* (*put)(StorePutArguments* call);
+  void* put_context;
+};
+
 struct CreateClientArguments {
   Header header;
   List<NamedValue> options;
-  void* key_value_store[4];
+  Store store;
   Client* client;
 };
 
@@ -283,8 +311,6 @@ struct Chunk {
   void* context;
 };
 
-using MakeError = Error* (*)(int32_t code, const char* message, size_t size);
-
 struct Sender {
   int64_t channel;
   void* context;
@@ -324,7 +350,7 @@ struct ExecuteArguments {
   size_t argument_count;
   Buffer** const* results;
   Event** done;    // May be null.
-  Device* device;  // May be null, for the one that was compiled for.
+  Device* device;  // May be null, for those that were compiled for.
 };
 
 }  // namespace tenon::pjrt

@@ -14,8 +14,6 @@
 namespace tenon::pjrt {
 namespace {
 
-constexpr LogicalId kOnlyPosition = {0, 0};
-
 template <typename T>
 List<T> One(const T& item) {
   return {&item, 1};
@@ -41,9 +39,10 @@ Text FingerprintOf(Handle& handle) {
 }
 
 void Wait(Event& event) { event.Wait(); }
-List<Device*> DevicesOf(Client& client) { return ListOf(client.devices); }
 void FindDevice(FindDeviceArguments& call) { call.device = &call.client->FindDevice(call.id); }
-int32_t IdOf(Device& device) { return device.id; }
+void FindLocalDevice(FindDeviceArguments& call) {
+  call.device = &call.client->FindLocalDevice(call.id);
+}
 DeviceAttributes NoAttributes(Device&) {
   return {.release = [](void*) {}};
 }
@@ -58,7 +57,7 @@ OutputDimensions OutputDimensionsOf(Executable& executable) {
 }
 
 OwnedBytes AssignmentOf(LoadedExecutable& executable) {
-  return GiveAway(SerializeAssignment(executable.program->device->id));
+  return GiveAway(SerializeAssignment(executable.program->assignment()));
 }
 
 List<int64_t> DimensionsOf(Buffer& buffer) {
@@ -93,25 +92,25 @@ constexpr Slot kSlots[] = {
     {"Client_Create", Entry<CreateClient>},
     {"Client_Destroy", Entry<Destroy<Client>>},
     {"Client_PlatformName", Entry<[](Client&) { return ListOf(kPlatformName); }>},
-    {"Client_ProcessIndex", Entry<Always<Client, 0>>},
+    {"Client_ProcessIndex", Entry<[](Client& c) { return c.process; }>},
     {"Client_PlatformVersion", Entry<[](Client& c) { return ListOf(c.version); }>},
-    {"Client_Devices", Entry<DevicesOf>},
-    {"Client_AddressableDevices", Entry<DevicesOf>},
+    {"Client_Devices", Entry<[](Client& c) { return ListOf(c.devices); }>},
+    {"Client_AddressableDevices", Entry<[](Client& c) { return ListOf(c.local_devices); }>},
     {"Client_LookupDevice", Entry<FindDevice>},
-    {"Client_LookupAddressableDevice", Entry<FindDevice>},
+    {"Client_LookupAddressableDevice", Entry<FindLocalDevice>},
     {"Client_AddressableMemories", Entry<[](Client& c) { return ListOf(c.memories); }>},
     {"Client_Compile", Entry<CompileProgram>},
     {"Client_DefaultDeviceAssignment", Entry<AssignDevices>},
     {"Client_BufferFromHostBuffer", Entry<BufferFromHost>},
-    {"DeviceDescription_Id", Entry<IdOf>},
-    {"DeviceDescription_ProcessIndex", Entry<Always<Device, 0>>},
+    {"DeviceDescription_Id", Entry<[](Device& d) { return d.id; }>},
+    {"DeviceDescription_ProcessIndex", Entry<[](Device& d) { return d.process; }>},
     {"DeviceDescription_Attributes", Entry<[](Device&) { return CountedList<NamedValue>{}; }>},
     {"DeviceDescription_Kind", Entry<[](Device& d) { return ListOf(d.kind); }>},
     {"DeviceDescription_DebugString", Entry<LabelOf<Device>>},
     {"DeviceDescription_ToString", Entry<LabelOf<Device>>},
     {"Device_GetDescription", Entry<[](Device& d) { return &d; }>},
-    {"Device_IsAddressable", Entry<Always<Device, true>>},
-    {"Device_LocalHardwareId", Entry<IdOf>},
+    {"Device_IsAddressable", Entry<[](Device& d) { return d.index >= 0; }>},
+    {"Device_LocalHardwareId", Entry<[](Device& d) { return d.index; }>},
     {"Device_AddressableMemories", Entry<[](Device& d) { return One(d.memory); }>},
     {"Device_DefaultMemory", Entry<[](Device& d) { return d.memory; }>},
     {"Device_MemoryStats", Entry<GetMemoryStats>},
@@ -122,8 +121,10 @@ constexpr Slot kSlots[] = {
     {"Memory_AddressableByDevices", Entry<[](Memory& m) { return One(m.device); }>},
     {"Executable_Destroy", Entry<Destroy<Executable>>},
     {"Executable_Name", Entry<[](Executable& e) { return TextOf(e.program->signature().name); }>},
-    {"Executable_NumReplicas", Entry<Always<Executable, size_t{1}>>},
-    {"Executable_NumPartitions", Entry<Always<Executable, size_t{1}>>},
+    {"Executable_NumReplicas",
+     Entry<[](Executable& e) -> size_t { return e.program->options.replicas; }>},
+    {"Executable_NumPartitions",
+     Entry<[](Executable& e) -> size_t { return e.program->options.partitions; }>},
     {"Executable_NumOutputs", Entry<[](Executable& e) { return e.program->results.types.size(); }>},
     {"Executable_SizeOfGeneratedCodeInBytes",
      Entry<[](Executable& e) { return e.program->info().code_bytes; }>},
@@ -136,7 +137,7 @@ constexpr Slot kSlots[] = {
     {"LoadedExecutable_GetExecutable",
      Entry<[](LoadedExecutable& e) { return new Executable{e.program}; }>},
     {"LoadedExecutable_AddressableDevices",
-     Entry<[](LoadedExecutable& e) { return One(e.program->device); }>},
+     Entry<[](LoadedExecutable& e) { return ListOf(e.program->placement.devices); }>},
     {"LoadedExecutable_Delete", Entry<[](LoadedExecutable& e) { e.is_deleted = true; }>},
     {"LoadedExecutable_IsDeleted", Entry<[](LoadedExecutable& e) { return e.is_deleted.load(); }>},
     {"LoadedExecutable_Execute", Entry<Execute>},
@@ -200,7 +201,7 @@ constexpr Slot kSlots[] = {
     {"Client_DmaMap"},
     {"Client_DmaUnmap"},
     {"Client_CreateUninitializedBuffer"},
-    {"Client_UpdateGlobalProcessInfo"},
+    {"Client_UpdateGlobalProcessInfo", Succeed},  // A process that dies shows in its collectives.
     {"TopologyDescription_Deserialize"},
     {"Client_CreateAliasBuffer"},
     {"Client_FulfillAliasBuffer"},
@@ -219,7 +220,7 @@ constexpr Slot kSlots[] = {
     {"Device_GetAttributes", Entry<NoAttributes>},
     {"Client_Load"},
     {"LoadedExecutable_AddressableDeviceLogicalIds",
-     Entry<[](LoadedExecutable&) { return One(kOnlyPosition); }>},
+     Entry<[](LoadedExecutable& e) { return ListOf(e.program->placement.positions); }>},
     {"Buffer_Bitcast"},
     {"Error_ForEachPayload", Succeed},
     {"TopologyDescription_Fingerprint"},

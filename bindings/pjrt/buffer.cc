@@ -15,7 +15,7 @@ constexpr uintptr_t kSharedAlignment = 64;
 
 Device& DestinationOf(const FromHostArguments& call) {
   if (call.memory != nullptr) return *call.memory->device;
-  return call.device != nullptr ? *call.device : call.client->FindDevice(0);
+  return call.device != nullptr ? *call.device : *call.client->local_devices[0];
 }
 
 bool MayShare(const FromHostArguments& call, const TenonShape& shape, const Device& device) {
@@ -36,7 +36,7 @@ void Share(FromHostArguments& call, const TenonShape& shape, Device& device) {
   const Held released = std::make_shared<Signal>();
   auto held = std::make_unique<Held>(released);
   TenonBuffer* buffer;
-  Check(tenon_buffer_import(call.client->handle.get(), device.id, &shape, call.data, release,
+  Check(tenon_buffer_import(call.client->handle.get(), device.index, &shape, call.data, release,
                             held.get(), &buffer));
   [[maybe_unused]] const auto* given = held.release();  // The callback owns it now.
   call.buffer = new Buffer(buffer, device);
@@ -69,7 +69,7 @@ void BufferFromHost(FromHostArguments& call) {
     return Share(call, shape, device);
   const int64_t* strides = call.byte_strides.count > 0 ? call.byte_strides.items : nullptr;
   TenonBuffer* buffer;
-  Check(tenon_buffer_from_host(call.client->handle.get(), device.id, &shape, call.data, strides,
+  Check(tenon_buffer_from_host(call.client->handle.get(), device.index, &shape, call.data, strides,
                                &buffer));
   call.buffer = new Buffer(buffer, device);
   call.host_released = FinishedEvent();
@@ -100,7 +100,7 @@ void BufferToHost(ToHostArguments& call) {
 
 Buffer* CopyBuffer(const Buffer& buffer, Device& destination) {
   TenonBuffer* copy;
-  Check(tenon_buffer_copy(buffer.handle.get(), destination.client->handle.get(), destination.id,
+  Check(tenon_buffer_copy(buffer.handle.get(), destination.client->handle.get(), destination.index,
                           &copy));
   return new Buffer(copy, destination);
 }

@@ -1,5 +1,6 @@
 #include "client.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "error.h"
@@ -44,18 +45,70 @@ TenonClient* OpenClient(std::span<const NamedValue> given) {
   return client;
 }
 
+int32_t IntegerOption(std::span<const NamedValue> given, std::string_view name, int32_t fallback) {
+  for (const NamedValue& option : given) {
+    if (ViewOf(option.name) != name) continue;
+    if (option.kind == NamedValue::kInteger) return static_cast<int32_t>(option.integer);
+    throw Error(TENON_INVALID_ARGUMENT, "the option " + std::string(name) + " must be an integer");
+  }
+  return fallback;
+}
+
+TenonError* PutInStore(void* context, const char* key, const void* value, size_t size) {
+  const Store& store = *static_cast<Store*>(context);
+  MakeError make_error = NewError;
+  StorePutArguments call = {{sizeof call},
+                            ListOf(std::string_view(key)),
+                            {static_cast<const char*>(value), size},
+                            &make_error,
+                            store.put_context};
+  return ToTenonError(store.put(&call));
+}
+
+TenonError* GetFromStore(void* context, const char* key, int32_t timeout_ms,
+                         void (*take)(void*, const void*, size_t), void* taker) {
+  const Store& store = *static_cast<Store*>(context);
+  MakeError make_error = NewError;
+  StoreGetArguments call = {
+      {sizeof call}, ListOf(std::string_view(key)), timeout_ms, &make_error, store.get_context};
+  if (Error* error = store.get(&call)) return ToTenonError(error);
+  const std::unique_ptr<char, void (*)(char*)> value(call.value, call.release);
+  take(taker, call.value, call.size);
+  return nullptr;
+}
+
+// The options have the names that JAX gives them.
+void JoinProcesses(Client& client, const CreateClientArguments& call) {
+  const int32_t process_count = IntegerOption(SpanOf(call.options), "num_nodes", 1);
+  if (process_count == 1) return;
+  if (call.store.get == nullptr || call.store.put == nullptr) {
+    throw Error(TENON_INVALID_ARGUMENT, "a client of several processes needs a key-value store");
+  }
+  client.store = call.store;
+  client.process = IntegerOption(SpanOf(call.options), "node_id", 0);
+  const TenonStore store = {sizeof store, &client.store, PutInStore, GetFromStore};
+  Check(tenon_client_join(client.handle.get(), client.process, process_count, &store));
+}
+
 void AddDevice(Client& client, int32_t id) {
+  const TenonClient* handle = client.handle.get();
+  const int32_t process = tenon_global_device_process(handle, id);
+  const int32_t index = process == client.process ? id - tenon_device_global_id(handle, 0) : -1;
   const std::string suffix = "(id=" + std::to_string(id) + ")";
   Device& device = client.device_storage.emplace_back(Device{
       .client = &client,
       .id = id,
-      .has_host_memory = tenon_device_has_host_memory(client.handle.get(), id) != 0,
-      .kind = tenon_device_description(client.handle.get(), id)->name,
+      .process = process,
+      .index = index,
+      .has_host_memory = tenon_device_has_host_memory(handle, index) != 0,
+      .kind = tenon_device_description(handle, std::max(index, 0))->name,
       .label = "TenonDevice" + suffix,
   });
   device.memory = &client.memory_storage.emplace_back(
       Memory{.device = &device, .label = "TenonMemory" + suffix});
   client.devices.push_back(&device);
+  if (index < 0) return;
+  client.local_devices.push_back(&device);
   client.memories.push_back(device.memory);
 }
 
@@ -67,6 +120,13 @@ Device& Client::FindDevice(int64_t id) const {
   if (id >= 0 && id < std::ssize(devices)) return *devices[id];
   throw Error(TENON_INVALID_ARGUMENT, "there is no device " + std::to_string(id) + " among " +
                                           std::to_string(devices.size()));
+}
+
+Device& Client::FindLocalDevice(int64_t index) const {
+  if (index >= 0 && index < std::ssize(local_devices)) return *local_devices[index];
+  throw Error(TENON_INVALID_ARGUMENT, "there is no device " + std::to_string(index) +
+                                          " among the " + std::to_string(local_devices.size()) +
+                                          " of this process");
 }
 
 void GetPluginAttributes(PluginAttributesArguments& call) {
@@ -81,20 +141,26 @@ void CreateClient(CreateClientArguments& call) {
   const TenonPluginInfo& plugin = *tenon_client_plugin(client->handle.get());
   client->version =
       std::string("Tenon ") + tenon_version() + ", plugin " + plugin.name + " " + plugin.version;
-  for (int32_t id = 0; id < tenon_device_count(client->handle.get()); ++id) AddDevice(*client, id);
+  JoinProcesses(*client, call);
+  for (int32_t id = 0; id < tenon_global_device_count(client->handle.get()); ++id)
+    AddDevice(*client, id);
   call.client = client.release();
 }
 
 void AssignDevices(DefaultAssignmentArguments& call) {
   const int64_t count = int64_t{call.replicas} * call.partitions;
-  call.client->FindDevice(count - 1);
+  if (count < 1 || count > std::ssize(call.client->devices)) {
+    throw Error(TENON_INVALID_ARGUMENT, "cannot assign " + std::to_string(count) +
+                                            " devices: there are " +
+                                            std::to_string(call.client->devices.size()));
+  }
   if (call.capacity < count) throw Error(TENON_INVALID_ARGUMENT, "the assignment has no room");
   std::iota(call.device_ids, call.device_ids + count, 0);
 }
 
 MemoryStats GetMemoryStats(Device& device) {
   TenonMemoryStats stats = {sizeof stats};
-  Check(tenon_device_memory_stats(device.client->handle.get(), device.id, &stats));
+  Check(tenon_device_memory_stats(device.client->handle.get(), device.index, &stats));
   return {.bytes_in_use = static_cast<int64_t>(stats.bytes_in_use),
           .peak_bytes_in_use = Known(stats.peak_bytes_in_use),
           .allocation_count = Known(stats.allocation_count),

@@ -24,7 +24,9 @@ struct Memory {
 // Serves as its own description too.
 struct Device {
   Client* client;
-  int32_t id;
+  int32_t id;  // Among those of all processes.
+  int32_t process;
+  int32_t index;  // Among those of this process, or -1.
   bool has_host_memory;
   std::string kind;
   std::string label;
@@ -32,15 +34,19 @@ struct Device {
 };
 
 struct Client {
+  Store store = {};
+  int32_t process = 0;
   Owned<TenonClient, tenon_client_destroy> handle;
   std::string version;
   std::deque<Device> device_storage;
   std::deque<Memory> memory_storage;
   std::vector<Device*> devices;
-  std::vector<Memory*> memories;
+  std::vector<Device*> local_devices;
+  std::vector<Memory*> memories;  // Of the local devices.
 
-  // Throws if there is none.
+  // These throw if there is none.
   Device& FindDevice(int64_t id) const;
+  Device& FindLocalDevice(int64_t index) const;
 };
 
 void GetPluginAttributes(PluginAttributesArguments& call);

@@ -1,6 +1,8 @@
 #include "compile_options.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
@@ -16,6 +18,7 @@ enum : uint32_t { kTupledArguments = 2, kBuildOptions = 3, kOverride = 7 };
 enum : uint32_t { kDeviceOrdinal = 1, kReplicas = 4, kPartitions = 5, kAssignment = 9 };
 enum : uint32_t { kAssignedReplicas = 1, kAssignedPartitions = 2, kPartitionDevices = 3 };
 enum : uint32_t { kDeviceIds = 1 };
+enum : uint32_t { kShardingType = 1, kTileCounts = 3, kTileDevices = 4, kLastAxisTypes = 8 };
 enum : uint32_t { kOverrideName = 1, kOverrideValue = 2 };
 enum : uint32_t { kStringValue = 1, kBoolValue = 2, kIntegerValue = 3 };
 
@@ -34,17 +37,35 @@ protozero::data_view Bytes(pbf_reader message, uint32_t field) {
 
 pbf_reader Message(pbf_reader message, uint32_t field) { return pbf_reader(Bytes(message, field)); }
 
-int64_t ChosenDevice(pbf_reader build) {
-  const int64_t replicas = Integer(build, kReplicas), partitions = Integer(build, kPartitions);
-  if (replicas > 1 || partitions > 1) {
-    throw Error(TENON_UNIMPLEMENTED, "Tenon runs a program on one device, but this one asks for " +
-                                         std::to_string(replicas) + " replicas and " +
-                                         std::to_string(partitions) + " partitions");
+int32_t Count(pbf_reader message, uint32_t field, int32_t least) {
+  return static_cast<int32_t>(std::clamp<int64_t>(Integer(message, field), least, INT32_MAX));
+}
+
+// The message lists the replicas of each partition, but places go the other way round.
+void ReadPlacement(pbf_reader build, CompileOptions& options) {
+  options.replicas = Count(build, kReplicas, 1);
+  options.partitions = Count(build, kPartitions, 1);
+  options.local_device = Count(build, kDeviceOrdinal, 0);
+  std::vector<std::vector<int32_t>> columns;
+  for (pbf_reader assignment = Message(build, kAssignment);
+       assignment.next(kPartitionDevices, protozero::pbf_wire_type::length_delimited);) {
+    const auto ids = Bytes(assignment.get_message(), kDeviceIds);
+    std::vector<int32_t>& column = columns.emplace_back();
+    for (const char* next = ids.data(); next != ids.data() + ids.size();) {
+      column.push_back(static_cast<int32_t>(
+          std::min<uint64_t>(protozero::decode_varint(&next, ids.data() + ids.size()), INT32_MAX)));
+    }
   }
-  const auto ids = Bytes(Message(Message(build, kAssignment), kPartitionDevices), kDeviceIds);
-  if (ids.empty()) return std::max<int64_t>(Integer(build, kDeviceOrdinal), 0);
-  const char* first = ids.data();
-  return static_cast<int64_t>(protozero::decode_varint(&first, ids.data() + ids.size()));
+  if (columns.empty()) return;
+  const auto is_whole = [&](const auto& column) { return column.size() == options.replicas; };
+  if (columns.size() != options.partitions || !std::ranges::all_of(columns, is_whole)) {
+    throw Error(TENON_INVALID_ARGUMENT, "the device assignment does not have " +
+                                            std::to_string(options.replicas) + " replicas of " +
+                                            std::to_string(options.partitions) + " partitions");
+  }
+  for (int32_t replica = 0; replica < options.replicas; ++replica) {
+    for (const auto& column : columns) options.devices.push_back(column[replica]);
+  }
 }
 
 bool Flag(const std::string& name, pbf_reader value) {
@@ -81,7 +102,8 @@ CompileOptions ParseCompileOptions(std::string_view proto) try {
   if (Integer(message, kTupledArguments) != 0) {
     throw Error(TENON_UNIMPLEMENTED, "Tenon takes arguments one by one, not as a tuple");
   }
-  CompileOptions options = {.device = ChosenDevice(Message(message, kBuildOptions))};
+  CompileOptions options;
+  ReadPlacement(Message(message, kBuildOptions), options);
   while (message.next(kOverride, protozero::pbf_wire_type::length_delimited)) {
     Override(message.get_message(), options);
   }
@@ -91,13 +113,43 @@ CompileOptions ParseCompileOptions(std::string_view proto) try {
               std::string("the compile options are not a protocol buffer: ") + exception.what());
 }
 
-std::string SerializeAssignment(int64_t device) {
+std::string SerializeAssignment(const TenonAssignment* assignment) {
+  const int32_t replicas = tenon_assignment_replica_count(assignment);
+  const int32_t partitions = tenon_assignment_partition_count(assignment);
   std::string proto;
-  protozero::pbf_writer assignment(proto);
-  assignment.add_int32(kAssignedReplicas, 1);
-  assignment.add_int32(kAssignedPartitions, 1);
-  protozero::pbf_writer(assignment, kPartitionDevices)
-      .add_packed_int64(kDeviceIds, &device, &device + 1);
+  protozero::pbf_writer message(proto);
+  message.add_int32(kAssignedReplicas, replicas);
+  message.add_int32(kAssignedPartitions, partitions);
+  for (int32_t partition = 0; partition < partitions; ++partition) {
+    std::vector<int64_t> ids;
+    for (int32_t replica = 0; replica < replicas; ++replica)
+      ids.push_back(tenon_assignment_devices(assignment)[replica * partitions + partition]);
+    protozero::pbf_writer(message, kPartitionDevices)
+        .add_packed_int64(kDeviceIds, ids.begin(), ids.end());
+  }
+  return proto;
+}
+
+std::string SerializeSharding(const TenonPort& port, int32_t partition_count) {
+  enum : int32_t { kReplicated = 0, kTiled = 3, kUnreduced = 6 };
+  std::vector<int64_t> counts(port.tile_counts, port.tile_counts + port.shape.rank);
+  const int64_t copies = partition_count / std::reduce(counts.begin(), counts.end(),
+                                                       port.term_count, std::multiplies());
+  std::string proto;
+  if (copies == partition_count) return proto;  // The empty message means replicated.
+  std::vector<int32_t> types;                   // Of the axes after the array's own.
+  for (const auto& [count, type] :
+       {std::pair(port.term_count, kUnreduced), {copies, kReplicated}}) {
+    if (count == 1) continue;
+    counts.push_back(count);
+    types.push_back(type);
+  }
+  protozero::pbf_writer message(proto);
+  message.add_enum(kShardingType, kTiled);
+  message.add_packed_int64(kTileCounts, counts.begin(), counts.end());
+  message.add_packed_int64(kTileDevices, port.tile_partitions,
+                           port.tile_partitions + partition_count);
+  message.add_packed_enum(kLastAxisTypes, types.begin(), types.end());
   return proto;
 }
 

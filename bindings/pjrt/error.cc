@@ -36,6 +36,17 @@ void Check(TenonError* error) {
   if (error != nullptr) throw std::move(*std::unique_ptr<Error>(Adopt(error)));
 }
 
+Error* NewError(int32_t code, const char* message, size_t size) {
+  return new Error(static_cast<TenonCode>(code), {message, size});
+}
+
+TenonError* ToTenonError(Error* error) {
+  if (error == nullptr) return nullptr;
+  TenonError* converted = tenon_error_create(error->code, error->message.c_str());
+  delete error;
+  return converted;
+}
+
 Error* CurrentError() {
   try {
     throw;

@@ -22,6 +22,12 @@ Error* Adopt(TenonError* error);
 // Consumes `error` and throws it, unless it is null.
 void Check(TenonError* error);
 
+// For a framework's callbacks to make their errors with.
+Error* NewError(int32_t code, const char* message, size_t size);
+
+// Consumes `error`. Null gives null.
+TenonError* ToTenonError(Error* error);
+
 // A copy of the exception being handled, which the caller owns.
 Error* CurrentError();
 

@@ -1,5 +1,7 @@
 #include "executable.h"
 
+#include <algorithm>
+
 #include "client.h"
 #include "error.h"
 
@@ -33,7 +35,7 @@ std::string_view TakeFront(std::string_view& bytes, size_t size) {
 
 }  // namespace
 
-PortList::PortList(const TenonPort* const* ports, size_t count)
+PortList::PortList(const TenonPort* const* ports, size_t count, int32_t partition_count)
     : kinds(count, kMemoryKind.data()), kind_sizes(count, kMemoryKind.size()) {
   for (const TenonPort* port : std::span(ports, count)) {
     const TenonShape shape = AsArray(port->shape);
@@ -41,22 +43,43 @@ PortList::PortList(const TenonPort* const* ports, size_t count)
     dims.insert(dims.end(), shape.dims, shape.dims + shape.rank);
     ranks.push_back(shape.rank);
     layouts.emplace_back(shape);
+    if (partition_count > 1) shardings.push_back(SerializeSharding(*port, partition_count));
+  }
+  for (const std::string& sharding : shardings) {
+    sharding_pointers.push_back(sharding.data());
+    sharding_sizes.push_back(sharding.size());
   }
   for (const Layout& layout : layouts) layout_pointers.push_back(&layout);
+}
+
+Placement::Placement(Client& client, const TenonAssignment* assignment) {
+  const int32_t partitions = tenon_assignment_partition_count(assignment);
+  for (int32_t place = 0; place < tenon_assignment_replica_count(assignment) * partitions;
+       ++place) {
+    Device& device = client.FindDevice(tenon_assignment_devices(assignment)[place]);
+    if (device.index < 0) continue;
+    devices.push_back(&device);
+    places.push_back(place);
+    positions.push_back({place / partitions, place % partitions});
+  }
 }
 
 Program::Program(Client& client, std::string_view source, std::string_view options_proto)
     : source(source),
       options_proto(options_proto),
       options(ParseCompileOptions(options_proto)),
-      device(&client.FindDevice(options.device)),
-      code_(Compile(*device)),
-      parameters(signature().parameters, signature().parameter_count),
-      results(signature().results, signature().result_count),
+      code_(Compile(client, options.devices.empty() ? nullptr : options.devices.data())),
+      placement(client, assignment()),
+      parameters(signature().parameters, signature().parameter_count, options.partitions),
+      results(signature().results, signature().result_count, options.partitions),
       costs{Cost("flops", info().flops), Cost("bytes accessed", info().bytes_accessed),
             Cost("kernels", static_cast<double>(info().kernel_count))} {}
 
-Program::Code Program::Compile(const Device& target) const {
+Program::Code Program::Compile(Client& client, const int32_t* devices) const {
+  TenonAssignment* given = nullptr;
+  if (devices != nullptr)
+    Check(tenon_assignment_create(options.replicas, options.partitions, devices, &given));
+  const Owned<TenonAssignment, tenon_assignment_destroy> owned_assignment(given);
   TenonComputation* computation;
   Check(tenon_computation_read(source.data(), source.size(), nullptr, &computation));
   const Owned<TenonComputation, tenon_computation_destroy> owned(computation);
@@ -64,18 +87,28 @@ Program::Code Program::Compile(const Device& target) const {
                                         .fast_math = options.fast_math,
                                         .verify_passes = options.verify_passes,
                                         .dump_folder = options.dump.c_str(),
-                                        .disabled_passes = options.disabled_passes.c_str()};
+                                        .disabled_passes = options.disabled_passes.c_str(),
+                                        .replica_count = options.replicas,
+                                        .partition_count = options.partitions,
+                                        .assignment = given};
   TenonExecutable* code;
-  Check(tenon_compile(target.client->handle.get(), target.id, computation, &settings, &code));
+  Check(tenon_compile(client.handle.get(), given != nullptr ? 0 : options.local_device, computation,
+                      &settings, &code));
   return Code(code);
 }
 
-const TenonExecutable* Program::CodeFor(const Device& target) {
-  if (&target == device) return code_.get();
+std::pair<const TenonExecutable*, int32_t> Program::CodeFor(const Device& target) {
+  const auto own = std::ranges::find(placement.devices, &target);
+  if (own != placement.devices.end())
+    return {code(), placement.places[own - placement.devices.begin()]};
+  if (options.replicas > 1 || options.partitions > 1) {
+    throw Error(TENON_INVALID_ARGUMENT,
+                target.label + " is not in the assignment " + tenon_assignment_text(assignment()));
+  }
   const std::lock_guard lock(mutex_);
   Code& code = code_elsewhere_[&target];
-  if (code == nullptr) code = Compile(target);
-  return code.get();
+  if (code == nullptr) code = Compile(*target.client, &target.id);
+  return {code.get(), 0};
 }
 
 void CompileProgram(CompileArguments& call) {
@@ -90,6 +123,9 @@ void CompileProgram(CompileArguments& call) {
 
 // Callers parse the answer with their own MLIR, so it is the program as they sent it.
 void CopyProgramText(Query<Executable, ProgramText*>& call) {
+  if (call.subject->program->options.partitions > 1) {
+    throw Error(TENON_UNIMPLEMENTED, "a partitioned program is only shown by tenon_dump");
+  }
   const std::string& source = call.subject->program->source;
   ProgramText& text = *call.answer;
   text.format = ListOf(kProgramFormat);

@@ -17,10 +17,14 @@ namespace tenon::pjrt {
 
 // The parameters or the results of a program, in the flat arrays that PJRT hands out.
 struct PortList {
-  PortList(const TenonPort* const* ports, size_t count);
+  PortList(const TenonPort* const* ports, size_t count, int32_t partition_count);
 
   TextList MemoryKinds() const { return {types.size(), kinds.data(), kind_sizes.data()}; }
   CountedList<const Layout*> Layouts() const { return {types.size(), layout_pointers.data()}; }
+  // A program of one partition has none, which a null list says.
+  TextList Shardings() const {
+    return {shardings.size(), sharding_pointers.data(), sharding_sizes.data()};
+  }
 
   std::vector<int32_t> types;
   std::vector<int64_t> dims;
@@ -29,6 +33,18 @@ struct PortList {
   std::vector<size_t> kind_sizes;
   std::vector<Layout> layouts;
   std::vector<const Layout*> layout_pointers;
+  std::vector<std::string> shardings;
+  std::vector<const char*> sharding_pointers;
+  std::vector<size_t> sharding_sizes;
+};
+
+// Where a program runs in this process.
+struct Placement {
+  Placement(Client& client, const TenonAssignment* assignment);
+
+  std::vector<Device*> devices;
+  std::vector<int32_t> places;
+  std::vector<LogicalId> positions;
 };
 
 class Program {
@@ -36,8 +52,11 @@ class Program {
   // Compiles StableHLO text or bytecode under a serialized CompileOptionsProto.
   Program(Client& client, std::string_view source, std::string_view options_proto);
 
-  // The code for `target`, compiled on first use if that is not the program's own device.
-  const TenonExecutable* CodeFor(const Device& target);
+  // The code for `target` and the place that it has there. A program for one device is compiled
+  // for any other on first use.
+  std::pair<const TenonExecutable*, int32_t> CodeFor(const Device& target);
+  const TenonExecutable* code() const { return code_.get(); }
+  const TenonAssignment* assignment() const { return tenon_executable_assignment(code_.get()); }
 
   const TenonSignature& signature() const { return *tenon_executable_signature(code_.get()); }
   const TenonExecutableInfo& info() const { return *tenon_executable_info(code_.get()); }
@@ -45,17 +64,17 @@ class Program {
   const std::string source;
   const std::string options_proto;
   const CompileOptions options;
-  Device* const device;
 
  private:
   using Code = Owned<TenonExecutable, tenon_executable_destroy>;
-  Code Compile(const Device& target) const;
+  Code Compile(Client& client, const int32_t* devices) const;
 
   const Code code_;
   std::mutex mutex_;
   std::map<const Device*, Code> code_elsewhere_;
 
  public:
+  const Placement placement;
   const PortList parameters;
   const PortList results;
   const std::vector<NamedValue> costs;

@@ -7,13 +7,15 @@
 namespace tenon::pjrt {
 namespace {
 
-// A program on one device has no shardings, which a null list says.
-TextList NoShardings(Executable&) { return {}; }
+TextList ParameterShardings(Executable& executable) {
+  return executable.program->parameters.Shardings();
+}
+TextList ResultShardings(Executable& executable) { return executable.program->results.Shardings(); }
 
 struct ShardingFunctions {
   Extension extension = {sizeof(ShardingFunctions), Extension::kShardings, nullptr};
-  Function of_parameters = Entry<NoShardings>;
-  Function of_results = Entry<NoShardings>;
+  Function of_parameters = Entry<ParameterShardings>;
+  Function of_results = Entry<ResultShardings>;
 };
 constexpr ShardingFunctions kShardings;
 

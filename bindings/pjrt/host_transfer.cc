@@ -28,9 +28,7 @@ void Send(const Channels& channels, int64_t channel, char* data, int64_t size) {
   std::copy_n(data, size, copy);
   Chunk chunk = {copy, static_cast<size_t>(size),
                  [](void* held, void*) { delete[] static_cast<char*>(held); }};
-  MakeError make_error = [](int32_t code, const char* message, size_t length) {
-    return new Error(static_cast<TenonCode>(code), {message, length});
-  };
+  MakeError make_error = NewError;
   const std::unique_ptr<Error> error(sender.call(&chunk, &make_error, size, true, sender.context));
   if (error != nullptr) throw *error;
 }
@@ -56,8 +54,7 @@ TenonError* Serve(void* context, int64_t channel, const TenonShape* shapes, void
   }
   return nullptr;
 } catch (...) {
-  const std::unique_ptr<Error> error(CurrentError());
-  return tenon_error_create(error->code, error->message.c_str());
+  return ToTenonError(CurrentError());
 }
 
 Error* Append(Inbox& inbox, const Chunk& chunk) {
@@ -73,12 +70,12 @@ Error* Append(Inbox& inbox, const Chunk& chunk) {
 
 }  // namespace
 
-Channels::Channels(const ExecuteOptions& options) {
+Channels::Channels(const ExecuteOptions& options, size_t device) {
   if (options.sender_count > 0) {
-    senders.assign(options.senders[0], options.senders[0] + options.sender_count);
+    senders.assign(options.senders[device], options.senders[device] + options.sender_count);
   }
   if (options.receiver_count > 0) {
-    receivers.assign(options.receivers[0], options.receivers[0] + options.receiver_count);
+    receivers.assign(options.receivers[device], options.receivers[device] + options.receiver_count);
   }
 }
 

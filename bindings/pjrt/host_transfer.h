@@ -13,7 +13,7 @@ namespace tenon::pjrt {
 
 // The callbacks of one execution, which they must outlive.
 struct Channels {
-  explicit Channels(const ExecuteOptions& options);
+  Channels(const ExecuteOptions& options, size_t device);  // A position in the call's lists.
 
   void Attach(TenonExecuteOptions& options);
 

@@ -11,6 +11,7 @@ namespace tenon {
 namespace {
 
 constexpr int64_t kDefaultCacheSize = 64 << 20;
+constexpr int64_t kDefaultTimeoutMs = 300'000;
 
 absl::StatusOr<Options> ReadClientOptions(const TenonClientOptions* given) {
   TENON_ASSIGN_OR_RETURN(const TenonClientOptions list, ReadOptions(given, "TenonClientOptions"));
@@ -84,10 +85,14 @@ TenonError* tenon_client_create(const TenonClientOptions* options, TenonClient**
     TENON_ASSIGN_OR_RETURN(const Options named, ReadClientOptions(options));
     TENON_ASSIGN_OR_RETURN(const int64_t cache_size,
                            named.Integer("cache_size", kDefaultCacheSize, 0));
+    TENON_ASSIGN_OR_RETURN(const int64_t timeout,
+                           named.Integer("timeout_ms", kDefaultTimeoutMs, 1, INT32_MAX));
     TENON_ASSIGN_OR_RETURN(const std::shared_ptr<const Backend> backend, Backend::Open(named));
     TENON_ASSIGN_OR_RETURN(auto devices, Device::AllOf(backend));
+    auto cluster = std::make_shared<Cluster>(backend, std::chrono::milliseconds(timeout));
     *client = new TenonClient{backend, std::move(devices), InfoOf(backend->plugin(), nullptr),
-                              CompilationCache(cache_size)};
+                              CompilationCache(cache_size),
+                              std::make_shared<Launcher>(std::move(cluster))};
     return absl::OkStatus();
   });
 }

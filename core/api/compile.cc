@@ -1,32 +1,70 @@
 #include "core/plan/compile.h"
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 
 #include "absl/strings/str_split.h"
 #include "core/api/dump_folder.h"
 #include "core/api/handles.h"
+#include "core/passes/partition/device_program.h"
 #include "core/runtime/custom_calls.h"
 #include "core/runtime/float_mode.h"
 
 namespace tenon {
 namespace {
 
-using ExecutableRef = std::shared_ptr<const Executable>;
+using ExecutableRef = std::shared_ptr<const TenonExecutable::Copies>;
 
 // All that one compilation needs.
 struct Request {
   const Program& program;
-  std::shared_ptr<Device> device;
+  std::vector<std::shared_ptr<Device>> devices;
   TenonDeviceDescription target;
   PassOptions options;
+  std::string whole_ops;  // Those that the partitioner could not split.
 };
 
-absl::Status RefuseSeveralDevices(const Program& program) {
-  if (program.replica_count <= 1 && program.partition_count <= 1) return absl::OkStatus();
-  return Unimplemented("programs for several devices are not supported: ", program.name, " has ",
-                       program.replica_count, " replicas and ", program.partition_count,
-                       " partitions");
+absl::StatusOr<Assignment> ChooseAssignment(const Program& program,
+                                            const TenonCompileOptions& options,
+                                            const Cluster& cluster, int device) {
+  const Assignment* given = options.assignment != nullptr ? &options.assignment->value : nullptr;
+  int replicas = given != nullptr ? given->replicas : program.replica_count;
+  int partitions = given != nullptr ? given->partitions : program.partition_count;
+  if (options.replica_count != 0) replicas = options.replica_count;
+  if (options.partition_count != 0) partitions = options.partition_count;
+  if (const int64_t count = int64_t{replicas} * partitions; count > cluster.device_count()) {
+    return InvalidArgument(program.name, " needs ", count, " devices, for ", replicas,
+                           " replicas of ", partitions, " partitions, but plugin ",
+                           cluster.backend().plugin().file.name, " has ", cluster.device_count());
+  }
+  if (given == nullptr) {
+    const int32_t id = cluster.GlobalId(device);
+    return Assignment::Create(replicas, partitions,
+                              replicas == 1 && partitions == 1 ? &id : nullptr);
+  }
+  if (replicas != given->replicas || partitions != given->partitions) {
+    return InvalidArgument("the assignment ", given->ToString(), " does not have ", replicas,
+                           " replicas of ", partitions, " partitions");
+  }
+  if (const int32_t last = std::ranges::max(given->devices); last >= cluster.device_count()) {
+    return InvalidArgument("the assignment has device ", last, ", but there are only ",
+                           cluster.device_count());
+  }
+  return *given;
+}
+
+// Finds the devices of the handle's places that are in this process.
+std::vector<std::shared_ptr<Device>> PlaceCopies(const TenonClient& client,
+                                                 TenonExecutable& handle) {
+  const Cluster& cluster = client.launcher->cluster();
+  std::vector<std::shared_ptr<Device>> devices;
+  for (const int32_t id : handle.assignment.value.devices) {
+    handle.copy_at.push_back(cluster.IsLocal(id) ? static_cast<int>(devices.size()) : -1);
+    if (cluster.IsLocal(id)) devices.push_back(client.devices[cluster.LocalIndex(id)]);
+  }
+  if (devices.empty()) devices.push_back(client.devices[0]);  // To answer questions about it.
+  return devices;
 }
 
 absl::StatusOr<TenonDeviceDescription> ChooseTarget(const Device& device, const char* name) {
@@ -43,7 +81,7 @@ PassOptions PassOptionsOf(const TenonCompileOptions& options) {
 }
 
 CallProviders ProvidersFor(const Request& request) {
-  const Backend& backend = request.device->backend();
+  const Backend& backend = request.devices[0]->backend();
   // To name a library a plugin must open it, which most programs can be spared.
   const TenonClaimsExtension* claims = backend.claims();
   const uint64_t ops = claims != nullptr ? claims->ops & OpsToOffer(*request.program.main) : 0;
@@ -87,8 +125,12 @@ absl::StatusOr<ExecutableRef> Compile(const Request& request) {
       absl::StrAppend(&kernels, Print(function), "\n");
     request.options.dump("kernels.txt", kernels);
     request.options.dump("plan.txt", Print(plan));
+    if (!request.whole_ops.empty()) request.options.dump("unpartitioned.txt", request.whole_ops);
   }
-  return Executable::Load(std::move(plan), request.device, request.target, request.options.dump);
+  TENON_ASSIGN_OR_RETURN(
+      TenonExecutable::Copies copies,
+      Executable::Load(std::move(plan), request.devices, request.target, request.options.dump));
+  return std::make_shared<const TenonExecutable::Copies>(std::move(copies));
 }
 
 absl::StatusOr<ExecutableRef> CompileWithDump(Request request, std::string path) {
@@ -105,19 +147,22 @@ absl::StatusOr<CompilationCache::Found> CompileOnce(const Request& request,
                                                     const Fingerprint& fingerprint,
                                                     CompilationCache& cache) {
   const auto compile = [&]() -> absl::StatusOr<CompilationCache::Compiled> {
-    const char* dump = request.device->backend().options().Find("dump");
+    const char* dump = request.devices[0]->backend().options().Find("dump");
     const std::string name = DumpFolder::NameFor(request.program.name, fingerprint.ToHex());
     TENON_ASSIGN_OR_RETURN(const ExecutableRef executable,
                            dump != nullptr ? CompileWithDump(request, absl::StrCat(dump, "/", name))
                                            : Compile(request));
-    return CompilationCache::Compiled{executable, executable->footprint(),
-                                      executable->plan().constant_bytes};
+    const Executable& each = *executable->front();
+    return CompilationCache::Compiled{executable, each.footprint() * std::ssize(*executable),
+                                      each.plan().constant_bytes};
   };
-  return cache.GetOrCompile({fingerprint, request.device->index()}, compile);
+  CompilationCache::Key key = {fingerprint};
+  for (const auto& device : request.devices) key.devices.push_back(device->index());
+  return cache.GetOrCompile(key, compile);
 }
 
 void FillInfo(TenonExecutable& handle) {
-  const Executable& executable = *handle.executable;
+  const Executable& executable = handle.any();
   const Plan& plan = executable.plan();
   TenonExecutableInfo& info = handle.info;
   info.struct_size = sizeof info;
@@ -135,6 +180,40 @@ void FillInfo(TenonExecutable& handle) {
     info.result_bytes += bytes;
     if (plan.result_donors[i] >= 0) info.aliased_bytes += bytes;
   }
+}
+
+// Gives a handle that has its assignment all the rest.
+absl::Status Build(TenonClient& client, const TenonComputation& computation,
+                   const TenonCompileOptions& options, TenonExecutable& handle) {
+  const Assignment& assignment = handle.assignment.value;
+  const Program& source = computation.program;
+  std::optional<Program> per_device;
+  std::string whole_ops;
+  if (assignment.size() > 1 || source.replica_count > 1 || source.partition_count > 1) {
+    TENON_ASSIGN_OR_RETURN(per_device, ToDeviceProgram(source, assignment.replicas,
+                                                       assignment.partitions, &whole_ops));
+  }
+  handle.signature = per_device ? std::make_shared<SignatureView>(*per_device, &source.signature)
+                                : computation.signature;
+  Request request = {.program = per_device ? *per_device : source,
+                     .devices = PlaceCopies(client, handle),
+                     .options = PassOptionsOf(options),
+                     .whole_ops = std::move(whole_ops)};
+  TENON_ASSIGN_OR_RETURN(request.target, ChooseTarget(*request.devices[0], options.target));
+  request.options.calls = ProvidersFor(request);
+  const Fingerprint fingerprint = FingerprintOf(request.program, request.options, request.target);
+  handle.fingerprint = fingerprint.ToHex();
+  if (!absl::NullSafeStringView(options.dump_folder).empty()) {
+    TENON_ASSIGN_OR_RETURN(handle.copies, CompileWithDump(request, options.dump_folder));
+  } else {
+    TENON_ASSIGN_OR_RETURN(const auto found, CompileOnce(request, fingerprint, client.cache));
+    handle.copies = std::static_pointer_cast<const TenonExecutable::Copies>(found.value);
+    handle.info.cache_hit = found.hit;
+  }
+  if (!handle.any().feeds().empty())
+    handle.feeds = std::make_shared<std::vector<Feeds>>(assignment.replicas);
+  FillInfo(handle);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -160,23 +239,13 @@ TenonError* tenon_compile(TenonClient* client, int32_t device, const TenonComput
     TENON_REQUIRE_POINTER(executable);
     TENON_ASSIGN_OR_RETURN(const TenonCompileOptions given,
                            ReadOptions(options, "TenonCompileOptions"));
-    TENON_RETURN_IF_ERROR(RefuseSeveralDevices(computation->program));
-    Request request = {.program = computation->program, .options = PassOptionsOf(given)};
-    TENON_ASSIGN_OR_RETURN(request.device, FindDevice(client, device));
-    TENON_ASSIGN_OR_RETURN(request.target, ChooseTarget(*request.device, given.target));
-    request.options.calls = ProvidersFor(request);
-    const Fingerprint fingerprint = FingerprintOf(request.program, request.options, request.target);
-
+    TENON_RETURN_IF_ERROR(FindDevice(client, device).status());
+    TENON_ASSIGN_OR_RETURN(
+        Assignment assignment,
+        ChooseAssignment(computation->program, given, client->launcher->cluster(), device));
     auto handle =
-        std::make_unique<TenonExecutable>(nullptr, computation->signature, fingerprint.ToHex());
-    if (!absl::NullSafeStringView(given.dump_folder).empty()) {
-      TENON_ASSIGN_OR_RETURN(handle->executable, CompileWithDump(request, given.dump_folder));
-    } else {
-      TENON_ASSIGN_OR_RETURN(const auto found, CompileOnce(request, fingerprint, client->cache));
-      handle->executable = std::static_pointer_cast<const Executable>(found.value);
-      handle->info.cache_hit = found.hit;
-    }
-    FillInfo(*handle);
+        std::make_unique<TenonExecutable>(TenonAssignment(std::move(assignment)), client->launcher);
+    TENON_RETURN_IF_ERROR(Build(*client, *computation, given, *handle));
     handle->info.compile_seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     *executable = handle.release();
@@ -185,6 +254,10 @@ TenonError* tenon_compile(TenonClient* client, int32_t device, const TenonComput
 }
 
 void tenon_executable_destroy(TenonExecutable* executable) { delete executable; }
+
+const TenonAssignment* tenon_executable_assignment(const TenonExecutable* executable) {
+  return executable != nullptr ? &executable->assignment : nullptr;
+}
 
 const TenonSignature* tenon_executable_signature(const TenonExecutable* executable) {
   return executable != nullptr ? executable->signature->view() : nullptr;

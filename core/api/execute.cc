@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/api/handles.h"
@@ -33,14 +34,15 @@ absl::StatusOr<ArrayRef> ReadArgument(const TenonBuffer* buffer, const Shape& ex
   return array;
 }
 
-absl::Status ReadArguments(const TenonExecutable& handle, Buffers buffers, ArrayRefs& arrays) {
+absl::Status ReadArguments(const TenonExecutable& handle, const Device& device, Buffers buffers,
+                           ArrayRefs& arrays) {
   const std::vector<Port>& parameters = handle.signature->parameters();
   if (buffers.size() != parameters.size()) {
     return InvalidArgument("expected ", parameters.size(), " arguments, got ", buffers.size());
   }
   arrays.reserve(buffers.size());
   for (size_t i = 0; i < buffers.size(); ++i) {
-    auto array = ReadArgument(buffers[i], parameters[i].shape, *handle.executable->device());
+    auto array = ReadArgument(buffers[i], parameters[i].shape, device);
     if (!array.ok()) {
       const std::string& name = parameters[i].name;
       return Annotate(absl::StrCat("argument ", i, name.empty() ? "" : " (" + name + ")"),
@@ -78,16 +80,27 @@ absl::Status CheckDonatedOnce(Buffers buffers, const Flags& donated) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<HostTransferHandler> HandlerFor(const Executable& executable,
+absl::Status Feed(Feeds& feeds, const HostTransferStep& step, std::span<void* const> arrays,
+                  std::chrono::milliseconds timeout) {
+  return step.to_host ? Annotate("outfeed", feeds.out.Push(step.shapes, arrays, timeout))
+                      : Annotate("infeed", feeds.in.Pop(step.shapes, arrays, timeout));
+}
+
+absl::StatusOr<HostTransferHandler> HandlerFor(const TenonExecutable& handle, int place,
                                                const TenonExecuteOptions& options) {
+  const Executable& executable = handle.any();
   if (executable.sends() && options.send == nullptr) {
     return InvalidArgument("the program sends to the host, but no send callback is given");
   }
   if (executable.receives() && options.receive == nullptr) {
     return InvalidArgument("the program receives from the host, but no receive callback is given");
   }
-  if (!executable.sends() && !executable.receives()) return HostTransferHandler();
-  return [options](const HostTransferStep& step, std::span<void* const> arrays) {
+  if (!executable.sends() && !executable.receives() && handle.feeds == nullptr)
+    return HostTransferHandler();
+  return [options, feeds = handle.feeds, replica = place / handle.assignment.value.partitions,
+          timeout = handle.launcher->cluster().timeout()](const HostTransferStep& step,
+                                                          std::span<void* const> arrays) {
+    if (step.is_feed) return Feed((*feeds)[replica], step, arrays, timeout);
     std::vector<TenonShape> shapes;
     for (const Shape& shape : step.shapes) shapes.push_back(ViewOf(shape));
     const TenonChannelCallback callback = step.to_host ? options.send : options.receive;
@@ -97,13 +110,125 @@ absl::StatusOr<HostTransferHandler> HandlerFor(const Executable& executable,
 }
 
 // Refuses at once, while the donated arguments are still whole, a run that can never fit.
-absl::Status CheckFits(const TenonExecutable& handle) {
+absl::Status CheckFits(const TenonExecutable& handle, Device& device) {
   const TenonExecutableInfo& info = handle.info;
-  const uint64_t limit = handle.executable->device()->memory().limit();
+  const uint64_t limit = device.memory().limit();
   if (info.result_bytes + info.temporary_bytes <= limit) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "the program needs ", info.result_bytes, " bytes for results and ", info.temporary_bytes,
-      " for temporaries, but device ", info.device, " has ", limit));
+      " for temporaries, but device ", device.index(), " has ", limit));
+}
+
+// A launch is checked, and gets all its memory on the host, before it changes anything.
+class PendingLaunch {
+ public:
+  absl::Status Prepare(const TenonLaunch& launch) {
+    launch_ = &launch;
+    const auto& [size, executable, place, arguments, argument_count, options, results, result_count,
+                 done] = launch;
+    if (argument_count > 0) TENON_REQUIRE_POINTER(arguments);
+    if (result_count > 0) TENON_REQUIRE_POINTER(results);
+    TENON_ASSIGN_OR_RETURN(const TenonExecuteOptions given,
+                           ReadOptions(options, "TenonExecuteOptions"));
+    const std::shared_ptr<const SignatureView>& signature = executable->signature;
+    if (result_count != signature->results().size()) {
+      return InvalidArgument("expected room for ", signature->results().size(), " results, got ",
+                             result_count);
+    }
+    TENON_RETURN_IF_ERROR(FindCopy(*executable, place));
+    const std::shared_ptr<Device>& device = execution_.executable->device();
+    TENON_RETURN_IF_ERROR(execution_.executable->load_status());
+    TENON_RETURN_IF_ERROR(CheckFits(*executable, *device));
+
+    const Buffers buffers(arguments, argument_count);
+    TENON_RETURN_IF_ERROR(ReadArguments(*executable, *device, buffers, execution_.arguments));
+    TENON_ASSIGN_OR_RETURN(donated_, FindDonations(signature->parameters(), given));
+    TENON_RETURN_IF_ERROR(CheckDonatedOnce(buffers, donated_));
+    TENON_ASSIGN_OR_RETURN(execution_.host_transfer, HandlerFor(*executable, place, given));
+
+    execution_.done = std::make_shared<Event>();
+    for (const Port& port : signature->results()) {
+      execution_.results.push_back(std::make_shared<Array>(
+          device, std::shared_ptr<const Shape>(signature, &port.shape), execution_.done));
+      outputs_.push_back(std::make_unique<TenonBuffer>(execution_.results.back()));
+    }
+    if (done != nullptr) event_ = std::make_unique<TenonEvent>(execution_.done);
+    device->sequencer().WaitForRoom();
+    return absl::OkStatus();
+  }
+
+  void Commit(std::shared_ptr<Meeting> meeting = nullptr) {
+    for (size_t i = 0; i < donated_.size(); ++i) {
+      if (donated_[i]) launch_->arguments[i]->Delete();
+    }
+    execution_.meeting = std::move(meeting);
+    Start(std::move(execution_));
+    for (size_t i = 0; i < outputs_.size(); ++i) launch_->results[i] = outputs_[i].release();
+    if (launch_->done != nullptr) *launch_->done = event_.release();
+  }
+
+ private:
+  absl::Status FindCopy(const TenonExecutable& handle, int place) {
+    if (place < 0 || place >= std::ssize(handle.copy_at)) {
+      return InvalidArgument("there is no place ", place, ": the executable has 0 to ",
+                             handle.copy_at.size() - 1);
+    }
+    if (handle.copy_at[place] < 0)
+      return InvalidArgument("place ", place, " is in another process");
+    execution_.executable = (*handle.copies)[handle.copy_at[place]];
+    execution_.place = place;
+    return absl::OkStatus();
+  }
+
+  const TenonLaunch* launch_ = nullptr;
+  Execution execution_;
+  Flags donated_;
+  absl::InlinedVector<std::unique_ptr<TenonBuffer>, 8> outputs_;
+  std::unique_ptr<TenonEvent> event_;
+};
+
+// Checks that the launches belong to one run.
+absl::StatusOr<std::vector<int>> PlacesOf(std::span<const TenonLaunch* const> launches) {
+  std::vector<int> places;
+  for (const TenonLaunch* launch : launches) {
+    TENON_REQUIRE_POINTER(launch);
+    TENON_RETURN_IF_ERROR(CheckStructSize(*launch, "TenonLaunch"));
+    TENON_REQUIRE_POINTER(launch->executable);
+    const TenonExecutable& first = *launches[0]->executable;
+    const TenonExecutable& own = *launch->executable;
+    if (own.launcher != first.launcher)
+      return InvalidArgument("the executables belong to different clients");
+    if (&own != &first && own.assignment.value != first.assignment.value) {
+      return InvalidArgument("the executables have different assignments, ", first.assignment.text,
+                             " and ", own.assignment.text);
+    }
+    places.push_back(launch->place);
+  }
+  std::ranges::sort(places);
+  const auto twice = std::ranges::adjacent_find(places);
+  if (twice != places.end()) return InvalidArgument("place ", *twice, " is launched twice");
+  return places;
+}
+
+absl::Status ExecuteTogether(std::span<const TenonLaunch* const> launches, uint64_t run_id) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<int> places, PlacesOf(launches));
+  std::vector<PendingLaunch> pending(launches.size());
+  bool communicates = false;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    if (const absl::Status status = pending[i].Prepare(*launches[i]); !status.ok()) {
+      return Annotate(absl::StrCat("launch ", i), status);
+    }
+    communicates |= launches[i]->executable->any().plan().communicates;
+  }
+  const auto start = [&](const std::shared_ptr<Meeting>& meeting) {
+    for (PendingLaunch& launch : pending) launch.Commit(meeting);
+  };
+  if (!communicates) {
+    start(nullptr);
+    return absl::OkStatus();
+  }
+  const TenonExecutable& first = *launches[0]->executable;
+  return first.launcher->Launch(first.assignment.value, places, run_id, start);
 }
 
 }  // namespace
@@ -116,41 +241,25 @@ TenonError* tenon_execute(const TenonExecutable* executable, TenonBuffer* const*
                           TenonBuffer** results, size_t result_count, TenonEvent** done) {
   return Guard([&] {
     TENON_REQUIRE_POINTER(executable);
-    if (argument_count > 0) TENON_REQUIRE_POINTER(arguments);
-    if (result_count > 0) TENON_REQUIRE_POINTER(results);
-    TENON_ASSIGN_OR_RETURN(const TenonExecuteOptions given,
-                           ReadOptions(options, "TenonExecuteOptions"));
-    const std::shared_ptr<const SignatureView>& signature = executable->signature;
-    if (result_count != signature->results().size()) {
-      return InvalidArgument("expected room for ", signature->results().size(), " results, got ",
-                             result_count);
+    if (executable->copy_at.size() > 1) {
+      return InvalidArgument("the executable is for ", executable->copy_at.size(),
+                             " devices, so it needs tenon_execute_together");
     }
-    TENON_RETURN_IF_ERROR(executable->executable->load_status());
-    TENON_RETURN_IF_ERROR(CheckFits(*executable));
-
-    const Buffers buffers(arguments, argument_count);
-    Execution execution = {.executable = executable->executable, .done = std::make_shared<Event>()};
-    TENON_RETURN_IF_ERROR(ReadArguments(*executable, buffers, execution.arguments));
-    TENON_ASSIGN_OR_RETURN(const Flags donated, FindDonations(signature->parameters(), given));
-    TENON_RETURN_IF_ERROR(CheckDonatedOnce(buffers, donated));
-    TENON_ASSIGN_OR_RETURN(execution.host_transfer, HandlerFor(*execution.executable, given));
-
-    const std::shared_ptr<Device>& device = execution.executable->device();
-    absl::InlinedVector<std::unique_ptr<TenonBuffer>, 8> outputs;
-    for (const Port& port : signature->results()) {
-      execution.results.push_back(std::make_shared<Array>(
-          device, std::shared_ptr<const Shape>(signature, &port.shape), execution.done));
-      outputs.push_back(std::make_unique<TenonBuffer>(execution.results.back()));
-    }
-    auto event = done != nullptr ? std::make_unique<TenonEvent>(execution.done) : nullptr;
-
-    device->sequencer().WaitForRoom();
-    for (size_t i = 0; i < argument_count; ++i) {
-      if (donated[i]) buffers[i]->Delete();
-    }
-    Start(std::move(execution));
-    for (size_t i = 0; i < result_count; ++i) results[i] = outputs[i].release();
-    if (done != nullptr) *done = event.release();
+    const TenonLaunch launch = {sizeof launch, executable,     0,
+                                arguments,     argument_count, options,
+                                results,       result_count,   done};
+    if (executable->any().plan().communicates) return ExecuteTogether(std::array{&launch}, 0);
+    PendingLaunch pending;
+    TENON_RETURN_IF_ERROR(pending.Prepare(launch));
+    pending.Commit();
     return absl::OkStatus();
+  });
+}
+
+TenonError* tenon_execute_together(const TenonLaunch* const* launches, size_t launch_count,
+                                   uint64_t run_id) {
+  return Guard([&] {
+    if (launch_count > 0) TENON_REQUIRE_POINTER(launches);
+    return ExecuteTogether({launches, launch_count}, run_id);
   });
 }

@@ -12,12 +12,15 @@
 #include "core/cache/compilation_cache.h"
 #include "core/runtime/array.h"
 #include "core/runtime/executable.h"
+#include "core/runtime/feeds.h"
+#include "core/runtime/launcher.h"
 
 struct TenonClient {
   std::shared_ptr<const tenon::Backend> backend;
   std::vector<std::shared_ptr<tenon::Device>> devices;
   TenonPluginInfo plugin;
   tenon::CompilationCache cache;
+  std::shared_ptr<tenon::Launcher> launcher;
 };
 
 struct TenonEvent {
@@ -59,11 +62,28 @@ struct TenonComputation {
   mutable std::string text;  // Printed on demand.
 };
 
+struct TenonAssignment {
+  explicit TenonAssignment(tenon::Assignment given)
+      : value(std::move(given)), text(value.ToString()) {}
+
+  const tenon::Assignment value;
+  const std::string text;
+};
+
 // Programs that differ only in names share an Executable, but not a signature.
 struct TenonExecutable {
-  std::shared_ptr<const tenon::Executable> executable;
-  std::shared_ptr<const tenon::SignatureView> signature;
-  std::string fingerprint;
+  using Copies = std::vector<std::shared_ptr<const tenon::Executable>>;
+
+  // All copies are alike but for their devices.
+  const tenon::Executable& any() const { return *copies->front(); }
+
+  TenonAssignment assignment;
+  std::shared_ptr<tenon::Launcher> launcher;
+  std::shared_ptr<const tenon::SignatureView> signature = {};
+  std::string fingerprint = {};
+  std::shared_ptr<const Copies> copies = {};  // For the places of this process, or else just one.
+  std::vector<int> copy_at = {};              // By place; -1 for those of other processes.
+  std::shared_ptr<std::vector<tenon::Feeds>> feeds = {};  // By replica, if the program has any.
   TenonExecutableInfo info = {};
 };
 

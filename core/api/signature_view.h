@@ -11,7 +11,8 @@ namespace tenon {
 // A copy of a program's signature, and the C structs that point into it.
 class SignatureView {
  public:
-  explicit SignatureView(const Program& program);
+  // `source` is the signature as read, if `program` has been partitioned since.
+  explicit SignatureView(const Program& program, const Signature* source = nullptr);
   SignatureView(const SignatureView&) = delete;
   SignatureView& operator=(const SignatureView&) = delete;
 

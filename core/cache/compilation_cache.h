@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "core/base/status.h"
 #include "core/cache/fingerprint.h"
@@ -24,7 +25,7 @@ class CompilationCache {
 
   struct Key {
     Fingerprint fingerprint;
-    int device = 0;
+    std::vector<int> devices = {};
     auto operator<=>(const Key&) const = default;
   };
   struct Compiled {

@@ -39,7 +39,10 @@ class Words {
   void AddOne(const Shape& shape) { Add(shape.type, shape.dims, shape.minor_to_major); }
   void AddOne(const Literal& literal) { Add(literal.shape(), HashBytes(literal.bytes())); }
   void AddOne(const Value& value) { Add(value.id()); }
-  void AddOne(const Port& port) { Add(port.shape, port.donated, port.aliased_result); }
+  void AddOne(const Port& port) {
+    Add(port.shape, port.donated, port.aliased_result, port.tiling.has_value());
+    if (port.tiling) Add(port.tiling->tile_counts, port.tiling->partitions);
+  }
   template <typename T>
   void AddOne(const std::vector<T>& items) {
     Add(items.size());

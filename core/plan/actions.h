@@ -26,11 +26,11 @@ using Actions = std::vector<Action>;
 
 struct Action {
   enum class Kind : uint8_t {
-    kCompute,       // A fusion, from a buffer for each operand to one for each result.
-    kCopy,          // From reads[0] to writes[0].
-    kLoop,          // `blocks` are the condition and the body; reads[0] is the predicate, if any.
-    kBranch,        // `blocks` are the branches; reads[0] is the selector.
-    kHostTransfer,  // A send or recv.
+    kCompute,   // A fusion, from a buffer for each operand to one for each result.
+    kCopy,      // From reads[0] to writes[0].
+    kLoop,      // `blocks` are the condition and the body; reads[0] is the predicate, if any.
+    kBranch,    // `blocks` are the branches; reads[0] is the selector.
+    kExchange,  // With the host or other devices: see exchanges.h.
     kSeed,
     kCall,  // A bound custom call.
   };

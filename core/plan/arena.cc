@@ -44,6 +44,12 @@ class Lifetimes {
 
   void Walk(const CallStep& step) { TouchAll(step.slots); }
 
+  void Walk(const CollectiveStep& step) { TouchAll({step.source, step.destination}); }
+
+  void Walk(const DeviceTransferStep& transfer) { TouchAll(transfer.slots); }
+
+  void Walk(const PlaceStep& step) { TouchAll({step.slot}); }
+
   void Walk(const SeedStep& seed) { TouchAll({seed.slot}); }
 
   void Walk(const BranchStep& branch) {

@@ -6,6 +6,7 @@
 #include "core/ir/rewrite.h"
 #include "core/passes/fusion/fusion_info.h"
 #include "core/plan/actions.h"
+#include "core/plan/exchanges.h"
 #include "core/plan/order.h"
 
 namespace tenon {
@@ -170,9 +171,6 @@ class Scope {
         return VisitWhile(op);
       case Opcode::kCase:
         return VisitCase(op);
-      case Opcode::kRecv:
-      case Opcode::kSend:
-        return VisitHostTransfer(op);
       case Opcode::kSeed:
         AssignFreeBuffers(op);
         actions_->push_back({Action::Kind::kSeed, &op, {}, BuffersOf(op.results())});
@@ -186,6 +184,12 @@ class Scope {
             {Action::Kind::kCall, &op, BuffersOf(op.operands), BuffersOf(op.results())});
         return absl::OkStatus();
       default:
+        if (IsExchange(op)) {
+          AssignFreeBuffers(op);
+          actions_->push_back(
+              {Action::Kind::kExchange, &op, BuffersOf(op.operands), BuffersOf(op.results())});
+          return absl::OkStatus();
+        }
         if (!SharesMemory(op)) return Unimplemented(Describe(op), ": not supported");
         for (const Value result : op.results()) Assign(result, BufferOf(op.operands[result.index]));
         return absl::OkStatus();
@@ -271,16 +275,6 @@ class Scope {
       scope.Deliver();
     }
     actions_->push_back(std::move(branch));
-    return absl::OkStatus();
-  }
-
-  absl::Status VisitHostTransfer(const Op& op) {
-    if (!op.attrs.Bool(Attr::kIsHostTransfer)) {
-      return Unimplemented(Describe(op), ": transfers between devices are not supported");
-    }
-    AssignFreeBuffers(op);
-    actions_->push_back(
-        {Action::Kind::kHostTransfer, &op, BuffersOf(op.operands), BuffersOf(op.results())});
     return absl::OkStatus();
   }
 

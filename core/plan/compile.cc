@@ -9,6 +9,7 @@
 #include "core/passes/pipeline.h"
 #include "core/plan/actions.h"
 #include "core/plan/arena.h"
+#include "core/plan/exchanges.h"
 #include "core/plan/kernels.h"
 
 namespace tenon {
@@ -62,8 +63,9 @@ void AddEstimates(const BufferedProgram& program, const Actions& actions, double
     } else if (action.kind == Action::Kind::kCopy) {
       plan.bytes_accessed +=
           runs * 2 * static_cast<double>(program.buffers[action.reads[0]].shape.bytes());
-    } else if (action.kind == Action::Kind::kHostTransfer) {
-      plan.may_block = true;
+    } else if (action.kind == Action::Kind::kExchange) {
+      plan.communicates |= Communicates(*action.op);
+      plan.may_block |= !SpansDevices(*action.op);
     } else if (action.kind == Action::Kind::kCall) {
       const std::optional<TenonClaim> claim = ExternalCallOf(*action.op).claim;
       plan.flops += claim ? runs * FlopsOf(*claim) : 0;
@@ -82,18 +84,6 @@ void AppendCommand(Command command, Steps& steps) {
     steps.emplace_back();
   }
   std::get<SegmentStep>(steps.back().action).commands.push_back(std::move(command));
-}
-
-// A send's last operand and a recv's last result are tokens.
-HostTransferStep MakeHostTransfer(const Action& action) {
-  const bool to_host = action.op->opcode == Opcode::kSend;
-  HostTransferStep step{.to_host = to_host,
-                        .channel = action.op->attrs.Int(Attr::kChannelId),
-                        .slots = to_host ? action.reads : action.writes,
-                        .shapes = to_host ? ShapesOf(action.op->operands) : action.op->shapes};
-  step.slots.pop_back();
-  step.shapes.pop_back();
-  return step;
 }
 
 void AppendCall(const Action& action, Steps& steps, std::vector<ExternalCall>& claims) {
@@ -116,7 +106,7 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
                                 std::vector<ExternalCall>& claims) {
   Steps steps;
   for (const Action& action : actions) {
-    if (kernels.IsKernel(action)) {
+    if (kernels.IsKernel(action) && !SpansDevices(*action.op)) {
       TENON_ASSIGN_OR_RETURN(Command command, kernels.Make(action));
       AppendCommand(std::move(command), steps);
       continue;
@@ -128,8 +118,8 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
     if (action.kind == Action::Kind::kCopy) {
       AppendCommand({.kind = Command::Kind::kCopy, .slots = {action.reads[0], action.writes[0]}},
                     steps);
-    } else if (action.kind == Action::Kind::kHostTransfer) {
-      steps.emplace_back().action = MakeHostTransfer(action);
+    } else if (action.kind == Action::Kind::kExchange) {
+      steps.push_back(StepOfExchange(action));
     } else if (action.kind == Action::Kind::kCall) {
       AppendCall(action, steps, claims);
     } else if (action.kind == Action::Kind::kSeed) {

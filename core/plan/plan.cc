@@ -74,6 +74,10 @@ class PlanPrinter {
   }
 
   void Write(const HostTransferStep& transfer) {
+    if (transfer.is_feed) {
+      return Line(transfer.to_host ? "outfeed(" : "infeed(", absl::StrJoin(transfer.slots, ", "),
+                  ")");
+    }
     Line(transfer.to_host ? "send(" : "recv(", absl::StrJoin(transfer.slots, ", "), ") on channel ",
          transfer.channel);
   }
@@ -81,6 +85,17 @@ class PlanPrinter {
   void Write(const CallStep& step) {
     Line("call ", step.call->target, "(", absl::StrJoin(step.slots, ", "), ")");
   }
+
+  void Write(const CollectiveStep& step) {
+    Line(step.terms, " (", step.source, ", ", step.destination, ")");
+  }
+
+  void Write(const DeviceTransferStep& transfer) {
+    Line(transfer.is_send ? "send(" : "recv(", absl::StrJoin(transfer.slots, ", "),
+         ") between devices on channel ", transfer.channel);
+  }
+
+  void Write(const PlaceStep& step) { Line("place(", step.slot, ")"); }
 
   void Write(const SeedStep& seed) { Line("seed(", seed.slot, ")"); }
 

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "c_api/tenon_collectives.h"
 #include "core/ir/literal.h"
 #include "core/kernel/function.h"
 #include "core/passes/calls/calls.h"
@@ -62,12 +63,40 @@ struct BranchStep {
   std::vector<Steps> branches;
 };
 
-// Passes arrays to or from the caller's callback for a channel.
+// Passes arrays to or from the caller's callback for a channel, or the replica's feed.
 struct HostTransferStep {
   bool to_host = true;
   int64_t channel = 0;
   std::vector<int32_t> slots;
   std::vector<Shape> shapes;
+  bool is_feed = false;
+};
+
+// One of the lowered ops of core/ir/collectives.h, whose device numbers are called places here.
+struct CollectiveStep {
+  TenonCollectiveKind kind = TENON_COLLECTIVE_ALL_REDUCE;
+  TenonReduction reduction = TENON_REDUCTION_ADD;
+  ElementType type = ElementType::kInvalid;
+  std::vector<Dims> groups;  // For a permute, pairs of a source and a target.
+  int32_t source = -1;
+  int32_t destination = -1;
+  std::string terms;   // All that the participants must agree on, in words.
+  std::string origin;  // The op and its location.
+};
+
+// A send or recv between the devices of each pair. A send does not wait for its recv.
+struct DeviceTransferStep {
+  bool is_send = true;
+  int64_t channel = 0;
+  std::vector<Dims> pairs;
+  std::vector<int32_t> slots;
+  std::vector<Shape> shapes;
+  std::string origin;
+};
+
+// Writes the device's place as a u32.
+struct PlaceStep {
+  int32_t slot = -1;
 };
 
 // Fills a slot with bits that differ each time.
@@ -82,7 +111,9 @@ struct CallStep {
 };
 
 struct Step {
-  std::variant<SegmentStep, LoopStep, BranchStep, HostTransferStep, SeedStep, CallStep> action;
+  std::variant<SegmentStep, LoopStep, BranchStep, HostTransferStep, SeedStep, CallStep,
+               CollectiveStep, DeviceTransferStep, PlaceStep>
+      action;
 };
 
 struct PooledConstant {
@@ -109,7 +140,8 @@ struct Plan {
   double flops = 0;
   double bytes_accessed = 0;
   bool has_unbounded_loop = false;
-  bool may_block = false;  // In a caller's callback or function.
+  bool may_block = false;     // In a caller's callback or function.
+  bool communicates = false;  // With other devices.
 };
 
 // Slots and steps, for dumps.

@@ -115,6 +115,12 @@ absl::Status Backend::Start() {
   return absl::OkStatus();
 }
 
+const TenonCollectivesExtension* Backend::FindCollectives() const {
+  using Extension = TenonCollectivesExtension;
+  return FindExtension<Extension>(TENON_EXTENSION_COLLECTIVES, &Extension::connect, &Extension::run,
+                                  &Extension::disconnect);
+}
+
 absl::Status Backend::FindDevices() {
   const int count = table().device_count(handle_);
   for (int device = 0; device < count; ++device) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "c_api/tenon_claims.h"
+#include "c_api/tenon_collectives.h"
 #include "core/base/status.h"
 #include "core/runtime/options.h"
 #include "core/runtime/plugin_loader.h"
@@ -30,6 +31,8 @@ class Backend {
   const TenonHostMemoryExtension* host_memory() const { return host_memory_; }  // May be null.
   const TenonClaimsExtension* claims() const { return claims_; }                // May be null.
   const TenonPeerCopyExtension* peer_copy() const { return peer_copy_; }        // May be null.
+  // May be null. The plugin may have to open a library to answer.
+  const TenonCollectivesExtension* FindCollectives() const;
   // Why the plugin has no device, if the only one is the placeholder for the option
   // `absent_target`.
   const absl::Status& absence() const { return absence_; }

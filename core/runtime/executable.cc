@@ -1,5 +1,6 @@
 #include "core/runtime/executable.h"
 
+#include <algorithm>
 #include <map>
 
 #include "core/runtime/errors.h"
@@ -89,7 +90,6 @@ Executable::Executable(Plan plan, std::shared_ptr<Device> device)
     call.claim->description = call.description.c_str();
     claims_.push_back(&*call.claim);
   }
-  for (const Function& function : plan_.functions) kernel_count_ += function.is_subroutine ? 0 : 1;
 }
 
 Executable::~Executable() {
@@ -97,29 +97,42 @@ Executable::~Executable() {
   if (load_status_.ok()) backend.table().unload(backend.handle(), program_);
 }
 
-absl::StatusOr<std::shared_ptr<const Executable>> Executable::Load(
-    Plan plan, const std::shared_ptr<Device>& device, const TenonDeviceDescription& target,
-    const Dump& dump) {
-  const Backend& backend = device->backend();
-  std::shared_ptr<Executable> self(new Executable(std::move(plan), device));
-  const std::vector<Function> functions = std::move(self->plan_.functions);
-  TENON_ASSIGN_OR_RETURN(const std::string code, GenerateCode(backend, functions, target, dump));
-  self->code_bytes_ = static_cast<int64_t>(code.size());
-  self->load_status_ =
+absl::StatusOr<std::vector<std::shared_ptr<const Executable>>> Executable::Load(
+    Plan plan, const std::vector<std::shared_ptr<Device>>& devices,
+    const TenonDeviceDescription& target, const Dump& dump) {
+  const std::vector<Function> functions = std::move(plan.functions);
+  TENON_ASSIGN_OR_RETURN(const std::string code,
+                         GenerateCode(devices[0]->backend(), functions, target, dump));
+  std::vector<std::shared_ptr<Executable>> copies;
+  for (const std::shared_ptr<Device>& device : std::span(devices).first(devices.size() - 1)) {
+    copies.emplace_back(new Executable(plan, device));
+  }
+  copies.emplace_back(new Executable(std::move(plan), devices.back()));
+  for (const std::shared_ptr<Executable>& copy : copies) {
+    copy->kernel_count_ = std::ranges::count(functions, false, &Function::is_subroutine);
+    TENON_RETURN_IF_ERROR(copy->LoadCode(code, target));
+  }
+  return std::vector<std::shared_ptr<const Executable>>(copies.begin(), copies.end());
+}
+
+absl::Status Executable::LoadCode(const std::string& code, const TenonDeviceDescription& target) {
+  const Backend& backend = device_->backend();
+  code_bytes_ = static_cast<int64_t>(code.size());
+  load_status_ =
       !backend.absence().ok()
           ? backend.absence()
-          : Annotate(absl::StrCat("device ", device->index(), " cannot load code for target ",
+          : Annotate(absl::StrCat("device ", device_->index(), " cannot load code for target ",
                                   target.target),
-                     ToStatus(backend.table().load(backend.handle(), device->index(), code.data(),
-                                                   code.size(), &self->program_)));
-  if (self->load_status_.ok()) {
-    TENON_RETURN_IF_ERROR(self->UploadConstants());
+                     ToStatus(backend.table().load(backend.handle(), device_->index(), code.data(),
+                                                   code.size(), &program_)));
+  if (load_status_.ok()) {
+    TENON_RETURN_IF_ERROR(UploadConstants());
   } else if (backend.absence().ok() &&
-             absl::string_view(target.target) == device->description().target) {
-    return self->load_status_;
+             absl::string_view(target.target) == device_->description().target) {
+    return load_status_;
   }
-  self->plan_.constants.clear();
-  return self;
+  plan_.constants.clear();
+  return absl::OkStatus();
 }
 
 std::vector<PreparedStep> Executable::Prepare(const Steps& steps) {
@@ -137,7 +150,10 @@ std::vector<PreparedStep> Executable::Prepare(const Steps& steps) {
     } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
       for (const Steps& arm : branch->branches) prepared.blocks.push_back(Prepare(arm));
     } else if (const auto* transfer = std::get_if<HostTransferStep>(&step.action)) {
-      (transfer->to_host ? sends_ : receives_) = true;
+      if (transfer->is_feed) feeds_.push_back(transfer);
+      (transfer->to_host ? sends_ : receives_) |= !transfer->is_feed;
+    } else if (const auto* collective = std::get_if<CollectiveStep>(&step.action)) {
+      collectives_.push_back(collective);
     }
     command_count_ += static_cast<int64_t>(prepared.commands.size());
   }

@@ -25,11 +25,12 @@ class Executable {
  public:
   using Dump = std::function<void(const std::string& name, const std::string& text)>;
 
-  // Has the plugin generate code for `target`, loads it and uploads the constants. `dump` may be
-  // empty. That code for another target than the device's does not load is no error yet.
-  static absl::StatusOr<std::shared_ptr<const Executable>> Load(
-      Plan plan, const std::shared_ptr<Device>& device, const TenonDeviceDescription& target,
-      const Dump& dump);
+  // Has the plugin generate code for `target`, and on each device loads it and uploads the
+  // constants. `dump` may be empty. That code for another target than the device's does not load is
+  // no error yet.
+  static absl::StatusOr<std::vector<std::shared_ptr<const Executable>>> Load(
+      Plan plan, const std::vector<std::shared_ptr<Device>>& devices,
+      const TenonDeviceDescription& target, const Dump& dump);
 
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -46,6 +47,9 @@ class Executable {
 
   bool sends() const { return sends_; }
   bool receives() const { return receives_; }
+  // These include the steps of loops and branches.
+  const std::vector<const HostTransferStep*>& feeds() const { return feeds_; }
+  const std::vector<const CollectiveStep*>& collectives() const { return collectives_; }
   int64_t kernel_count() const { return kernel_count_; }
   int64_t code_bytes() const { return code_bytes_; }
   // Roughly the memory, on the host and the device, that this keeps in use.
@@ -54,6 +58,7 @@ class Executable {
  private:
   Executable(Plan plan, std::shared_ptr<Device> device);
   std::vector<PreparedStep> Prepare(const Steps& steps);
+  absl::Status LoadCode(const std::string& code, const TenonDeviceDescription& target);
   absl::Status UploadConstants();
 
   std::shared_ptr<Device> device_;
@@ -65,6 +70,8 @@ class Executable {
   int64_t code_bytes_ = 0;
   std::vector<PreparedStep> steps_;
   std::vector<const TenonClaim*> claims_;
+  std::vector<const HostTransferStep*> feeds_;
+  std::vector<const CollectiveStep*> collectives_;
   absl::Status load_status_ = absl::UnknownError("not loaded");
   TenonProgram* program_ = nullptr;
   Allocation constants_;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/runtime/collectives.h"
+#include "core/runtime/errors.h"
+
 namespace tenon {
 namespace {
 
@@ -14,7 +17,8 @@ bool MayOverwrite(const ArrayRef& array) {
 class ExecutionWork final : public Work {
  public:
   explicit ExecutionWork(Execution execution)
-      : run_(std::move(execution)), runner_(*run_.executable, run_.host_transfer) {}
+      : run_(std::move(execution)),
+        runner_(*run_.executable, run_.host_transfer, run_.meeting.get(), run_.place) {}
 
   bool HasInputs() const override {
     return std::ranges::all_of(
@@ -24,14 +28,10 @@ class ExecutionWork final : public Work {
   bool CallsBack() const override { return plan().may_block; }
 
   absl::Status Issue() override {
-    for (const ArrayRef& argument : run_.arguments) {
-      if (!argument->ready->is_ready() && argument->is_issued) {
-        unfinished_inputs_.push_back(argument->ready);
-      } else {
-        TENON_RETURN_IF_ERROR(argument->ready->Wait());
-      }
-    }
-    return DropResultsOnFailure(Compute());
+    if (run_.meeting == nullptr) return IssueSteps();
+    absl::Status status = CatchExceptions([&] { return IssueSteps(); });
+    LeaveMeeting(*run_.meeting, run_.place, *run_.executable, status);
+    return status;
   }
 
   bool Detach(const std::shared_ptr<Event>& done) override {
@@ -59,6 +59,17 @@ class ExecutionWork final : public Work {
  private:
   const Plan& plan() const { return run_.executable->plan(); }
   MemoryPool& memory() const { return run_.executable->device()->memory(); }
+
+  absl::Status IssueSteps() {
+    for (const ArrayRef& argument : run_.arguments) {
+      if (!argument->ready->is_ready() && argument->is_issued) {
+        unfinished_inputs_.push_back(argument->ready);
+      } else {
+        TENON_RETURN_IF_ERROR(argument->ready->Wait());
+      }
+    }
+    return DropResultsOnFailure(Compute());
+  }
 
   absl::Status DropResultsOnFailure(absl::Status status) {
     if (status.ok()) return status;
@@ -120,9 +131,11 @@ void Start(Execution execution) {
   const std::shared_ptr<Device> device = execution.executable->device();
   const bool is_tiny = !plan.has_unbounded_loop && !plan.may_block &&
                        device->IsTiny(plan.flops, plan.bytes_accessed);
+  RunInline run_inline = is_tiny ? RunInline::kIfIdle : RunInline::kNever;
+  if (execution.meeting != nullptr) run_inline = RunInline::kNotEvenInCallbacks;
   std::shared_ptr<Event> done = std::move(execution.done);
   device->sequencer().Submit(std::make_unique<ExecutionWork>(std::move(execution)), std::move(done),
-                             is_tiny ? RunInline::kIfIdle : RunInline::kNever);
+                             run_inline);
 }
 
 }  // namespace tenon

@@ -20,6 +20,8 @@ struct Execution {
   ArrayRefs results;  // Without memory as yet, and ready when `done` is.
   std::shared_ptr<Event> done;
   HostTransferHandler host_transfer;
+  int place = 0;
+  std::shared_ptr<Meeting> meeting = {};  // If any executable of the run communicates.
 };
 
 // Hands the run to the device's sequencer.

@@ -143,8 +143,15 @@ void Sequencer::Submit(std::unique_ptr<Work> work, std::shared_ptr<Event> done,
   const bool may_run_here = on_sequencer_thread || run_inline == RunInline::kAlways ||
                             (run_inline == RunInline::kIfIdle && queue_->unfinished == 0);
   if (may_run_here && work->HasInputs()) {
-    absl::Status status = Issue(*work);
-    done->Set(Finish(std::move(work), std::move(status)));
+    auto run = [work = std::move(work), done = std::move(done)]() mutable {
+      absl::Status status = Issue(*work);
+      done->Set(Finish(std::move(work), std::move(status)));
+    };
+    if (run_inline != RunInline::kNotEvenInCallbacks) return run();
+    std::thread([run = std::move(run)]() mutable {
+      on_sequencer_thread = true;
+      run();
+    }).detach();
     return;
   }
   // Once the work is queued, its end may take this object with it.

@@ -27,7 +27,8 @@ class Work {
 };
 
 // When the thread that submits work does it itself, provided that the work has its inputs.
-enum class RunInline : uint8_t { kNever, kIfIdle, kAlways };
+// kNotEvenInCallbacks is for work that waits for what the same thread has yet to submit.
+enum class RunInline : uint8_t { kNotEvenInCallbacks, kNever, kIfIdle, kAlways };
 
 class Sequencer {
  public:
@@ -36,7 +37,8 @@ class Sequencer {
   ~Sequencer();
 
   // Sets `done` to the work's outcome. Work submitted by a callback on any sequencer's thread is
-  // treated as kAlways, since the queue may be waiting for that callback.
+  // treated as kAlways, or gets a thread of its own, since the queue may be waiting for that
+  // callback.
   void Submit(std::unique_ptr<Work> work, std::shared_ptr<Event> done, RunInline run_inline);
 
   // Blocks while the queue is long, which bounds the memory that queued work keeps alive.

@@ -4,6 +4,7 @@
 #include <array>
 #include <random>
 
+#include "core/runtime/collectives.h"
 #include "core/runtime/custom_calls.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/float_mode.h"
@@ -168,6 +169,23 @@ absl::Status StepRunner::RunStep(const SeedStep& seed, const PreparedStep& /*pre
   std::ranges::generate(bytes, std::ref(generator));
   TENON_RETURN_IF_ERROR(PrepareForTransfers());
   return device_.Write(bytes.data(), slots_[seed.slot]);
+}
+
+absl::Status StepRunner::RunStep(const PlaceStep& step, const PreparedStep& /*prepared*/) {
+  const uint32_t place = place_;
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
+  return device_.Write(&place, slots_[step.slot]);
+}
+
+absl::Status StepRunner::RunStep(const CollectiveStep& step, const PreparedStep& /*prepared*/) {
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
+  return Annotate(step.origin, RunCollective(*meeting_, place_, executable_, step, slots_));
+}
+
+absl::Status StepRunner::RunStep(const DeviceTransferStep& transfer,
+                                 const PreparedStep& /*prepared*/) {
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
+  return Annotate(transfer.origin, RunTransfer(*meeting_, place_, device_, transfer, slots_));
 }
 
 absl::Status StepRunner::RunStep(const HostTransferStep& transfer,

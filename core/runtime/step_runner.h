@@ -9,14 +9,22 @@
 
 namespace tenon {
 
+class Meeting;
+
 // Reads or fills one dense array in host memory for each slot of the step.
 using HostTransferHandler =
     std::function<absl::Status(const HostTransferStep& step, std::span<void* const> arrays)>;
 
 class StepRunner {
  public:
-  StepRunner(const Executable& executable, const HostTransferHandler& host_transfer)
-      : executable_(executable), device_(*executable.device()), host_transfer_(host_transfer) {}
+  // `meeting` may be null unless the plan communicates.
+  StepRunner(const Executable& executable, const HostTransferHandler& host_transfer,
+             Meeting* meeting, int place)
+      : executable_(executable),
+        device_(*executable.device()),
+        host_transfer_(host_transfer),
+        meeting_(meeting),
+        place_(place) {}
   // Waits for the device, so that memory can be freed after a failure too.
   ~StepRunner() { Drain().IgnoreError(); }
 
@@ -36,6 +44,9 @@ class StepRunner {
   absl::Status RunStep(const CallStep& step, const PreparedStep& prepared);
   absl::Status RunStep(const SeedStep& seed, const PreparedStep& prepared);
   absl::Status RunStep(const HostTransferStep& transfer, const PreparedStep& prepared);
+  absl::Status RunStep(const CollectiveStep& step, const PreparedStep& prepared);
+  absl::Status RunStep(const DeviceTransferStep& transfer, const PreparedStep& prepared);
+  absl::Status RunStep(const PlaceStep& step, const PreparedStep& prepared);
 
   absl::Status Issue(std::span<const TenonCommand> commands, std::span<const TenonBinding> slots);
   absl::Status RunFunction(const ExternalCall& call, std::span<const TenonBinding> bindings);
@@ -47,6 +58,8 @@ class StepRunner {
   const Executable& executable_;
   const Device& device_;
   const HostTransferHandler& host_transfer_;
+  Meeting* meeting_;
+  int place_;
   std::span<TenonBinding> slots_;
   std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
   bool has_issued_ = false;

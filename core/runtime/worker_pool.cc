@@ -9,46 +9,16 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <thread>
 
 #include "core/runtime/float_mode.h"
+#include "core/runtime/spin.h"
 
 namespace tenon {
 namespace {
 
-// Long enough to bridge the serial kernels between two parallel ones, since waking a sleeper costs
-// as much as a whole dispatch.
-constexpr std::chrono::microseconds kSpinTime{100};
-// After this a spinner yields, in case the thread that it waits for is queued on its processor.
-constexpr std::chrono::microseconds kYieldTime{10};
 // A share is claimed in about this many pieces: enough to balance, few enough to cost nothing.
 constexpr int64_t kClaimsPerShare = 32;
-
-void Pause() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
-
-// Returns false if kSpinTime passes first.
-template <typename Condition>
-bool SpinUntil(const Condition& condition) {
-  constexpr int kSpinsPerClockReading = 64;
-  std::chrono::steady_clock::time_point start;
-  for (int round = 0;; ++round) {
-    for (int spin = 0; spin < kSpinsPerClockReading; ++spin) {
-      if (condition()) return true;
-      Pause();
-    }
-    const auto now = std::chrono::steady_clock::now();
-    if (round == 0) start = now;
-    if (now - start > kSpinTime) return false;
-    if (now - start > kYieldTime) std::this_thread::yield();
-  }
-}
 
 // The system often wakes a worker beside its caller, and takes milliseconds to part them.
 void LeaveProcessor(int processor) {

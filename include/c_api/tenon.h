@@ -27,6 +27,7 @@ typedef struct TenonEvent TenonEvent;
 typedef struct TenonBuffer TenonBuffer;
 typedef struct TenonLoan TenonLoan;
 typedef struct TenonComputation TenonComputation;
+typedef struct TenonAssignment TenonAssignment;
 typedef struct TenonExecutable TenonExecutable;
 
 /* The library's release, such as "0.1.0". Static. */
@@ -72,6 +73,7 @@ typedef struct TenonOption {
  *   cache_size    Bytes of executables to keep after their last handle is gone. Default 64 MiB.
  *   pool_size     Bytes of freed memory that each device keeps for reuse.
  *   memory_limit  Bytes that each device may have in use. Default: its memory.
+ *   timeout_ms    How long a device waits for another, or for a feed. Default 300000.
  * Any other is the plugin's to read, such as `cpu_devices`. */
 typedef struct TenonClientOptions {
   size_t struct_size;
@@ -127,6 +129,50 @@ TENON_EXPORT int32_t tenon_device_has_host_memory(const TenonClient* client, int
 /* Fills `stats`, whose size the caller sets. */
 TENON_EXPORT TenonError* tenon_device_memory_stats(const TenonClient* client, int32_t device,
                                                    TenonMemoryStats* stats);
+
+/* ---- Processes ----
+ *
+ * Clients of one plugin in several processes can form a cluster. Its devices have global ids: those
+ * of process 0 in order, then those of process 1, and so on. Outside a cluster a device's global id
+ * is its own number. */
+
+/* A store that all processes share, through which they find each other. Keys are text, and each is
+ * written once. The functions are called from any thread. */
+typedef struct TenonStore {
+  size_t struct_size;
+  void* context; /* Must stay valid until the client is destroyed and its work has ended. */
+  TenonError* (*put)(void* context, const char* key, const void* value, size_t size);
+  /* Waits up to `timeout_ms` for the key, and passes its value to `take`. */
+  TenonError* (*get)(void* context, const char* key, int32_t timeout_ms,
+                     void (*take)(void* taker, const void* value, size_t size), void* taker);
+} TenonStore;
+
+/* Blocks until every process has joined. Call it once, before any other use of the client. */
+TENON_EXPORT TenonError* tenon_client_join(TenonClient* client, int32_t process,
+                                           int32_t process_count, const TenonStore* store);
+TENON_EXPORT int32_t tenon_global_device_count(const TenonClient* client);
+/* Both give -1 if there is no such device. */
+TENON_EXPORT int32_t tenon_global_device_process(const TenonClient* client, int32_t global_id);
+TENON_EXPORT int32_t tenon_device_global_id(const TenonClient* client, int32_t device);
+
+/* ---- Assignments: which device runs each partition of each replica ----
+ *
+ * Each pair has a place, replica * partition_count + partition. */
+
+/* `global_ids` has a different device for each place. If it is null, place i gets device i. */
+TENON_EXPORT TenonError* tenon_assignment_create(int32_t replica_count, int32_t partition_count,
+                                                 const int32_t* global_ids,
+                                                 TenonAssignment** assignment);
+/* Reads and checks what `tenon_assignment_text` gives. */
+TENON_EXPORT TenonError* tenon_assignment_read(const char* text, size_t size,
+                                               TenonAssignment** assignment);
+TENON_EXPORT void tenon_assignment_destroy(TenonAssignment* assignment);
+TENON_EXPORT int32_t tenon_assignment_replica_count(const TenonAssignment* assignment);
+TENON_EXPORT int32_t tenon_assignment_partition_count(const TenonAssignment* assignment);
+/* By place. Lives as long as the assignment. */
+TENON_EXPORT const int32_t* tenon_assignment_devices(const TenonAssignment* assignment);
+/* A row for each replica, such as "[[0, 1], [2, 3]]". Lives as long as the assignment. */
+TENON_EXPORT const char* tenon_assignment_text(const TenonAssignment* assignment);
 
 /* ---- Events: the end of some work, and its outcome ---- */
 
@@ -201,6 +247,15 @@ typedef struct TenonPort {
   size_t path_length;
   int32_t donated;        /* Parameters: whether an execution consumes the argument. */
   int32_t aliased_result; /* The result that the program asks to take its memory, or -1. */
+  /* `tile_partitions` is null except in an executable of several partitions, where `shape` is that
+   * of one tile. Then the whole array has `tile_counts` tiles along each axis. `tile_partitions`
+   * lists every partition: those that hold the first tile, then the next in row-major order,
+   * equally many for each. */
+  const int64_t* tile_counts;
+  const int64_t* tile_partitions;
+  /* Above 1 if the program leaves the array unreduced. Then each tile is the reduction of this many
+   * terms, and its partitions are listed term by term. */
+  int64_t term_count;
 } TenonPort;
 
 typedef struct TenonSignature {
@@ -260,6 +315,11 @@ typedef struct TenonCompileOptions {
   const char* target;
   const char* dump_folder;     /* Receives each level of IR and the plugin's code. */
   const char* disabled_passes; /* Names of optimisations, separated by commas. */
+  /* 0 leaves a count to the assignment, or else to the program. */
+  int32_t replica_count;
+  int32_t partition_count;
+  /* By default a program for one device runs on `device`, and any other on the first devices. */
+  const TenonAssignment* assignment;
 } TenonCompileOptions;
 
 typedef struct TenonExecutableInfo {
@@ -267,7 +327,7 @@ typedef struct TenonExecutableInfo {
   /* 32 hexadecimal digits that stand for the program without its names and locations, the options
    * and the kind of device. */
   const char* fingerprint;
-  int32_t device;
+  int32_t device; /* The first, if it has several. The figures below are for each. */
   int32_t cache_hit;
   double compile_seconds;
   /* Estimates for one run. A loop of unknown length counts as one trip. */
@@ -288,7 +348,8 @@ TENON_EXPORT TenonError* tenon_compile(TenonClient* client, int32_t device,
                                        const TenonCompileOptions* options,
                                        TenonExecutable** executable);
 TENON_EXPORT void tenon_executable_destroy(TenonExecutable* executable);
-/* Both live as long as the executable. */
+/* All three live as long as the executable. */
+TENON_EXPORT const TenonAssignment* tenon_executable_assignment(const TenonExecutable* executable);
 TENON_EXPORT const TenonSignature* tenon_executable_signature(const TenonExecutable* executable);
 TENON_EXPORT const TenonExecutableInfo* tenon_executable_info(const TenonExecutable* executable);
 
@@ -323,6 +384,40 @@ TENON_EXPORT TenonError* tenon_execute(const TenonExecutable* executable,
                                        TenonBuffer* const* arguments, size_t argument_count,
                                        const TenonExecuteOptions* options, TenonBuffer** results,
                                        size_t result_count, TenonEvent** done);
+
+/* One device's part in a run. The other fields are as for `tenon_execute`. */
+typedef struct TenonLaunch {
+  size_t struct_size;
+  const TenonExecutable* executable;
+  int32_t place; /* In the executable's assignment, of a device of this process. */
+  TenonBuffer* const* arguments;
+  size_t argument_count;
+  const TenonExecuteOptions* options;
+  TenonBuffer** results;
+  size_t result_count;
+  TenonEvent** done;
+} TenonLaunch;
+
+/* Starts a run on several devices, or none of them. The executables may differ, but have one client
+ * and one assignment. `run_id` may be 0 if the launches cover all of this process's places.
+ * Otherwise it names the run, which further calls with that id complete; no other run may have it.
+ *
+ * Processes, and callers that split runs, must start runs that share devices in one order. If a
+ * device fails or does not arrive in time, those that wait for it fail with the cause. */
+TENON_EXPORT TenonError* tenon_execute_together(const TenonLaunch* const* launches,
+                                                size_t launch_count, uint64_t run_id);
+
+/* ---- Feeds ----
+ *
+ * An executable's handle has two queues for each replica. An entry is the `count` dense row-major
+ * arrays of one `infeed` or `outfeed` op, and a queue holds 16. These calls, like the ops, wait up
+ * to `timeout_ms` for room or for an entry. One that fails leaves the queue as it was. */
+
+TENON_EXPORT TenonError* tenon_infeed(const TenonExecutable* executable, int32_t replica,
+                                      const TenonShape* shapes, const void* const* data,
+                                      size_t count);
+TENON_EXPORT TenonError* tenon_outfeed(const TenonExecutable* executable, int32_t replica,
+                                       const TenonShape* shapes, void* const* data, size_t count);
 
 #ifdef __cplusplus
 }

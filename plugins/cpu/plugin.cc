@@ -1,21 +1,18 @@
 // The CPU plugin's table. All of its work is done before a call returns, so it makes no fences.
+#include <dlfcn.h>
+
 #include <charconv>
 #include <memory>
 #include <string_view>
 
+#include "c_api/tenon_collectives.h"
 #include "common/failure.h"
 #include "common/lapack/claims.h"
+#include "cpu/backend.h"
 #include "cpu/compiler.h"
 #include "cpu/memory.h"
 #include "cpu/program.h"
 #include "cpu/target.h"
-
-struct TenonBackend {
-  const TenonHost& host;
-  int32_t device_count;
-  tenon::plugin::cpu::BlockCache blocks = {};
-  tenon::plugin::Lapack lapack{host.option(&host, "lapack")};
-};
 
 namespace tenon::plugin::cpu {
 namespace {
@@ -113,12 +110,23 @@ TenonError* ClaimOp(TenonBackend* backend, const char* /*target*/, const TenonCl
   return Guard(backend->host, [&] { Claim(backend->lapack, *claim, *terms); });
 }
 
+// Gloo is in a library beside this one, so that the plugin loads where Gloo is not installed.
+const void* FindCollectives() {
+  Dl_info self = {};
+  if (dladdr(&kMaxDevices, &self) == 0) return nullptr;
+  const std::string path = self.dli_fname;
+  const std::string sibling = path.substr(0, path.rfind('/') + 1) + "libtenon_gloo.so";
+  void* library = dlopen(sibling.c_str(), RTLD_NOW | RTLD_LOCAL);
+  return library ? dlsym(library, "tenon_gloo_collectives") : nullptr;
+}
+
 const void* Extension(TenonBackend* /*backend*/, const char* name) {
   static constexpr TenonHostMemoryExtension kHostMemory = {sizeof(TenonHostMemoryExtension),
                                                            HostAddress, Wrap};
   constexpr uint64_t kFactorizations = (2 << TENON_CLAIM_TRIANGULAR_SOLVE) - 1;
   static constexpr TenonClaimsExtension kClaims = {sizeof(TenonClaimsExtension), kFactorizations,
                                                    Library, ClaimOp};
+  if (std::string_view(name) == TENON_EXTENSION_COLLECTIVES) return FindCollectives();
   if (std::string_view(name) == TENON_EXTENSION_CLAIMS) return &kClaims;
   return std::string_view(name) == TENON_EXTENSION_HOST_MEMORY ? &kHostMemory : nullptr;
 }

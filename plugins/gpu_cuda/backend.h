@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "gpu_cuda/collectives.h"
 #include "gpu_cuda/gpu.h"
 
 struct TenonBackend {
@@ -21,6 +22,8 @@ struct TenonBackend {
   const std::string& why_no_devices() const { return why_no_devices_; }
   const tenon::plugin::cuda::Card& card(int32_t device) { return DeviceAt(device).card; }
   tenon::plugin::cuda::Gpu& gpu(int32_t device);
+  // Null unless it has been opened.
+  std::shared_ptr<const tenon::plugin::cuda::Nccl>& nccl() { return nccl_; }
 
  private:
   struct Device {
@@ -39,6 +42,7 @@ struct TenonBackend {
   const tenon::plugin::cuda::Settings settings_;
   std::optional<tenon::plugin::cuda::Driver> driver_;
   tenon::plugin::cuda::Libraries libraries_;
+  std::shared_ptr<const tenon::plugin::cuda::Nccl> nccl_;
   std::deque<Device> devices_;
   std::string why_no_devices_;
 };

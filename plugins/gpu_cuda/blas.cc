@@ -1,7 +1,6 @@
 #include "gpu_cuda/blas.h"
 
 #include <cstdio>
-#include <sstream>
 #include <vector>
 
 namespace tenon::plugin::cuda {
@@ -15,22 +14,6 @@ struct Release {
 
 constexpr Release kReleases[] = {{13000, "libcublasLt.so.13", "/cu13/lib/"},
                                  {12000, "libcublasLt.so.12", "/cublas/lib/"}};
-
-// The folders of the option `nvidia_path`, and the one that is beside Tenon's own Python package.
-std::vector<std::string> PackageRoots(const TenonHost& host) {
-  const char* option = host.option(&host, "nvidia_path");
-  std::istringstream list(option ? option : "");
-  std::vector<std::string> roots;
-  for (std::string root; std::getline(list, root, ':');) {
-    if (root.starts_with('/')) roots.push_back(root);
-  }
-  if (Dl_info self; dladdr(kReleases, &self) != 0) {
-    const std::string path = self.dli_fname;
-    const size_t end = path.rfind("/tenon/lib/tenon/");
-    if (end != std::string::npos) roots.push_back(path.substr(0, end) + "/nvidia");
-  }
-  return roots;
-}
 
 std::vector<std::string> Candidates(const TenonHost& host, int driver_version) {
   if (const char* chosen = host.option(&host, "cublaslt")) {

@@ -57,6 +57,7 @@
   X(cuModuleUnload)               \
   X(cuStreamCreate)               \
   X(cuStreamDestroy)              \
+  X(cuStreamQuery)                \
   X(cuStreamSynchronize)          \
   X(cuThreadExchangeStreamCaptureMode)
 

@@ -58,6 +58,7 @@ class Gpu {
   ~Gpu();
 
   const Context& context() const { return context_; }
+  CUstream compute_stream() const { return compute_.get(); }
   Allocator& allocator() { return allocator_; }
   Transfers& transfers() { return transfers_; }
 

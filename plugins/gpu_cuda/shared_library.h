@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <string>
+#include <vector>
 
 #include "common/failure.h"
 
@@ -22,6 +23,9 @@ inline void* OpenLibrary(const std::string& name) {
   if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
   throw Failure(TENON_UNAVAILABLE, dlerror());
 }
+
+// The folders of the option `nvidia_path`, and the one that is beside Tenon's own Python package.
+std::vector<std::string> PackageRoots(const TenonHost& host);
 
 template <typename Function>
 void Bind(void* library, const char* symbol, Function*& function) {

@@ -1,2 +1,5 @@
 tenon_test(api tenon absl::strings)
 add_dependencies(api_test tenon_plugin_cpu tenon_plugin_sample)
+if(TARGET tenon_gloo)
+  set_source_files_properties(collectives_test.cc PROPERTIES COMPILE_DEFINITIONS TESTS_GLOO)
+endif()

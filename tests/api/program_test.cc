@@ -136,12 +136,13 @@ TEST_F(Programs, PrintAsTextThatMeansTheSame) {
   EXPECT_TRUE(Info(Compile(Read(text))).cache_hit);
 }
 
-TEST_F(Programs, ThatAreMalformedOrReplicatedAreRefused) {
+TEST_F(Programs, ThatAreMalformedOrNeedTooManyDevicesAreRefused) {
   EXPECT_INVALID(Read("\n  what"), "test.mlir:2:3");
   EXPECT_INVALID(Read(""), "test.mlir");
   const std::string replicated =
-      std::string("module attributes {mhlo.num_replicas = 2 : i32} {") + kAdd + "}";
-  EXPECT_FAILS(Compile(Read(replicated)), TENON_UNIMPLEMENTED, "2 replicas");
+      std::string("module attributes {mhlo.num_replicas = 3 : i32} {") + kAdd + "}";
+  EXPECT_INVALID(Compile(Read(replicated)),
+                 "needs 3 devices, for 3 replicas of 1 partitions, but plugin cpu has 2");
 }
 
 TEST_F(Programs, ReportTheirCostAndHitTheCache) {

@@ -36,13 +36,27 @@ absl::Status ReadEveryFunction(const CorpusCase& test) {
   return imported > 0 ? absl::OkStatus() : InvalidArgument("no function could be imported");
 }
 
+absl::StatusOr<Outcome> JudgeParallel(const CorpusCase& test, const DeviceOptions& device) {
+  TENON_ASSIGN_OR_RETURN(const ParallelTest read, ReadParallelTest(test.content, test.name));
+  const absl::StatusOr<Literals> results = RunOnDevices(device, read.run);
+  if (absl::IsOutOfRange(results.status()))
+    return Outcome{Verdict::kSkipped, std::string(results.status().message())};
+  TENON_RETURN_IF_ERROR(results.status());
+  for (size_t i = 0; i < read.checks.size(); ++i) {
+    const std::string mismatch = Mismatch(read.checks[i], results->at(read.checked_results[i]));
+    if (!mismatch.empty())
+      return Outcome{Verdict::kFailed, absl::StrCat("in check ", i, ", ", mismatch)};
+  }
+  return Outcome{Verdict::kPassed};
+}
+
 absl::StatusOr<Outcome> Judge(const CorpusCase& test, const DeviceOptions& device) {
   if (absl::StartsWith(test.name, "bytecode/")) {
     TENON_RETURN_IF_ERROR(ReadEveryFunction(test));
     return Outcome{Verdict::kPassed};
   }
   if (absl::StrContains(test.content, "interpreter.run_parallel")) {
-    return Outcome{Verdict::kSkipped, "needs several devices"};
+    return JudgeParallel(test, device);
   }
   TENON_ASSIGN_OR_RETURN(const TestProgram read, ReadTestProgram(test.content, test.name));
   TENON_ASSIGN_OR_RETURN(const Literals results,

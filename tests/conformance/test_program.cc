@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "core/import/importer.h"
 #include "core/import/text_reader.h"
+#include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 
 namespace tenon::test {
@@ -103,7 +104,55 @@ class Converter {
     return std::move(test_);
   }
 
+  absl::StatusOr<ParallelTest> ConvertParallel(absl::string_view text) {
+    TENON_RETURN_IF_ERROR(source::ReadText(text, name_, module_));
+    const Operation* main = FindFunction(FunctionsOf(module_), "main");
+    if (main == nullptr || main->regions.empty()) return InvalidArgument("there is no @main");
+    TENON_RETURN_IF_ERROR(FindKnownValues(main->regions[0]));
+    ParallelTest test;
+    std::vector<int> results;
+    for (const Operation& op : main->regions[0].ops) {
+      if (op.name == "interpreter.run_parallel") {
+        TENON_ASSIGN_OR_RETURN(test.run, ReadRun(op));
+        results = op.results;
+      } else if (absl::StartsWith(op.name, "check.")) {
+        const auto result = std::ranges::find(results, op.operands[0]);
+        if (result == results.end()) return InvalidArgument("a check is not of the run's results");
+        TENON_RETURN_IF_ERROR(AddCheck(op, ""));
+        test.checked_results.push_back(result - results.begin());
+      }
+    }
+    test.checks = std::move(test_.checks);
+    return test;
+  }
+
  private:
+  absl::StatusOr<ParallelRun> ReadRun(const Operation& op) {
+    const Attribute* programs = source::Find(op.attributes, "programs");
+    if (programs == nullptr) return InvalidArgument("the run has no programs");
+    ParallelRun run = {.replicas = static_cast<int>(programs->items.size())};
+    for (const source::NamedAttribute& replica : programs->items) {
+      for (const source::NamedAttribute& function : replica.value->items) {
+        TENON_ASSIGN_OR_RETURN(const Program program,
+                               source::Import(module_, name_, function.value->text));
+        run.programs.push_back(Print(program));
+      }
+    }
+    const Literal token({ElementType::kToken, {}}, std::vector<std::byte>());
+    for (const int id : op.operands)
+      run.arguments.push_back(known_.contains(id) ? known_[id] : token);
+    const Attribute* infeed = source::Find(op.attributes, "infeed");
+    for (const source::NamedAttribute& function :
+         infeed != nullptr ? infeed->items : source::Dictionary()) {
+      TENON_ASSIGN_OR_RETURN(const Program entry,
+                             source::Import(module_, name_, function.value->text));
+      const Literal* literal = ConstantOf(entry.main->results[0]);
+      if (literal == nullptr) return InvalidArgument("an infeed is not a constant");
+      run.infeed.push_back(*literal);
+    }
+    return run;
+  }
+
   std::vector<const source::Type*> TypesOf(const std::vector<int>& ids) const {
     std::vector<const source::Type*> types;
     for (const int id : ids) types.push_back(module_.value(id).type);
@@ -161,6 +210,10 @@ Block& FunctionsOf(source::Module& module) {
 
 absl::StatusOr<TestProgram> ReadTestProgram(absl::string_view text, absl::string_view name) {
   return Converter(name).Convert(text);
+}
+
+absl::StatusOr<ParallelTest> ReadParallelTest(absl::string_view text, absl::string_view name) {
+  return Converter(name).ConvertParallel(text);
 }
 
 }  // namespace tenon::test

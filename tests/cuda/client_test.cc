@@ -8,6 +8,7 @@
 
 #include "absl/strings/substitute.h"
 #include "tests/api/client_fixture.h"
+#include "tests/api/replicas.h"
 #include "tests/cuda/standin.h"
 
 namespace tenon::test {
@@ -350,6 +351,29 @@ TEST_F(Gpu, ACountedLoopOfKernelsAndProductsReadsNothingBack) {
   EXPECT_EQ(reads(), 1);
   EXPECT_EQ(captures(), 0);
   EXPECT_EQ(products(), 11);
+}
+
+TEST_F(Gpu, NcclKeepsItsCommunicatorsUntilOneFails) {
+  REQUIRE_STANDIN();
+  const Executable sum = replicas::CompileFor(
+      gpu_, {0, 1}, replicas::Program(replicas::Collective("all_reduce", "add"), 1));
+  const auto run = [&] { return replicas::Launch(gpu_, {{sum, 0, {1}}, {sum, 1, {2}}}); };
+  const auto succeed = [&] {
+    for (const Buffer& result : run()) EXPECT_EQ(Download(result), Floats{3});
+  };
+  const Counter connections("ncclCommInitRankConfig");
+  const Counter aborts("ncclCommAbort");
+  succeed();
+  succeed();
+  if (connections() == 0) GTEST_SKIP() << "there is no NCCL";
+  EXPECT_EQ(connections(), 2);
+  constexpr int kSystemError = 2;
+  FailCall("ncclAllReduce", 1, kSystemError);
+  for (const Buffer& result : run())
+    EXPECT_FAILS(Download(result), TENON_UNAVAILABLE, "NCCL cannot start");
+  EXPECT_EQ(aborts(), connections());
+  succeed();
+  EXPECT_EQ(connections() - aborts(), 2);
 }
 
 TEST_F(Gpu, SchurRunsOnTheHostBetweenKernels) {

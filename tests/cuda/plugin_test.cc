@@ -6,8 +6,10 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 #include <numeric>
 
+#include "c_api/tenon_collectives.h"
 #include "tests/cuda/standin.h"
 #include "tests/plugins/harness/device.h"
 
@@ -353,6 +355,54 @@ TEST_F(Streams, LaunchesServeWhenAGraphCannotBeMade) {
     Wait(Chain({slots[0], slots[1], slots[2], slots[0]}));
     EXPECT_EQ(Download(slots[0]), Ints(32, 6)) << function;
   }
+}
+
+// A rank for each GPU, however few there are. The first has a kernel in flight when it starts.
+TEST_F(Streams, NcclSumsOverAllDevices) {
+  const auto* nccl = static_cast<const TenonCollectivesExtension*>(
+      plugin_.extension(backend_, TENON_EXTENSION_COLLECTIVES));
+  if (!nccl) GTEST_SKIP() << "there is no NCCL";
+  struct Id {
+    std::promise<std::string> promise;
+    std::shared_future<std::string> value = promise.get_future();
+  } id;
+  const TenonPeers peers = {
+      sizeof peers,
+      &id,
+      [](void*) { return 0; },
+      INT32_MAX,
+      [](void* context, const char*, const void* value, size_t size) {
+        static_cast<Id*>(context)->promise.set_value({static_cast<const char*>(value), size});
+        return 1;
+      },
+      [](void* context, const char*, size_t* size) -> const void* {
+        const std::string& value = static_cast<Id*>(context)->value.get();
+        *size = value.size();
+        return value.data();
+      }};
+  const int count = plugin_.device_count(backend_);
+  std::vector<TenonCollective> sums;
+  for (int rank = 0; rank < count; ++rank) {
+    sums.push_back({sizeof(TenonCollective), TENON_COLLECTIVE_ALL_REDUCE,
+                    Upload(Ints(32, rank), rank), Upload(Ints(32), rank), TENON_TYPE_I32,
+                    TENON_REDUCTION_ADD, 32});
+  }
+  TenonFence* increment = Chain({Zeros(), sums[0].source});
+  std::vector<std::future<TenonCommunicator*>> ranks;
+  for (int rank = 0; rank < count; ++rank) {
+    ranks.push_back(std::async(std::launch::async, [&, rank] {
+      TenonCommunicator* communicator = nullptr;
+      ThrowIf(nccl->connect(backend_, rank, rank, count, &peers, &communicator));
+      ThrowIf(nccl->run(backend_, communicator, &sums[rank], &peers));
+      return communicator;
+    }));
+  }
+  for (const auto& rank : ranks) rank.wait();
+  for (int rank = 0; rank < count; ++rank) {
+    nccl->disconnect(backend_, ranks[rank].get());
+    EXPECT_EQ(Download(sums[rank].destination, rank), Ints(32, 1 + count * (count - 1) / 2));
+  }
+  Wait(increment);
 }
 
 TEST_F(Streams, ErrorsNameTheKernel) {

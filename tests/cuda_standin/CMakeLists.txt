@@ -1,4 +1,4 @@
-# Stand-ins for NVIDIA's driver and cuBLASLt; see README.md. They are never installed.
+# Stand-ins for NVIDIA's driver, cuBLASLt and NCCL; see README.md. They are never installed.
 if(NOT TARGET tenon_plugin_cuda)
   return()
 endif()
@@ -45,5 +45,13 @@ set_source_files_properties(cublaslt/multiply.cc PROPERTIES COMPILE_OPTIONS "${f
 # Tests that load the stand-ins depend on this, and put its LIBRARY_FOLDER in LD_LIBRARY_PATH.
 add_custom_target(cuda_standin DEPENDS cuda_standin_driver cuda_standin_cublaslt)
 set_target_properties(cuda_standin PROPERTIES LIBRARY_FOLDER ${CMAKE_CURRENT_BINARY_DIR})
+
+if(TENON_NCCL_INCLUDE_DIR)
+  cuda_standin_library(cuda_standin_nccl nccl 2 nccl)
+  target_include_directories(cuda_standin_nccl SYSTEM PUBLIC ${TENON_NCCL_INCLUDE_DIR})
+  target_link_libraries(cuda_standin_nccl PRIVATE cuda_standin_driver)
+  target_compile_options(cuda_standin_nccl PRIVATE -O0)
+  add_dependencies(cuda_standin cuda_standin_nccl)
+endif()
 
 add_subdirectory(tests)

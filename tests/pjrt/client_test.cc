@@ -193,7 +193,8 @@ TEST_F(Pjrt, RefusesBadInput) {
   EXPECT_THAT(Compile("func.func @main("), HasSubstr("3 program:1:"));
   EXPECT_THAT(Compile(kSquare, "hlo"), HasSubstr("not \"hlo\""));
   EXPECT_THAT(Compile(kSquare, "mlir", "\x1a\x7f"), HasSubstr("not a protocol buffer"));
-  EXPECT_THAT(Compile(kSquare, "mlir", "\x1a\x02\x08\x07"), HasSubstr("no device 7 among 2"));
+  EXPECT_THAT(Compile(kSquare, "mlir", "\x1a\x02\x08\x07"),
+              HasSubstr("no device 7: plugin cpu has 2"));
   EXPECT_THAT(Call(kExecutableDeserializeAndLoad,
                    DeserializeArguments{.client = client_, .bytes = ListOf(kSquare)}),
               HasSubstr("not an executable"));

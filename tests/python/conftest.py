@@ -1,4 +1,4 @@
-"""Runs every test, and each process that one starts, on two Tenon CPU devices."""
+"""Runs every test, and each process that one starts, on four Tenon CPU devices."""
 
 import os
 
@@ -6,7 +6,7 @@ import pytest
 
 for name in [name for name in os.environ if name.startswith(("TENON_", "JAX_"))]:
     del os.environ[name]
-os.environ.update(JAX_PLATFORMS="tenon", TENON_CPU_DEVICES="2")
+os.environ.update(JAX_PLATFORMS="tenon", TENON_CPU_DEVICES="4")
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ def aligned_ones(count):
 
 
 def test_tenon_is_the_default_backend():
-    assert [device.platform for device in jax.devices()] == ["tenon", "tenon"]
+    assert [device.platform for device in jax.devices()] == ["tenon"] * 4
     assert increment(X).device == jax.devices()[0]
 
 

@@ -126,7 +126,7 @@ def test_threads_share_an_executable():
 
 
 def test_needs_no_jax():
-    script = "import sys, tenon; assert len(tenon.devices()) == 2 and 'jax' not in sys.modules"
+    script = "import sys, tenon; assert len(tenon.devices()) == 4 and 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -72,7 +72,7 @@ class Executor : public testing::Test {
     plan.result_donors.resize(1, -1);
     Execution execution = {
         .executable =
-            Executable::Load(std::move(plan), device_, device_->description(), {}).value(),
+            Executable::Load(std::move(plan), {device_}, device_->description(), {}).value()[0],
         .done = std::make_shared<Event>(),
         .host_transfer = std::move(handler)};
     const auto result = std::make_shared<Array>(device_, argument->shape, execution.done);

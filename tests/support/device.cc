@@ -4,7 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "c_api/tenon.h"
 
@@ -36,6 +40,10 @@ absl::StatusOr<Literal> Download(const TenonBuffer* buffer) {
                  std::move(bytes));
 }
 
+TenonShape ViewOf(const Shape& shape) {
+  return {static_cast<int32_t>(shape.type), shape.rank(), shape.dims.data()};
+}
+
 // A read-only copy whose end is that of its mapping's accessible part.
 class GuardedCopy {
  public:
@@ -62,9 +70,8 @@ class GuardedCopy {
 
 absl::StatusOr<std::shared_ptr<TenonBuffer>> Upload(TenonClient* client, const TenonPort& port,
                                                     const Literal& argument, bool guarded) {
-  const Shape& given = argument.shape();
-  const TenonShape shape = {static_cast<int32_t>(given.type), given.rank(), given.dims.data(),
-                            port.shape.minor_to_major};
+  TenonShape shape = ViewOf(argument.shape());
+  shape.minor_to_major = port.shape.minor_to_major;
   const Literal dense = argument.Dense();
   const bool is_row_major =
       shape.minor_to_major == nullptr ||
@@ -111,23 +118,139 @@ absl::StatusOr<Literals> Execute(TenonClient* client, const TenonExecutable* exe
   return results;
 }
 
-}  // namespace
-
-absl::StatusOr<Literals> RunOnDevice(const DeviceOptions& options, const std::string& program,
-                                     const Literals& arguments) {
+absl::StatusOr<std::shared_ptr<TenonClient>> Open(const DeviceOptions& options,
+                                                  int device_count = 1) {
   const std::string threads = absl::StrCat(options.threads);
-  const TenonOption list[] = {{"plugin", options.plugin.c_str()}, {"threads", threads.c_str()}};
+  const std::string devices = absl::StrCat(device_count);
+  const TenonOption list[] = {{"plugin", options.plugin.c_str()},
+                              {"threads", threads.c_str()},
+                              {"cpu_devices", devices.c_str()}};
   const TenonClientOptions client_options = {sizeof client_options, list, std::size(list)};
-  TENON_ASSIGN_OR_RETURN(const auto client,
-                         Create(tenon_client_destroy, tenon_client_create, &client_options));
+  return Create(tenon_client_destroy, tenon_client_create, &client_options);
+}
+
+absl::StatusOr<std::shared_ptr<TenonExecutable>> Compile(TenonClient* client,
+                                                         const std::string& program,
+                                                         int replicas = 0, int partitions = 0) {
   TENON_ASSIGN_OR_RETURN(const auto computation,
                          Create(tenon_computation_destroy, tenon_computation_read, program.data(),
                                 program.size(), nullptr));
-  const TenonCompileOptions compile_options = {.struct_size = sizeof compile_options,
-                                               .verify_passes = 1};
-  TENON_ASSIGN_OR_RETURN(const auto executable,
-                         Create(tenon_executable_destroy, tenon_compile, client.get(), 0,
-                                computation.get(), &compile_options));
+  const TenonCompileOptions options = {.struct_size = sizeof options,
+                                       .verify_passes = 1,
+                                       .replica_count = replicas,
+                                       .partition_count = partitions};
+  return Create(tenon_executable_destroy, tenon_compile, client, 0, computation.get(), &options);
+}
+
+// Hands what is sent on a channel to whoever receives on it.
+class Relay {
+ public:
+  const TenonExecuteOptions* options() const { return &options_; }
+
+ private:
+  static TenonError* Send(void* context, int64_t channel, const TenonShape* shapes,
+                          void* const* data, size_t count) {
+    Relay& self = *static_cast<Relay*>(context);
+    const std::lock_guard lock(self.mutex_);
+    for (size_t i = 0; i < count; ++i) {
+      const Shape shape = {static_cast<ElementType>(shapes[i].type),
+                           Dims(shapes[i].dims, shapes[i].dims + shapes[i].rank)};
+      self.arrays_[channel].emplace_back(static_cast<char*>(data[i]), shape.bytes());
+    }
+    self.has_news_.notify_all();
+    return nullptr;
+  }
+
+  static TenonError* Receive(void* context, int64_t channel, const TenonShape* /*shapes*/,
+                             void* const* data, size_t count) {
+    Relay& self = *static_cast<Relay*>(context);
+    std::unique_lock lock(self.mutex_);
+    std::deque<std::string>& arrays = self.arrays_[channel];
+    self.has_news_.wait(lock, [&] { return arrays.size() >= count; });
+    for (size_t i = 0; i < count; ++i, arrays.pop_front())
+      std::ranges::copy(arrays.front(), static_cast<char*>(data[i]));
+    return nullptr;
+  }
+
+  const TenonExecuteOptions options_ = {
+      .struct_size = sizeof options_, .send = Send, .receive = Receive, .context = this};
+  std::mutex mutex_;
+  std::condition_variable has_news_;
+  std::map<int64_t, std::deque<std::string>> arrays_;
+};
+
+// One place of a parallel run.
+struct Part {
+  ~Part() {
+    std::ranges::for_each(inputs, tenon_buffer_destroy);
+    std::ranges::for_each(outputs, tenon_buffer_destroy);
+  }
+
+  // Takes its arguments from the front of `arguments`.
+  absl::Status Prepare(TenonClient* client, int32_t place, std::span<const Literal>& arguments,
+                       const Relay& relay) {
+    const TenonSignature& signature = *tenon_executable_signature(executable.get());
+    if (arguments.size() < signature.parameter_count) return InvalidArgument("too few arguments");
+    for (const Literal& argument : arguments.first(signature.parameter_count)) {
+      const TenonShape shape = ViewOf(argument.shape());
+      TENON_RETURN_IF_ERROR(
+          ToStatus(tenon_buffer_from_host(client, place, &shape, argument.Dense().bytes().data(),
+                                          nullptr, &inputs.emplace_back())));
+    }
+    arguments = arguments.subspan(inputs.size());
+    outputs.resize(signature.result_count);
+    launch = {sizeof launch, executable.get(), place,          inputs.data(),
+              inputs.size(), relay.options(),  outputs.data(), outputs.size()};
+    return absl::OkStatus();
+  }
+
+  std::shared_ptr<TenonExecutable> executable;
+  std::vector<TenonBuffer*> inputs;
+  std::vector<TenonBuffer*> outputs;
+  TenonLaunch launch = {};
+};
+
+}  // namespace
+
+absl::StatusOr<Literals> RunOnDevices(const DeviceOptions& options, const ParallelRun& run) {
+  const int count = static_cast<int>(run.programs.size());
+  TENON_ASSIGN_OR_RETURN(const auto client, Open(options, count));
+  if (tenon_device_count(client.get()) < count)
+    return absl::OutOfRangeError(absl::StrCat("needs ", count, " devices"));
+  Relay relay;
+  std::vector<Part> parts(count);
+  std::vector<const TenonLaunch*> launches;
+  std::span<const Literal> arguments = run.arguments;
+  for (int place = 0; place < count; ++place) {
+    TENON_ASSIGN_OR_RETURN(parts[place].executable, Compile(client.get(), run.programs[place],
+                                                            run.replicas, count / run.replicas));
+    TENON_RETURN_IF_ERROR(parts[place].Prepare(client.get(), place, arguments, relay));
+    launches.push_back(&parts[place].launch);
+  }
+  for (const Literal& entry : run.infeed) {
+    const Literal dense = entry.Dense();
+    const TenonShape shape = ViewOf(dense.shape());
+    const void* data = dense.bytes().data();
+    TENON_RETURN_IF_ERROR(ToStatus(tenon_infeed(parts[0].executable.get(), 0, &shape, &data, 1)));
+  }
+  TENON_RETURN_IF_ERROR(ToStatus(tenon_execute_together(launches.data(), launches.size(), 0)));
+  absl::Status status;
+  Literals results;
+  for (const Part& part : parts) {
+    for (const TenonBuffer* output : part.outputs) {
+      const absl::StatusOr<Literal> result = Download(output);
+      status.Update(result.status());  // The other places may still be using the relay.
+      results.push_back(result.value_or(Literal()));
+    }
+  }
+  TENON_RETURN_IF_ERROR(status);
+  return results;
+}
+
+absl::StatusOr<Literals> RunOnDevice(const DeviceOptions& options, const std::string& program,
+                                     const Literals& arguments) {
+  TENON_ASSIGN_OR_RETURN(const auto client, Open(options));
+  TENON_ASSIGN_OR_RETURN(const auto executable, Compile(client.get(), program));
   TENON_ASSIGN_OR_RETURN(Literals first,
                          Execute(client.get(), executable.get(), arguments, /*guarded=*/false));
   TENON_ASSIGN_OR_RETURN(const Literals second,

@@ -22,4 +22,15 @@ struct DeviceOptions {
 absl::StatusOr<Literals> RunOnDevice(const DeviceOptions& options, const std::string& program,
                                      const Literals& arguments);
 
+struct ParallelRun {
+  int replicas = 1;
+  std::vector<std::string> programs;  // By place.
+  Literals arguments;                 // Of all places, end to end.
+  Literals infeed;                    // For replica 0.
+};
+
+// Gives the results of all places, end to end. What one sends to the host, another may receive.
+// Fails with kOutOfRange if the plugin has too few devices.
+absl::StatusOr<Literals> RunOnDevices(const DeviceOptions& options, const ParallelRun& run);
+
 }  // namespace tenon::test

@@ -146,7 +146,7 @@ def _over_channels(emit: Any) -> Any:
     def emit_for_any_platform(ctx: Any, *args: Any, **options: Any) -> Any:
         if tuple(ctx.module_context.platforms) == (PLATFORM,):
             ctx = ctx.replace(module_context=_AsTpu(ctx.module_context))
-            options.pop("partitioned", None)  # One device holds the only shard.
+            options.pop("partitioned", None)  # JAX refuses it for a TPU.
         return emit(ctx, *args, **options)
 
     return emit_for_any_platform

@@ -119,6 +119,9 @@ class CompileOptions(Sized):
         ("target", c_char_p),
         ("dump_folder", c_char_p),
         ("disabled_passes", c_char_p),
+        ("replica_count", c_int32),
+        ("partition_count", c_int32),
+        ("assignment", c_void_p),
     )
 
 

@@ -1,0 +1,45 @@
+// Bounded queues of arrays between the host and running programs.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/ir/shape.h"
+
+namespace tenon {
+
+// Such as "(tensor<2xf32>, tensor<i32>)".
+std::string ListShapes(const std::vector<Shape>& shapes);
+
+// Each call waits up to `timeout`, and changes nothing if it fails.
+class FeedQueue {
+ public:
+  static constexpr size_t kCapacity = 16;
+
+  absl::Status Push(const std::vector<Shape>& shapes, std::span<const void* const> arrays,
+                    std::chrono::milliseconds timeout);
+  absl::Status Pop(const std::vector<Shape>& shapes, std::span<void* const> arrays,
+                   std::chrono::milliseconds timeout);
+
+ private:
+  struct Entry {
+    std::vector<Shape> shapes;
+    std::vector<std::vector<std::byte>> arrays = {};
+  };
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Entry> entries_;
+};
+
+struct Feeds {  // Of one replica.
+  FeedQueue in;
+  FeedQueue out;
+};
+
+}  // namespace tenon

@@ -1,0 +1,192 @@
+#include "core/runtime/plugin_collectives.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <list>
+
+#include "absl/strings/str_join.h"
+#include "core/runtime/errors.h"
+
+namespace tenon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kTimeToFindCause{200};
+
+bool SpansProcesses(const Meeting& meeting, const Dims& group) {
+  return !std::ranges::all_of(group, [&](int64_t place) { return meeting.IsLocal(place); });
+}
+
+// One call of the extension, and the services that it gets.
+class Call {
+ public:
+  Call(Meeting& meeting, const Membership& member)
+      : meeting_(meeting), member_(member), deadline_(Clock::now() + meeting.cluster().timeout()) {}
+
+  const TenonPeers* peers() const { return &peers_; }
+
+  // The plugin's error is often only the effect of a cause that core knows.
+  absl::Status Explain(TenonError* error) const {
+    const absl::Status status = ToStatus(error);
+    if (status.ok()) return status;
+    TENON_RETURN_IF_ERROR(meeting_.failure());
+    const Cluster& cluster = meeting_.cluster();
+    const bool is_late = Clock::now() >= deadline_;
+    if (SpansProcesses(meeting_, member_.group)) {
+      const auto cause = cluster.Get(meeting_.name() + "/failure", kTimeToFindCause);
+      if (cause.ok()) return absl::AbortedError(*cause);
+    }
+    std::vector<std::string> others;
+    for (const int32_t id : GlobalIdsOf(meeting_, member_.group)) {
+      if (!cluster.IsLocal(id))
+        others.push_back(absl::StrCat("device ", id, " of process ", cluster.ProcessOf(id)));
+    }
+    const std::string who = others.empty() ? "a device" : absl::StrJoin(others, " or ");
+    const absl::Status& detail = store_status_.ok() ? status : store_status_;
+    if (!is_late) return Annotate("cannot communicate with " + who, detail);
+    return absl::DeadlineExceededError(absl::StrCat(who, " did not arrive within ",
+                                                    cluster.timeout().count(),
+                                                    " ms (option timeout_ms): ", detail.message()));
+  }
+
+ private:
+  std::string Key(const char* key) const {
+    return absl::StrCat(meeting_.name(), "/", absl::StrJoin(member_.group, ","), "/", key);
+  }
+
+  absl::Status Put(const char* key, absl::string_view value) const {
+    if (SpansProcesses(meeting_, member_.group)) return meeting_.cluster().Put(Key(key), value);
+    for (const int64_t place : member_.group) meeting_.Post(place, Key(key), std::string(value));
+    return absl::OkStatus();
+  }
+
+  absl::Status Get(const char* key) {
+    const Cluster& cluster = meeting_.cluster();
+    // Who is to write it is not known, so this waits as if for the device itself.
+    TENON_ASSIGN_OR_RETURN(answers_.emplace_back(),
+                           SpansProcesses(meeting_, member_.group)
+                               ? cluster.Get(Key(key), cluster.timeout())
+                               : meeting_.Receive(member_.place(), Key(key), member_.place()));
+    return absl::OkStatus();
+  }
+
+  static int32_t ShouldStop(void* context) {
+    const Call& call = *static_cast<Call*>(context);
+    return !call.meeting_.failure().ok() || Clock::now() >= call.deadline_;
+  }
+
+  static int32_t PutForPlugin(void* context, const char* key, const void* value, size_t size) {
+    Call& call = *static_cast<Call*>(context);
+    call.store_status_.Update(
+        CatchExceptions([&] { return call.Put(key, {static_cast<const char*>(value), size}); }));
+    return call.store_status_.ok();
+  }
+
+  static const void* GetForPlugin(void* context, const char* key, size_t* size) {
+    Call& call = *static_cast<Call*>(context);
+    call.store_status_.Update(CatchExceptions([&] { return call.Get(key); }));
+    if (!call.store_status_.ok()) return nullptr;
+    *size = call.answers_.back().size();
+    return call.answers_.back().data();
+  }
+
+  Meeting& meeting_;
+  const Membership& member_;
+  const Clock::time_point deadline_;
+  const TenonPeers peers_ = {
+      sizeof peers_, this,
+      ShouldStop,    static_cast<int32_t>(meeting_.cluster().timeout().count()),
+      PutForPlugin,  GetForPlugin};
+  std::list<std::string> answers_;
+  absl::Status store_status_;
+};
+
+absl::StatusOr<std::shared_ptr<TenonCommunicator>> Connect(Meeting& meeting,
+                                                           const Membership& member,
+                                                           const Cluster::Group& ids) {
+  Cluster& cluster = meeting.cluster();
+  const int32_t id = ids[member.rank];
+  if (auto kept = cluster.FindCommunicator(ids, id)) return kept;
+  Call call(meeting, member);
+  TenonCommunicator* communicator = nullptr;
+  TENON_RETURN_IF_ERROR(call.Explain(cluster.collectives()->connect(
+      cluster.backend().handle(), cluster.LocalIndex(id), member.rank,
+      static_cast<int32_t>(ids.size()), call.peers(), &communicator)));
+  return cluster.KeepCommunicator(ids, id, communicator);
+}
+
+absl::Status Run(Meeting& meeting, const Membership& member, TenonCommunicator* communicator,
+                 const TenonCollective& collective) {
+  Cluster& cluster = meeting.cluster();
+  Call call(meeting, member);
+  return call.Explain(cluster.collectives()->run(cluster.backend().handle(), communicator,
+                                                 &collective, call.peers()));
+}
+
+// What a device means to do in a run: a hash of all of it, and as many words as fit.
+using Intent = std::array<char, 256>;
+
+Intent IntentOf(const Meeting& meeting, const Executable& executable) {
+  std::string text;
+  for (const CollectiveStep* step : executable.collectives())
+    absl::StrAppend(&text, step->terms, "; ");
+  text += meeting.name();
+  Intent intent = {};
+  std::snprintf(intent.data(), intent.size(), "#%zx: %s", std::hash<std::string>()(text),
+                text.c_str());
+  return intent;
+}
+
+// Libraries hang or give wrong answers if ranks differ, so each run begins by comparing them.
+absl::Status CheckAgreement(Meeting& meeting, const Executable& executable,
+                            const Membership& member, TenonCommunicator* communicator) {
+  Device& device = *executable.device();
+  const Intent own = IntentOf(meeting, executable);
+  std::vector<Intent> all(member.group.size());
+  const uint64_t size = all.size() * sizeof own;
+  TENON_ASSIGN_OR_RETURN(const Allocation memory,
+                         device.memory().Allocate(static_cast<int64_t>(sizeof own + size)));
+  const TenonCollective gather = {.struct_size = sizeof gather,
+                                  .kind = TENON_COLLECTIVE_ALL_GATHER,
+                                  .source = {memory.get(), 0, sizeof own},
+                                  .destination = {memory.get(), sizeof own, size}};
+  TENON_RETURN_IF_ERROR(device.Write(own.data(), gather.source));
+  TENON_RETURN_IF_ERROR(Run(meeting, member, communicator, gather));
+  TENON_RETURN_IF_ERROR(device.Read(gather.destination, all.data()));
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    if (all[rank] == own) continue;
+    all[rank].back() = '\0';
+    return InvalidArgument("devices disagree: ", meeting.Describe(member.place()), " runs ",
+                           own.data(), ", but ", meeting.Describe(member.group[rank]), " runs ",
+                           all[rank].data());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places) {
+  Cluster::Group ids;
+  for (const int64_t place : places) ids.push_back(meeting.assignment().devices[place]);
+  return ids;
+}
+
+absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
+                         const TenonCollective& collective) {
+  const Cluster::Group ids = GlobalIdsOf(meeting, member.group);
+  TENON_ASSIGN_OR_RETURN(const auto communicator, Connect(meeting, member, ids));
+  if (SpansProcesses(meeting, member.group) && meeting.IsFirstUse(member.place(), ids)) {
+    TENON_RETURN_IF_ERROR(CheckAgreement(meeting, executable, member, communicator.get()));
+  }
+  return Run(meeting, member, communicator.get(), collective);
+}
+
+// The store refuses all causes but the first, or may itself be gone.
+void PublishFailure(const Meeting& meeting, const absl::Status& failure) {
+  if (meeting.name().empty()) return;
+  meeting.cluster().Put(meeting.name() + "/failure", failure.message()).IgnoreError();
+}
+
+}  // namespace tenon

@@ -1,0 +1,15 @@
+find_path(TENON_GLOO_INCLUDE_DIR gloo/allreduce.h)
+find_library(TENON_GLOO_LIBRARY gloo)
+if(NOT TENON_GLOO_INCLUDE_DIR OR NOT TENON_GLOO_LIBRARY)
+  message(STATUS "Skipping collectives between CPU processes: Gloo was not found")
+  return()
+endif()
+
+add_library(tenon_gloo MODULE collectives.cc)
+target_include_directories(tenon_gloo SYSTEM PRIVATE ${TENON_GLOO_INCLUDE_DIR})
+target_link_libraries(tenon_gloo PRIVATE tenon_plugin_common ${TENON_GLOO_LIBRARY})
+target_link_options(tenon_gloo PRIVATE LINKER:--no-undefined)
+set_target_properties(tenon_gloo PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tenon)
+install(TARGETS tenon_gloo LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenon)
+add_dependencies(tenon_plugin_cpu tenon_gloo)

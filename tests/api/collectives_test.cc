@@ -1,0 +1,205 @@
+// Collectives and their faults, on each transport. The CUDA tests compile this file too.
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <map>
+#include <mutex>
+#include <numeric>
+
+#include "tests/api/replicas.h"
+
+namespace tenon::replicas {
+namespace {
+
+class MemoryStore {
+ public:
+  TenonStore view() { return {sizeof(TenonStore), this, Put, Get}; }
+
+ private:
+  static TenonError* Put(void* context, const char* key, const void* value, size_t size) {
+    auto& self = *static_cast<MemoryStore*>(context);
+    const std::lock_guard lock(self.mutex_);
+    const bool is_new = self.values_.try_emplace(key, static_cast<const char*>(value), size).second;
+    self.changed_.notify_all();
+    return is_new ? nullptr : tenon_error_create(TENON_ALREADY_EXISTS, key);
+  }
+
+  static TenonError* Get(void* context, const char* key, int32_t timeout_ms,
+                         void (*take)(void*, const void*, size_t), void* taker) {
+    auto& self = *static_cast<MemoryStore*>(context);
+    std::unique_lock lock(self.mutex_);
+    if (!self.changed_.wait_for(lock, std::chrono::milliseconds(timeout_ms),
+                                [&] { return self.values_.contains(key); })) {
+      return tenon_error_create(TENON_DEADLINE_EXCEEDED, key);
+    }
+    take(taker, self.values_[key].data(), self.values_[key].size());
+    return nullptr;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, std::string> values_;
+};
+
+struct Transport {
+  std::string name;
+  std::vector<TenonOption> options;
+  bool has_two_clients = false;  // Which stand for two processes.
+};
+
+void PrintTo(const Transport& transport, std::ostream* out) { *out << transport.name; }
+
+const std::string kSum = Collective("all_reduce", "add");
+const Floats kFirst = {1, 2, 3, 4};
+const Floats kSecond = {10, -20, 30, 40};
+const Floats kTotal = {11, -18, 33, 44};
+
+class Collectives : public testing::TestWithParam<Transport> {
+ protected:
+  void SetUp() override {
+    Connect("60000");
+    if (tenon_device_count(clients_[0].get()) < 2) GTEST_SKIP() << "needs two devices";
+  }
+
+  void Connect(const char* timeout_ms) {
+    std::vector<TenonOption> options = GetParam().options;
+    options.push_back({"timeout_ms", timeout_ms});
+    clients_[0] = Open(options);
+    clients_[1] = GetParam().has_two_clients ? Open(options) : clients_[0];
+    if (!GetParam().has_two_clients) return;
+    const TenonStore store = stores_.emplace_back().view();
+    auto second = std::async([&] { Check(tenon_client_join(clients_[1].get(), 1, 2, &store)); });
+    Check(tenon_client_join(clients_[0].get(), 0, 2, &store));
+    second.get();
+  }
+
+  // The replicas are in the opposite order to their devices.
+  Buffer Start(int replica, const std::string& text, const Floats& argument, uint64_t run_id,
+               const TenonExecuteOptions* options = nullptr) {
+    const Client& client = clients_[1 - replica];
+    const Ids devices = {tenon_device_global_id(clients_[1].get(), 1), 0};
+    return Launch(client, {{CompileFor(client, devices, text), replica, argument, options}},
+                  run_id)[0];
+  }
+
+  std::vector<Floats> Run(const std::string& text, const Floats& first = kFirst,
+                          const Floats& second = kSecond) {
+    const Buffer a = Start(0, text, first, ++run_id_);
+    const Buffer b = Start(1, text, second, run_id_);
+    return {Download(a), Download(b)};
+  }
+
+  // On a busy machine, even a healthy run may miss a short timeout.
+  void ExpectHealth() {
+    for (int attempts_left = 10;; --attempts_left) {
+      try {
+        EXPECT_THAT(Run(Program(kSum)), testing::Each(kTotal));
+        return;
+      } catch (const Failure& failure) {
+        const bool is_late =
+            std::string(failure.what()).find("within 2000 ms") != std::string::npos;
+        if (!is_late || attempts_left == 0) throw;
+      }
+    }
+  }
+
+  static auto FailsWith(const std::string& text) {
+    return testing::ThrowsMessage<Failure>(testing::HasSubstr(text));
+  }
+
+  std::deque<MemoryStore> stores_;
+  Client clients_[2];
+  uint64_t run_id_ = 100;
+};
+
+using Both = std::vector<Floats>;
+
+TEST_P(Collectives, Reduce) {
+  ExpectHealth();
+  EXPECT_THAT(Run(Program(Collective("all_reduce", "multiply"))),
+              testing::Each(Floats{10, -40, 90, 160}));
+  EXPECT_THAT(Run(Program(Collective("all_reduce", "minimum"))),
+              testing::Each(Floats{1, -20, 3, 4}));
+  EXPECT_EQ(Run(Program(Collective("reduce_scatter", "maximum", "scatter_dimension = 0,"), 4, 2)),
+            (Both{{10, 2}, {30, 40}}));
+}
+
+TEST_P(Collectives, ReduceSlicesOfUnequalSize) {
+  Floats ramp(70001), twice(ramp.size());
+  std::iota(ramp.begin(), ramp.end(), 0);
+  for (size_t i = 0; i < ramp.size(); ++i) twice[i] = 2 * ramp[i];
+  EXPECT_TRUE(Run(Program(kSum, 70001), ramp, ramp) == (Both{twice, twice}));
+}
+
+TEST_P(Collectives, Move) {
+  EXPECT_THAT(Run(Program(Collective("all_gather", "", "all_gather_dim = 0,"), 4, 8)),
+              testing::Each(Floats{1, 2, 3, 4, 10, -20, 30, 40}));
+  EXPECT_EQ(Run(Program(Collective("all_to_all", "",
+                                   "split_dimension = 0, concat_dimension = 0, split_count = 2,"))),
+            (Both{{1, 2, 10, -20}, {3, 4, 30, 40}}));
+  EXPECT_THAT(Run(Program(Collective("collective_broadcast"))), testing::Each(kFirst));
+  constexpr char kPermute[] =
+      R"(%y = "stablehlo.collective_permute"(%x) {source_target_pairs = dense<[$0]> : tensor<$1x2xi64>} : (!x) -> !y)";
+  EXPECT_EQ(Run(Program(absl::Substitute(kPermute, "[0, 1], [1, 0]", 2))), (Both{kSecond, kFirst}));
+  EXPECT_EQ(Run(Program(absl::Substitute(kPermute, "[1, 0]", 1))), (Both{kSecond, Floats(4)}));
+}
+
+TEST_P(Collectives, ThatDisagreeFailOnBothDevices) {
+  const Buffer results[] = {Start(0, Program(kSum), kFirst, 1),
+                            Start(1, Program(kSum, 5), Floats(5), 1)};
+  for (const Buffer& result : results) {
+    EXPECT_THAT([&] { Download(result); },
+                testing::AllOf(FailsWith("disagree"), FailsWith("tensor<5xf32>")));
+  }
+  ExpectHealth();
+}
+
+TEST_P(Collectives, ThatWaitForAFailedReplicaGetItsError) {
+  ExpectHealth();
+  const std::string fails_first = Program(R"(
+      %token = stablehlo.after_all : !stablehlo.token
+      %sent = "stablehlo.send"(%x, %token) {channel_handle = #stablehlo.channel_handle<handle = 1, type = 2>, is_host_transfer = true} : (!x, !stablehlo.token) -> !stablehlo.token
+  )" + kSum);
+  const TenonExecuteOptions options = {
+      .struct_size = sizeof options,
+      .send = [](void*, int64_t, const TenonShape*, void* const*, size_t) {
+        return tenon_error_create(TENON_DATA_LOSS, "the disk is full");
+      }};
+  // NCCL does not notice that another process has aborted.
+  if (GetParam().name == "NcclBetweenClients") Connect("2000");
+  const Buffer survivor = Start(0, Program(kSum), kFirst, 1);
+  const Buffer failed = Start(1, fails_first, kSecond, 1, &options);
+  EXPECT_FAILS(Download(failed), TENON_DATA_LOSS, "the disk is full");
+  EXPECT_THAT([&] { Download(survivor); },
+              testing::AllOf(FailsWith("replica 1, partition 0 (device 0) failed"),
+                             FailsWith("the disk is full")));
+  ExpectHealth();
+}
+
+TEST_P(Collectives, ThatWaitForAnAbsentReplicaTimeOut) {
+  Connect("2000");
+  EXPECT_FAILS(Download(Start(0, Program(kSum), kFirst, 1)), TENON_DEADLINE_EXCEEDED,
+               "did not arrive within 2000 ms");
+  ExpectHealth();
+}
+
+const Transport kTransports[] = {
+#ifdef TESTS_CUDA
+    {"Nccl", {{"plugin", "cuda"}}},
+    {"Copies", {{"plugin", "cuda"}, {"nccl", "off"}}},
+#ifdef TESTS_NCCL
+    {"NcclBetweenClients", {{"plugin", "cuda"}}, true},
+#endif
+#else
+    {"SharedMemory", {{"plugin", "cpu"}, {"cpu_devices", "2"}}},
+#ifdef TESTS_GLOO
+    {"Gloo", {{"plugin", "cpu"}, {"cpu_devices", "2"}, {"gloo_address", "127.0.0.1"}}, true},
+#endif
+#endif
+};
+
+INSTANTIATE_TEST_SUITE_P(, Collectives, testing::ValuesIn(kTransports),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace tenon::replicas
