@@ -3,9 +3,17 @@
 #include <thread>
 
 #include "core/runtime/errors.h"
+#include "core/runtime/processors.h"
 #include "core/runtime/spin.h"
 
 namespace tenon {
+namespace {
+
+// About the time that a peer takes to wake. A device never yields: on a busy machine that costs it
+// whole time slices, during which all its peers wait.
+constexpr std::chrono::microseconds kMeetingSpinTime{50};
+
+}  // namespace
 
 Meeting::Meeting(std::shared_ptr<Cluster> cluster, Assignment assignment, std::string name)
     : cluster_(std::move(cluster)),
@@ -72,7 +80,10 @@ absl::Status Meeting::Barrier(int place, std::span<const int64_t> peers) {
 
 absl::Status Meeting::WaitFor(int place, int64_t peer, absl::FunctionRef<bool()> is_done) {
   const auto is_over = [&] { return is_done() || has_failed_ || seats_[peer].has_left; };
-  if (!SpinUntil(is_over)) {
+  static const int processors = AvailableProcessors();
+  const bool is_crowded =
+      cluster_->backend().devices().size() > processors && seats_.size() > processors;
+  if (is_crowded ? !is_over() : !SpinUntil(is_over, kMeetingSpinTime, kMeetingSpinTime)) {
     Seat& own = seats_[place];
     std::unique_lock lock(mutex_);
     own.is_asleep = true;

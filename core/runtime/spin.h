@@ -20,9 +20,10 @@ inline void Pause() {
 #endif
 }
 
-// Returns false if kSpinTime passes first.
+// Returns false if `limit` passes first.
 template <typename Condition>
-bool SpinUntil(const Condition& condition) {
+bool SpinUntil(const Condition& condition, std::chrono::microseconds limit = kSpinTime,
+               std::chrono::microseconds yield_after = kYieldTime) {
   constexpr int kSpinsPerClockReading = 64;
   std::chrono::steady_clock::time_point start;
   for (int round = 0;; ++round) {
@@ -32,8 +33,8 @@ bool SpinUntil(const Condition& condition) {
     }
     const auto now = std::chrono::steady_clock::now();
     if (round == 0) start = now;
-    if (now - start > kSpinTime) return false;
-    if (now - start > kYieldTime) std::this_thread::yield();
+    if (now - start > limit) return false;
+    if (now - start > yield_after) std::this_thread::yield();
   }
 }
 
