@@ -231,7 +231,7 @@ absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action) {
   }
   KernelEmitter emitter(buffers_, target_, module_);
   emitter.EmitParallel(action);
-  TENON_ASSIGN_OR_RETURN(const Command command, emitter.Finish(KernelName(action)));
+  TENON_ASSIGN_OR_RETURN(Command command, emitter.Finish(KernelName(action)));
   lowered_.emplace(hash, Lowered{&fusion, std::move(sharing), command});
   return command;
 }

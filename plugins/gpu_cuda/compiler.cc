@@ -120,11 +120,10 @@ void Annotate(llvm::Function& function, [[maybe_unused]] const char* attribute,
 }
 
 // The assembler uses no more registers than a block of this size can have. Left to itself it would
-// also spill to fit more blocks, which is no gain where shared memory keeps them out.
+// also spill to fit more blocks, which is a poor trade in the long kernels that share memory.
 void SetLaunchBounds(llvm::Function& function, const TenonFunction& source) {
-  constexpr int64_t kMuchSharedMemory = 12 << 10;
   Annotate(function, "nvvm.reqntid", "reqntidx", source.group_size);
-  if (source.shared_bytes > kMuchSharedMemory) Annotate(function, "nvvm.minctasm", "minctasm", 1);
+  if (source.shared_bytes > 0) Annotate(function, "nvvm.minctasm", "minctasm", 1);
 }
 
 void EmitKernel(const TenonFunction& source, llvm::Module& module) {

@@ -260,7 +260,7 @@ class Partitioner {
     return HasEffects(op) && op.kind() != OpKind::kCollective && !IsDeviceTransfer(op);
   }
 
-  Values RunOnOnePartition(Op op) {
+  Values RunOnOnePartition(const Op& op) {
     const int64_t named = manual_.empty() ? op.attrs.Int(Attr::kOnPartition) : 0;
     if (named < 0 || named >= grid_.counts().partitions) {
       builder_.Fail(InvalidArgument(Describe(op), ": it is placed on partition ", named,

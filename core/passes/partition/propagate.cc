@@ -167,7 +167,7 @@ class Propagator {
     for (const auto& op : graph.ops) {
       if (IsGenerated(*op) && uses[op->first_value_id] > 1)
         Close(nodes_[NodeOf(graph, op->result())]);
-      const absl::Status status = AddOp(graph, *op, manual);
+      absl::Status status = AddOp(graph, *op, manual);
       if (status.ok()) continue;
       if (std::exchange(is_blamed_, true)) return status;
       return InvalidArgument(Describe(*op), ": ", status.message());

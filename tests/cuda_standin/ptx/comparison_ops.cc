@@ -102,7 +102,7 @@ void Testp(Decoder& d) {
                     [](T a, uint32_t wanted) -> uint32_t {
                       // PTX counts zero as normal.
                       const bool subnormal = a != 0 && std::abs(a) < std::numeric_limits<T>::min();
-                      const uint32_t found = a != a          ? kNaN
+                      const uint32_t found = std::isnan(a)   ? kNaN
                                              : std::isinf(a) ? kInfinite
                                              : subnormal     ? kSubnormal
                                                              : kNormal;

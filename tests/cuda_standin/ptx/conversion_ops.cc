@@ -15,7 +15,7 @@ inline float ToOddFloat(Exact value) {
   const auto nearest = static_cast<float>(value);
   const uint32_t towards_zero =
       Pack(nearest) - (std::abs(Exact{nearest}) > std::abs(value) ? 1 : 0);
-  return nearest == value || value != value ? nearest : Unpack<float>(towards_zero | 1);
+  return nearest == value || std::isnan(value) ? nearest : Unpack<float>(towards_zero | 1);
 }
 
 // Rounds an f32 to a 16-bit type by stepping from the nearest value, where that is on the wrong
@@ -103,8 +103,8 @@ Value FloatToInteger(Decoder& d, Type to, Type from) {
           [](F a, I least, I most, I if_nan) {
             const bool below = a <= static_cast<F>(least);
             const bool above = a >= static_cast<F>(most);
-            const auto inside = static_cast<I>(below || above || a != a ? 0 : a);
-            return a != a ? if_nan : below ? least : above ? most : inside;
+            const auto inside = static_cast<I>(below || above || std::isnan(a) ? 0 : a);
+            return std::isnan(a) ? if_nan : below ? least : above ? most : inside;
           },
           value, d.Constant(low, to.wide()), d.Constant(high, to.wide()),
           d.Constant(nan, to.wide()));

@@ -10,14 +10,14 @@ namespace {
 using Operands = std::array<Value, 3>;
 
 // A device's f32 results have a single NaN.
-inline float Canonical(float x) { return x != x ? std::bit_cast<float>(0x7FFFFFFF) : x; }
+inline float Canonical(float x) { return std::isnan(x) ? std::bit_cast<float>(0x7FFFFFFF) : x; }
 inline double Canonical(double x) { return x; }
 
 // The smaller of two numbers, where -0 is below +0 and a NaN loses.
 template <typename T>
 inline T Minimum(T a, T b) {
   const T if_equal = Unpack<T>(Pack(a) | Pack(b));
-  return a == b ? if_equal : a < b || b != b ? a : b;
+  return a == b ? if_equal : a < b || std::isnan(b) ? a : b;
 }
 
 template <typename T>
