@@ -230,7 +230,7 @@ class Partitioner {
           results.emplace_back(ShardingOf(rule, operands.size() + results.size(), chosen)));
       shape = grid_.TileOf(shape, results.back());
     }
-    if (RunsOnOnePartition(op)) return DefineAll(op, RunOnOnePartition(std::move(local)), results);
+    if (RunsOnOnePartition(op)) return DefineAll(op, RunOnOnePartition(local), results);
     const bool is_indexed = op.opcode == Opcode::kGather || op.opcode == Opcode::kScatter;
     const Values values =
         is_indexed ? IndexTile(builder_, grid_, local, operands[0]) : builder_.Add(local);
