@@ -301,6 +301,9 @@ const Type* BytecodeTables::DecodeType(const Entry& entry) {
   }
   if (entry.dialect == "vhlo") return DecodeVhloType(in);
   if (entry.dialect == "builtin") return DecodeBuiltinType(in);
+  // Shardy's ops keep StableHLO's own token type, which is that dialect's type number 0.
+  if (entry.dialect == "stablehlo" && in.VarInt() == 0)
+    return module_.NewElement(ElementType::kToken);
   return module_.NewUnsupported(
       absl::StrCat("the types of the dialect ", entry.dialect, " are not supported"));
 }

@@ -11,8 +11,8 @@ constexpr int64_t kMaxMemory = int64_t{1} << 62;
 // Not for a device's own memory of known size. There a block that is given back cannot be had again
 // until the device has caught up, and a new address spoils a recorded sequence of launches.
 constexpr int64_t kMaxDefaultPoolSize = int64_t{2} << 30;
-// About what it takes to wake the sequencer's thread and be woken by it.
-constexpr double kTinySeconds = 50e-6;
+// Waking the sequencer's thread, and being woken by it, would add a tenth or more to such work.
+constexpr double kTinySeconds = 500e-6;
 
 }  // namespace
 

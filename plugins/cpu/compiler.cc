@@ -17,7 +17,7 @@ constexpr int64_t kScratchAlignment = 64;
 // Scratch this small goes on the stack, where LLVM can turn it into registers.
 constexpr int64_t kMaxStackScratch = 1 << 10;
 constexpr int64_t kMaxStackScratchInAll = 16 << 10;
-constexpr double kMaxTinyInstructions = 2000;
+constexpr double kMaxTinyInstructions = 10000;
 
 // The prefix keeps names apart from the C library's.
 std::string SymbolOf(const TenonFunction& function) {

@@ -10,6 +10,8 @@ namespace {
 // Compile time, in units of one instruction's. A chunk must be worth setting LLVM up for.
 constexpr size_t kCostOfFunction = 30;
 constexpr size_t kLeastCostOfChunk = 80;
+// LLVM slows down once a module outgrows the cache.
+constexpr size_t kMostCostOfChunk = 3000;
 constexpr size_t kChunksPerThread = 2;
 
 }  // namespace
@@ -24,8 +26,8 @@ std::vector<Chunk> SplitIntoChunks(const TenonModule& module, size_t thread_coun
   size_t total = 0;
   for (const size_t i : order) total += cost(i);
 
-  std::vector<Chunk> chunks(
-      std::min({order.size(), thread_count * kChunksPerThread, total / kLeastCostOfChunk + 1}));
+  const size_t wanted = std::max(thread_count * kChunksPerThread, total / kMostCostOfChunk);
+  std::vector<Chunk> chunks(std::min({order.size(), wanted, total / kLeastCostOfChunk + 1}));
   std::vector<size_t> loads(chunks.size());
   for (const size_t i : order) {
     const auto lightest = std::ranges::min_element(loads);

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import P, lax
+from jax.experimental import io_callback
 from jax.sharding import Mesh, NamedSharding
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -161,3 +162,16 @@ def test_a_parallel_transformer_step_matches_one_device(tmp_path):
     whole = dot_sizes(tmp_path / "one")
     assert len(whole) == 21
     assert [4 * size for size in dot_sizes(tmp_path / "four")] == whole
+
+
+def test_an_ordered_callback_passes_its_token_through_shard_map():
+    seen = []
+
+    def report(x):
+        io_callback(lambda row: seen.append(row[0, 0].item()), None, x, ordered=True)
+        return x
+
+    mesh = Mesh(np.array(jax.devices()), ("i",))
+    jax.jit(jax.shard_map(report, mesh=mesh, in_specs=P("i"), out_specs=P("i")))(X)
+    jax.effects_barrier()
+    assert sorted(seen) == list(X[:, 0])
