@@ -13,12 +13,12 @@
 
 #include "gpu_cuda/backend.h"
 
-#define TENON_NCCL_FUNCTIONS(X)                                                        \
-  X(ncclAllGather)                                                                     \
-  X(ncclAllReduce)                                                                     \
-  X(ncclBroadcast) X(ncclCommAbort) X(ncclCommGetAsyncError) X(ncclCommInitRankConfig) \
-      X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId) X(ncclGroupEnd)     \
-          X(ncclGroupStart) X(ncclRecv) X(ncclReduceScatter) X(ncclSend)
+// clang-format off
+#define TENON_NCCL_FUNCTIONS(X) \
+  X(ncclAllGather) X(ncclAllReduce) X(ncclBroadcast) X(ncclCommAbort) X(ncclCommGetAsyncError) \
+  X(ncclCommInitRankConfig) X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId) \
+  X(ncclGroupEnd) X(ncclGroupStart) X(ncclRecv) X(ncclReduceScatter) X(ncclSend)
+// clang-format on
 
 namespace tenon::plugin::cuda {
 
