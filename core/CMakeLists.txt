@@ -19,8 +19,8 @@ tenon_layer(kernel tenon_passes)
 tenon_layer(plan tenon_kernel)
 tenon_layer(cache tenon_plan)
 tenon_layer(runtime tenon_plan Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(runtime/reduce.cc PROPERTIES COMPILE_OPTIONS
-                            "-ftree-vectorize;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
+# At -O2, GCC leaves its loops scalar.
+set_source_files_properties(runtime/reduce.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 find_path(TENON_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(tenon_cache SYSTEM PRIVATE ${TENON_XXHASH_INCLUDE_DIR})

@@ -29,7 +29,7 @@ class Call {
 
   // The plugin's error is often only the effect of a cause that core knows.
   absl::Status Explain(TenonError* error) const {
-    const absl::Status status = ToStatus(error);
+    absl::Status status = ToStatus(error);
     if (status.ok()) return status;
     TENON_RETURN_IF_ERROR(meeting_.failure());
     const Cluster& cluster = meeting_.cluster();

@@ -47,8 +47,10 @@ void Accumulate(const Call& call, std::byte* totals, const std::byte* terms) {
   WithType(call.type, [&]<typename T, typename Wide>(T, Wide) {
     for (size_t i = 0; i < call.count; ++i) {
       T& total = reinterpret_cast<T*>(totals)[i];
+      // NOLINTBEGIN(bugprone-signed-char-misuse): ncclInt8 is a signed number.
       const auto a = static_cast<Wide>(total),
                  b = static_cast<Wide>(reinterpret_cast<const T*>(terms)[i]);
+      // NOLINTEND(bugprone-signed-char-misuse)
       const ncclRedOp_t op = call.reduction;
       total = static_cast<T>(op == ncclSum    ? a + b
                              : op == ncclProd ? a * b
