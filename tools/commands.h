@@ -28,6 +28,12 @@ struct Flags {
 
   double seconds = 1;
   bool json = false;
+
+  std::string name;
+
+  bool measure = false;
+  std::string html;
+  std::string trace;
 };
 
 void DevicesCommand(const Flags& flags);
@@ -35,5 +41,7 @@ void SignatureCommand(const Flags& flags);
 void CompileCommand(const Flags& flags);
 void RunCommand(const Flags& flags);
 void BenchCommand(const Flags& flags);
+void AotCommand(const Flags& flags);
+void ExplainCommand(const Flags& flags);
 
 }  // namespace tenon::tools

@@ -68,6 +68,19 @@ int Main(int argc, char** argv) {
       ->check(CLI::Range(0.0, 86400.0));
   bench.add_flag("--json", flags.json, "Print the figures as JSON");
 
+  CLI::App& aot = AddCommand(app, flags, "aot", "Compile a program into a C library", AotCommand);
+  AddCompileOptions(aot, flags);
+  aot.add_option("--name", flags.name, "The C name of the program")->required();
+  aot.add_option("--out", flags.out, "The folder for NAME.h and libNAME.a")->required();
+
+  CLI::App& explain = AddCommand(app, flags, "explain", "Show where a program's time and memory go",
+                                 ExplainCommand);
+  AddRunOptions(explain, flags);
+  explain.add_flag("--measure", flags.measure, "Run the program and time each kernel");
+  explain.add_option("--html", flags.html, "Write a page with the graph and a roofline plot");
+  explain.add_option("--trace", flags.trace, "Write a trace for Perfetto; implies --measure");
+  explain.add_flag("--json", flags.json, "Print the figures as JSON");
+
   CLI11_PARSE(app, argc, argv);
   if (app.get_subcommands().empty()) {
     std::fputs(app.help().c_str(), stderr);
