@@ -1,0 +1,122 @@
+#include "core/api/request.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+#include "core/passes/partition/device_program.h"
+#include "core/runtime/custom_calls.h"
+
+namespace tenon {
+namespace {
+
+absl::StatusOr<Assignment> ChooseAssignment(const Program& program,
+                                            const TenonCompileOptions& options,
+                                            const Cluster& cluster, int device) {
+  const Assignment* given = options.assignment != nullptr ? &options.assignment->value : nullptr;
+  int replicas = given != nullptr ? given->replicas : program.replica_count;
+  int partitions = given != nullptr ? given->partitions : program.partition_count;
+  if (options.replica_count != 0) replicas = options.replica_count;
+  if (options.partition_count != 0) partitions = options.partition_count;
+  if (const int64_t count = int64_t{replicas} * partitions; count > cluster.device_count()) {
+    return InvalidArgument(program.name, " needs ", count, " devices, for ", replicas,
+                           " replicas of ", partitions, " partitions, but plugin ",
+                           cluster.backend().plugin().file.name, " has ", cluster.device_count());
+  }
+  if (given == nullptr) {
+    const int32_t id = cluster.GlobalId(device);
+    return Assignment::Create(replicas, partitions,
+                              replicas == 1 && partitions == 1 ? &id : nullptr);
+  }
+  if (replicas != given->replicas || partitions != given->partitions) {
+    return InvalidArgument("the assignment ", given->ToString(), " does not have ", replicas,
+                           " replicas of ", partitions, " partitions");
+  }
+  if (const int32_t last = std::ranges::max(given->devices); last >= cluster.device_count()) {
+    return InvalidArgument("the assignment has device ", last, ", but there are only ",
+                           cluster.device_count());
+  }
+  return *given;
+}
+
+// Finds the devices of the assignment that are in this process.
+void PlaceCopies(const TenonClient& client, Request& request) {
+  const Cluster& cluster = client.launcher->cluster();
+  std::vector<std::shared_ptr<Device>>& devices = request.devices;
+  for (const int32_t id : request.assignment.devices) {
+    request.copy_at.push_back(cluster.IsLocal(id) ? static_cast<int>(devices.size()) : -1);
+    if (cluster.IsLocal(id)) devices.push_back(client.devices[cluster.LocalIndex(id)]);
+  }
+  if (devices.empty()) devices.push_back(client.devices[0]);
+}
+
+absl::StatusOr<TenonDeviceDescription> ChooseTarget(const Device& device, const char* name) {
+  const absl::string_view target = absl::NullSafeStringView(name);
+  if (target.empty() || target == device.description().target) return device.description();
+  return device.backend().DescribeTarget(name);
+}
+
+PassOptions PassOptionsOf(const TenonCompileOptions& options) {
+  return {.fast_math = options.fast_math != 0,
+          .verify_each_pass = options.verify_passes != 0,
+          .disabled_passes = absl::StrSplit(absl::NullSafeStringView(options.disabled_passes),
+                                            absl::ByAnyChar(", "), absl::SkipEmpty())};
+}
+
+CallProviders ProvidersFor(const Request& request) {
+  const Backend& backend = request.devices[0]->backend();
+  // To name a library a plugin must open it, which most programs can be spared.
+  const TenonClaimsExtension* claims = backend.claims();
+  const uint64_t ops = claims != nullptr ? claims->ops & OpsToOffer(*request.program().main) : 0;
+  std::string libraries;
+  for (int32_t op = 0; ops >> op != 0; ++op) {
+    if ((ops >> op & 1) == 0) continue;
+    absl::StrAppend(&libraries, absl::NullSafeStringView(claims->library(backend.handle(), op)),
+                    "\n");
+  }
+  return {.offer = [&backend, target = std::string(request.target.target)](
+                       const TenonClaim& claim) { return backend.Offer(target.c_str(), claim); },
+          .find_function =
+              [&backend](const std::string& target) {
+                return FindCustomFunction(backend.plugin().file.name, target).status();
+              },
+          .libraries = std::move(libraries),
+          .offers_dots = (ops >> TENON_CLAIM_DOT & 1) != 0};
+}
+
+}  // namespace
+
+absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
+                                    const TenonComputation& computation,
+                                    const TenonCompileOptions& options) {
+  TENON_RETURN_IF_ERROR(FindDevice(client, device).status());
+  const Program& source = computation.program;
+  Request request = {.source = &source, .options = PassOptionsOf(options)};
+  TENON_ASSIGN_OR_RETURN(request.assignment,
+                         ChooseAssignment(source, options, client->launcher->cluster(), device));
+  const Assignment& assignment = request.assignment;
+  if (assignment.size() > 1 || source.replica_count > 1 || source.partition_count > 1) {
+    TENON_ASSIGN_OR_RETURN(
+        request.rewritten,
+        ToDeviceProgram(source, assignment.replicas, assignment.partitions, &request.whole_ops));
+  }
+  PlaceCopies(*client, request);
+  TENON_ASSIGN_OR_RETURN(request.target, ChooseTarget(*request.devices[0], options.target));
+  request.options.calls = ProvidersFor(request);
+  return request;
+}
+
+Target TargetOf(const TenonDeviceDescription& description) {
+  return {.flops_per_second = description.flops_per_second,
+          .bytes_per_second = description.bytes_per_second,
+          .parallel_units = description.parallel_units,
+          .vector_bytes = description.vector_bytes,
+          .vector_registers = description.vector_registers,
+          .has_fast_fma = description.has_fast_fma != 0,
+          .cache_bytes = description.cache_bytes,
+          .converts_f16 = (description.element_types >> TENON_TYPE_F16 & 1) != 0,
+          .subgroup_size = description.subgroup_size,
+          .max_group_size = description.max_group_size,
+          .shared_bytes = description.shared_bytes};
+}
+
+}  // namespace tenon

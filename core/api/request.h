@@ -1,0 +1,38 @@
+// From the arguments of tenon_compile() to those of CompileToPlan().
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/api/handles.h"
+#include "core/cost/target.h"
+#include "core/passes/pass_options.h"
+
+namespace tenon {
+
+// All that one compilation needs. The client and the computation must outlive it.
+struct Request {
+  // What each device runs.
+  const Program& program() const { return rewritten ? *rewritten : *source; }
+
+  const Program* source = nullptr;
+  std::optional<Program> rewritten = {};  // If that is not the source itself.
+  Assignment assignment = {};
+  // Those of the assignment that are in this process, or else just one to answer questions.
+  std::vector<std::shared_ptr<Device>> devices = {};
+  std::vector<int> copy_at = {};  // By place, the index in `devices`; -1 in other processes.
+  TenonDeviceDescription target = {};
+  PassOptions options = {};
+  std::string whole_ops = {};  // Those that the partitioner could not split.
+};
+
+// Checks the client, the device and the options, which ReadOptions() has read.
+absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
+                                    const TenonComputation& computation,
+                                    const TenonCompileOptions& options);
+
+Target TargetOf(const TenonDeviceDescription& description);
+
+}  // namespace tenon
