@@ -69,6 +69,18 @@ typedef enum TenonType {
   TENON_TYPE_TOKEN = 32
 } TenonType;
 
+/* The numeric rules of tenon_kernel.h that a device may be unable to keep, as bits. */
+typedef enum TenonDeviation {
+  /* Subnormal operands and results may become zero. */
+  TENON_DEVIATION_SUBNORMALS = 1,
+  /* NaN, infinity and the sign of zero may be lost, and ties may round either way. */
+  TENON_DEVIATION_SPECIAL_VALUES = 2,
+  /* A float DIV or SQRT may be up to 3 units in the last place from the exact result. */
+  TENON_DEVIATION_DIVISION = 4,
+  /* FMA may round its product if that, or an operand, is close to overflow or underflow. */
+  TENON_DEVIATION_FMA_RANGE = 8
+} TenonDeviation;
+
 /* Figures are nominal: derived, never timed, so that compilation is deterministic. */
 typedef struct TenonDeviceDescription {
   size_t struct_size;
@@ -83,13 +95,18 @@ typedef struct TenonDeviceDescription {
   int32_t parallel_units;   /* Tasks that run at once. */
   int32_t vector_bytes;     /* The width of a vector register, or 0 to get scalar kernels. */
   int32_t vector_registers; /* How many there are. */
-  int32_t has_fast_fma;     /* If 0, dots multiply and add instead. */
+  int32_t has_fast_fma;     /* If 0, dots multiply and add; math functions still use FMA. */
   int64_t cache_bytes;      /* The largest cache that a unit has to itself, or 0. */
   /* These three are 0 unless tasks are groups of threads, as on a GPU (see tenon_kernel.h). There
    * a unit is a multiprocessor, and `vector_bytes` is the widest access of one thread. */
   int32_t subgroup_size;  /* A power of two, from 4 to 128. */
   int32_t max_group_size; /* A power of two, at least 128. */
   int64_t shared_bytes;   /* The most that one task may use, at least 32 KiB. */
+  /* If not 0: how many trips, of all its loops together, one thread of a task can be sure to make.
+   * Core cuts work up to fit. Where the trips depend on data it cannot, so a plugin must fail a
+   * segment whose kernel was cut short. */
+  int64_t max_loop_trips;
+  uint64_t deviations; /* The TenonDeviation bits that apply. */
 } TenonDeviceDescription;
 
 #endif /* TENON_TYPES_H_ */
