@@ -116,7 +116,9 @@ Target TargetOf(const TenonDeviceDescription& description) {
           .converts_f16 = (description.element_types >> TENON_TYPE_F16 & 1) != 0,
           .subgroup_size = description.subgroup_size,
           .max_group_size = description.max_group_size,
-          .shared_bytes = description.shared_bytes};
+          .shared_bytes = description.shared_bytes,
+          .max_loop_trips = description.max_loop_trips,
+          .has_f64 = (description.element_types >> TENON_TYPE_F64 & 1) != 0};
 }
 
 }  // namespace tenon
