@@ -117,8 +117,7 @@ Target TargetOf(const TenonDeviceDescription& description) {
           .subgroup_size = description.subgroup_size,
           .max_group_size = description.max_group_size,
           .shared_bytes = description.shared_bytes,
-          .max_loop_trips = description.max_loop_trips,
-          .has_f64 = (description.element_types >> TENON_TYPE_F64 & 1) != 0};
+          .max_loop_trips = description.max_loop_trips};
 }
 
 }  // namespace tenon

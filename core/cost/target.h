@@ -19,7 +19,6 @@ struct Target {
   int max_group_size = 0;
   int64_t shared_bytes = 0;
   int64_t max_loop_trips = 0;
-  bool has_f64 = true;
 
   bool is_gpu() const { return subgroup_size > 0; }
 };
