@@ -42,20 +42,19 @@ def take_turn(call: Callable[[], object]) -> list[float]:
     return times
 
 
-def measure(size: int, dtype: str, form: str, rounds: int) -> list[float]:
-    """Returns each rival's rate over its median call. They take short turns."""
+def measure(size: int, dtype: str, form: str, rounds: int) -> np.ndarray:
+    """Returns, for each round of short turns, each rival's rate over its median call."""
     a, b = np.random.default_rng(0).standard_normal((2, size, size)).astype(dtype)
     rivals = (
         on_jax("tenon", form, a, b),
         on_jax("cpu", form, a, b),
         lambda: FORMS[form](a, b),
     )
-    times: list[list[float]] = [[] for _ in rivals]
+    seconds = []
     for _ in range(rounds):
         time.sleep(SETTLE_SECONDS)
-        for samples, call in zip(times, rivals, strict=True):
-            samples += take_turn(call)
-    return [2e-9 * size**3 / median(samples) for samples in times]
+        seconds.append([median(take_turn(call)) for call in rivals])
+    return 2e-9 * size**3 / np.array(seconds)
 
 
 def main() -> None:
@@ -64,15 +63,17 @@ def main() -> None:
         "--sizes", type=int, nargs="+", default=[256, 511, 1024, 1501, 2048]
     )
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     jax.config.update("jax_platforms", "tenon,cpu")
     jax.config.update("jax_enable_x64", True)
 
     print(f"{'':18}{'Tenon':>10}{'XLA:CPU':>10}{'NumPy':>10}{'of best':>10}")
     for dtype, size, form in product(("float32", "float64"), args.sizes, args.forms):
-        tenon, xla, numpy = measure(size, dtype, form, args.rounds)
-        share = tenon / max(xla, numpy)
+        rates = measure(size, dtype, form, args.rounds)
+        tenon, xla, numpy = np.median(rates, 0)
+        # Ratios are taken within a round, since the machine's speed drifts between rounds.
+        share = np.median(rates[:, :1] / rates[:, 1:], 0).min()
         print(
             f"{dtype:8}{size:6}{form:>4}{tenon:10.1f}{xla:10.1f}{numpy:10.1f}{share:10.0%}",
             flush=True,
