@@ -167,13 +167,14 @@ class TiledProduct {
     column_blocks_ = CeilDiv(panel_count_, std::max<int64_t>(1, columns / tile_.columns()));
     row_blocks_ = depth_blocks_ == 1 ? 1 : CeilDiv(sizes_.m, kMaxBlockRows);
 
-    // More row blocks pack the right matrix more often; more column blocks reread the left.
+    // More row blocks pack the right matrix more often; more column blocks reread the left,
+    // which costs as much if that is packed too.
     const int64_t units = std::min<int64_t>(nest_.max_tasks, emitter_.target.parallel_units);
     for (;;) {
       const int64_t blocks = sizes_.batch * row_blocks_ * column_blocks_;
       if (blocks % units == 0 || blocks >= 8 * units) break;
-      const bool is_tall =
-          sizes_.m / row_blocks_ >= std::min(2 * sizes_.n / column_blocks_, 8 * sizes_.k);
+      const int64_t width = (lhs_in_place_ ? 2 : 1) * sizes_.n / column_blocks_;
+      const bool is_tall = sizes_.m / row_blocks_ >= std::min(width, 8 * sizes_.k);
       if (row_blocks_ < strip_count_ && (is_tall || column_blocks_ == panel_count_)) {
         ++row_blocks_;
       } else if (column_blocks_ < panel_count_) {
