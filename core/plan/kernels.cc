@@ -1,6 +1,7 @@
 #include "core/plan/kernels.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "core/cost/cost_model.h"
@@ -48,6 +49,39 @@ std::string KernelName(const Action& action) {
   const Op* hero = HeroOf(region);
   const std::string name = InfoOf((hero != nullptr ? hero : region.results[0].op)->opcode).name;
   return name.substr(name.find('.') + 1);
+}
+
+// Of all a thread's loops together, with those that a plugin may need for one instruction. Infinite
+// if they depend on data.
+double MostTrips(const Function& function) {
+  constexpr double kUnknown = std::numeric_limits<double>::infinity();
+  constexpr double kTripsOfFloatRemainder = 200;
+  std::vector<double> repeats = {1};  // Of each open block.
+  double total = 0;
+  for (const TenonInstruction& instruction : function.instructions) {
+    const auto operand = [&](int i) {
+      return function.instructions[function.operands[instruction.first_operand + i]];
+    };
+    const bool is_float = instruction.type == TENON_TYPE_F32 || instruction.type == TENON_TYPE_F64;
+    if (instruction.opcode == TENON_OP_LOOP) return kUnknown;
+    if (instruction.opcode == TENON_OP_FOR) {
+      if (operand(0).opcode != TENON_OP_CONSTANT || operand(1).opcode != TENON_OP_CONSTANT) {
+        return kUnknown;
+      }
+      const int64_t trips =
+          CeilDiv(operand(1).immediate - operand(0).immediate, instruction.immediate);
+      total += repeats.emplace_back(repeats.back() * static_cast<double>(trips));
+    } else if (instruction.opcode == TENON_OP_IF) {
+      repeats.push_back(repeats.back());
+    } else if (instruction.opcode == TENON_OP_END) {
+      repeats.pop_back();
+    } else if (is_float && instruction.opcode == TENON_OP_REM) {
+      total += repeats.back() * instruction.lanes * kTripsOfFloatRemainder;
+    } else if (is_float && instruction.opcode == TENON_OP_ATOMIC) {
+      total += repeats.back() * function.group_size;
+    }
+  }
+  return total;
 }
 
 class KernelEmitter {
@@ -200,7 +234,18 @@ bool KernelMaker::IsKernel(const Action& action) const {
       is_small = is_small && buffers_[carry.first].shape.bytes() <= 64 * kMaxStagedBytes;
     }
   });
-  return is_small && count <= kMaxActionsInKernel && mentions <= kMaxBindings;
+  return is_small && count <= kMaxActionsInKernel && mentions <= kMaxBindings &&
+         FitsLoopLimit(action);
+}
+
+bool KernelMaker::FitsLoopLimit(const Action& loop) const {
+  if (target_.max_loop_trips == 0) return true;
+  Module trial;
+  KernelEmitter emitter(buffers_, target_, trial);
+  emitter.EmitWholeLoop(loop, mentions_);
+  const absl::StatusOr<Command> command = emitter.Finish(KernelName(loop));
+  return command.ok() &&
+         MostTrips(trial.Release()[command->kernel]) <= static_cast<double>(target_.max_loop_trips);
 }
 
 absl::StatusOr<Command> KernelMaker::Make(const Action& action) {

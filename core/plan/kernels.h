@@ -23,6 +23,7 @@ class KernelMaker {
   std::vector<Function> ReleaseFunctions() { return module_.Release(); }
 
  private:
+  bool FitsLoopLimit(const Action& loop) const;
   absl::StatusOr<Command> MakeFusion(const Action& action);
 
   const std::vector<Buffer>& buffers_;

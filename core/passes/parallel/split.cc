@@ -24,13 +24,20 @@ constexpr int64_t kMaxBands = 64;
 constexpr int64_t kScanRowChunk = 2048;
 constexpr int64_t kScanColumnChunk = 64;
 
+// So that a thread's steps fit the device's limit on loop trips, with room for outer loops.
+int64_t FewestParts(int64_t steps, const Target& target) {
+  return target.max_loop_trips > 0 ? CeilDiv(4 * steps, target.max_loop_trips) : 1;
+}
+
 int64_t ReductionParts(int64_t size, int64_t results, bool reduces_last_axis,
                        const Target& target) {
   const int64_t columns = reduces_last_axis ? 1 : std::min<int64_t>(results, target.subgroup_size);
   const int64_t slices = GroupSize(target) / columns;
-  if (size / slices < kLeastSplitSteps || 2 * results * slices > ResidentThreads(target)) return 1;
-  return std::min(size / slices / kStepsPerThread,
-                  2 * ResidentThreads(target) / (results * slices));
+  const int64_t fewest = FewestParts(size / slices, target);
+  if (size / slices < kLeastSplitSteps || 2 * results * slices > ResidentThreads(target))
+    return fewest;
+  return std::max(fewest, std::min(size / slices / kStepsPerThread,
+                                   2 * ResidentThreads(target) / (results * slices)));
 }
 
 int64_t ProductParts(const Op& op, const Target& target) {
@@ -42,7 +49,7 @@ int64_t ProductParts(const Op& op, const Target& target) {
             ? 1
             : std::min(sizes.k / kDepthPerPart,
                        target.parallel_units / CeilDiv(results, kBlockElements));
-    return std::max(for_units, CeilDiv(sizes.k, kMaxDepth));
+    return std::max({for_units, CeilDiv(sizes.k, kMaxDepth), FewestParts(sizes.k / 4, target)});
   }
   const bool lhs_is_larger = sizes.m >= sizes.n;
   const bool reduces_last_axis =
@@ -173,8 +180,9 @@ std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& regi
   const bool is_row = Product(std::span(dims).subspan(axis + 1)) == 1;
   const int64_t chunk = is_row ? kScanRowChunk : kScanColumnChunk;
   const int64_t threads = Product(dims) / length * (is_row ? GroupSize(target) : 1);
-  if (length < 4 * chunk || 2 * threads > ResidentThreads(target) || xs[0].rank() == kMaxRank)
-    return std::nullopt;
+  const bool is_fine_whole =
+      2 * threads > ResidentThreads(target) && FewestParts(length, target) <= 1;
+  if (length < 4 * chunk || is_fine_whole || xs[0].rank() == kMaxRank) return std::nullopt;
 
   const int64_t parts = CeilDiv(length, chunk);
   xs = Each(xs, [&](Tensor x) {
