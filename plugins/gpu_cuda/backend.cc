@@ -1,19 +1,12 @@
 #include "gpu_cuda/backend.h"
 
+#include "common/options.h"
 #include "gpu_cuda/target.h"
 
 using namespace tenon::plugin;
 using namespace tenon::plugin::cuda;
 
 namespace {
-
-bool Switch(const TenonHost& host, const std::string& name, bool fallback) {
-  const char* option = host.option(&host, name.c_str());
-  if (!option) return fallback;
-  const std::string value = option;
-  if (value == "0" || value == "1") return value == "1";
-  throw Failure(TENON_INVALID_ARGUMENT, name + " must be 0 or 1, not '" + value + "'");
-}
 
 Settings ReadSettings(const TenonHost& host) {
   const bool waits = Switch(host, "cuda_blocking", false);

@@ -100,18 +100,16 @@ void Gpu::Enqueue(const TenonProgram& program, const TenonSegment& segment, Comm
 
 void Gpu::RunOnHost(const TenonSegment& segment, const TenonCommand& command) {
   const TenonClaim& claim = *segment.claims[command.kernel];
-  const auto slot = [&](size_t i) { return segment.slots[command.slots[i]]; };
   WithContext(claim.description, [&] {
     driver_.Check(driver_.cuStreamSynchronize(compute_.get()), "compute its operands");
-    std::vector<std::vector<std::byte>> copies;
-    for (size_t i = 0; i < command.slot_count; ++i) copies.emplace_back(slot(i).size);
-    // The slots are the matrices, the results and the scratch memory.
-    transfers_.Read(AddressOf(slot(0)), copies[0].data(), slot(0).size);
-    const std::vector<std::span<std::byte>> bindings(copies.begin(), copies.end());
-    ExecuteClaim(host_, lapack_, claim, bindings);
-    for (size_t i = 1; i + 1 < command.slot_count; ++i) {
-      transfers_.Write(copies[i].data(), AddressOf(slot(i)), slot(i).size);
-    }
+    ExecuteClaimOnCopies(
+        host_, lapack_, segment, command,
+        [&](const TenonBinding& from, void* to) {
+          transfers_.Read(AddressOf(from), to, from.size);
+        },
+        [&](const void* from, const TenonBinding& to) {
+          transfers_.Write(from, AddressOf(to), to.size);
+        });
   });
 }
 

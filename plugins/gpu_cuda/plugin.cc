@@ -125,10 +125,8 @@ TenonError* ClaimOp(TenonBackend* backend, const char* target, const TenonClaim*
 }
 
 const void* Extension(TenonBackend* backend, const char* name) {
-  // Core has no kernels for these, so the host's LAPACK does them.
-  constexpr uint64_t kHostOps = 1 << TENON_CLAIM_EIG | 1 << TENON_CLAIM_SCHUR;
   static constexpr TenonClaimsExtension kClaims = {
-      sizeof(TenonClaimsExtension), kHostOps | 1 << TENON_CLAIM_DOT, Library, ClaimOp};
+      sizeof(TenonClaimsExtension), kOpsWithoutKernels | 1 << TENON_CLAIM_DOT, Library, ClaimOp};
   static constexpr TenonPeerCopyExtension kPeerCopy = {sizeof(TenonPeerCopyExtension), CopyToPeer};
   if (std::string_view(name) == TENON_EXTENSION_COLLECTIVES) return OpenCollectives(*backend);
   if (std::string_view(name) == TENON_EXTENSION_CLAIMS) return &kClaims;

@@ -76,4 +76,18 @@ void ExecuteClaim(const TenonHost& host, Lapack& lapack, const TenonClaim& claim
   });
 }
 
+void ExecuteClaimOnCopies(const TenonHost& host, Lapack& lapack, const TenonSegment& segment,
+                          const TenonCommand& command,
+                          const std::function<void(const TenonBinding&, void*)>& read,
+                          const std::function<void(const void*, const TenonBinding&)>& write) {
+  const auto slot = [&](size_t i) { return segment.slots[command.slots[i]]; };
+  std::vector<std::vector<std::byte>> copies;
+  for (size_t i = 0; i < command.slot_count; ++i) copies.emplace_back(slot(i).size);
+  // The slots are the matrices, the results and the scratch memory.
+  read(slot(0), copies[0].data());
+  const std::vector<std::span<std::byte>> bindings(copies.begin(), copies.end());
+  ExecuteClaim(host, lapack, *segment.claims[command.kernel], bindings);
+  for (size_t i = 1; i + 1 < command.slot_count; ++i) write(copies[i].data(), slot(i));
+}
+
 }  // namespace tenon::plugin

@@ -1,0 +1,35 @@
+// A physical device: what its driver says of it.
+#pragma once
+
+#include "gpu_vulkan/instance.h"
+#include "gpu_vulkan/target.h"
+
+namespace tenon::plugin::vulkan {
+
+struct Card {
+  // Throws what the device lacks, if it is of no use. `unwanted` features are left out.
+  Card(const Instance& vk, VkPhysicalDevice handle, uint32_t unwanted);
+
+  // A logical device with one queue, and the features of the target.
+  Owned<VkDevice> Open() const;
+  // Corrects the figures in the description of the target.
+  void Describe(TenonDeviceDescription& description) const;
+  std::string name() const { return properties.deviceName; }
+  uint64_t MemoryBytes() const;
+
+  const Instance* vk;
+  VkPhysicalDevice handle;
+  VkPhysicalDeviceProperties properties = {};
+  VkPhysicalDeviceMemoryProperties memory = {};
+  // No driver says whether its FMA is fused, so that is assumed here.
+  Target target;
+  uint32_t queue_family = 0;
+  uint64_t max_buffer_bytes = 0;
+  bool sets_subgroup_size = false;
+};
+
+// The usable devices of the best kind: discrete, else integrated, else any. If `wanted` is not
+// null, their names contain it. Throws why there are none.
+std::vector<Card> FindCards(const Instance& vk, const char* wanted, uint32_t unwanted);
+
+}  // namespace tenon::plugin::vulkan
