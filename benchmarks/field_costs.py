@@ -5,6 +5,7 @@ Each case compares two measurements made on the same machine:
     JAX_PLATFORMS=tenon pytest benchmarks/field_costs.py
 """
 
+import os
 import time
 
 import jax
@@ -12,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from numpy.testing import assert_allclose, assert_array_equal
+
+os.environ["TENON_CACHE"] = "off"
 
 F32 = np.float32
 I32 = np.int32

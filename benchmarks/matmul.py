@@ -2,6 +2,7 @@
 """Measures square matrix products, in GFLOP/s, on Tenon, NumPy's BLAS and XLA:CPU."""
 
 import argparse
+import os
 import time
 import timeit
 from collections.abc import Callable
@@ -65,6 +66,7 @@ def main() -> None:
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
+    os.environ["TENON_CACHE"] = "off"
     jax.config.update("jax_platforms", "tenon,cpu")
     jax.config.update("jax_enable_x64", True)
 

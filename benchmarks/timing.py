@@ -1,8 +1,12 @@
 """Times rivals in turn, so that a drift in the machine's speed affects all alike."""
 
+import os
 import timeit
 from collections.abc import Callable, Mapping
 from statistics import median
+
+# No benchmark reads or fills the user's cache.
+os.environ["TENON_CACHE"] = "off"
 
 
 def seconds_per_call(

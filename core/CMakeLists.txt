@@ -19,6 +19,7 @@ tenon_layer(kernel tenon_passes)
 tenon_layer(plan tenon_kernel)
 tenon_layer(cache tenon_plan)
 tenon_layer(runtime tenon_plan Threads::Threads ${CMAKE_DL_LIBS})
+tenon_layer(store tenon_cache)
 # At -O2, GCC leaves its loops scalar.
 set_source_files_properties(runtime/reduce.cc PROPERTIES COMPILE_OPTIONS -O3)
 
@@ -29,10 +30,11 @@ file(GLOB api_sources CONFIGURE_DEPENDS api/*.cc)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 add_library(tenon SHARED ${api_sources})
 add_library(Tenon::tenon ALIAS tenon)
-target_link_libraries(tenon PUBLIC tenon_headers PRIVATE tenon_cache tenon_import tenon_runtime)
+target_link_libraries(tenon PUBLIC tenon_headers PRIVATE tenon_import tenon_runtime tenon_store)
 target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
-# The library is never unloaded, because its threads outlive the clients that started them.
-target_link_options(tenon PRIVATE
+# The library is never unloaded, because its threads outlive the clients that started them. Its
+# build id is part of the cache's key.
+target_link_options(tenon PRIVATE LINKER:--build-id
   LINKER:--version-script=${exports} LINKER:--no-undefined LINKER:-z,nodelete)
 set_target_properties(tenon PROPERTIES
   LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 
+add_library(tenon_no_disk_cache OBJECT no_disk_cache.cc)
+
 # tenon_test(NAME [LIBRARIES...]) builds the sources of the current folder as the test NAME_test.
 function(tenon_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
@@ -7,7 +9,8 @@ function(tenon_test name)
   # Test bodies are slow to optimise and gain nothing from it.
   target_compile_options(${name}_test PRIVATE -O0)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name}_test PRIVATE
+    ${ARGN} tenon_no_disk_cache GTest::gmock GTest::gtest_main)
   set_target_properties(${name}_test PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name}_test)

@@ -67,9 +67,9 @@ class Repeater {
 }  // namespace
 
 void BenchCommand(const Flags& flags) {
-  const Session session(flags);
+  const Session session(flags, {{"cache", "off"}});
   const Clock::time_point compile_start = Clock::now();
-  const Owned<TenonExecutable> executable = session.Compile(*ReadComputation(flags));
+  const Owned<TenonExecutable> executable = session.CompileOrLoad();
   const double compile_seconds = SecondsSince(compile_start);
 
   Repeater repeater(flags, session, *executable);

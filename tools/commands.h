@@ -20,6 +20,8 @@ struct Flags {
   std::vector<std::string> disabled_passes;
   bool fast_math = false;
   bool verify_passes = false;
+  bool column_major = false;
+  bool recompile = false;
 
   std::vector<std::string> arguments;
   bool random = false;
@@ -28,6 +30,9 @@ struct Flags {
 
   double seconds = 1;
   bool json = false;
+
+  double tolerance = 1e-4;
+  bool clear = false;
 
   std::string name;
 
@@ -41,6 +46,8 @@ void SignatureCommand(const Flags& flags);
 void CompileCommand(const Flags& flags);
 void RunCommand(const Flags& flags);
 void BenchCommand(const Flags& flags);
+void ReplayCommand(const Flags& flags);
+void CacheCommand(const Flags& flags);
 void AotCommand(const Flags& flags);
 void ExplainCommand(const Flags& flags);
 

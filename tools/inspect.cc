@@ -1,4 +1,4 @@
-// The commands that run nothing: devices, signature and compile.
+// The commands that run nothing: devices, signature, compile and cache.
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "failure.h"
@@ -67,9 +67,12 @@ void SignatureCommand(const Flags& flags) {
 }
 
 void CompileCommand(const Flags& flags) {
-  const Owned<TenonExecutable> executable = Session(flags).Compile(*ReadComputation(flags));
+  const Owned<TenonExecutable> executable = Session(flags).CompileOrLoad(flags.out);
   const TenonExecutableInfo& info = *tenon_executable_info(executable.get());
-  absl::PrintF("compiled     %s in %s\n", tenon_executable_signature(executable.get())->name,
+  constexpr const char* kSources[] = {"", " from memory", " from the cache",
+                                      " from its saved code"};
+  absl::PrintF("%-13s%s%s in %s\n", info.cache_hit != 0 ? "loaded" : "compiled",
+               tenon_executable_signature(executable.get())->name, kSources[info.origin],
                FormatSeconds(info.compile_seconds));
   absl::PrintF("kernels      %d (%s of code)\n", info.kernel_count, FormatBytes(info.code_bytes));
   absl::PrintF("work         %.4g operations, %.4g bytes\n", info.flops, info.bytes_accessed);
@@ -79,6 +82,19 @@ void CompileCommand(const Flags& flags) {
   absl::PrintF("temporaries  %s\n", FormatBytes(info.temporary_bytes));
   absl::PrintF("constants    %s\n", FormatBytes(info.constant_bytes));
   absl::PrintF("fingerprint  %s\n", info.fingerprint);
+}
+
+void CacheCommand(const Flags& flags) {
+  const Owned<TenonClient> client = OpenClient(flags);
+  if (flags.clear) Check(tenon_cache_clear(client.get()));
+  TenonCacheStats stats = {sizeof stats};
+  Check(tenon_cache_stats(client.get(), &stats));
+  if (stats.folder == nullptr) {
+    absl::PrintF("the cache on disk is off\n");
+    return;
+  }
+  absl::PrintF("folder   %s\nentries  %d\nsize     %s of %s\n", stats.folder, stats.entry_count,
+               FormatBytes(stats.bytes), FormatBytes(stats.bytes_limit));
 }
 
 }  // namespace tenon::tools

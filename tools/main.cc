@@ -18,18 +18,24 @@ CLI::App& AddCommand(CLI::App& app, Flags& flags, const char* name, const char* 
 }
 
 void AddProgramOptions(CLI::App& command, Flags& flags) {
-  command.add_option("program", flags.program, "StableHLO text or bytecode, or HLO text")
+  command
+      .add_option("program", flags.program,
+                  "StableHLO text or bytecode, HLO text, or a saved executable")
       ->required();
   command.add_option("--entry", flags.entry, "The function to use (default: main)");
 }
 
-void AddCompileOptions(CLI::App& command, Flags& flags) {
-  AddProgramOptions(command, flags);
+void AddDeviceOptions(CLI::App& command, Flags& flags) {
   command.add_option("--device", flags.device, "Which of the plugin's devices (default: 0)");
   command.add_option("--threads", flags.threads, "Threads to use (default: TENON_THREADS, or all)");
+  command.add_option("--dump", flags.dump, "Write each level of IR and the code to this folder");
+}
+
+void AddCompileOptions(CLI::App& command, Flags& flags) {
+  AddProgramOptions(command, flags);
+  AddDeviceOptions(command, flags);
   command.add_option("--target", flags.target,
                      "Generate code for this target, not the device's own");
-  command.add_option("--dump", flags.dump, "Write each level of IR and the code to this folder");
   command.add_flag("--fast-math", flags.fast_math, "Let arithmetic depart from IEEE 754");
   command.add_flag("--verify-passes", flags.verify_passes, "Check the IR after each pass");
   command.add_option("--disable-pass", flags.disabled_passes, "Leave out an optimisation")
@@ -43,6 +49,26 @@ void AddRunOptions(CLI::App& command, Flags& flags) {
   command.add_option("--seed", flags.seed, "The seed of made-up arguments (default: 0)");
 }
 
+// For the commands that get their executable from Session::CompileOrLoad().
+void AddExecutableOptions(CLI::App& command, Flags& flags) {
+  command.add_flag("--column-major", flags.column_major,
+                   "Lay out all parameters and results with the first axis varying fastest");
+  command.add_flag("--recompile", flags.recompile, "Do not use the code in a saved executable");
+}
+
+void AddStorageCommands(CLI::App& app, Flags& flags) {
+  CLI::App& replay =
+      AddCommand(app, flags, "replay", "Run a snapshot and compare its results", ReplayCommand);
+  replay.add_option("snapshot", flags.program, "A .snapshot file from a dump")->required();
+  AddDeviceOptions(replay, flags);
+  replay
+      .add_option("--tolerance", flags.tolerance,
+                  "The error allowed, as a part of a result's largest magnitude (default: 1e-4)")
+      ->check(CLI::NonNegativeNumber);
+  AddCommand(app, flags, "cache", "Show the cache on disk", CacheCommand)
+      .add_flag("--clear", flags.clear, "Remove all its entries first");
+}
+
 int Main(int argc, char** argv) {
   Flags flags;
   CLI::App app("Compiles and runs StableHLO programs.", "tenon");
@@ -53,17 +79,22 @@ int Main(int argc, char** argv) {
   AddProgramOptions(AddCommand(app, flags, "signature", "Show a program's parameters and results",
                                SignatureCommand),
                     flags);
-  AddCompileOptions(
-      AddCommand(app, flags, "compile", "Compile a program and report on it", CompileCommand),
-      flags);
+
+  CLI::App& compile =
+      AddCommand(app, flags, "compile", "Compile a program and report on it", CompileCommand);
+  AddCompileOptions(compile, flags);
+  AddExecutableOptions(compile, flags);
+  compile.add_option("-o,--out", flags.out, "Save the executable to this file");
 
   CLI::App& run = AddCommand(app, flags, "run", "Run a program", RunCommand);
   AddRunOptions(run, flags);
+  AddExecutableOptions(run, flags);
   run.add_option("--out", flags.out, "Write result0.npy... to this folder instead of printing");
 
   CLI::App& bench =
       AddCommand(app, flags, "bench", "Time compiling and running a program", BenchCommand);
   AddRunOptions(bench, flags);
+  AddExecutableOptions(bench, flags);
   bench.add_option("--seconds", flags.seconds, "How long to keep running (default: 1)")
       ->check(CLI::Range(0.0, 86400.0));
   bench.add_flag("--json", flags.json, "Print the figures as JSON");
@@ -80,6 +111,8 @@ int Main(int argc, char** argv) {
   explain.add_option("--html", flags.html, "Write a page with the graph and a roofline plot");
   explain.add_option("--trace", flags.trace, "Write a trace for Perfetto; implies --measure");
   explain.add_flag("--json", flags.json, "Print the figures as JSON");
+
+  AddStorageCommands(app, flags);
 
   CLI11_PARSE(app, argc, argv);
   if (app.get_subcommands().empty()) {

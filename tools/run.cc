@@ -19,7 +19,7 @@ void PrintResult(const Session& session, size_t index, const HostArray& array) {
 
 void RunCommand(const Flags& flags) {
   const Session session(flags);
-  const Owned<TenonExecutable> executable = session.Compile(*ReadComputation(flags));
+  const Owned<TenonExecutable> executable = session.CompileOrLoad();
   const Ports parameters = ParametersOf(*tenon_executable_signature(executable.get()));
   const Buffers arguments =
       UploadArguments(session, GatherArguments(flags, session, parameters), parameters);

@@ -1,5 +1,7 @@
 #include "session.h"
 
+#include <utility>
+
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "failure.h"
@@ -8,24 +10,9 @@
 namespace tenon::tools {
 namespace {
 
-void Check(TenonError* error) {
-  if (error == nullptr) return;
-  const std::string message = tenon_error_message(error);
-  tenon_error_destroy(error);
-  Fail(message);
-}
-
-// Calls a function whose last parameter gives out a handle.
-template <typename Handle, typename Function, typename... Arguments>
-Owned<Handle> Create(Function function, Arguments... arguments) {
-  Handle* handle = nullptr;
-  Check(function(arguments..., &handle));
-  return Owned<Handle>(handle);
-}
-
 template <typename Handle, typename Function>
-Owned<Handle> CreateWithClientOptions(Function function, const Flags& flags) {
-  std::vector<TenonOption> list;
+Owned<Handle> CreateWithClientOptions(Function function, const Flags& flags,
+                                      std::vector<TenonOption> list = {}) {
   if (!flags.plugin.empty()) list.push_back({"plugin", flags.plugin.c_str()});
   if (!flags.threads.empty()) list.push_back({"threads", flags.threads.c_str()});
   if (!flags.target.empty()) list.push_back({"absent_target", flags.target.c_str()});
@@ -37,31 +24,85 @@ Owned<TenonComputation> Parse(const std::string& source, const TenonReadOptions*
   return Create<TenonComputation>(tenon_computation_read, source.data(), source.size(), options);
 }
 
+Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& flags) {
+  const TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str()};
+  return Parse(source, &options);
+}
+
+void Save(const TenonExecutable& executable, const TenonComputation& computation,
+          const std::string& path) {
+  std::string bytes;
+  const auto append = [](void* context, const void* piece, size_t size) -> TenonError* {
+    static_cast<std::string*>(context)->append(static_cast<const char*>(piece), size);
+    return nullptr;
+  };
+  Check(tenon_executable_save(&executable, &computation, append, &bytes));
+  WriteFileAtomically(path, {bytes});
+}
+
 }  // namespace
+
+void Check(TenonError* error) {
+  if (error == nullptr) return;
+  const std::string message = tenon_error_message(error);
+  tenon_error_destroy(error);
+  Fail(message);
+}
 
 Owned<TenonPluginList> ListPlugins(const Flags& flags) {
   return CreateWithClientOptions<TenonPluginList>(tenon_plugin_list_create, flags);
 }
 
-Owned<TenonClient> OpenClient(const Flags& flags) {
-  return CreateWithClientOptions<TenonClient>(tenon_client_create, flags);
+Owned<TenonClient> OpenClient(const Flags& flags, std::vector<TenonOption> more) {
+  return CreateWithClientOptions<TenonClient>(tenon_client_create, flags, std::move(more));
 }
 
 Owned<TenonComputation> ReadComputation(const Flags& flags) {
-  const TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str()};
-  return Parse(ReadFile(flags.program), &options);
+  return ParseProgram(ReadFile(flags.program), flags);
 }
 
 Owned<TenonExecutable> Session::Compile(const TenonComputation& computation) const {
   const std::string disabled_passes = absl::StrJoin(flags_.disabled_passes, ",");
+  const Owned<TenonLayout> layout =
+      flags_.column_major
+          ? Create<TenonLayout>(tenon_layout_create, tenon_computation_signature(&computation),
+                                TENON_LAYOUT_COLUMN_MAJOR, nullptr, 0)
+          : nullptr;
   const TenonCompileOptions options = {.struct_size = sizeof options,
                                        .fast_math = flags_.fast_math,
                                        .verify_passes = flags_.verify_passes,
                                        .target = flags_.target.c_str(),
                                        .dump_folder = flags_.dump.c_str(),
-                                       .disabled_passes = disabled_passes.c_str()};
+                                       .disabled_passes = disabled_passes.c_str(),
+                                       .layout = layout.get()};
   return Create<TenonExecutable>(tenon_compile, client_.get(), flags_.device, &computation,
                                  &options);
+}
+
+Owned<TenonExecutable> Session::Load(const std::string& bytes) const {
+  if (!flags_.entry.empty() || !flags_.target.empty() || !flags_.disabled_passes.empty() ||
+      flags_.fast_math || flags_.verify_passes || flags_.column_major) {
+    Fail(flags_.program,
+         " is a saved executable, which has its own entry, target, layouts and "
+         "compiler options");
+  }
+  const TenonLoadOptions options = {.struct_size = sizeof options,
+                                    .source_name = flags_.program.c_str(),
+                                    .ignore_code = flags_.recompile,
+                                    .dump_folder = flags_.dump.c_str()};
+  return Create<TenonExecutable>(tenon_executable_load, client_.get(), flags_.device, bytes.data(),
+                                 bytes.size(), &options);
+}
+
+Owned<TenonExecutable> Session::CompileOrLoad(const std::string& save_path) const {
+  std::string bytes = ReadFile(flags_.program);
+  const bool is_saved = tenon_is_saved_executable(bytes.data(), bytes.size()) != 0;
+  Owned<TenonExecutable> executable = is_saved ? Load(bytes) : nullptr;
+  if (is_saved && save_path.empty()) return executable;
+  const Owned<TenonComputation> computation = ParseProgram(std::exchange(bytes, {}), flags_);
+  if (!is_saved) executable = Compile(*computation);
+  if (!save_path.empty()) Save(*executable, *computation, save_path);
+  return executable;
 }
 
 Owned<TenonBuffer> Session::Upload(const HostArray& array, const int64_t* minor_to_major) const {

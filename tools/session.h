@@ -19,12 +19,25 @@ struct Destroy {
   void operator()(TenonBuffer* buffer) const { tenon_buffer_destroy(buffer); }
   void operator()(TenonComputation* computation) const { tenon_computation_destroy(computation); }
   void operator()(TenonExecutable* executable) const { tenon_executable_destroy(executable); }
+  void operator()(TenonLayout* layout) const { tenon_layout_destroy(layout); }
+  void operator()(TenonSnapshot* snapshot) const { tenon_snapshot_destroy(snapshot); }
 };
 
 template <typename Handle>
 using Owned = std::unique_ptr<Handle, Destroy>;
 using Buffers = std::vector<Owned<TenonBuffer>>;
 using Ports = std::span<const TenonPort* const>;
+
+// Throws the error, unless it is null.
+void Check(TenonError* error);
+
+// Calls a function whose last parameter gives out a handle.
+template <typename Handle, typename Function, typename... Arguments>
+Owned<Handle> Create(Function function, Arguments... arguments) {
+  Handle* handle = nullptr;
+  Check(function(arguments..., &handle));
+  return Owned<Handle>(handle);
+}
 
 inline Ports ParametersOf(const TenonSignature& signature) {
   return {signature.parameters, signature.parameter_count};
@@ -34,23 +47,30 @@ inline Ports ResultsOf(const TenonSignature& signature) {
 }
 
 Owned<TenonPluginList> ListPlugins(const Flags& flags);
-Owned<TenonClient> OpenClient(const Flags& flags);
+Owned<TenonClient> OpenClient(const Flags& flags, std::vector<TenonOption> more = {});
 Owned<TenonComputation> ReadComputation(const Flags& flags);  // From the file `flags.program`.
 
 // One device of one client.
 class Session {
  public:
-  explicit Session(const Flags& flags) : flags_(flags), client_(OpenClient(flags)) {}
+  explicit Session(const Flags& flags, std::vector<TenonOption> more = {})
+      : flags_(flags), client_(OpenClient(flags, std::move(more))) {}
 
+  TenonClient* client() const { return client_.get(); }
   const char* plugin_name() const { return tenon_client_plugin(client_.get())->name; }
 
   Owned<TenonExecutable> Compile(const TenonComputation& computation) const;
+  // The file `flags.program`, which may be a saved executable. Saves it if `save_path` is not
+  // empty.
+  Owned<TenonExecutable> CompileOrLoad(const std::string& save_path = "") const;
   // `minor_to_major` is the layout on the device, or null.
   Owned<TenonBuffer> Upload(const HostArray& array, const int64_t* minor_to_major = nullptr) const;
   // Converts each element as stablehlo.convert does.
   HostArray Convert(const HostArray& array, int32_t type) const;
 
  private:
+  Owned<TenonExecutable> Load(const std::string& bytes) const;
+
   const Flags& flags_;
   Owned<TenonClient> client_;
 };

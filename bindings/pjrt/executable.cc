@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::string_view kProgramFormat = "mlir";
 
-// A serialized executable is this line, the size of the options, the options and the program.
+// A serialized executable is this line, the options and the source, each after its size, and then
+// a saved executable.
 constexpr std::string_view kSerializedMagic = "Tenon PJRT executable 1\n";
 using SerializedSize = uint64_t;
 
@@ -20,8 +21,15 @@ NamedValue Cost(std::string_view name, double amount) {
   return value;
 }
 
-LoadedExecutable* Load(Client& client, std::string_view source, std::string_view options) {
-  return new LoadedExecutable{std::make_shared<Program>(client, source, options)};
+LoadedExecutable* Load(Client& client, std::string_view source, std::string_view options,
+                       std::string_view saved = {}) {
+  return new LoadedExecutable{std::make_shared<Program>(client, source, options, saved)};
+}
+
+Owned<TenonComputation, tenon_computation_destroy> Read(std::string_view source) {
+  TenonComputation* computation;
+  Check(tenon_computation_read(source.data(), source.size(), nullptr, &computation));
+  return Owned<TenonComputation, tenon_computation_destroy>(computation);
 }
 
 std::string_view TakeFront(std::string_view& bytes, size_t size) {
@@ -31,6 +39,22 @@ std::string_view TakeFront(std::string_view& bytes, size_t size) {
   const std::string_view front = bytes.substr(0, size);
   bytes.remove_prefix(size);
   return front;
+}
+
+void AppendSized(std::string_view part, std::string& bytes) {
+  const SerializedSize size = part.size();
+  bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(part);
+}
+
+std::string_view TakeSized(std::string_view& bytes) {
+  SerializedSize size;
+  TakeFront(bytes, sizeof size).copy(reinterpret_cast<char*>(&size), sizeof size);
+  return TakeFront(bytes, size);
+}
+
+bool GiveEqualCode(const CompileOptions& a, const CompileOptions& b) {
+  return a.replicas == b.replicas && a.partitions == b.partitions && a.fast_math == b.fast_math &&
+         a.verify_passes == b.verify_passes && a.disabled_passes == b.disabled_passes;
 }
 
 }  // namespace
@@ -64,25 +88,35 @@ Placement::Placement(Client& client, const TenonAssignment* assignment) {
   }
 }
 
-Program::Program(Client& client, std::string_view source, std::string_view options_proto)
+Program::Program(Client& client, std::string_view source, std::string_view options_proto,
+                 std::string_view saved)
     : source(source),
       options_proto(options_proto),
       options(ParseCompileOptions(options_proto)),
-      code_(Compile(client, options.devices.empty() ? nullptr : options.devices.data())),
+      code_(Compile(client, options.devices.empty() ? nullptr : options.devices.data(), saved)),
       placement(client, assignment()),
       parameters(signature().parameters, signature().parameter_count, options.partitions),
       results(signature().results, signature().result_count, options.partitions),
       costs{Cost("flops", info().flops), Cost("bytes accessed", info().bytes_accessed),
             Cost("kernels", static_cast<double>(info().kernel_count))} {}
 
-Program::Code Program::Compile(Client& client, const int32_t* devices) const {
+Program::Code Program::Compile(Client& client, const int32_t* devices,
+                               std::string_view saved) const {
   TenonAssignment* given = nullptr;
   if (devices != nullptr)
     Check(tenon_assignment_create(options.replicas, options.partitions, devices, &given));
   const Owned<TenonAssignment, tenon_assignment_destroy> owned_assignment(given);
-  TenonComputation* computation;
-  Check(tenon_computation_read(source.data(), source.size(), nullptr, &computation));
-  const Owned<TenonComputation, tenon_computation_destroy> owned(computation);
+  const int32_t device = given != nullptr ? 0 : options.local_device;
+  TenonExecutable* code;
+  if (!saved.empty()) {
+    const TenonLoadOptions settings = {.struct_size = sizeof settings,
+                                       .source_name = "the serialized executable",
+                                       .assignment = given,
+                                       .dump_folder = options.dump.c_str()};
+    Check(tenon_executable_load(client.handle.get(), device, saved.data(), saved.size(), &settings,
+                                &code));
+    return Code(code);
+  }
   const TenonCompileOptions settings = {.struct_size = sizeof settings,
                                         .fast_math = options.fast_math,
                                         .verify_passes = options.verify_passes,
@@ -91,10 +125,16 @@ Program::Code Program::Compile(Client& client, const int32_t* devices) const {
                                         .replica_count = options.replicas,
                                         .partition_count = options.partitions,
                                         .assignment = given};
-  TenonExecutable* code;
-  Check(tenon_compile(client.handle.get(), given != nullptr ? 0 : options.local_device, computation,
-                      &settings, &code));
+  Check(tenon_compile(client.handle.get(), device, Read(source).get(), &settings, &code));
   return Code(code);
+}
+
+void Program::Save(std::string& bytes) const {
+  const auto append = [](void* context, const void* piece, size_t size) -> TenonError* {
+    static_cast<std::string*>(context)->append(static_cast<const char*>(piece), size);
+    return nullptr;
+  };
+  Check(tenon_executable_save(code(), Read(source).get(), append, &bytes));
 }
 
 std::pair<const TenonExecutable*, int32_t> Program::CodeFor(const Device& target) {
@@ -123,9 +163,6 @@ void CompileProgram(CompileArguments& call) {
 
 // Callers parse the answer with their own MLIR, so it is the program as they sent it.
 void CopyProgramText(Query<Executable, ProgramText*>& call) {
-  if (call.subject->program->options.partitions > 1) {
-    throw Error(TENON_UNIMPLEMENTED, "a partitioned program is only shown by tenon_dump");
-  }
   const std::string& source = call.subject->program->source;
   ProgramText& text = *call.answer;
   text.format = ListOf(kProgramFormat);
@@ -150,10 +187,11 @@ CompiledSizes GetCompiledSizes(Executable& executable) {
 
 OwnedBytes SerializeExecutable(Executable& executable) {
   const Program& program = *executable.program;
-  const SerializedSize size = program.options_proto.size();
   std::string bytes(kSerializedMagic);
-  bytes.append(reinterpret_cast<const char*>(&size), sizeof size);
-  return GiveAway(std::move(bytes) + program.options_proto + program.source);
+  AppendSized(program.options_proto, bytes);
+  AppendSized(program.source, bytes);
+  program.Save(bytes);
+  return GiveAway(std::move(bytes));
 }
 
 void DeserializeExecutable(DeserializeArguments& call) {
@@ -161,11 +199,12 @@ void DeserializeExecutable(DeserializeArguments& call) {
   if (TakeFront(bytes, kSerializedMagic.size()) != kSerializedMagic) {
     throw Error(TENON_INVALID_ARGUMENT, "the bytes are not an executable that Tenon serialized");
   }
-  SerializedSize size;
-  TakeFront(bytes, sizeof size).copy(reinterpret_cast<char*>(&size), sizeof size);
-  const std::string_view options = TakeFront(bytes, size);
-  call.executable =
-      Load(*call.client, bytes, call.new_options.count > 0 ? ViewOf(call.new_options) : options);
+  const std::string_view old_options = TakeSized(bytes);
+  const std::string_view source = TakeSized(bytes);
+  const std::string_view options =
+      call.new_options.count > 0 ? ViewOf(call.new_options) : old_options;
+  const bool fits = GiveEqualCode(ParseCompileOptions(options), ParseCompileOptions(old_options));
+  call.executable = Load(*call.client, source, options, fits ? bytes : "");
 }
 
 }  // namespace tenon::pjrt

@@ -49,8 +49,12 @@ struct Placement {
 
 class Program {
  public:
-  // Compiles StableHLO text or bytecode under a serialized CompileOptionsProto.
-  Program(Client& client, std::string_view source, std::string_view options_proto);
+  // Compiles StableHLO text or bytecode under a serialized CompileOptionsProto, or else loads
+  // `saved`, which is what Save() gave for them.
+  Program(Client& client, std::string_view source, std::string_view options_proto,
+          std::string_view saved = {});
+
+  void Save(std::string& bytes) const;  // Appends to them.
 
   // The code for `target` and the place that it has there. A program for one device is compiled
   // for any other on first use.
@@ -67,7 +71,7 @@ class Program {
 
  private:
   using Code = Owned<TenonExecutable, tenon_executable_destroy>;
-  Code Compile(Client& client, const int32_t* devices) const;
+  Code Compile(Client& client, const int32_t* devices, std::string_view saved = {}) const;
 
   const Code code_;
   std::mutex mutex_;
@@ -93,7 +97,6 @@ void CompileProgram(CompileArguments& call);
 void CopyProgramText(Query<Executable, ProgramText*>& call);
 CompiledSizes GetCompiledSizes(Executable& executable);
 
-// A serialized executable holds the program and its options, and is compiled again when loaded.
 OwnedBytes SerializeExecutable(Executable& executable);
 void DeserializeExecutable(DeserializeArguments& call);
 

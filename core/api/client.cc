@@ -87,12 +87,18 @@ TenonError* tenon_client_create(const TenonClientOptions* options, TenonClient**
                            named.Integer("cache_size", kDefaultCacheSize, 0));
     TENON_ASSIGN_OR_RETURN(const int64_t timeout,
                            named.Integer("timeout_ms", kDefaultTimeoutMs, 1, INT32_MAX));
+    TENON_ASSIGN_OR_RETURN(const int64_t snapshots, named.Integer("snapshots", 1, 0));
     TENON_ASSIGN_OR_RETURN(const std::shared_ptr<const Backend> backend, Backend::Open(named));
+    TENON_ASSIGN_OR_RETURN(ImageCache images, ImageCache::For(*backend));
     TENON_ASSIGN_OR_RETURN(auto devices, Device::AllOf(backend));
     auto cluster = std::make_shared<Cluster>(backend, std::chrono::milliseconds(timeout));
-    *client = new TenonClient{backend, std::move(devices), InfoOf(backend->plugin(), nullptr),
+    *client = new TenonClient{backend,
+                              std::move(devices),
+                              InfoOf(backend->plugin(), nullptr),
                               CompilationCache(cache_size),
-                              std::make_shared<Launcher>(std::move(cluster))};
+                              std::make_shared<Launcher>(std::move(cluster)),
+                              std::move(images),
+                              snapshots};
     return absl::OkStatus();
   });
 }

@@ -1,19 +1,20 @@
-#include "core/plan/compile.h"
-
-#include <chrono>
+#include "core/api/compile.h"
 
 #include "core/api/dump_folder.h"
-#include "core/api/handles.h"
+#include "core/api/layout.h"
 #include "core/api/request.h"
+#include "core/plan/compile.h"
 #include "core/runtime/custom_calls.h"
 #include "core/runtime/float_mode.h"
+#include "core/store/image_codec.h"
 
 namespace tenon {
 namespace {
 
-using ExecutableRef = std::shared_ptr<const TenonExecutable::Copies>;
+using Clock = std::chrono::steady_clock;
+using Copies = Executable::Copies;
 
-absl::StatusOr<ExecutableRef> Compile(const Request& request) {
+absl::StatusOr<Image> Compile(const Request& request) {
   const DefaultFloatMode float_mode;  // For constant folding.
   TENON_ASSIGN_OR_RETURN(
       Plan plan, CompileToPlan(request.program(), TargetOf(request.target), request.options));
@@ -25,38 +26,97 @@ absl::StatusOr<ExecutableRef> Compile(const Request& request) {
     request.options.dump("plan.txt", Print(plan));
     if (!request.whole_ops.empty()) request.options.dump("unpartitioned.txt", request.whole_ops);
   }
-  TENON_ASSIGN_OR_RETURN(
-      TenonExecutable::Copies copies,
-      Executable::Load(std::move(plan), request.devices, request.target, request.options.dump));
-  return std::make_shared<const TenonExecutable::Copies>(std::move(copies));
+  return Executable::Generate(std::move(plan), request.devices[0]->backend(), request.target,
+                              request.options.dump);
 }
 
-absl::StatusOr<ExecutableRef> CompileWithDump(Request request, std::string path) {
+absl::StatusOr<Copies> CompileWithDump(Request request, std::string path) {
   DumpFolder folder(std::move(path));
   TENON_RETURN_IF_ERROR(folder.status());
   request.options.dump = std::bind_front(&DumpFolder::Write, &folder);
-  TENON_ASSIGN_OR_RETURN(ExecutableRef executable, Compile(request));
+  TENON_ASSIGN_OR_RETURN(Image image, Compile(request));
   TENON_RETURN_IF_ERROR(folder.status());
-  return executable;
+  return Executable::Load(std::move(image), request.devices, request.target);
 }
 
-// The client's own dump, if it has one, gets a folder for each program that misses the cache.
-absl::StatusOr<CompilationCache::Found> CompileOnce(const Request& request,
-                                                    const Fingerprint& fingerprint,
-                                                    CompilationCache& cache) {
+// Nothing if the image is of no use here. Compiling will then succeed, or say why it cannot.
+std::optional<Copies> LoadStored(Image image, const Request& request) {
+  bool has_functions = true;
+  ForEachStep(image.plan.steps, [&](const Step& step) {
+    const auto* call = std::get_if<CallStep>(&step.action);
+    has_functions &=
+        call == nullptr || request.options.calls.find_function(call->call->target).ok();
+  });
+  if (!has_functions) return std::nullopt;
+  absl::StatusOr<Copies> copies =
+      Executable::Load(std::move(image), request.devices, request.target);
+  return copies.ok() ? std::optional(*std::move(copies)) : std::nullopt;
+}
+
+// Takes the code from the saved image, or else from the disk, or else compiles.
+absl::StatusOr<Copies> LoadOrCompile(const ImageCache& cache, const Request& request,
+                                     const Fingerprint& key, absl::string_view saved_image,
+                                     int32_t& origin) {
+  const Program& program = request.program();
+  if (auto image = store::DecodeImage(store::Decoder(saved_image), key, program); image.ok()) {
+    origin = TENON_ORIGIN_SAVED;
+    if (auto copies = LoadStored(*std::move(image), request)) return *std::move(copies);
+  }
+  if (std::optional<Image> image = cache.Find(key, program)) {
+    origin = TENON_ORIGIN_DISK;
+    if (auto copies = LoadStored(*std::move(image), request)) return *std::move(copies);
+  }
+  origin = TENON_ORIGIN_COMPILED;
+  const Clock::time_point start = Clock::now();
+  TENON_ASSIGN_OR_RETURN(Image image, Compile(request));
+  cache.Keep(key, program, image, Clock::now() - start);
+  return Executable::Load(std::move(image), request.devices, request.target);
+}
+
+// The client's own dump, if it has one, is written for each program that is not in memory.
+absl::Status FindCopies(TenonClient& client, const Request& request, const std::string& dump,
+                        absl::string_view saved_image, TenonExecutable& handle) {
   const auto compile = [&]() -> absl::StatusOr<CompilationCache::Compiled> {
-    const char* dump = request.devices[0]->backend().options().Find("dump");
-    const std::string name = DumpFolder::NameFor(request.program().name, fingerprint.ToHex());
-    TENON_ASSIGN_OR_RETURN(const ExecutableRef executable,
-                           dump != nullptr ? CompileWithDump(request, absl::StrCat(dump, "/", name))
-                                           : Compile(request));
-    const Executable& each = *executable->front();
-    return CompilationCache::Compiled{executable, each.footprint() * std::ssize(*executable),
+    TENON_ASSIGN_OR_RETURN(Copies made,
+                           !dump.empty() ? CompileWithDump(request, dump)
+                                         : LoadOrCompile(client.images, request, handle.image_key,
+                                                         saved_image, handle.info.origin));
+    const auto copies = std::make_shared<const Copies>(std::move(made));
+    const Executable& each = *copies->front();
+    return CompilationCache::Compiled{copies, each.footprint() * std::ssize(*copies),
                                       each.plan().constant_bytes};
   };
-  CompilationCache::Key key = {fingerprint};
+  CompilationCache::Key key = {handle.image_key};
   for (const auto& device : request.devices) key.devices.push_back(device->index());
-  return cache.GetOrCompile(key, compile);
+  TENON_ASSIGN_OR_RETURN(const auto found, client.cache.GetOrCompile(key, compile));
+  handle.copies = std::static_pointer_cast<const Copies>(found.value);
+  if (found.hit) handle.info.origin = TENON_ORIGIN_MEMORY;
+  return absl::OkStatus();
+}
+
+store::Recipe RecipeOf(const Request& request, const TenonCompileOptions& options) {
+  return {.release = tenon_version(),
+          .plugin = request.devices[0]->backend().plugin().file.name,
+          .device = request.target.name,
+          .target = std::string(absl::NullSafeStringView(options.target)),
+          .fast_math = request.options.fast_math,
+          .verify_passes = request.options.verify_each_pass,
+          .disabled_passes = std::string(absl::NullSafeStringView(options.disabled_passes)),
+          .replica_count = request.assignment.replicas,
+          .partition_count = request.assignment.partitions};
+}
+
+// A run that talks to the host could not be replayed.
+absl::Status AddRecorder(const Program& source, std::string folder, int64_t limit,
+                         TenonExecutable& handle) {
+  if (folder.empty() || limit == 0 || handle.any().sends() || handle.any().receives() ||
+      handle.feeds) {
+    return absl::OkStatus();
+  }
+  TENON_ASSIGN_OR_RETURN(Program program, WithLayout(source, LayoutOf(handle.signature->ports())));
+  handle.recorder =
+      std::make_shared<Recorder>(handle.recipe, std::move(program), std::move(folder), limit);
+  return absl::OkStatus();
 }
 
 void FillInfo(TenonExecutable& handle) {
@@ -66,6 +126,7 @@ void FillInfo(TenonExecutable& handle) {
   info.struct_size = sizeof info;
   info.fingerprint = handle.fingerprint.c_str();
   info.device = executable.device()->index();
+  info.cache_hit = info.origin != TENON_ORIGIN_COMPILED;
   info.flops = plan.flops;
   info.bytes_accessed = plan.bytes_accessed;
   info.kernel_count = executable.kernel_count();
@@ -80,29 +141,60 @@ void FillInfo(TenonExecutable& handle) {
   }
 }
 
-// Gives a handle that has its assignment all the rest.
-absl::Status Build(TenonClient& client, const TenonComputation& computation, const Request& request,
-                   const TenonCompileOptions& options, TenonExecutable& handle) {
+// Gives a handle that has its assignment and signature all the rest.
+absl::Status Build(TenonClient& client, const Request& request, const TenonCompileOptions& options,
+                   absl::string_view saved_image, TenonExecutable& handle) {
   handle.copy_at = request.copy_at;
-  handle.signature = request.rewritten ? std::make_shared<SignatureView>(*request.rewritten,
-                                                                         &request.source->signature)
-                                       : computation.signature;
-  const Fingerprint fingerprint = FingerprintOf(request.program(), request.options, request.target);
+  handle.recipe = RecipeOf(request, options);
+  handle.program_fingerprint = FingerprintOf(request.program());
+  const Fingerprint fingerprint =
+      FingerprintOf(handle.program_fingerprint, request.options, request.target);
   handle.fingerprint = fingerprint.ToHex();
-  if (!absl::NullSafeStringView(options.dump_folder).empty()) {
-    TENON_ASSIGN_OR_RETURN(handle.copies, CompileWithDump(request, options.dump_folder));
+  handle.image_key = client.images.KeyFor(fingerprint);
+
+  std::string dump(absl::NullSafeStringView(options.dump_folder));
+  if (!dump.empty()) {
+    TENON_ASSIGN_OR_RETURN(Copies copies, CompileWithDump(request, dump));
+    handle.copies = std::make_shared<const Copies>(std::move(copies));
   } else {
-    TENON_ASSIGN_OR_RETURN(const auto found, CompileOnce(request, fingerprint, client.cache));
-    handle.copies = std::static_pointer_cast<const TenonExecutable::Copies>(found.value);
-    handle.info.cache_hit = found.hit;
+    if (const char* all = client.backend->options().Find("dump")) {
+      dump = absl::StrCat(all, "/", DumpFolder::NameFor(request.source->name, handle.fingerprint));
+    }
+    TENON_RETURN_IF_ERROR(FindCopies(client, request, dump, saved_image, handle));
   }
   if (!handle.any().feeds().empty())
     handle.feeds = std::make_shared<std::vector<Feeds>>(request.assignment.replicas);
   FillInfo(handle);
-  return absl::OkStatus();
+  return AddRecorder(*request.source, std::move(dump), client.snapshots_per_executable, handle);
 }
 
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<TenonExecutable>> MakeExecutable(TenonClient* client, int32_t device,
+                                                                const TenonComputation& computation,
+                                                                const TenonCompileOptions& options,
+                                                                absl::string_view saved_image,
+                                                                Clock::time_point start) {
+  TENON_ASSIGN_OR_RETURN(const Request request, MakeRequest(client, device, computation, options));
+  auto handle =
+      std::make_unique<TenonExecutable>(TenonAssignment(request.assignment), client->launcher);
+  handle->signature = request.rewritten ? std::make_shared<SignatureView>(
+                                              *request.rewritten, &request.source->signature)
+                                        : computation.signature;
+  TENON_RETURN_IF_ERROR(Build(*client, request, options, saved_image, *handle));
+  handle->info.compile_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  return handle;
+}
+
+TenonCompileOptions OptionsOf(const store::Recipe& recipe) {
+  return {.struct_size = sizeof(TenonCompileOptions),
+          .fast_math = recipe.fast_math,
+          .verify_passes = recipe.verify_passes,
+          .disabled_passes = recipe.disabled_passes.c_str(),
+          .replica_count = recipe.replica_count,
+          .partition_count = recipe.partition_count};
+}
+
 }  // namespace tenon
 
 using namespace tenon;
@@ -120,17 +212,12 @@ TenonError* tenon_custom_call_register(const char* plugin, const char* target,
 TenonError* tenon_compile(TenonClient* client, int32_t device, const TenonComputation* computation,
                           const TenonCompileOptions* options, TenonExecutable** executable) {
   return Guard([&] {
-    const auto start = std::chrono::steady_clock::now();
     TENON_REQUIRE_POINTER(computation);
     TENON_REQUIRE_POINTER(executable);
     TENON_ASSIGN_OR_RETURN(const TenonCompileOptions given,
                            ReadOptions(options, "TenonCompileOptions"));
-    TENON_ASSIGN_OR_RETURN(const Request request, MakeRequest(client, device, *computation, given));
-    auto handle =
-        std::make_unique<TenonExecutable>(TenonAssignment(request.assignment), client->launcher);
-    TENON_RETURN_IF_ERROR(Build(*client, *computation, request, given, *handle));
-    handle->info.compile_seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    TENON_ASSIGN_OR_RETURN(auto handle,
+                           MakeExecutable(client, device, *computation, given, "", Clock::now()));
     *executable = handle.release();
     return absl::OkStatus();
   });

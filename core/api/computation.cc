@@ -5,6 +5,20 @@
 
 using namespace tenon;
 
+namespace {
+
+absl::StatusOr<Program> Read(absl::string_view bytes, const TenonReadOptions& options) {
+  const char* name = options.source_name != nullptr ? options.source_name : "program";
+  const absl::string_view entry = absl::NullSafeStringView(options.entry);
+  if (!store::KindOf(bytes)) return ReadProgram(bytes, name, entry);
+  if (!entry.empty())
+    return InvalidArgument(name, ": it holds one program, and no entry to choose");
+  absl::StatusOr<Program> program = store::DecodeProgramOf(bytes);
+  return program.ok() ? program : Annotate(name, program.status());
+}
+
+}  // namespace
+
 TenonError* tenon_computation_read(const void* source, size_t size, const TenonReadOptions* options,
                                    TenonComputation** computation) {
   return Guard([&] {
@@ -12,10 +26,7 @@ TenonError* tenon_computation_read(const void* source, size_t size, const TenonR
     if (size > 0) TENON_REQUIRE_POINTER(source);
     TENON_ASSIGN_OR_RETURN(const TenonReadOptions given, ReadOptions(options, "TenonReadOptions"));
     const DefaultFloatMode float_mode;
-    TENON_ASSIGN_OR_RETURN(Program program,
-                           ReadProgram({static_cast<const char*>(source), size},
-                                       given.source_name != nullptr ? given.source_name : "program",
-                                       absl::NullSafeStringView(given.entry)));
+    TENON_ASSIGN_OR_RETURN(Program program, Read({static_cast<const char*>(source), size}, given));
     *computation = new TenonComputation(std::move(program));
     return absl::OkStatus();
   });

@@ -157,6 +157,8 @@ class PendingLaunch {
     return absl::OkStatus();
   }
 
+  Execution* execution() { return &execution_; }
+
   void Commit(std::shared_ptr<Meeting> meeting = nullptr) {
     for (size_t i = 0; i < donated_.size(); ++i) {
       if (donated_[i]) launch_->arguments[i]->Delete();
@@ -210,6 +212,16 @@ absl::StatusOr<std::vector<int>> PlacesOf(std::span<const TenonLaunch* const> la
   return places;
 }
 
+// Null unless the launches are a whole run of one executable, and that is recorded.
+Recorder* RecorderOf(std::span<const TenonLaunch* const> launches) {
+  const auto is_of_whole_run = [&](const TenonLaunch* launch) {
+    return launch->executable == launches[0]->executable &&
+           launch->executable->copy_at.size() == launches.size();
+  };
+  if (launches.empty() || !std::ranges::all_of(launches, is_of_whole_run)) return nullptr;
+  return launches[0]->executable->recorder.get();
+}
+
 absl::Status ExecuteTogether(std::span<const TenonLaunch* const> launches, uint64_t run_id) {
   TENON_ASSIGN_OR_RETURN(const std::vector<int> places, PlacesOf(launches));
   std::vector<PendingLaunch> pending(launches.size());
@@ -221,6 +233,11 @@ absl::Status ExecuteTogether(std::span<const TenonLaunch* const> launches, uint6
     communicates |= launches[i]->executable->any().plan().communicates;
   }
   const auto start = [&](const std::shared_ptr<Meeting>& meeting) {
+    if (Recorder* recorder = RecorderOf(launches)) {
+      std::vector<Execution*> executions;
+      for (PendingLaunch& launch : pending) executions.push_back(launch.execution());
+      recorder->Watch(executions);
+    }
     for (PendingLaunch& launch : pending) launch.Commit(meeting);
   };
   if (!communicates) {
@@ -251,6 +268,7 @@ TenonError* tenon_execute(const TenonExecutable* executable, TenonBuffer* const*
     if (executable->any().plan().communicates) return ExecuteTogether(std::array{&launch}, 0);
     PendingLaunch pending;
     TENON_RETURN_IF_ERROR(pending.Prepare(launch));
+    if (executable->recorder) executable->recorder->Watch(std::array{pending.execution()});
     pending.Commit();
     return absl::OkStatus();
   });

@@ -8,6 +8,8 @@
 
 #include "c_api/tenon.h"
 #include "core/api/boundary.h"
+#include "core/api/image_cache.h"
+#include "core/api/recorder.h"
 #include "core/api/signature_view.h"
 #include "core/cache/compilation_cache.h"
 #include "core/runtime/array.h"
@@ -21,6 +23,8 @@ struct TenonClient {
   TenonPluginInfo plugin;
   tenon::CompilationCache cache;
   std::shared_ptr<tenon::Launcher> launcher;
+  tenon::ImageCache images;
+  int64_t snapshots_per_executable;
 };
 
 struct TenonEvent {
@@ -72,7 +76,7 @@ struct TenonAssignment {
 
 // Programs that differ only in names share an Executable, but not a signature.
 struct TenonExecutable {
-  using Copies = std::vector<std::shared_ptr<const tenon::Executable>>;
+  using Copies = tenon::Executable::Copies;
 
   // All copies are alike but for their devices.
   const tenon::Executable& any() const { return *copies->front(); }
@@ -84,7 +88,13 @@ struct TenonExecutable {
   std::shared_ptr<const Copies> copies = {};  // For the places of this process, or else just one.
   std::vector<int> copy_at = {};              // By place; -1 for those of other processes.
   std::shared_ptr<std::vector<tenon::Feeds>> feeds = {};  // By replica, if the program has any.
+  std::shared_ptr<tenon::Recorder> recorder = {};         // If it has a dump.
   TenonExecutableInfo info = {};
+
+  // For saving it.
+  tenon::store::Recipe recipe = {};
+  tenon::Fingerprint program_fingerprint = {};
+  tenon::Fingerprint image_key = {};
 };
 
 namespace tenon {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
+#include "core/api/layout.h"
 #include "core/passes/partition/device_program.h"
 #include "core/runtime/custom_calls.h"
 
@@ -93,16 +94,25 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
   Request request = {.source = &source, .options = PassOptionsOf(options)};
   TENON_ASSIGN_OR_RETURN(request.assignment,
                          ChooseAssignment(source, options, client->launcher->cluster(), device));
-  const Assignment& assignment = request.assignment;
-  if (assignment.size() > 1 || source.replica_count > 1 || source.partition_count > 1) {
-    TENON_ASSIGN_OR_RETURN(
-        request.rewritten,
-        ToDeviceProgram(source, assignment.replicas, assignment.partitions, &request.whole_ops));
+  if (options.layout != nullptr) {
+    TENON_ASSIGN_OR_RETURN(request.rewritten, WithLayout(source, *options.layout));
   }
+  TENON_ASSIGN_OR_RETURN(std::optional<Program> per_device,
+                         ForDevices(request.program(), request.assignment, &request.whole_ops));
+  if (per_device) request.rewritten = std::move(per_device);
   PlaceCopies(*client, request);
   TENON_ASSIGN_OR_RETURN(request.target, ChooseTarget(*request.devices[0], options.target));
   request.options.calls = ProvidersFor(request);
   return request;
+}
+
+absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
+                                                  const Assignment& assignment,
+                                                  std::string* whole_ops) {
+  if (assignment.size() == 1 && program.replica_count == 1 && program.partition_count == 1) {
+    return std::nullopt;
+  }
+  return ToDeviceProgram(program, assignment.replicas, assignment.partitions, whole_ops);
 }
 
 Target TargetOf(const TenonDeviceDescription& description) {

@@ -33,6 +33,11 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
                                     const TenonComputation& computation,
                                     const TenonCompileOptions& options);
 
+// What each device of the assignment runs, unless that is the program itself.
+absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
+                                                  const Assignment& assignment,
+                                                  std::string* whole_ops = nullptr);
+
 Target TargetOf(const TenonDeviceDescription& description);
 
 }  // namespace tenon

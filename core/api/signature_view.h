@@ -16,6 +16,7 @@ class SignatureView {
   SignatureView(const SignatureView&) = delete;
   SignatureView& operator=(const SignatureView&) = delete;
 
+  const Signature& ports() const { return signature_; }
   const std::vector<Port>& parameters() const { return signature_.parameters; }
   const std::vector<Port>& results() const { return signature_.results; }
   const TenonSignature* view() const { return &view_; }

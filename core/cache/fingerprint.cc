@@ -84,11 +84,27 @@ class GraphHasher {
 
 std::string Fingerprint::ToHex() const { return absl::StrFormat("%016x%016x", high, low); }
 
-Fingerprint FingerprintOf(const Program& program, const PassOptions& options,
-                          const TenonDeviceDescription& target) {
+Fingerprint HashPieces(std::span<const absl::string_view> pieces) {
+  XXH3_state_t state;
+  XXH3_INITSTATE(&state);
+  XXH3_128bits_reset(&state);
+  for (const absl::string_view piece : pieces)
+    XXH3_128bits_update(&state, piece.data(), piece.size());
+  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
+  return {hash.high64, hash.low64};
+}
+
+Fingerprint FingerprintOf(const Program& program) {
   Words words;
   words.Add(GraphHasher().Hash(*program.main), program.signature.parameters,
             program.signature.results, program.replica_count, program.partition_count);
+  return words.Hash();
+}
+
+Fingerprint FingerprintOf(const Fingerprint& program, const PassOptions& options,
+                          const TenonDeviceDescription& target) {
+  Words words;
+  words.Add(program);
   const std::set<std::string> disabled(options.disabled_passes.begin(),
                                        options.disabled_passes.end());
   words.Add(options.fast_math, options.verify_each_pass, options.calls.libraries,

@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "c_api/tenon_types.h"
@@ -19,8 +20,13 @@ struct Fingerprint {
   auto operator<=>(const Fingerprint&) const = default;
 };
 
-// Covers all that decides the outcome of a compilation, which names and locations do not.
-Fingerprint FingerprintOf(const Program& program, const PassOptions& options,
+// Of the pieces end to end. Stored files depend on it, so it must never change.
+Fingerprint HashPieces(std::span<const absl::string_view> pieces);
+
+// Together these cover all that decides the outcome of a compilation, which names and locations do
+// not.
+Fingerprint FingerprintOf(const Program& program);
+Fingerprint FingerprintOf(const Fingerprint& program, const PassOptions& options,
                           const TenonDeviceDescription& target);
 
 }  // namespace tenon

@@ -97,27 +97,56 @@ Executable::~Executable() {
   if (load_status_.ok()) backend.table().unload(backend.handle(), program_);
 }
 
-absl::StatusOr<std::vector<std::shared_ptr<const Executable>>> Executable::Load(
-    Plan plan, const std::vector<std::shared_ptr<Device>>& devices,
-    const TenonDeviceDescription& target, const Dump& dump) {
+absl::StatusOr<Image> Executable::Generate(Plan plan, const Backend& backend,
+                                           const TenonDeviceDescription& target, const Dump& dump) {
   const std::vector<Function> functions = std::move(plan.functions);
-  TENON_ASSIGN_OR_RETURN(const std::string code,
-                         GenerateCode(devices[0]->backend(), functions, target, dump));
-  std::vector<std::shared_ptr<Executable>> copies;
-  for (const std::shared_ptr<Device>& device : std::span(devices).first(devices.size() - 1)) {
-    copies.emplace_back(new Executable(plan, device));
-  }
-  copies.emplace_back(new Executable(std::move(plan), devices.back()));
-  for (const std::shared_ptr<Executable>& copy : copies) {
-    copy->kernel_count_ = std::ranges::count(functions, false, &Function::is_subroutine);
-    TENON_RETURN_IF_ERROR(copy->LoadCode(code, target));
-  }
-  return std::vector<std::shared_ptr<const Executable>>(copies.begin(), copies.end());
+  TENON_ASSIGN_OR_RETURN(std::string code, GenerateCode(backend, functions, target, dump));
+  return Image{std::move(plan), std::move(code),
+               std::ranges::count(functions, false, &Function::is_subroutine)};
 }
 
-absl::Status Executable::LoadCode(const std::string& code, const TenonDeviceDescription& target) {
+absl::StatusOr<Executable::Copies> Executable::Load(
+    Plan plan, const std::vector<std::shared_ptr<Device>>& devices,
+    const TenonDeviceDescription& target, const Dump& dump) {
+  TENON_ASSIGN_OR_RETURN(Image image,
+                         Generate(std::move(plan), devices[0]->backend(), target, dump));
+  return Load(std::move(image), devices, target);
+}
+
+absl::StatusOr<Executable::Copies> Executable::Load(
+    Image image, const std::vector<std::shared_ptr<Device>>& devices,
+    const TenonDeviceDescription& target) {
+  const auto code = std::make_shared<const std::string>(std::move(image.code));
+  std::vector<std::shared_ptr<Executable>> copies;
+  for (const std::shared_ptr<Device>& device : std::span(devices).first(devices.size() - 1)) {
+    copies.emplace_back(new Executable(image.plan, device));
+  }
+  copies.emplace_back(new Executable(std::move(image.plan), devices.back()));
+  for (const std::shared_ptr<Executable>& copy : copies) {
+    copy->kernel_count_ = image.kernel_count;
+    copy->code_ = code;
+    TENON_RETURN_IF_ERROR(copy->LoadCode(target));
+  }
+  return Copies(copies.begin(), copies.end());
+}
+
+absl::StatusOr<Image> Executable::ToImage() const {
+  Image image = {plan_, *code_, kernel_count_};
+  if (!load_status_.ok()) return image;
+  for (const Slot& slot : plan_.slots) {
+    if (slot.space != Slot::Space::kConstants || slot.size == 0) continue;
+    std::vector<std::byte> bytes(slot.size);
+    TENON_RETURN_IF_ERROR(device_->Read(
+        {constants_.get(), static_cast<uint64_t>(slot.offset), bytes.size()}, bytes.data()));
+    image.plan.constants.push_back(
+        {slot.offset, Literal({ElementType::kU8, {slot.size}}, std::move(bytes))});
+  }
+  return image;
+}
+
+absl::Status Executable::LoadCode(const TenonDeviceDescription& target) {
   const Backend& backend = device_->backend();
-  code_bytes_ = static_cast<int64_t>(code.size());
+  const std::string& code = *code_;
   load_status_ =
       !backend.absence().ok()
           ? backend.absence()
@@ -127,11 +156,11 @@ absl::Status Executable::LoadCode(const std::string& code, const TenonDeviceDesc
                                                    code.size(), &program_)));
   if (load_status_.ok()) {
     TENON_RETURN_IF_ERROR(UploadConstants());
+    plan_.constants.clear();
   } else if (backend.absence().ok() &&
              absl::string_view(target.target) == device_->description().target) {
     return load_status_;
   }
-  plan_.constants.clear();
   return absl::OkStatus();
 }
 
@@ -173,8 +202,9 @@ absl::Status Executable::UploadConstants() {
 int64_t Executable::footprint() const {
   constexpr int64_t kLoadedProgramBytes = 16 << 10;  // Code is mapped in whole pages.
   constexpr int64_t kCommandBytes = 128;
-  return kLoadedProgramBytes + code_bytes_ + plan_.constant_bytes + command_count_ * kCommandBytes +
-         static_cast<int64_t>(plan_.slots.size() * sizeof(Slot));
+  // The code is there twice: as it is loaded, and as it would be saved.
+  return kLoadedProgramBytes + 2 * code_bytes() + plan_.constant_bytes +
+         command_count_ * kCommandBytes + static_cast<int64_t>(plan_.slots.size() * sizeof(Slot));
 }
 
 }  // namespace tenon

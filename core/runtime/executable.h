@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/plan/plan.h"
 #include "core/runtime/device.h"
+#include "core/runtime/image.h"
 
 namespace tenon {
 
@@ -25,19 +25,29 @@ class Executable {
  public:
   using Dump = std::function<void(const std::string& name, const std::string& text)>;
 
-  // Has the plugin generate code for `target`, and on each device loads it and uploads the
-  // constants. `dump` may be empty. That code for another target than the device's does not load is
-  // no error yet.
-  static absl::StatusOr<std::vector<std::shared_ptr<const Executable>>> Load(
-      Plan plan, const std::vector<std::shared_ptr<Device>>& devices,
-      const TenonDeviceDescription& target, const Dump& dump);
+  using Copies = std::vector<std::shared_ptr<const Executable>>;
+
+  // Has the plugin generate code for `target`. `dump` may be empty.
+  static absl::StatusOr<Image> Generate(Plan plan, const Backend& backend,
+                                        const TenonDeviceDescription& target, const Dump& dump);
+  // On each device, loads the code and uploads the constants. That code for another target than the
+  // device's does not load is no error yet.
+  static absl::StatusOr<Copies> Load(Image image,
+                                     const std::vector<std::shared_ptr<Device>>& devices,
+                                     const TenonDeviceDescription& target);
+  // Does both.
+  static absl::StatusOr<Copies> Load(Plan plan, const std::vector<std::shared_ptr<Device>>& devices,
+                                     const TenonDeviceDescription& target, const Dump& dump);
 
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();
 
+  // Reads the constants back from the device.
+  absl::StatusOr<Image> ToImage() const;
+
   const std::shared_ptr<Device>& device() const { return device_; }
-  // Without its functions and the values of its constants, which the device now has.
+  // Without its functions and the values of its constants, once the device has them.
   const Plan& plan() const { return plan_; }
   const std::vector<PreparedStep>& steps() const { return steps_; }
   const std::vector<const TenonClaim*>& claims() const { return claims_; }
@@ -51,14 +61,14 @@ class Executable {
   const std::vector<const HostTransferStep*>& feeds() const { return feeds_; }
   const std::vector<const CollectiveStep*>& collectives() const { return collectives_; }
   int64_t kernel_count() const { return kernel_count_; }
-  int64_t code_bytes() const { return code_bytes_; }
+  int64_t code_bytes() const { return std::ssize(*code_); }
   // Roughly the memory, on the host and the device, that this keeps in use.
   int64_t footprint() const;
 
  private:
   Executable(Plan plan, std::shared_ptr<Device> device);
   std::vector<PreparedStep> Prepare(const Steps& steps);
-  absl::Status LoadCode(const std::string& code, const TenonDeviceDescription& target);
+  absl::Status LoadCode(const TenonDeviceDescription& target);
   absl::Status UploadConstants();
 
   std::shared_ptr<Device> device_;
@@ -67,7 +77,7 @@ class Executable {
   bool receives_ = false;
   int64_t command_count_ = 0;
   int64_t kernel_count_ = 0;
-  int64_t code_bytes_ = 0;
+  std::shared_ptr<const std::string> code_;
   std::vector<PreparedStep> steps_;
   std::vector<const TenonClaim*> claims_;
   std::vector<const HostTransferStep*> feeds_;

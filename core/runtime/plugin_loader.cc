@@ -8,6 +8,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "core/runtime/build_id.h"
+
 namespace tenon {
 namespace {
 
@@ -31,7 +33,8 @@ bool IsTruncated(const std::string& path) {
   return false;
 }
 
-absl::StatusOr<const TenonPlugin*> FetchTable(const std::string& path) {
+absl::StatusOr<const TenonPlugin*> FetchTable(Plugin& plugin) {
+  const std::string& path = plugin.file.path;
   if (IsTruncated(path)) return absl::DataLossError("the file is truncated");
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
@@ -40,6 +43,7 @@ absl::StatusOr<const TenonPlugin*> FetchTable(const std::string& path) {
   const auto entry =
       reinterpret_cast<decltype(&tenon_plugin_entry)>(dlsym(library, "tenon_plugin_entry"));
   if (entry == nullptr) return absl::FailedPreconditionError("it exports no tenon_plugin_entry");
+  plugin.build_id = BuildIdOf(reinterpret_cast<const void*>(entry));
   const TenonPlugin* table = entry(TENON_PLUGIN_ABI_MAJOR, TENON_PLUGIN_ABI_MINOR);
   if (table == nullptr || table->struct_size < offsetof(TenonPlugin, name)) {
     return absl::FailedPreconditionError("its tenon_plugin_entry returned no table");
@@ -69,7 +73,7 @@ absl::Status CheckRequiredFunctions(const TenonPlugin& table) {
 }
 
 absl::Status Load(Plugin& plugin) {
-  TENON_ASSIGN_OR_RETURN(const TenonPlugin* table, FetchTable(plugin.file.path));
+  TENON_ASSIGN_OR_RETURN(const TenonPlugin* table, FetchTable(plugin));
   plugin.abi_major = table->abi_major;
   plugin.abi_minor = table->abi_minor;
   if (table->abi_major != TENON_PLUGIN_ABI_MAJOR) {

@@ -16,6 +16,7 @@ struct Plugin {
   std::string version = {};
   uint32_t abi_major = 0;
   uint32_t abi_minor = 0;
+  std::string build_id = {};
   absl::Status problem = {};
   TenonPlugin table = {};  // If there is no problem. What the plugin's own table lacks is null.
 };

@@ -28,7 +28,9 @@ typedef struct TenonBuffer TenonBuffer;
 typedef struct TenonLoan TenonLoan;
 typedef struct TenonComputation TenonComputation;
 typedef struct TenonAssignment TenonAssignment;
+typedef struct TenonLayout TenonLayout;
 typedef struct TenonExecutable TenonExecutable;
+typedef struct TenonSnapshot TenonSnapshot;
 
 /* The library's release, such as "0.1.0". Static. */
 TENON_EXPORT const char* tenon_version(void);
@@ -69,7 +71,11 @@ typedef struct TenonOption {
  *   plugin        A plugin's name or, if it has a slash, a library's path. Default "cpu".
  *   plugin_path   Folders, separated by colons, to search before the one beside libtenon.
  *   threads       The most threads that one kernel uses. Default: the processors available.
- *   dump          A folder that receives a dump of each compilation.
+ *   dump          A folder that receives a dump of each compilation, and snapshots of runs.
+ *   snapshots     How many runs of each executable a dump records. Default 1.
+ *   cache         The folder of the cache on disk, or "off". Default $XDG_CACHE_HOME/tenon.
+ *   cache_disk_size  Bytes that it may hold. Default 1 GiB.
+ *   cache_min_ms  A quicker compilation is not written to it. Default 5.
  *   cache_size    Bytes of executables to keep after their last handle is gone. Default 64 MiB.
  *   pool_size     Bytes of freed memory that each device keeps for reuse.
  *   memory_limit  Bytes that each device may have in use. Default: its memory.
@@ -267,7 +273,8 @@ typedef struct TenonSignature {
   size_t result_count;
 } TenonSignature;
 
-/* Reads StableHLO text or bytecode, or HLO text, told apart by content. `options` may be null. */
+/* Reads StableHLO text or bytecode, HLO text, or the program alone of a saved executable or a
+ * snapshot, told apart by content. `options` may be null. */
 TENON_EXPORT TenonError* tenon_computation_read(const void* source, size_t size,
                                                 const TenonReadOptions* options,
                                                 TenonComputation** computation);
@@ -304,6 +311,32 @@ TENON_EXPORT TenonError* tenon_custom_call_register(const char* plugin, const ch
                                                     TenonCustomCallFunction function,
                                                     void* context);
 
+/* ---- Layouts: the order of axes in memory for each parameter and result ---- */
+
+typedef enum TenonLayoutPreset {
+  TENON_LAYOUT_AS_GIVEN = 0, /* The signature's, which are row-major unless the program says. */
+  TENON_LAYOUT_ROW_MAJOR = 1,
+  TENON_LAYOUT_COLUMN_MAJOR = 2
+} TenonLayoutPreset;
+
+typedef struct TenonPortLayout {
+  int32_t is_result;
+  size_t index; /* Among the signature's parameters, or its results. */
+  int32_t rank;
+  const int64_t* minor_to_major; /* As in TenonShape. */
+} TenonPortLayout;
+
+/* Gives each port of `signature` the layout of `preset`, a TenonLayoutPreset, unless `chosen` has
+ * another for it. With an executable's signature, this reads back what it was compiled for. */
+TENON_EXPORT TenonError* tenon_layout_create(const TenonSignature* signature, int32_t preset,
+                                             const TenonPortLayout* chosen, size_t chosen_count,
+                                             TenonLayout** layout);
+TENON_EXPORT void tenon_layout_destroy(TenonLayout* layout);
+/* Axes from minor to major, such as "({0,1}, {0}) -> ({1,0})". Lives as long as the layout. */
+TENON_EXPORT const char* tenon_layout_text(const TenonLayout* layout);
+TENON_EXPORT int32_t tenon_layout_equal(const TenonLayout* a, const TenonLayout* b);
+TENON_EXPORT uint64_t tenon_layout_hash(const TenonLayout* layout); /* The same in any process. */
+
 /* ---- Compiling ---- */
 
 typedef struct TenonCompileOptions {
@@ -313,22 +346,31 @@ typedef struct TenonCompileOptions {
   /* What to generate code for, if not the device's own target. If the device cannot load that code,
    * compiling succeeds and executing fails. */
   const char* target;
-  const char* dump_folder;     /* Receives each level of IR and the plugin's code. */
+  const char* dump_folder;     /* Receives each level of IR, the code, and snapshots. */
   const char* disabled_passes; /* Names of optimisations, separated by commas. */
   /* 0 leaves a count to the assignment, or else to the program. */
   int32_t replica_count;
   int32_t partition_count;
   /* By default a program for one device runs on `device`, and any other on the first devices. */
   const TenonAssignment* assignment;
+  const TenonLayout* layout; /* In place of the program's own layouts. */
 } TenonCompileOptions;
+
+/* Where an executable's code came from. */
+typedef enum TenonOrigin {
+  TENON_ORIGIN_COMPILED = 0,
+  TENON_ORIGIN_MEMORY = 1, /* The client's cache. */
+  TENON_ORIGIN_DISK = 2,   /* The cache on disk. */
+  TENON_ORIGIN_SAVED = 3   /* The saved executable. */
+} TenonOrigin;
 
 typedef struct TenonExecutableInfo {
   size_t struct_size;
   /* 32 hexadecimal digits that stand for the program without its names and locations, the options
    * and the kind of device. */
   const char* fingerprint;
-  int32_t device; /* The first, if it has several. The figures below are for each. */
-  int32_t cache_hit;
+  int32_t device;    /* The first, if it has several. The figures below are for each. */
+  int32_t cache_hit; /* Whether `origin` is any but TENON_ORIGIN_COMPILED. */
   double compile_seconds;
   /* Estimates for one run. A loop of unknown length counts as one trip. */
   double flops;
@@ -340,6 +382,7 @@ typedef struct TenonExecutableInfo {
   uint64_t result_bytes;
   uint64_t aliased_bytes; /* Of results that take over the memory of donated arguments. */
   uint64_t temporary_bytes;
+  int32_t origin; /* A TenonOrigin. */
 } TenonExecutableInfo;
 
 /* Blocks while it compiles, or while another thread compiles the same. `options` may be null. */
@@ -352,6 +395,78 @@ TENON_EXPORT void tenon_executable_destroy(TenonExecutable* executable);
 TENON_EXPORT const TenonAssignment* tenon_executable_assignment(const TenonExecutable* executable);
 TENON_EXPORT const TenonSignature* tenon_executable_signature(const TenonExecutable* executable);
 TENON_EXPORT const TenonExecutableInfo* tenon_executable_info(const TenonExecutable* executable);
+
+/* ---- The cache on disk ---- */
+
+typedef struct TenonCacheStats {
+  size_t struct_size;
+  const char* folder; /* Null if the cache is off. Lives as long as the client. */
+  uint64_t entry_count;
+  uint64_t bytes;
+  uint64_t bytes_limit;
+} TenonCacheStats;
+
+/* Both block, and cover the entries of all plugins. The caller sets the size of `stats`. */
+TENON_EXPORT TenonError* tenon_cache_stats(const TenonClient* client, TenonCacheStats* stats);
+TENON_EXPORT TenonError* tenon_cache_clear(const TenonClient* client);
+
+/* ---- Saved executables: a program, its options and layouts, and its code ---- */
+
+/* Takes the next bytes. An error that it returns ends the saving, and is returned from there. */
+typedef TenonError* (*TenonWriteCallback)(void* context, const void* bytes, size_t size);
+
+/* Blocks. An executable does not keep its program, so `computation` must be the one that it was
+ * compiled from, or an equal one. */
+TENON_EXPORT TenonError* tenon_executable_save(const TenonExecutable* executable,
+                                               const TenonComputation* computation,
+                                               TenonWriteCallback write, void* context);
+
+typedef struct TenonLoadOptions {
+  size_t struct_size;
+  const char* source_name; /* What messages call the bytes. */
+  int32_t ignore_code;     /* Uses only the program and its options. */
+  /* These two are as for compiling. The counts of replicas and partitions are the saved ones. */
+  const TenonAssignment* assignment;
+  const char* dump_folder;
+} TenonLoadOptions;
+
+/* Whether the bytes begin as a saved executable does. */
+TENON_EXPORT int32_t tenon_is_saved_executable(const void* bytes, size_t size);
+/* Blocks. Takes the saved code if it is from this build of Tenon and the plugin, for this kind of
+ * device, and otherwise compiles the program. That code can do all that this process can: set
+ * `ignore_code` for bytes that you would not run as a program. `options` may be null. */
+TENON_EXPORT TenonError* tenon_executable_load(TenonClient* client, int32_t device,
+                                               const void* bytes, size_t size,
+                                               const TenonLoadOptions* options,
+                                               TenonExecutable** executable);
+
+/* ---- Snapshots: runs that a dump has recorded. They hold no code. ---- */
+
+typedef struct TenonHostArray {
+  TenonShape shape;
+  const void* data; /* Dense and row-major. */
+} TenonHostArray;
+
+typedef struct TenonSnapshotInfo {
+  size_t struct_size;
+  /* Where it ran. */
+  const char* release;
+  const char* plugin;
+  const char* device_name;
+  /* To compile it again, on any plugin. */
+  const TenonComputation* computation;
+  const TenonCompileOptions* options;
+  /* For each place in turn, an array for each of the computation's parameters, or results. */
+  size_t place_count;
+  const TenonHostArray* arguments;
+  const TenonHostArray* results;
+} TenonSnapshotInfo;
+
+TENON_EXPORT TenonError* tenon_snapshot_read(const void* bytes, size_t size,
+                                             TenonSnapshot** snapshot);
+TENON_EXPORT void tenon_snapshot_destroy(TenonSnapshot* snapshot);
+/* Lives as long as the snapshot, as does all that it points to. */
+TENON_EXPORT const TenonSnapshotInfo* tenon_snapshot_info(const TenonSnapshot* snapshot);
 
 /* ---- Executing ---- */
 

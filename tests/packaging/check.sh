@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # check.sh NAME runs one check of what Tenon ships. CMakeLists.txt sets the variables.
 set -euo pipefail
+export TENON_CACHE=off
 
 fail() {
   echo "$*" >&2

@@ -6,7 +6,7 @@ import pytest
 
 for name in [name for name in os.environ if name.startswith(("TENON_", "JAX_"))]:
     del os.environ[name]
-os.environ.update(JAX_PLATFORMS="tenon", TENON_CPU_DEVICES="4")
+os.environ.update(JAX_PLATFORMS="tenon", TENON_CPU_DEVICES="4", TENON_CACHE="off")
 
 
 @pytest.fixture(scope="session")

@@ -69,6 +69,8 @@ def cache_env(directory):
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
         "XDG_CACHE_HOME": str(directory),
+        "TENON_CACHE": "",
+        "TENON_CACHE_MIN_MS": "0",
     }
 
 
@@ -353,7 +355,6 @@ def cached_program():
     assert_array_equal(run(lambda x: x @ x.T + 1, x), x @ x.T + 1)
 
 
-@pytest.mark.xfail(reason="Tenon has no cache on disk")
 def test_truncated_cache_entries_are_survived(tmp_path):
     """Corrupt cache: a half-written entry stops the program."""
     run_child(cached_program, **cache_env(tmp_path))

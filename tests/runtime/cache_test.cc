@@ -86,7 +86,7 @@ struct Sample {
     const Region callee = GraphOf({.attrs = {{Attr::kValue, constant}}});
     const Region main =
         GraphOf({.opcode = Opcode::kCall, .attrs = {{Attr::kName, name}}, .regions = {callee}});
-    return FingerprintOf({name, main, {{}, {result}}}, options, target).ToHex();
+    return FingerprintOf(FingerprintOf({name, main, {{}, {result}}}), options, target).ToHex();
   }
 };
 

@@ -1,7 +1,15 @@
 """Tenon compiles StableHLO and runs it on NumPy arrays. JAX needs no import of this."""
 
 from tenon._arrays import Port
-from tenon._client import Client, Device, Executable, ExecutableInfo, compile, devices
+from tenon._client import (
+    Client,
+    Device,
+    Executable,
+    ExecutableInfo,
+    compile,
+    devices,
+    load,
+)
 from tenon._library import Code, Error, version
 from tenon._paths import pjrt_library, prefix
 
@@ -15,6 +23,7 @@ __all__ = [
     "Port",
     "compile",
     "devices",
+    "load",
     "pjrt_library",
     "prefix",
     "version",

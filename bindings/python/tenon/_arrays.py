@@ -48,6 +48,7 @@ class Port:
     name: str
     element_type: str  # StableHLO's spelling, such as "f32".
     shape: tuple[int, ...]
+    minor_to_major: tuple[int, ...]  # Its axes, from the fastest varying in memory.
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -67,7 +68,9 @@ def read_port(port: _library.Port) -> Port:
     shape = (
         (0,) if element_type == _TOKEN else tuple(port.shape.dims[: port.shape.rank])
     )
-    return Port(_library.decode(port.name), element_type, shape)
+    order = port.shape.minor_to_major
+    axes = order[: len(shape)] if order else reversed(range(len(shape)))
+    return Port(_library.decode(port.name), element_type, shape, tuple(axes))
 
 
 def _as_array(value: ArrayLike, wanted: np.dtype[Any]) -> NDArray[Any]:
@@ -107,6 +110,10 @@ def to_device(
 
 
 def to_host(buffer: Handle, port: Port) -> NDArray[Any]:
-    array = np.empty(port.shape, port.dtype)
-    library().tenon_buffer_to_host(buffer, array.ctypes.data, None, None)
+    """Returns an array in the port's layout."""
+    order = port.minor_to_major[::-1]
+    stored = np.empty([port.shape[axis] for axis in order], port.dtype)
+    array = stored.transpose([order.index(axis) for axis in range(len(order))])
+    strides = (c_int64 * array.ndim)(*array.strides)
+    library().tenon_buffer_to_host(buffer, array.ctypes.data, strides, None)
     return array

@@ -10,11 +10,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from tenon import _arrays, _library
+from tenon import _arrays, _library, _storage
 from tenon._library import Code, Error, Handle, create, decode, encode, library
 
 # StableHLO text, bytecode, or the path of a file with either.
 Program = str | bytes | os.PathLike[str]
+_ORIGINS = ("compiled", "memory", "disk", "saved")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class ExecutableInfo:
 
     fingerprint: str
     cache_hit: bool
+    origin: str  # Of the code: "compiled", "memory", "disk" or "saved".
     compile_seconds: float
     flops: float
     bytes_accessed: float
@@ -63,7 +65,9 @@ class Executable:
             f.name: getattr(info, f.name) for f in dataclasses.fields(ExecutableInfo)
         }
         fields.update(
-            fingerprint=decode(info.fingerprint), cache_hit=bool(info.cache_hit)
+            fingerprint=decode(info.fingerprint),
+            cache_hit=bool(info.cache_hit),
+            origin=_ORIGINS[info.origin],
         )
         self.info = ExecutableInfo(**fields)
         self.device: int = info.device
@@ -125,18 +129,47 @@ class Client:
         entry: str | None = None,
         fast_math: bool = False,
         dump: str | os.PathLike[str] | None = None,
+        layout: _storage.Layout | None = None,
+        save: str | os.PathLike[str] | None = None,
     ) -> Executable:
         """Compiles the function `entry`, which defaults to `main` or the only one.
 
         A `str` is the program's text; give a file as a `Path`. `fast_math` lets
         arithmetic depart from IEEE 754, and the folder `dump` gets each level of IR.
+
+        `layout` is "row_major" or "column_major" for all parameters and results, or
+        for some of them such as `{("parameter", 0): (0, 1)}`, with axes from minor to
+        major. The file `save` gets the executable, for `load`.
         """
         options = _library.CompileOptions(fast_math=fast_math, dump_folder=encode(dump))
         computation = _read(program, entry)
+        if layout is not None:
+            chosen = _storage.make_layout(computation, layout)
+            options.layout = chosen._as_parameter_
         arguments = (self._handle, device, computation, options)
-        return Executable(
-            self._handle, create("executable", library().tenon_compile, *arguments)
-        )
+        handle = create("executable", library().tenon_compile, *arguments)
+        if save is not None:
+            _storage.save(handle, computation, Path(save))
+        return Executable(self._handle, handle)
+
+    def load(
+        self,
+        saved: bytes | str | os.PathLike[str],
+        *,
+        device: int = 0,
+        recompile: bool = False,
+    ) -> Executable:
+        """Loads a saved executable, from its bytes or its file.
+
+        Its code can do all that this process can. `recompile` uses only its program.
+        """
+        options = _library.LoadOptions(ignore_code=recompile)
+        if not isinstance(saved, bytes):
+            options.source_name = encode(saved)
+            saved = Path(saved).read_bytes()
+        arguments = (self._handle, device, saved, len(saved), options)
+        handle = create("executable", library().tenon_executable_load, *arguments)
+        return Executable(self._handle, handle)
 
 
 def _read(program: Program, entry: str | None) -> Handle:
@@ -166,3 +199,8 @@ def devices() -> list[Device]:
 def compile(program: Program, **options: Any) -> Executable:
     """Does `Client.compile` on the client that the `TENON_` variables describe."""
     return _default_client().compile(program, **options)
+
+
+def load(saved: bytes | str | os.PathLike[str], **options: Any) -> Executable:
+    """Does `Client.load` on the client that the `TENON_` variables describe."""
+    return _default_client().load(saved, **options)

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -80,6 +81,11 @@ def initialize() -> None:
 
         _wait_before_taking_addresses(ArrayImpl)
 
+    with feature("JAX's persistent compilation cache"):
+        from jax._src import compilation_cache
+
+        compilation_cache.is_cache_used = _as_on_cpu(compilation_cache.is_cache_used)
+
     with feature("the sign of a complex square root on the negative real axis"):
         from jax._src.interpreters.mlir import _lowerings
 
@@ -112,6 +118,17 @@ def _wait_before_taking_addresses(array_type: Any) -> None:
         return address_of(array)
 
     array_type.unsafe_buffer_pointer = unsafe_buffer_pointer
+
+
+def _as_on_cpu(question: Any) -> Any:
+    """Makes a question about a backend's platform get the CPU's answer for Tenon."""
+
+    @functools.wraps(question)
+    def for_any_platform(backend: Any) -> Any:
+        is_tenon = backend.platform == PLATFORM
+        return question(SimpleNamespace(platform="cpu") if is_tenon else backend)
+
+    return for_any_platform
 
 
 def _lower_sqrt(generic_rule: Any, ctx: Any, x: Any, **params: Any) -> Any:

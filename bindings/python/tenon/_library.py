@@ -122,6 +122,25 @@ class CompileOptions(Sized):
         ("replica_count", c_int32),
         ("partition_count", c_int32),
         ("assignment", c_void_p),
+        ("layout", c_void_p),
+    )
+
+
+class PortLayout(Structure):
+    _fields_ = (
+        ("is_result", c_int32),
+        ("index", c_size_t),
+        ("rank", c_int32),
+        ("minor_to_major", POINTER(c_int64)),
+    )
+
+
+class LoadOptions(Sized):
+    _fields_ = (
+        ("source_name", c_char_p),
+        ("ignore_code", c_int32),
+        ("assignment", c_void_p),
+        ("dump_folder", c_char_p),
     )
 
 
@@ -140,13 +159,16 @@ class ExecutableInfo(Sized):
         ("result_bytes", c_uint64),
         ("aliased_bytes", c_uint64),
         ("temporary_bytes", c_uint64),
+        ("origin", c_int32),
     )
 
 
 _P = c_void_p
+WriteCallback = ctypes.CFUNCTYPE(_P, _P, _P, c_size_t)
 # Each function's result, then its parameters. `Error` stands for a `TenonError*`.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
+    "error_create": (_P, c_int32, c_char_p),
     "error_destroy": (None, _P),
     "error_code": (c_int32, _P),
     "error_message": (c_char_p, _P),
@@ -163,10 +185,15 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "buffer_destroy": (None, _P),
     "computation_read": (Error, c_char_p, c_size_t, POINTER(ReadOptions), _P),
     "computation_destroy": (None, _P),
+    "computation_signature": (POINTER(Signature), _P),
+    "layout_create": (Error, _P, c_int32, POINTER(PortLayout), c_size_t, _P),
+    "layout_destroy": (None, _P),
     "compile": (Error, _P, c_int32, _P, POINTER(CompileOptions), _P),
     "executable_destroy": (None, _P),
     "executable_signature": (POINTER(Signature), _P),
     "executable_info": (POINTER(ExecutableInfo), _P),
+    "executable_save": (Error, _P, _P, WriteCallback, _P),
+    "executable_load": (Error, _P, c_int32, _P, c_size_t, POINTER(LoadOptions), _P),
     "execute": (Error, _P, _P, c_size_t, _P, _P, c_size_t, _P),
 }
 

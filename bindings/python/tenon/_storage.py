@@ -1,0 +1,64 @@
+"""Layouts, and the saving of executables."""
+
+import ctypes
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tenon import _library
+from tenon._library import Code, Handle, create, library
+
+# A preset's name, or axes from minor to major by ("parameter" or "result", position).
+Layout = str | Mapping[tuple[str, int], Sequence[int]]
+
+_PRESETS = {"row_major": 1, "column_major": 2}
+_SIDES = {"parameter": 0, "result": 1}
+
+
+def _look_up(name: str, choices: Mapping[str, int]) -> int:
+    if name not in choices:
+        raise ValueError(f"a layout has {' or '.join(choices)} here, not {name!r}")
+    return choices[name]
+
+
+def make_layout(computation: Handle, layout: Layout) -> Handle:
+    preset, ports = (
+        (_look_up(layout, _PRESETS), {}) if isinstance(layout, str) else (0, layout)
+    )
+    chosen = [
+        _library.PortLayout(
+            _look_up(side, _SIDES),
+            index,
+            len(axes),
+            (ctypes.c_int64 * len(axes))(*axes),
+        )
+        for (side, index), axes in ports.items()
+    ]
+    signature = library().tenon_computation_signature(computation)
+    given = (_library.PortLayout * len(chosen))(*chosen)
+    return create(
+        "layout", library().tenon_layout_create, signature, preset, given, len(given)
+    )
+
+
+def save(executable: Handle, computation: Handle, path: Path) -> None:
+    """The file appears whole or not at all."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("xb") as file:
+
+            def write(_: object, address: int, size: int) -> Any:
+                try:
+                    file.write((ctypes.c_char * size).from_address(address))
+                except BaseException as error:  # noqa: BLE001 (ctypes would drop it)
+                    message = os.fsencode(f"cannot write {path}: {error!r}")
+                    return library().tenon_error_create(Code.ABORTED, message)
+                return None
+
+            callback = _library.WriteCallback(write)
+            library().tenon_executable_save(executable, computation, callback, None)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

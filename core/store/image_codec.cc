@@ -1,0 +1,347 @@
+#include "core/store/image_codec.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/store/program_codec.h"
+
+namespace tenon::store {
+
+// A constant's elements, or the hash of those of a constant that the program has.
+struct StoredConstant {
+  int64_t offset = 0;
+  std::variant<Literal, Fingerprint> value;
+};
+
+// The bindings stop the build if a struct gains a field.
+
+void Fields(auto& coder, Fingerprint& hash) { coder(hash.high, hash.low); }
+
+void Fields(auto& coder, StoredConstant& constant) { coder(constant.offset, constant.value); }
+
+void Fields(auto& coder, Slot& slot) {
+  auto& [space, index, offset, size] = slot;
+  coder(space, index, offset, size);
+}
+
+void Fields(auto& coder, Command& command) {
+  auto& [kind, kernel, task_count, slots] = command;
+  coder(kind, kernel, task_count, slots);
+}
+
+void Fields(auto& coder, TenonClaim& claim) {
+  auto& [size, op, type, flags, batch, rows, columns, reflectors, result_type, depth, lhs, rhs,
+         description] = claim;
+  coder(size, op, type, flags, batch, rows, columns, reflectors, result_type, depth, lhs.batch,
+        lhs.row, lhs.column, rhs.batch, rhs.row, rhs.column);
+}
+
+void Fields(auto& coder, ExternalCall& call) {
+  auto& [description, claim, target, config, operands, results, aliases] = call;
+  coder(description, claim, target, config, operands, results, aliases);
+}
+
+void Fields(auto& coder, SegmentStep& step) {
+  auto& [commands] = step;
+  coder(commands);
+}
+
+void Fields(auto& coder, LoopStep& step) {
+  auto& [trip_count, condition, predicate, body, swaps] = step;
+  coder(trip_count, condition, predicate, body, swaps);
+}
+
+void Fields(auto& coder, BranchStep& step) {
+  auto& [selector, branches] = step;
+  coder(selector, branches);
+}
+
+void Fields(auto& coder, HostTransferStep& step) {
+  auto& [to_host, channel, slots, shapes, is_feed] = step;
+  coder(to_host, channel, slots, shapes, is_feed);
+}
+
+// A C enum cannot hold just any number.
+template <typename Enum>
+void CodeEnum(Encoder& encoder, Enum value, Enum /*last*/) {
+  encoder(value);
+}
+template <typename Enum>
+void CodeEnum(Decoder& decoder, Enum& value, Enum last) {
+  value = static_cast<Enum>(decoder.TakeIndex(last + 1));
+}
+
+void Fields(auto& coder, CollectiveStep& step) {
+  auto& [kind, reduction, type, groups, source, destination, terms, origin] = step;
+  CodeEnum(coder, kind, TENON_COLLECTIVE_PERMUTE);
+  CodeEnum(coder, reduction, TENON_REDUCTION_MAXIMUM);
+  coder(type, groups, source, destination, terms, origin);
+}
+
+void Fields(auto& coder, DeviceTransferStep& step) {
+  auto& [is_send, channel, pairs, slots, shapes, origin] = step;
+  coder(is_send, channel, pairs, slots, shapes, origin);
+}
+
+void Fields(auto& coder, PlaceStep& step) { coder(step.slot); }
+
+void Fields(auto& coder, SeedStep& step) { coder(step.slot); }
+
+void Fields(Encoder& encoder, CallStep& step) { encoder(*step.call, step.slots); }
+
+void Fields(Decoder& decoder, CallStep& step) {
+  ExternalCall call;
+  decoder(call, step.slots);
+  step.call = std::make_shared<const ExternalCall>(std::move(call));
+}
+
+void Fields(auto& coder, Step& step) { coder(step.action); }
+
+// Without the functions and the constants.
+void Fields(auto& coder, Plan& plan) {
+  coder(plan.claims, plan.slots, plan.steps, plan.constant_bytes, plan.arena_bytes,
+        plan.result_donors, plan.flops, plan.bytes_accessed, plan.has_unbounded_loop,
+        plan.may_block, plan.communicates);
+}
+
+namespace {
+
+constexpr size_t kMinSharedBytes = 1024;
+constexpr absl::string_view kBeforeLocation = " at ";  // As Describe() puts it.
+
+using Ops = std::vector<const Op*>;
+
+Ops OpsOf(const Program& program) {
+  Ops ops;
+  for (const Graph* graph : GraphsOf(*program.main)) {
+    for (const auto& op : graph->ops) ops.push_back(op.get());
+  }
+  return ops;
+}
+
+Fingerprint HashOfElements(const Literal& literal) {
+  const absl::string_view bytes(reinterpret_cast<const char*>(literal.bytes().data()),
+                                literal.bytes().size());
+  return HashPieces({&bytes, 1});
+}
+
+std::map<Fingerprint, Literal> LargeConstantsOf(const Ops& ops) {
+  std::map<Fingerprint, Literal> constants;
+  for (const Op* op : ops) {
+    if (op->opcode != Opcode::kConstant) continue;
+    const Literal& value = op->attrs.Array(Attr::kValue);
+    if (value.bytes().size() >= kMinSharedBytes) constants.emplace(HashOfElements(value), value);
+  }
+  return constants;
+}
+
+// Lets `change` edit each text that names an op and its location.
+void ChangeOrigins(Plan& plan, const std::function<void(std::string&)>& change) {
+  for (ExternalCall& claim : plan.claims) change(claim.description);
+  ForEachStep(plan.steps, [&](Step& step) {
+    if (auto* collective = std::get_if<CollectiveStep>(&step.action)) {
+      change(collective->origin);
+    } else if (auto* transfer = std::get_if<DeviceTransferStep>(&step.action)) {
+      change(transfer->origin);
+    } else if (auto* function = std::get_if<CallStep>(&step.action)) {
+      auto call = std::make_shared<ExternalCall>(*function->call);
+      change(call->description);
+      function->call = std::move(call);
+    }
+  });
+}
+
+// What stands for the locations that a plan mentions, which are numbered as they come.
+struct Mentions {
+  Dims of_origins;  // -1 where there is none, in both.
+  Dims of_ops;      // Empty if the plan mentions none.
+};
+
+Mentions RemoveLocations(Plan& plan, const Ops& ops) {
+  Mentions mentions;
+  absl::flat_hash_map<std::string, int64_t> numbers;
+  ChangeOrigins(plan, [&](std::string& origin) {
+    const size_t end = origin.find(kBeforeLocation.data());
+    if (end == std::string::npos) return mentions.of_origins.push_back(-1);
+    const auto entry = numbers.emplace(origin.substr(end + kBeforeLocation.size()), numbers.size());
+    mentions.of_origins.push_back(entry.first->second);
+    origin.resize(end);
+  });
+  if (numbers.empty()) return mentions;
+  for (const Op* op : ops) {
+    const auto found = op->location ? numbers.find(*op->location) : numbers.end();
+    mentions.of_ops.push_back(found != numbers.end() ? found->second : -1);
+  }
+  return mentions;
+}
+
+// Where ops that shared a location no longer do, an origin gets none rather than a wrong one.
+void RestoreLocations(Plan& plan, const Ops& ops, const Mentions& mentions) {
+  if (mentions.of_ops.size() != ops.size()) return;
+  absl::flat_hash_map<int64_t, absl::string_view> locations;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    if (mentions.of_ops[i] < 0) continue;
+    const absl::string_view own = ops[i]->location ? absl::string_view(*ops[i]->location) : "";
+    absl::string_view& shared = locations.emplace(mentions.of_ops[i], own).first->second;
+    if (shared != own) shared = "";
+  }
+  size_t next = 0;
+  ChangeOrigins(plan, [&](std::string& origin) {
+    if (next == mentions.of_origins.size()) return;
+    const absl::string_view location = locations[mentions.of_origins[next++]];
+    if (!location.empty()) absl::StrAppend(&origin, kBeforeLocation, location);
+  });
+}
+
+bool IsWithin(int64_t offset, int64_t size, int64_t total) {
+  return offset >= 0 && size >= 0 && size <= total && offset <= total - size;
+}
+
+// Checks what the executor uses as a position or a size without asking.
+class PlanChecker {
+ public:
+  PlanChecker(const Plan& plan, const Signature& signature) : plan_(plan), signature_(signature) {}
+
+  bool IsSound() const {
+    const auto is_sound = [&](const auto& part) { return Accepts(part); };
+    bool sound = plan_.constant_bytes >= 0 && plan_.arena_bytes >= 0 && HasSoundDonors() &&
+                 std::ranges::all_of(plan_.slots, is_sound) &&
+                 std::ranges::all_of(plan_.constants, is_sound) &&
+                 std::ranges::all_of(
+                     plan_.claims, [](const ExternalCall& call) { return call.claim.has_value(); });
+    ForEachStep(plan_.steps,
+                [&](const Step& step) { sound = sound && std::visit(is_sound, step.action); });
+    return sound;
+  }
+
+ private:
+  static int64_t BytesAt(const std::vector<Port>& ports, size_t index) {
+    return index < ports.size() ? ports[index].shape.bytes() : -1;
+  }
+  int64_t SizeOf(size_t slot) const {
+    return slot < plan_.slots.size() ? plan_.slots[slot].size : -1;
+  }
+  bool AreSlots(const std::vector<int32_t>& slots) const {
+    return std::ranges::all_of(slots, [&](int32_t slot) { return SizeOf(slot) >= 0; });
+  }
+  bool Hold(const std::vector<int32_t>& slots, const std::vector<Shape>& shapes) const {
+    return std::ranges::equal(slots, shapes, [&](int32_t slot, const Shape& shape) {
+      return SizeOf(slot) == shape.bytes();
+    });
+  }
+
+  bool HasSoundDonors() const {
+    return std::ranges::equal(
+        plan_.result_donors, signature_.results, [&](int donor, const Port& result) {
+          return donor == -1 || BytesAt(signature_.parameters, donor) == result.shape.bytes();
+        });
+  }
+
+  bool Accepts(const Slot& slot) const {
+    const int64_t totals[] = {BytesAt(signature_.parameters, slot.index),
+                              BytesAt(signature_.results, slot.index), plan_.constant_bytes,
+                              plan_.arena_bytes};
+    return slot.space <= Slot::Space::kArena &&
+           IsWithin(slot.offset, slot.size, totals[static_cast<int>(slot.space)]);
+  }
+  bool Accepts(const PooledConstant& constant) const {
+    return IsWithin(constant.offset, std::ssize(constant.value.bytes()), plan_.constant_bytes);
+  }
+  bool Accepts(const Command& command) const {
+    if (!AreSlots(command.slots)) return false;
+    if (command.kind == Command::Kind::kCopy) {
+      return command.slots.size() == 2 && SizeOf(command.slots[0]) <= SizeOf(command.slots[1]);
+    }
+    return command.kernel >= 0 &&
+           (command.kind == Command::Kind::kDispatch ||
+            (command.kind == Command::Kind::kClaim && command.kernel < plan_.claims.size()));
+  }
+  bool Accepts(const SegmentStep& step) const {
+    return std::ranges::all_of(step.commands, [&](const Command& each) { return Accepts(each); });
+  }
+  bool Accepts(const LoopStep& step) const {
+    return (step.trip_count || SizeOf(step.predicate) >= 1) &&
+           std::ranges::all_of(step.swaps, [&](const auto& pair) {
+             return SizeOf(pair.first) >= 0 && SizeOf(pair.first) == SizeOf(pair.second);
+           });
+  }
+  bool Accepts(const BranchStep& step) const {
+    return SizeOf(step.selector) >= 4 && !step.branches.empty();
+  }
+  bool Accepts(const HostTransferStep& step) const { return Hold(step.slots, step.shapes); }
+  bool Accepts(const DeviceTransferStep& step) const {
+    return plan_.communicates && Hold(step.slots, step.shapes);
+  }
+  bool Accepts(const CollectiveStep& step) const {
+    return plan_.communicates && step.type < ElementType::kToken &&
+           AreSlots({step.source, step.destination});
+  }
+  bool Accepts(const PlaceStep& step) const { return SizeOf(step.slot) == 4; }
+  bool Accepts(const SeedStep& step) const { return SizeOf(step.slot) >= 0; }
+  bool Accepts(const CallStep& step) const {
+    const ExternalCall& call = *step.call;
+    std::vector<Shape> shapes = call.operands;
+    shapes.insert(shapes.end(), call.results.begin(), call.results.end());
+    if (!Hold(step.slots, shapes) || call.aliases.size() % 2 != 0) return false;
+    for (size_t i = 0; i < call.aliases.size(); i += 2) {
+      const size_t result = call.aliases[i];
+      const size_t operand = call.aliases[i + 1];
+      if (result >= call.results.size() || operand >= call.operands.size() ||
+          call.results[result].bytes() != call.operands[operand].bytes()) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  const Plan& plan_;
+  const Signature& signature_;
+};
+
+}  // namespace
+
+Encoder EncodeImage(const Image& image, const Fingerprint& key, const Program& program) {
+  const Ops ops = OpsOf(program);
+  const std::map<Fingerprint, Literal> shared = LargeConstantsOf(ops);
+  std::vector<StoredConstant> constants;
+  for (const auto& [offset, value] : image.plan.constants) {
+    StoredConstant& stored = constants.emplace_back(offset, value);
+    if (const Fingerprint hash = HashOfElements(value); shared.contains(hash)) stored.value = hash;
+  }
+  Plan plan = image.plan;
+  const Mentions mentions = RemoveLocations(plan, ops);
+  Encoder encoder;
+  encoder(key, plan, constants, mentions.of_origins, mentions.of_ops, image.kernel_count,
+          image.code);
+  return encoder;
+}
+
+absl::StatusOr<Image> DecodeImage(Decoder decoder, const Fingerprint& key, const Program& program) {
+  Fingerprint stored_key;
+  decoder(stored_key);
+  if (stored_key != key) return absl::NotFoundError("the code is for another build or device");
+  Image image;
+  std::vector<StoredConstant> constants;
+  Mentions mentions;
+  decoder(image.plan, constants, mentions.of_origins, mentions.of_ops, image.kernel_count,
+          image.code);
+  TENON_RETURN_IF_ERROR(decoder.Finish());
+
+  const Ops ops = OpsOf(program);
+  const std::map<Fingerprint, Literal> shared = LargeConstantsOf(ops);
+  for (const auto& [offset, value] : constants) {
+    const auto* hash = std::get_if<Fingerprint>(&value);
+    if (hash != nullptr && !shared.contains(*hash)) return InvalidArgument("a constant is missing");
+    image.plan.constants.push_back(
+        {offset, hash != nullptr ? shared.at(*hash) : std::get<Literal>(value)});
+  }
+  if (!PlanChecker(image.plan, program.signature).IsSound()) {
+    return InvalidArgument("the plan does not fit its slots or its program");
+  }
+  RestoreLocations(image.plan, ops, mentions);
+  return image;
+}
+
+}  // namespace tenon::store
