@@ -137,7 +137,7 @@ TEST_F(Storage, TheDiskHitsOnlyWhileAllOfTheKeyIsTheSame) {
 
   const Layout columns = LayoutOf(signature_, TENON_LAYOUT_COLUMN_MAJOR);
   const TenonCompileOptions changes[] = {{.fast_math = 1},
-                                         {.disabled_passes = "fuse"},
+                                         {.disabled_passes = "fuse-rows"},
                                          {.replica_count = 2},
                                          {.partition_count = 2},
                                          {.layout = columns.get()}};

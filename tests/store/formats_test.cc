@@ -57,7 +57,7 @@ TEST(Formats, ReadVersion1) {
   const SavedExecutable saved = DecodeExecutable(file).value();
   EXPECT_EQ(Print(saved.program), Print(program));
   EXPECT_EQ(saved.recipe.release, "0.1.0");
-  EXPECT_EQ(saved.recipe.disabled_passes, "fuse");
+  EXPECT_EQ(saved.recipe.disabled_passes, "fuse-rows");
 
   const Snapshot snapshot = DecodeSnapshot(Fixture("store/data/step.1.snapshot")).value();
   EXPECT_EQ(Print(snapshot.program), Print(program));
@@ -96,7 +96,7 @@ TEST(Formats, GiveASoundProgramOrNone) {
   ForEachChange(Fixture("store/data/step.1.snapshot"), [&](const std::string& file) {
     const absl::StatusOr<Snapshot> snapshot = DecodeSnapshot(file);
     refused += snapshot.ok() ? 0 : 1;
-    if (snapshot.ok()) EXPECT_TRUE(Verify(*snapshot->program.main).ok());
+    EXPECT_TRUE(!snapshot.ok() || Verify(*snapshot->program.main).ok());
   });
   EXPECT_GT(refused, 1000);
 }

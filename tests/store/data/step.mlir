@@ -1,4 +1,4 @@
-// Tenon 0.1.0 made step.1.executable and step.1.snapshot from this, with `fuse` disabled and the
+// Tenon 0.1.0 made step.1.executable and step.1.snapshot from this, with fuse-rows disabled and the
 // arguments 0...5 and 3. Never make them again: they stand for the files that users have.
 func.func private @twice(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
   %y = stablehlo.add %x, %x : tensor<2x3xf32>
