@@ -163,6 +163,9 @@ void CompileProgram(CompileArguments& call) {
 
 // Callers parse the answer with their own MLIR, so it is the program as they sent it.
 void CopyProgramText(Query<Executable, ProgramText*>& call) {
+  if (call.subject->program->options.partitions > 1) {
+    throw Error(TENON_UNIMPLEMENTED, "a partitioned program is only shown by tenon_dump");
+  }
   const std::string& source = call.subject->program->source;
   ProgramText& text = *call.answer;
   text.format = ListOf(kProgramFormat);

@@ -99,7 +99,7 @@ def test_another_build_misses(name, cache, tmp_path):
     command("compile", STEP, **cache, TENON_PLUGIN="sample")
     assert "from the cache" in command("compile", STEP, **variables)
     library = bytearray(copy.read_bytes())
-    build_id = re.search(rb"\4\0\0\0.\0\0\0\3\0\0\0GNU\0", library, re.DOTALL).end()
+    build_id = re.search(b"\4\0\0\0.\0\0\0\3\0\0\0GNU\0", library, re.DOTALL).end()
     library[build_id] ^= 1
     copy.write_bytes(library)
     assert "compiled " in command("compile", STEP, **variables)
@@ -186,9 +186,10 @@ def test_code_for_another_target_is_saved_without_a_device(tmp_path):
     saved = tmp_path / "step"
     no_driver = {"TENON_PLUGIN": "cuda", "TENON_CUDA_DRIVER": tmp_path / "none"}
     command("compile", STEP, "--target", "sm_80", "-o", saved, **no_driver)
-    expected = command("run", STEP, "--random")
-    assert command("run", saved, "--random", **CUDA) == expected
-    assert command("run", saved, "--random") == expected
+    assert "from its saved code" in command("compile", saved, **CUDA)
+    for plugin in (CUDA, {}):
+        expected = command("run", STEP, "--random", **plugin)
+        assert command("run", saved, "--random", **plugin) == expected
 
 
 @pytest.fixture(scope="module")
