@@ -62,6 +62,17 @@ Results DynamicConvolution(Draft& draft) {
   return AddInNormalForm(draft, Opcode::kConvolution);
 }
 
+// TensorFlow sets sizes that an array already has.
+Results SetDimensionSize(Draft& draft) {
+  TENON_RETURN_IF_ERROR(ExpectCounts(draft, 2));
+  const Value array = draft.op.operands[0];
+  const int64_t axis = draft.op.attrs.Int(Attr::kDimension);
+  if (axis < 0 || axis >= array.rank()) return InvalidArgument("there is no axis ", axis);
+  TENON_ASSIGN_OR_RETURN(const Dims size, Fold(draft.op.operands[1], "size"));
+  if (size != Dims{array.dims()[axis]}) return Unimplemented("an array's size cannot change");
+  return Values{array};
+}
+
 // Tenon prints an rng without its shape operand.
 Results Rng(Draft& draft) {
   if (draft.op.operands.size() == 3) return WithShapeOperand<Opcode::kRng>(draft);
@@ -80,6 +91,7 @@ constexpr Entry kTranslations[] = {
      WithConstantOperands<Opcode::kSlice, Attr::kStrides, Attr::kLimitIndices,
                           Attr::kStartIndices>},
     {"stablehlo.rng", Rng},
+    {"stablehlo.set_dimension_size", SetDimensionSize},
 };
 
 }  // namespace

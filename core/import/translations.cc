@@ -178,6 +178,8 @@ constexpr Entry kTranslations[] = {
     {"builtin.unrealized_conversion_cast", Identity},
     {"chlo.constant", Renamed<Opcode::kConstant>},
     {"chlo.tan", Renamed<Opcode::kTan>},
+    {"mhlo.copy", Identity},
+    {"mhlo.erf", Renamed<Opcode::kErf>},
     {"sdy.constant", Renamed<Opcode::kConstant>},
     {"sdy.propagation_barrier", Identity},
     {"sdy.reshard", Identity},

@@ -36,6 +36,21 @@ TEST(Translation, QuantizedOpsComputeOnWhatTheIntegersMean) {
     %r = stablehlo.uniform_dequantize %s : (tensor<3x!quant.uniform<i8<-10:10>:f32, 1.0>>) -> tensor<3xf32>)");
 }
 
+TEST(Translation, WhatTensorFlowLeavesInItsStableHlo) {
+  const auto body = [](const std::string& size) {
+    return R"(
+      %x = stablehlo.constant dense<[0.0, -30.0]> : tensor<2xf32>
+      %c = mhlo.copy %x : tensor<2xf32>
+      %e = mhlo.erf %c : tensor<2xf32>
+      %n = stablehlo.constant dense<)" +
+           size + R"(> : tensor<i32>
+      %r = stablehlo.set_dimension_size %e, %n, dim = 0
+          : (tensor<2xf32>, tensor<i32>) -> tensor<2xf32>)";
+  };
+  ExpectResult({0, -1}, "tensor<2xf32>", body("2"));
+  EXPECT_TRUE(absl::IsUnimplemented(Evaluated("tensor<2xf32>", body("1")).status()));
+}
+
 TEST(Translation, MovingQuantizedElementsKeepsTheirIntegers) {
   ExpectResult({2000000001, 16777217}, "tensor<2xi32>", R"(
     %x = stablehlo.constant dense<[16777217, 2000000001]> : tensor<2xi32>
