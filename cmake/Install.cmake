@@ -5,16 +5,18 @@ include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(tenon_command device_query PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin})
-install(TARGETS tenon_command device_query)
+install(TARGETS device_query)
 
 set_target_properties(tenon_headers PROPERTIES EXPORT_NAME headers)
-install(TARGETS tenon tenon_headers EXPORT Tenon)
+set_target_properties(tenon_command PROPERTIES EXPORT_NAME command)
+install(TARGETS tenon tenon_headers tenon_command EXPORT Tenon)
 install(DIRECTORY include/c_api DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tenon)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tenon)
 install(EXPORT Tenon NAMESPACE Tenon:: FILE TenonTargets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(FILES cmake/TenonConfig.cmake ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
+install(FILES cmake/TenonConfig.cmake cmake/TenonLibrary.cmake
+              ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
         DESTINATION ${package_folder})
 
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

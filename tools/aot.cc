@@ -1,8 +1,22 @@
-#include "commands.h"
-#include "failure.h"
+#include "c_api/tenon_aot.h"
+#include "files.h"
+#include "session.h"
 
 namespace tenon::tools {
 
-void AotCommand(const Flags& /*flags*/) { Fail("this command is not built yet"); }
+void AotCommand(const Flags& flags) {
+  const Session session(flags);
+  const Owned<TenonComputation> computation = ReadComputation(flags);
+  const CompileOptions options(flags, *computation);
+  TenonAotFiles* made = nullptr;
+  Check(tenon_aot_compile(session.client(), flags.device, computation.get(), options.get(),
+                          flags.name.c_str(), &made));
+  const std::unique_ptr<TenonAotFiles, void (*)(TenonAotFiles*)> files(made,
+                                                                       tenon_aot_files_destroy);
+  CreateFolder(flags.out);
+  WriteFileAtomically(flags.out + "/lib" + flags.name + ".a",
+                      {{static_cast<const char*>(files->library), files->library_size}});
+  WriteFileAtomically(flags.out + "/" + flags.name + ".h", {{files->header, files->header_size}});
+}
 
 }  // namespace tenon::tools

@@ -61,22 +61,23 @@ Owned<TenonComputation> ReadComputation(const Flags& flags) {
   return ParseProgram(ReadFile(flags.program), flags);
 }
 
+CompileOptions::CompileOptions(const Flags& flags, const TenonComputation& computation)
+    : disabled_passes_(absl::StrJoin(flags.disabled_passes, ",")),
+      layout_(flags.column_major ? Create<TenonLayout>(tenon_layout_create,
+                                                       tenon_computation_signature(&computation),
+                                                       TENON_LAYOUT_COLUMN_MAJOR, nullptr, 0)
+                                 : nullptr),
+      options_{.struct_size = sizeof options_,
+               .fast_math = flags.fast_math,
+               .verify_passes = flags.verify_passes,
+               .target = flags.target.c_str(),
+               .dump_folder = flags.dump.c_str(),
+               .disabled_passes = disabled_passes_.c_str(),
+               .layout = layout_.get()} {}
+
 Owned<TenonExecutable> Session::Compile(const TenonComputation& computation) const {
-  const std::string disabled_passes = absl::StrJoin(flags_.disabled_passes, ",");
-  const Owned<TenonLayout> layout =
-      flags_.column_major
-          ? Create<TenonLayout>(tenon_layout_create, tenon_computation_signature(&computation),
-                                TENON_LAYOUT_COLUMN_MAJOR, nullptr, 0)
-          : nullptr;
-  const TenonCompileOptions options = {.struct_size = sizeof options,
-                                       .fast_math = flags_.fast_math,
-                                       .verify_passes = flags_.verify_passes,
-                                       .target = flags_.target.c_str(),
-                                       .dump_folder = flags_.dump.c_str(),
-                                       .disabled_passes = disabled_passes.c_str(),
-                                       .layout = layout.get()};
   return Create<TenonExecutable>(tenon_compile, client_.get(), flags_.device, &computation,
-                                 &options);
+                                 CompileOptions(flags_, computation).get());
 }
 
 Owned<TenonExecutable> Session::Load(const std::string& bytes) const {

@@ -50,6 +50,19 @@ Owned<TenonPluginList> ListPlugins(const Flags& flags);
 Owned<TenonClient> OpenClient(const Flags& flags, std::vector<TenonOption> more = {});
 Owned<TenonComputation> ReadComputation(const Flags& flags);  // From the file `flags.program`.
 
+// Those that the command line asks for. `flags` must outlive them.
+class CompileOptions {
+ public:
+  CompileOptions(const Flags& flags, const TenonComputation& computation);
+
+  const TenonCompileOptions* get() const { return &options_; }
+
+ private:
+  const std::string disabled_passes_;
+  const Owned<TenonLayout> layout_;
+  const TenonCompileOptions options_;
+};
+
 // One device of one client.
 class Session {
  public:

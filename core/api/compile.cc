@@ -3,9 +3,7 @@
 #include "core/api/dump_folder.h"
 #include "core/api/layout.h"
 #include "core/api/request.h"
-#include "core/plan/compile.h"
 #include "core/runtime/custom_calls.h"
-#include "core/runtime/float_mode.h"
 #include "core/store/image_codec.h"
 
 namespace tenon {
@@ -15,17 +13,7 @@ using Clock = std::chrono::steady_clock;
 using Copies = Executable::Copies;
 
 absl::StatusOr<Image> Compile(const Request& request) {
-  const DefaultFloatMode float_mode;  // For constant folding.
-  TENON_ASSIGN_OR_RETURN(
-      Plan plan, CompileToPlan(request.program(), TargetOf(request.target), request.options));
-  if (request.options.dump) {
-    std::string kernels;
-    for (const Function& function : plan.functions)
-      absl::StrAppend(&kernels, Print(function), "\n");
-    request.options.dump("kernels.txt", kernels);
-    request.options.dump("plan.txt", Print(plan));
-    if (!request.whole_ops.empty()) request.options.dump("unpartitioned.txt", request.whole_ops);
-  }
+  TENON_ASSIGN_OR_RETURN(Plan plan, PlanFor(request));
   return Executable::Generate(std::move(plan), request.devices[0]->backend(), request.target,
                               request.options.dump);
 }

@@ -5,7 +5,9 @@
 #include "absl/strings/str_split.h"
 #include "core/api/layout.h"
 #include "core/passes/partition/device_program.h"
+#include "core/plan/compile.h"
 #include "core/runtime/custom_calls.h"
+#include "core/runtime/float_mode.h"
 
 namespace tenon {
 namespace {
@@ -128,6 +130,21 @@ Target TargetOf(const TenonDeviceDescription& description) {
           .max_group_size = description.max_group_size,
           .shared_bytes = description.shared_bytes,
           .max_loop_trips = description.max_loop_trips};
+}
+
+absl::StatusOr<Plan> PlanFor(const Request& request) {
+  const DefaultFloatMode float_mode;  // For constant folding.
+  TENON_ASSIGN_OR_RETURN(
+      Plan plan, CompileToPlan(request.program(), TargetOf(request.target), request.options));
+  if (request.options.dump) {
+    std::string kernels;
+    for (const Function& function : plan.functions)
+      absl::StrAppend(&kernels, Print(function), "\n");
+    request.options.dump("kernels.txt", kernels);
+    request.options.dump("plan.txt", Print(plan));
+    if (!request.whole_ops.empty()) request.options.dump("unpartitioned.txt", request.whole_ops);
+  }
+  return plan;
 }
 
 }  // namespace tenon

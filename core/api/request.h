@@ -40,4 +40,7 @@ absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
 
 Target TargetOf(const TenonDeviceDescription& description);
 
+// Compiles down to kernels and steps, and adds those to the dump if there is one.
+absl::StatusOr<Plan> PlanFor(const Request& request);
+
 }  // namespace tenon

@@ -1,70 +1,12 @@
 #include "core/runtime/executable.h"
 
 #include <algorithm>
-#include <map>
 
+#include "core/runtime/code_generation.h"
 #include "core/runtime/errors.h"
 
 namespace tenon {
 namespace {
-
-struct GeneratedCode {
-  std::string bytes;
-  std::map<std::string, std::string> listings;  // By suffix.
-  absl::Status status;                          // No exception may pass through the plugin.
-
-  template <typename Change>
-  static void Update(void* context, const Change& change) {
-    auto& code = *static_cast<GeneratedCode*>(context);
-    code.status.Update(CatchExceptions([&] {
-      change(code);
-      return absl::OkStatus();
-    }));
-  }
-  static void AppendCode(void* context, const void* bytes, size_t size) {
-    Update(context,
-           [&](GeneratedCode& code) { code.bytes.append(static_cast<const char*>(bytes), size); });
-  }
-  static void AppendListing(void* context, const char* suffix, const char* text, size_t size) {
-    Update(context, [&](GeneratedCode& code) { code.listings[suffix].append(text, size); });
-  }
-};
-
-absl::Status CheckElementTypes(const std::vector<Function>& functions,
-                               const TenonDeviceDescription& target) {
-  for (const Function& function : functions) {
-    for (const TenonInstruction& instruction : function.instructions) {
-      if (instruction.lanes > 0 && instruction.type != TENON_TYPE_INVALID &&
-          (target.element_types >> instruction.type & 1) == 0) {
-        return Unimplemented("the program needs ", TypeName(ElementType{instruction.type}),
-                             ", which ", target.name, " does not support");
-      }
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::string> GenerateCode(const Backend& backend,
-                                         const std::vector<Function>& functions,
-                                         const TenonDeviceDescription& target,
-                                         const Executable::Dump& dump) {
-  TENON_RETURN_IF_ERROR(CheckElementTypes(functions, target));
-  std::vector<TenonFunction> views;
-  for (const Function& function : functions) views.push_back(function.View());
-  std::vector<const TenonFunction*> pointers;
-  for (const TenonFunction& view : views) pointers.push_back(&view);
-  const TenonModule module = {sizeof module, pointers.data(), pointers.size()};
-
-  GeneratedCode code;
-  const TenonCompileOutput output = {sizeof output, &code, GeneratedCode::AppendCode,
-                                     dump ? GeneratedCode::AppendListing : nullptr};
-  const absl::Status status =
-      ToStatus(backend.table().compile(backend.handle(), target.target, &module, &output));
-  for (const auto& [suffix, text] : code.listings) dump("code." + suffix, text);
-  TENON_RETURN_IF_ERROR(Annotate("plugin " + backend.plugin().file.name, status));
-  TENON_RETURN_IF_ERROR(code.status);
-  return std::move(code.bytes);
-}
 
 TenonCommand Convert(const Command& command) {
   static_assert(static_cast<int>(Command::Kind::kCopy) == TENON_COMMAND_COPY &&

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "common/parallel_for.h"
-#include "cpu/image.h"
 #include "llvm/IR/Module.h"
 #include "llvm_common/chunks.h"
 #include "llvm_common/emit_body.h"
@@ -19,13 +18,13 @@ constexpr int64_t kMaxStackScratch = 1 << 10;
 constexpr int64_t kMaxStackScratchInAll = 16 << 10;
 constexpr double kMaxTinyInstructions = 10000;
 
-// The prefix keeps names apart from the C library's.
-std::string SymbolOf(const TenonFunction& function) {
-  return std::string("tenon_") + function.name;
+// A module is named after its library. The dot keeps symbols apart from any that C can have.
+std::string SymbolOf(const TenonFunction& function, const llvm::Module& module) {
+  return module.getName().str() + "." + function.name;
 }
 
 llvm::Function* Declare(const TenonFunction& source, llvm::Module& module) {
-  const std::string symbol = SymbolOf(source);
+  const std::string symbol = SymbolOf(source, module);
   if (llvm::Function* declared = module.getFunction(symbol)) return declared;
   llvm::LLVMContext& context = module.getContext();
   llvm::Type* pointer = llvm::PointerType::getUnqual(context);
@@ -38,6 +37,7 @@ llvm::Function* Declare(const TenonFunction& source, llvm::Module& module) {
   auto* type = llvm::FunctionType::get(llvm::Type::getVoidTy(context), parameters, false);
   auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, symbol, module);
   function->setDoesNotThrow();
+  function->setVisibility(llvm::GlobalValue::HiddenVisibility);
   // Core has chosen the vector width already.
   function->addFnAttr("prefer-vector-width", "512");
   return function;
@@ -91,7 +91,7 @@ Image::Kernel EmitKernel(const TenonFunction& source, const TenonModule& sibling
                          llvm::Module& module) {
   llvm::Function* function = Declare(source, module);
   llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.getContext(), "", function));
-  Image::Kernel kernel = {SymbolOf(source), static_cast<uint64_t>(source.binding_count)};
+  Image::Kernel kernel = {SymbolOf(source, module), static_cast<uint64_t>(source.binding_count)};
   Frame frame = {.task = function->getArg(1)};
   for (int i = 0; i < source.binding_count; ++i) {
     llvm::Value* entry = builder.CreateConstGEP1_64(builder.getPtrTy(), function->getArg(0), i);
@@ -124,8 +124,8 @@ Image::Kernel EmitKernel(const TenonFunction& source, const TenonModule& sibling
 
 }  // namespace
 
-void Compile(const TenonHost& host, const Target& target, const TenonModule& module,
-             const TenonCompileOutput& output) {
+Image CompileToImage(const TenonHost& host, const Target& target, const TenonModule& module,
+                     const std::string& library, const TenonCompileOutput& output) {
   const std::vector<Chunk> chunks = SplitIntoChunks(module, std::max(host.thread_count, 1));
   const bool with_listings = output.append_listing != nullptr;
   Image image = {target.extensions, std::vector<Image::Kernel>(module.function_count)};
@@ -135,6 +135,7 @@ void Compile(const TenonHost& host, const Target& target, const TenonModule& mod
     machine.optimizes =
         !std::ranges::all_of(chunks[chunk], [&](size_t i) { return IsTiny(*module.functions[i]); });
     parts[chunk] = GenerateCode(machine, with_listings, [&](llvm::Module& llvm_module) {
+      llvm_module.setModuleIdentifier(library);
       for (const size_t i : chunks[chunk]) {
         if (module.functions[i]->is_subroutine) {
           EmitSubroutine(*module.functions[i], llvm_module);
@@ -151,7 +152,12 @@ void Compile(const TenonHost& host, const Target& target, const TenonModule& mod
     output.append_listing(output.context, "ll", part.ir.data(), part.ir.size());
     output.append_listing(output.context, "s", part.assembly.data(), part.assembly.size());
   }
-  const std::string bytes = Serialize(image);
+  return image;
+}
+
+void Compile(const TenonHost& host, const Target& target, const TenonModule& module,
+             const TenonCompileOutput& output) {
+  const std::string bytes = Serialize(CompileToImage(host, target, module, "tenon", output));
   output.append_code(output.context, bytes.data(), bytes.size());
 }
 

@@ -83,7 +83,9 @@ LinkedCode::LinkedCode(const std::vector<std::string>& objects)
 LinkedCode::~LinkedCode() = default;
 
 void* LinkedCode::AddressOf(const std::string& symbol) {
-  auto found = session_->execution.lookup({&session_->library}, symbol);
+  auto found = session_->execution.lookup(
+      orc::makeJITDylibSearchOrder(&session_->library, orc::JITDylibLookupFlags::MatchAllSymbols),
+      session_->execution.intern(symbol));
   if (!found) Fail(llvm::toString(found.takeError()) + session_->reported_errors);
   return found->getAddress().toPtr<void*>();
 }

@@ -12,6 +12,7 @@
 #include "cpu/compiler.h"
 #include "cpu/memory.h"
 #include "cpu/program.h"
+#include "cpu/standalone/library.h"
 #include "cpu/target.h"
 
 namespace tenon::plugin::cpu {
@@ -53,6 +54,14 @@ TenonError* CompileModule(TenonBackend* backend, const char* target, const Tenon
                           const TenonCompileOutput* output) {
   return Guard(backend->host,
                [&] { Compile(backend->host, TargetNamed(target), *module, *output); });
+}
+
+TenonError* CompileStandalone(TenonBackend* backend, const char* target,
+                              const TenonStandaloneProgram* program,
+                              const TenonCompileOutput* library, const TenonCompileOutput* header) {
+  return Guard(backend->host, [&] {
+    CompileLibrary(backend->host, TargetNamed(target), *program, *library, *header);
+  });
 }
 
 TenonError* Load(TenonBackend* backend, int32_t /*device*/, const void* code, size_t size,
@@ -126,6 +135,9 @@ const void* Extension(TenonBackend* /*backend*/, const char* name) {
   constexpr uint64_t kFactorizations = (2 << TENON_CLAIM_TRIANGULAR_SOLVE) - 1;
   static constexpr TenonClaimsExtension kClaims = {sizeof(TenonClaimsExtension), kFactorizations,
                                                    Library, ClaimOp};
+  static constexpr TenonStandaloneExtension kStandalone = {sizeof(TenonStandaloneExtension),
+                                                           CompileStandalone};
+  if (std::string_view(name) == TENON_EXTENSION_STANDALONE) return &kStandalone;
   if (std::string_view(name) == TENON_EXTENSION_COLLECTIVES) return FindCollectives();
   if (std::string_view(name) == TENON_EXTENSION_CLAIMS) return &kClaims;
   return std::string_view(name) == TENON_EXTENSION_HOST_MEMORY ? &kHostMemory : nullptr;

@@ -17,9 +17,10 @@ expect() {
 
 check_library() {
   local declared exported
-  declared=$(grep -oE '\btenon_[a-z_]+\(' "$SOURCE/include/c_api/tenon.h" | tr -d '(' | sort -u)
+  declared=$(grep -ohE '\btenon_[a-z_]+\(' --exclude=tenon_plugin.h "$SOURCE"/include/c_api/*.h |
+    tr -d '(' | sort -u)
   exported=$(nm --dynamic --defined-only --format=just-symbols "$LIBRARY" | sort)
-  diff <(echo "$declared") <(echo "$exported") || fail "libtenon must export what tenon.h declares"
+  diff <(echo "$declared") <(echo "$exported") || fail "libtenon must export its API alone"
   if grep -iE '^\s*lib(llvm|cu|nv|vulkan)' <<<"$(ldd "$LIBRARY")" ||
     grep -E 'llvm::| LLVM' <<<"$(nm --demangle "$LIBRARY")"; then
     fail "libtenon must not link a backend's libraries"
@@ -68,6 +69,10 @@ END
   "$CMAKE" -S "$SOURCE/samples/device_query" -B client -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
   "$CMAKE" --build client
   expect "$plugin" client/device_query
+
+  "$CMAKE" -S "$SOURCE/samples/aot" -B "ahead of time" -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+  "$CMAKE" --build "ahead of time"
+  expect "0.0321 0.0871 0.2369 0.6439" "ahead of time/softmax_demo"
 
   local flags
   read -ra flags <<<"$(PKG_CONFIG_PATH=$prefix/$LIBDIR/pkgconfig pkg-config --cflags --libs tenon)"

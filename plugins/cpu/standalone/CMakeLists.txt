@@ -1,0 +1,26 @@
+# The plugin carries pool.c and walker.c as object files, to put into the libraries that it writes.
+# They are compiled without the build's flags, which may need a sanitizer or a particular CPU.
+set(walker_sources walker.c runtime.h shared.h ${PROJECT_SOURCE_DIR}/include/c_api/tenon_standalone.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${walker_sources})
+set(hash "")
+foreach(source ${walker_sources})
+  file(READ ${source} text)
+  string(MD5 hash "${hash}${text}")
+endforeach()
+set(walker tenon_walker_${hash})
+
+set(embedded ${CMAKE_CURRENT_SOURCE_DIR}/shared.h)
+foreach(part pool walker)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${part}.o)
+  add_custom_command(OUTPUT ${object} DEPENDS ${part}.c ${walker_sources} VERBATIM
+    COMMAND ${CMAKE_C_COMPILER} -std=c11 -O2 -fPIC -Wall -Wextra -D_GNU_SOURCE
+            -DTENON_WALKER=${walker} -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/plugins
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/${part}.c -o ${object})
+  list(APPEND embedded ${object})
+endforeach()
+set_source_files_properties(embedded.cc PROPERTIES OBJECT_DEPENDS "${embedded}" COMPILE_DEFINITIONS
+  "TENON_WALKER=\"${walker}\";SOURCES=\"${CMAKE_CURRENT_SOURCE_DIR}\";OBJECTS=\"${CMAKE_CURRENT_BINARY_DIR}\"")
+
+add_library(tenon_cpu_standalone STATIC embedded.cc header.cc library.cc)
+target_link_libraries(tenon_cpu_standalone PRIVATE tenon_llvm_common LLVMObject)
+target_compile_definitions(tenon_cpu_standalone PRIVATE TENON_VERSION="${PROJECT_VERSION}")
