@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -14,7 +15,7 @@ import jax
 import tenon
 from workloads.programs import WORKLOADS
 
-# For each way in: the options of the process that measures, and whether Tenon's cache is on.
+# For each way to an executable: what the process that measures does, and whether Tenon's cache is on.
 WAYS = {
     "C API, compiling": ("api", False),
     "C API, from the cache": ("api", True),
@@ -34,14 +35,12 @@ def measure(way: str, name: str, folder: Path) -> float:
     """Times reading the program, and all else from there to an executable."""
     if way == "jax":
         action = lower(name).compile
-        start = perf_counter()
-        action()
+    elif way == "saved":
+        action = partial(tenon.Client().load, folder / "saved")
     else:
-        client = tenon.Client()
-        start = perf_counter()
-        client.load(folder / "saved") if way == "saved" else client.compile(
-            folder / "program"
-        )
+        action = partial(tenon.Client().compile, folder / "program")
+    start = perf_counter()
+    action()
     return perf_counter() - start
 
 
@@ -67,8 +66,7 @@ def main() -> None:
     os.environ["TENON_CACHE"] = "off"
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        with (folder / "program").open("wb") as file:
-            lower(args.name).compiler_ir().operation.write_bytecode(file)
+        (folder / "program").write_text(lower(args.name).as_text())
         tenon.compile(folder / "program", save=folder / "saved")
         for way, cached in WAYS.values():
             if cached:

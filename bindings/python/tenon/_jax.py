@@ -84,7 +84,9 @@ def initialize() -> None:
     with feature("JAX's persistent compilation cache"):
         from jax._src import compilation_cache
 
-        compilation_cache.is_cache_used = _as_on_cpu(compilation_cache.is_cache_used)
+        compilation_cache.is_cache_used = _also_for_tenon(
+            compilation_cache.is_cache_used
+        )
 
     with feature("the sign of a complex square root on the negative real axis"):
         from jax._src.interpreters.mlir import _lowerings
@@ -120,13 +122,18 @@ def _wait_before_taking_addresses(array_type: Any) -> None:
     array_type.unsafe_buffer_pointer = unsafe_buffer_pointer
 
 
-def _as_on_cpu(question: Any) -> Any:
-    """Makes a question about a backend's platform get the CPU's answer for Tenon."""
+def _also_for_tenon(is_cache_used: Any) -> Any:
+    """Gives Tenon the CPU's answer, if the cache has a folder.
 
-    @functools.wraps(question)
+    Without one, JAX would compute a key for each program and have no use for it.
+    """
+
+    @functools.wraps(is_cache_used)
     def for_any_platform(backend: Any) -> Any:
-        is_tenon = backend.platform == PLATFORM
-        return question(SimpleNamespace(platform="cpu") if is_tenon else backend)
+        if backend.platform != PLATFORM:
+            return is_cache_used(backend)
+        has_folder = bool(jax.config.values["jax_compilation_cache_dir"])
+        return has_folder and is_cache_used(SimpleNamespace(platform="cpu"))
 
     return for_any_platform
 
