@@ -400,5 +400,28 @@ TEST_F(Programs, ManyLongRowsAreScannedInParts) {
   EXPECT_EQ(result.DoubleAt(8), 1'800'000);
 }
 
+TEST_F(Programs, AllUpdatesOfTwoArraysMayMeetAtOneElement) {
+  const Literal result = Run(R"(
+    func.func @main(%at: tensor<i32>) -> tensor<2xi32> {
+      %zeros = stablehlo.constant dense<0> : tensor<2xi32>
+      %ones = stablehlo.constant dense<1> : tensor<70000xi32>
+      %ats = stablehlo.broadcast_in_dim %at, dims = [] : (tensor<i32>) -> tensor<70000x1xi32>
+      %r:2 = "stablehlo.scatter"(%zeros, %zeros, %ats, %ones, %ones) ({
+        ^bb0(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<i32>, %d: tensor<i32>):
+          %sum = stablehlo.add %a, %c : tensor<i32>
+          %most = stablehlo.maximum %b, %d : tensor<i32>
+          stablehlo.return %sum, %most : tensor<i32>, tensor<i32>
+      }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0],
+          scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}
+        : (tensor<2xi32>, tensor<2xi32>, tensor<70000x1xi32>, tensor<70000xi32>, tensor<70000xi32>)
+          -> (tensor<2xi32>, tensor<2xi32>)
+      %both = stablehlo.add %r#0, %r#1 : tensor<2xi32>
+      return %both : tensor<2xi32>
+    })",
+                             Literal::Splat({kI32, {}}, 1));
+  EXPECT_EQ(result.DoubleAt(0), 0);
+  EXPECT_EQ(result.DoubleAt(1), 70001);
+}
+
 }  // namespace
 }  // namespace tenon::test

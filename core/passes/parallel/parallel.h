@@ -18,6 +18,6 @@ std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands, co
 Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, int64_t wanted);
 
 // A scatter into several arrays, as one of single elements whose only index ascends.
-std::optional<Tensors> SortScatter(const Op& op, const Tensors& operands);
+std::optional<Tensors> SortScatter(const Op& op, const Tensors& operands, const Target& target);
 
 }  // namespace tenon

@@ -76,7 +76,7 @@ Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, in
   return SliceAxis(operands[0], last, 0, wanted);
 }
 
-std::optional<Tensors> SortScatter(const Op& op, const Tensors& operands) {
+std::optional<Tensors> SortScatter(const Op& op, const Tensors& operands, const Target& target) {
   const int count = op.result_count();
   if (count == 1 || op.attrs.Bool(Attr::kUniqueIndices)) return std::nullopt;
   const int64_t size = op.shape().elements();
@@ -84,16 +84,22 @@ std::optional<Tensors> SortScatter(const Op& op, const Tensors& operands) {
   const Tensor positions = flat(TargetPositions(
       op, operands[count], size < INT32_MAX ? ElementType::kU32 : ElementType::kU64));
   const Tensor order = SortByRuns({positions}, {}, positions.dims()[0]);
-  Tensors sorted;
-  for (int i = 0; i < std::ssize(operands); ++i) {
-    const Tensor x = i == count ? positions : flat(operands[i]);
-    sorted.push_back(i < count ? x : TakeAlongLastAxis(x, order));
+  Tensors results;
+  for (int i = 0; i < count; ++i) results.push_back(flat(operands[i]));
+  // One thread applies all the updates of an element, and those may be all that there are.
+  const int64_t updates = positions.dims()[0];
+  const int64_t most = target.max_loop_trips > 0 ? CeilDiv(target.max_loop_trips, 2) : updates;
+  for (int64_t first = 0; first < updates; first += most) {
+    const Tensor part = SliceAxis(order, 0, first, std::min(first + most, updates));
+    results.push_back(TakeAlongLastAxis(positions, part));
+    for (int i = 0; i < count; ++i)
+      results.push_back(TakeAlongLastAxis(flat(operands[count + 1 + i]), part));
+    results = Emit(Opcode::kScatter, results,
+                   {{Attr::kCollapsedSliceDims, Dims{0}},
+                    {Attr::kStartIndexMap, Dims{0}},
+                    {Attr::kIndexVectorDim, 1}},
+                   op.regions);
   }
-  Tensors results = Emit(Opcode::kScatter, sorted,
-                         {{Attr::kCollapsedSliceDims, Dims{0}},
-                          {Attr::kStartIndexMap, Dims{0}},
-                          {Attr::kIndexVectorDim, 1}},
-                         op.regions);
   for (Tensor& result : results) result = Reshape(result, op.shape().dims);
   return results;
 }
