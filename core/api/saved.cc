@@ -8,8 +8,7 @@ namespace tenon {
 namespace {
 
 absl::StatusOr<store::Encoder> Encode(const TenonExecutable& handle, const Program& source) {
-  const absl::Status mismatch =
-      InvalidArgument("the executable was not compiled from this computation");
+  absl::Status mismatch = InvalidArgument("the executable was not compiled from this computation");
   const absl::StatusOr<Program> program = WithLayout(source, LayoutOf(handle.signature->ports()));
   if (!program.ok()) return mismatch;
   TENON_ASSIGN_OR_RETURN(const std::optional<Program> rewritten,

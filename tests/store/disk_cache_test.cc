@@ -1,5 +1,6 @@
 #include "core/cache/disk_cache.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -119,6 +120,17 @@ TEST_F(Disk, SurvivesADiskThatTakesNothing) {
     EXPECT_EQ(StatusOf(child), 0);
   }
   EXPECT_EQ(cache_.Measure()->entry_count, 1);
+}
+
+// The system refuses the second piece, as it would if the disk had just filled up.
+TEST_F(Disk, KeepsTheOldEntryIfAWriteFailsHalfway) {
+  ASSERT_TRUE(Put(cache_, 1).ok());
+  void* unreadable = mmap(nullptr, kBlock, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const absl::string_view pieces[] = {"start", {static_cast<const char*>(unreadable), kBlock}};
+  EXPECT_FALSE(cache_.Write({0, 1}, pieces).ok());
+  munmap(unreadable, kBlock);
+  EXPECT_EQ(*cache_.Read({0, 1}), ContentFor(1, kBlock));
+  EXPECT_FALSE(fs::exists(entries_ + "/incoming"));
 }
 
 TEST_F(Disk, SurvivesWritersThatAreKilled) {
