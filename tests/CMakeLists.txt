@@ -16,6 +16,10 @@ function(tenon_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
+# scripts/test makes this environment.
+set(TENON_TEST_PYTHON ${PROJECT_BINARY_DIR}/venv/bin/python CACHE STRING
+    "A Python that has JAX and pytest")
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)

@@ -49,10 +49,14 @@ void AddRunOptions(CLI::App& command, Flags& flags) {
   command.add_option("--seed", flags.seed, "The seed of made-up arguments (default: 0)");
 }
 
-// For the commands that get their executable from Session::CompileOrLoad().
-void AddExecutableOptions(CLI::App& command, Flags& flags) {
+void AddLayoutOption(CLI::App& command, Flags& flags) {
   command.add_flag("--column-major", flags.column_major,
                    "Lay out all parameters and results with the first axis varying fastest");
+}
+
+// For the commands that get their executable from Session::CompileOrLoad().
+void AddExecutableOptions(CLI::App& command, Flags& flags) {
+  AddLayoutOption(command, flags);
   command.add_flag("--recompile", flags.recompile, "Do not use the code in a saved executable");
 }
 
@@ -101,6 +105,7 @@ int Main(int argc, char** argv) {
 
   CLI::App& aot = AddCommand(app, flags, "aot", "Compile a program into a C library", AotCommand);
   AddCompileOptions(aot, flags);
+  AddLayoutOption(aot, flags);
   aot.add_option("--name", flags.name, "The C name of the program")->required();
   aot.add_option("--out", flags.out, "The folder for NAME.h and libNAME.a")->required();
 

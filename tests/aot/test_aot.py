@@ -1,5 +1,6 @@
 """`tenon aot` writes libraries that give the JIT's results with nothing but libc."""
 
+import ctypes
 import os
 import platform
 import re
@@ -65,6 +66,30 @@ def test_control_flow_gives_the_jits_bits(looping, trips, threads):
     arguments = random(384, 384), np.int32(trips)
     wanted = jit(*arguments)
     assert_same(library.results_like(wanted, *arguments, threads=threads), wanted)
+
+
+def test_buffers_need_only_the_alignment_of_an_element(looping):
+    def shifted(array):
+        memory = np.empty(array.size + 16, array.dtype)
+        start = (4 - memory.ctypes.data) % 64 // 4
+        view = memory[start : start + array.size].reshape(array.shape)
+        view[...] = array
+        return view
+
+    library, jit = looping
+    arguments = random(384, 384), np.array(3, np.int32)
+    wanted = jit(*arguments)
+    results = [shifted(np.zeros_like(w)) for w in wanted]
+    assert_same(library.run(list(map(shifted, arguments)), results), wanted)
+
+
+def test_compile_options_apply(tmp_path):
+    x = random(2, 3)
+    options = ("--column-major", "--dump", tmp_path / "dump")
+    library = Library(tmp_path, lower(lambda y: y[:, :2], x), *options)
+    assert library.c.argument(0).contents.minor_to_major[:2] == [0, 1]
+    assert_same(library.results_like([x.T[:2]], x.T), [x.T[:2]])
+    assert {"plan.txt", "code.s"} <= set(os.listdir(tmp_path / "dump"))
 
 
 def test_threads_run_at_once_on_one_pool_and_it_ends(looping):
@@ -278,6 +303,16 @@ def test_what_cannot_stand_alone_is_refused_by_name(tmp_path, program, message):
 def test_the_name_must_be_an_identifier(tmp_path, name):
     with pytest.raises(Refused, match="C identifier"):
         aot(tmp_path, scaling(2.0), name=name)
+
+
+def test_the_c_api_refuses_null():
+    c = ctypes.CDLL(tenon.prefix() / "lib" / "libtenon.so")
+    c.tenon_aot_compile.restype = ctypes.c_void_p
+    c.tenon_error_message.restype = ctypes.c_char_p
+    error = ctypes.c_void_p(c.tenon_aot_compile(None, 0, None, None, None, None))
+    assert c.tenon_error_message(error) == b"`client` is null"
+    c.tenon_error_destroy(error)
+    c.tenon_aot_files_destroy(None)
 
 
 def test_other_plugins_and_unknown_targets_are_refused(tmp_path):

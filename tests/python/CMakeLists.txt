@@ -1,7 +1,3 @@
-# scripts/test makes this environment.
-set(TENON_TEST_PYTHON ${PROJECT_BINARY_DIR}/venv/bin/python CACHE STRING
-    "A Python that has JAX and pytest")
-
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file ${files})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "python_\\1" name ${file})
