@@ -67,3 +67,12 @@ Gpu& TenonBackend::gpu(int32_t device) {
   found.gpu = std::make_unique<Gpu>(host_, *found.context, libraries_, settings_);
   return *found.gpu;
 }
+
+std::vector<Gpu*> TenonBackend::GpusInUse() {
+  std::vector<Gpu*> gpus;
+  for (Device& device : devices_) {
+    const std::lock_guard lock(device.mutex);
+    if (device.gpu) gpus.push_back(device.gpu.get());
+  }
+  return gpus;
+}

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "gpu_cuda/collectives.h"
 #include "gpu_cuda/gpu.h"
@@ -22,6 +23,7 @@ struct TenonBackend {
   const std::string& why_no_devices() const { return why_no_devices_; }
   const tenon::plugin::cuda::Card& card(int32_t device) { return DeviceAt(device).card; }
   tenon::plugin::cuda::Gpu& gpu(int32_t device);
+  std::vector<tenon::plugin::cuda::Gpu*> GpusInUse();
   // Null unless it has been opened.
   std::shared_ptr<const tenon::plugin::cuda::Nccl>& nccl() { return nccl_; }
 

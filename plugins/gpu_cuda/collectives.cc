@@ -117,6 +117,9 @@ TenonError* Connect(TenonBackend* backend, int32_t device, int32_t rank, int32_t
     const Nccl& nccl = *backend->nccl();
     auto self = std::make_unique<TenonCommunicator>(nccl, backend->gpu(device), rank_count);
     const Context::Scope scope(self->gpu.context());
+    // Within a process NCCL's kernels reach into the other ranks' arrays. It enables peer access,
+    // but that does not extend to memory pools.
+    for (Gpu* peer : backend->GpusInUse()) self->gpu.ShareMemoryWith(*peer);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     nccl.Check(nccl.ncclCommInitRankConfig(&self->handle, rank_count, ShareId(nccl, rank, *peers),

@@ -184,11 +184,14 @@ void Gpu::Wait(TenonFence& fence) {
   spare_events_.push_back(std::move(event));
 }
 
+void Gpu::ShareMemoryWith(Gpu& peer) {
+  if (&peer == this || !settings_.uses_peer_access) return;
+  allocator_.ShareWith(peer.context_.card());
+  peer.allocator_.ShareWith(context_.card());
+}
+
 void Gpu::CopyTo(Gpu& peer, const TenonBinding& source, const TenonBinding& destination) {
-  if (&peer != this && settings_.uses_peer_access) {
-    allocator_.ShareWith(peer.context_.card());
-    peer.allocator_.ShareWith(context_.card());
-  }
+  ShareMemoryWith(peer);
   transfers_.Copy(AddressOf(source), peer.context_, AddressOf(destination), source.size);
 }
 

@@ -66,7 +66,8 @@ class Gpu {
   std::unique_ptr<TenonFence> Execute(const TenonProgram& program, const TenonSegment& segment);
   void Wait(TenonFence& fence);
   void Forget(const TenonProgram& program);
-  // `peer` may be this device.
+  // For both, `peer` may be this device.
+  void ShareMemoryWith(Gpu& peer);
   void CopyTo(Gpu& peer, const TenonBinding& source, const TenonBinding& destination);
 
  private:

@@ -376,6 +376,17 @@ TEST_F(Gpu, NcclKeepsItsCommunicatorsUntilOneFails) {
   EXPECT_EQ(connections() - aborts(), 2);
 }
 
+TEST_F(Gpu, NcclMayReachIntoTheMemoryOfPeers) {
+  REQUIRE_STANDIN();
+  const Executable sum = replicas::CompileFor(
+      gpu_, {0, 1}, replicas::Program(replicas::Collective("all_reduce", "add"), 1));
+  const Counter connections("ncclCommInitRankConfig");
+  const Counter grants("cuMemPoolSetAccess");
+  for (const Buffer& result : replicas::Launch(gpu_, {{sum, 0, {1}}, {sum, 1, {2}}}))
+    EXPECT_EQ(Download(result), Floats{3});
+  EXPECT_EQ(grants(), connections());
+}
+
 TEST_F(Gpu, SchurRunsOnTheHostBetweenKernels) {
   constexpr char kSchur[] = R"(
     !m = tensor<2x2xf32>
