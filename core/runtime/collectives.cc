@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/feeds.h"
@@ -21,17 +22,28 @@ int64_t PartnerOf(const std::vector<Dims>& pairs, int place, int end) {
   return found != pairs.end() ? (*found)[1 - end] : -1;
 }
 
-// The places that run the step together with `place`. None if it has no part in it.
-Dims GroupOf(const CollectiveStep& step, int place) {
-  if (step.kind != TENON_COLLECTIVE_PERMUTE) {
-    return *std::ranges::find_if(
-        step.groups, [&](const Dims& group) { return std::ranges::count(group, place) > 0; });
-  }
+// The chain or ring of pairs that `place` is in, sorted.
+Dims ChainOf(const std::vector<Dims>& pairs, int place) {
   Dims places;
-  for (const Dims& pair : step.groups) places.insert(places.end(), pair.begin(), pair.end());
+  for (const int end : {0, 1}) {
+    absl::flat_hash_map<int64_t, int64_t> partners(pairs.size());
+    for (const Dims& pair : pairs) partners[pair[end]] = pair[1 - end];
+    for (int64_t last = place; partners.contains(last); last = places.back()) {
+      places.push_back(last);
+      places.push_back(partners.extract(last).mapped());
+    }
+  }
   std::ranges::sort(places);
   places.erase(std::ranges::unique(places).begin(), places.end());
-  return std::ranges::binary_search(places, place) ? places : Dims();
+  return places;
+}
+
+// The places that run the step together with `place`. None if it has no part in it. The others may
+// be in another branch of the program.
+Dims GroupOf(const CollectiveStep& step, int place) {
+  if (step.kind == TENON_COLLECTIVE_PERMUTE) return ChainOf(step.groups, place);
+  return *std::ranges::find_if(
+      step.groups, [&](const Dims& group) { return std::ranges::count(group, place) > 0; });
 }
 
 int32_t RankOf(const Dims& group, int64_t place) {
@@ -154,6 +166,8 @@ absl::Status RunCollective(Meeting& meeting, int place, const Executable& execut
   member.rank = RankOf(member.group, place);
   const TenonCollective view = ViewOf(step, member.group, place, slots);
   const Device& device = *executable.device();
+  if (member.group.size() == 1 && device.backend().peer_copy() != nullptr)
+    return device.CopyToPeer(view.source, device, view.destination);
   const auto is_local = [&](int64_t peer) { return meeting.IsLocal(peer); };
   const bool is_in_process = std::ranges::all_of(member.group, is_local);
   const bool needs_no_plugin =
@@ -166,7 +180,7 @@ absl::Status RunCollective(Meeting& meeting, int place, const Executable& execut
     Dims neighbours;
     std::ranges::copy_if(member.group, std::back_inserter(neighbours), is_local);
     TENON_RETURN_IF_ERROR(meeting.Exchange(place, neighbours, {&step.terms}, [] {}));
-    return RunInPlugin(meeting, executable, member, view);
+    return RunInPlugin(meeting, executable, member, step.terms, view);
   }
   if (is_in_process) return RunOnHost(meeting, device, member, step, view);
   return Unimplemented("plugin ", device.backend().plugin().file.name, " cannot run ", step.terms,

@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,9 +46,10 @@ class Meeting {
   void Post(int64_t receiver, const std::string& key, std::string message);
   absl::StatusOr<std::string> Receive(int place, const std::string& key, int64_t sender);
 
-  // True the first time in this run that a device asks about a group.
-  bool IsFirstUse(int place, const Cluster::Group& group) {
-    return seats_[place].used_groups.insert(group).second;
+  // What a device knows in this run of a group that spans processes.
+  enum class Agreement : uint8_t { kUnknown, kSoFar, kForTheRun };
+  Agreement& AgreementOf(int place, const Cluster::Group& group) {
+    return seats_[place].agreements[group];
   }
 
   // Returns the run's first failure, which says whose it was.
@@ -67,7 +67,7 @@ class Meeting {
     std::condition_variable has_news;
     std::map<std::string, std::deque<std::string>> messages;  // Under the mutex.
     std::atomic<uint64_t> message_count = 0;
-    std::set<Cluster::Group> used_groups;
+    std::map<Cluster::Group, Agreement> agreements;
   };
 
   absl::Status Barrier(int place, std::span<const int64_t> peers);

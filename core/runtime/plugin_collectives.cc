@@ -12,11 +12,24 @@ namespace tenon {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Agreement = Meeting::Agreement;
+using std::chrono::milliseconds;
 
-constexpr std::chrono::milliseconds kTimeToFindCause{200};
+// The store can only be asked to wait for a key, so looking for a failure costs this much if there
+// is none.
+constexpr milliseconds kTimeToFindCause{200};
+constexpr milliseconds kGlance{50};
+constexpr milliseconds kTimeBetweenGlances{500};
 
 bool SpansProcesses(const Meeting& meeting, const Dims& group) {
   return !std::ranges::all_of(group, [&](int64_t place) { return meeting.IsLocal(place); });
+}
+
+// The run's failure, in this process or in one that the group reaches.
+absl::Status FindFailure(const Meeting& meeting, const Dims& group, milliseconds wait) {
+  if (!meeting.failure().ok() || !SpansProcesses(meeting, group)) return meeting.failure();
+  const auto cause = meeting.cluster().Get(meeting.name() + "/failure", wait);
+  return cause.ok() ? absl::AbortedError(*cause) : absl::OkStatus();
 }
 
 // One call of the extension, and the services that it gets.
@@ -31,13 +44,9 @@ class Call {
   absl::Status Explain(TenonError* error) const {
     absl::Status status = ToStatus(error);
     if (status.ok()) return status;
-    TENON_RETURN_IF_ERROR(meeting_.failure());
     const Cluster& cluster = meeting_.cluster();
     const bool is_late = Clock::now() >= deadline_;
-    if (SpansProcesses(meeting_, member_.group)) {
-      const auto cause = cluster.Get(meeting_.name() + "/failure", kTimeToFindCause);
-      if (cause.ok()) return absl::AbortedError(*cause);
-    }
+    TENON_RETURN_IF_ERROR(FindFailure(meeting_, member_.group, kTimeToFindCause));
     std::vector<std::string> others;
     for (const int32_t id : GlobalIdsOf(meeting_, member_.group)) {
       if (!cluster.IsLocal(id))
@@ -62,12 +71,25 @@ class Call {
     return absl::OkStatus();
   }
 
+  // A device that has failed never writes its key, so this waits in parts.
+  absl::StatusOr<std::string> GetFromStore(const std::string& key) const {
+    while (true) {
+      const Clock::time_point start = Clock::now();
+      const milliseconds wait = std::clamp(std::chrono::ceil<milliseconds>(deadline_ - start),
+                                           kGlance, kTimeBetweenGlances);
+      absl::StatusOr<std::string> value = meeting_.cluster().Get(key, wait);
+      // A store may give any code when the time is over.
+      const bool has_waited = Clock::now() - start > wait / 2;
+      if (value.ok() || !has_waited || start + wait >= deadline_) return value;
+      TENON_RETURN_IF_ERROR(FindFailure(meeting_, member_.group, kGlance));
+    }
+  }
+
   absl::Status Get(const char* key) {
-    const Cluster& cluster = meeting_.cluster();
     // Who is to write it is not known, so this waits as if for the device itself.
     TENON_ASSIGN_OR_RETURN(answers_.emplace_back(),
                            SpansProcesses(meeting_, member_.group)
-                               ? cluster.Get(Key(key), cluster.timeout())
+                               ? GetFromStore(Key(key))
                                : meeting_.Receive(member_.place(), Key(key), member_.place()));
     return absl::OkStatus();
   }
@@ -109,6 +131,8 @@ absl::StatusOr<std::shared_ptr<TenonCommunicator>> Connect(Meeting& meeting,
   Cluster& cluster = meeting.cluster();
   const int32_t id = ids[member.rank];
   if (auto kept = cluster.FindCommunicator(ids, id)) return kept;
+  // Those that have given up leave addresses in the store, at which a library would wait for them.
+  TENON_RETURN_IF_ERROR(FindFailure(meeting, member.group, kGlance));
   Call call(meeting, member);
   TenonCommunicator* communicator = nullptr;
   TENON_RETURN_IF_ERROR(call.Explain(cluster.collectives()->connect(
@@ -125,25 +149,45 @@ absl::Status Run(Meeting& meeting, const Membership& member, TenonCommunicator* 
                                                  &collective, call.peers()));
 }
 
-// What a device means to do in a run: a hash of all of it, and as many words as fit.
-using Intent = std::array<char, 256>;
+// Whether the data decides which collectives the steps run. `is_optional` says so of the steps.
+bool CanDiverge(const std::vector<PreparedStep>& steps, bool is_optional = false) {
+  return std::ranges::any_of(steps, [&](const PreparedStep& prepared) {
+    const auto& action = prepared.step->action;
+    if (std::holds_alternative<CollectiveStep>(action)) return is_optional;
+    const auto* loop = std::get_if<LoopStep>(&action);
+    const bool is_counted = loop != nullptr && loop->trip_count;
+    return std::ranges::any_of(prepared.blocks, [&](const std::vector<PreparedStep>& block) {
+      return CanDiverge(block, is_optional || !is_counted);
+    });
+  });
+}
 
-Intent IntentOf(const Meeting& meeting, const Executable& executable) {
-  std::string text;
-  for (const CollectiveStep* step : executable.collectives())
-    absl::StrAppend(&text, step->terms, "; ");
-  text += meeting.name();
-  Intent intent = {};
-  std::snprintf(intent.data(), intent.size(), "#%zx: %s", std::hash<std::string>()(text),
+// What a device means to do.
+struct Intent {
+  std::array<char, 255> text = {};  // A hash of all of it, and as many words as fit.
+  bool can_diverge = true;
+};
+
+// The first of a run speaks of all its collectives, and any later one of the next alone.
+Intent IntentOf(const Meeting& meeting, const Executable& executable, const std::string& terms,
+                Agreement known) {
+  Intent intent;
+  std::string text = absl::StrCat(terms, " in ", meeting.name());
+  if (known == Agreement::kUnknown) {
+    intent.can_diverge = CanDiverge(executable.steps());
+    text += ", which has";
+    for (const CollectiveStep* step : executable.collectives())
+      absl::StrAppend(&text, " ", step->terms, ";");
+  }
+  std::snprintf(intent.text.data(), intent.text.size(), "#%zx: %s", std::hash<std::string>()(text),
                 text.c_str());
   return intent;
 }
 
-// Libraries hang or give wrong answers if ranks differ, so each run begins by comparing them.
-absl::Status CheckAgreement(Meeting& meeting, const Executable& executable,
-                            const Membership& member, TenonCommunicator* communicator) {
-  Device& device = *executable.device();
-  const Intent own = IntentOf(meeting, executable);
+// Libraries hang, abort or give wrong answers if ranks differ, so each run begins by comparing
+// them. If they may take different paths, so does each collective.
+absl::StatusOr<Agreement> Compare(Meeting& meeting, Device& device, const Membership& member,
+                                  TenonCommunicator* communicator, const Intent& own) {
   std::vector<Intent> all(member.group.size());
   const uint64_t size = all.size() * sizeof own;
   TENON_ASSIGN_OR_RETURN(const Allocation memory,
@@ -152,17 +196,18 @@ absl::Status CheckAgreement(Meeting& meeting, const Executable& executable,
                                   .kind = TENON_COLLECTIVE_ALL_GATHER,
                                   .source = {memory.get(), 0, sizeof own},
                                   .destination = {memory.get(), sizeof own, size}};
-  TENON_RETURN_IF_ERROR(device.Write(own.data(), gather.source));
+  TENON_RETURN_IF_ERROR(device.Write(&own, gather.source));
   TENON_RETURN_IF_ERROR(Run(meeting, member, communicator, gather));
   TENON_RETURN_IF_ERROR(device.Read(gather.destination, all.data()));
   for (size_t rank = 0; rank < all.size(); ++rank) {
-    if (all[rank] == own) continue;
-    all[rank].back() = '\0';
+    auto& other = all[rank].text;
+    if (other == own.text) continue;
+    other.back() = '\0';
     return InvalidArgument("devices disagree: ", meeting.Describe(member.place()), " runs ",
-                           own.data(), ", but ", meeting.Describe(member.group[rank]), " runs ",
-                           all[rank].data());
+                           own.text.data(), ", but ", meeting.Describe(member.group[rank]),
+                           " runs ", other.data());
   }
-  return absl::OkStatus();
+  return std::ranges::any_of(all, &Intent::can_diverge) ? Agreement::kSoFar : Agreement::kForTheRun;
 }
 
 }  // namespace
@@ -174,11 +219,13 @@ Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places) {
 }
 
 absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
-                         const TenonCollective& collective) {
+                         const std::string& terms, const TenonCollective& collective) {
   const Cluster::Group ids = GlobalIdsOf(meeting, member.group);
   TENON_ASSIGN_OR_RETURN(const auto communicator, Connect(meeting, member, ids));
-  if (SpansProcesses(meeting, member.group) && meeting.IsFirstUse(member.place(), ids)) {
-    TENON_RETURN_IF_ERROR(CheckAgreement(meeting, executable, member, communicator.get()));
+  Agreement& known = meeting.AgreementOf(member.place(), ids);
+  if (known != Agreement::kForTheRun && SpansProcesses(meeting, member.group)) {
+    TENON_ASSIGN_OR_RETURN(known, Compare(meeting, *executable.device(), member, communicator.get(),
+                                          IntentOf(meeting, executable, terms, known)));
   }
   return Run(meeting, member, communicator.get(), collective);
 }

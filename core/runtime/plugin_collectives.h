@@ -17,7 +17,7 @@ Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places);
 
 // Connects the group first if need be.
 absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
-                         const TenonCollective& collective);
+                         const std::string& terms, const TenonCollective& collective);
 
 // Leaves the cause where other processes look for it when their collectives break off.
 void PublishFailure(const Meeting& meeting, const absl::Status& failure);

@@ -107,6 +107,25 @@ class Collectives : public testing::TestWithParam<Transport> {
     return testing::ThrowsMessage<Failure>(testing::HasSubstr(text));
   }
 
+  void ExpectFailureToReachThePeer() {
+    const std::string fails_first = Program(R"(
+      %token = stablehlo.after_all : !stablehlo.token
+      %sent = "stablehlo.send"(%x, %token) {channel_handle = #stablehlo.channel_handle<handle = 1, type = 2>, is_host_transfer = true} : (!x, !stablehlo.token) -> !stablehlo.token
+  )" + kSum);
+    const TenonExecuteOptions options = {
+        .struct_size = sizeof options,
+        .send = [](void*, int64_t, const TenonShape*, void* const*, size_t) {
+          return tenon_error_create(TENON_DATA_LOSS, "the disk is full");
+        }};
+    const Buffer survivor = Start(0, Program(kSum), kFirst, 1);
+    const Buffer failed = Start(1, fails_first, kSecond, 1, &options);
+    EXPECT_FAILS(Download(failed), TENON_DATA_LOSS, "the disk is full");
+    EXPECT_THAT([&] { Download(survivor); },
+                testing::AllOf(FailsWith("replica 1, partition 0 (device 0) failed"),
+                               FailsWith("the disk is full")));
+    ExpectHealth();
+  }
+
   std::deque<MemoryStore> stores_;
   Client clients_[2];
   uint64_t run_id_ = 100;
@@ -144,6 +163,21 @@ TEST_P(Collectives, Move) {
   EXPECT_EQ(Run(Program(absl::Substitute(kPermute, "[1, 0]", 1))), (Both{kSecond, Floats(4)}));
 }
 
+TEST_P(Collectives, PermuteWithoutTheDevicesOfOtherChains) {
+  if (GetParam().has_two_clients || tenon_device_count(clients_[0].get()) < 4)
+    GTEST_SKIP() << "needs four devices in one process";
+  const Executable permute = CompileFor(clients_[0], {0, 1, 2, 3},
+                                        Program(R"(
+      %y = "stablehlo.collective_permute"(%x) {source_target_pairs = dense<[[1, 0], [2, 2], [3, 1]]> : tensor<3x2xi64>} : (!x) -> !y)",
+                                                1));
+  EXPECT_EQ(Download(Launch(clients_[0], {{permute, 2, {12}}}, 1)[0]), Floats{12});
+  Both results;
+  for (const Buffer& result :
+       Launch(clients_[0], {{permute, 0, {10}}, {permute, 1, {11}}, {permute, 3, {13}}}, 1))
+    results.push_back(Download(result));
+  EXPECT_EQ(results, (Both{{11}, {13}, {0}}));
+}
+
 TEST_P(Collectives, ThatDisagreeFailOnBothDevices) {
   const Buffer results[] = {Start(0, Program(kSum), kFirst, 1),
                             Start(1, Program(kSum, 5), Floats(5), 1)};
@@ -154,26 +188,34 @@ TEST_P(Collectives, ThatDisagreeFailOnBothDevices) {
   ExpectHealth();
 }
 
+TEST_P(Collectives, ThatDisagreeInBranchesFailOnBothDevices) {
+  const std::string text = Program(absl::Substitute(R"(
+      %first = "stablehlo.collective_broadcast"(%x) {replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>} : (!x) -> !x
+      %replica = stablehlo.replica_id : tensor<ui32>
+      %branch = stablehlo.convert %replica : (tensor<ui32>) -> tensor<i32>
+      %either = "stablehlo.case"(%branch) ({ $0 stablehlo.return %y : !y },
+                                           { $1 stablehlo.return %y : !y }) : (tensor<i32>) -> !y
+      %y = stablehlo.add %first, %either : !y)",
+                                                    kSum, Collective("all_reduce", "maximum")));
+  for (const Buffer& result : {Start(0, text, kFirst, 1), Start(1, text, kSecond, 1)}) {
+    EXPECT_THAT(
+        [&] { Download(result); },
+        testing::AllOf(FailsWith("disagree"), FailsWith("by add"), FailsWith("by maximum")));
+  }
+  ExpectHealth();
+}
+
 TEST_P(Collectives, ThatWaitForAFailedReplicaGetItsError) {
   ExpectHealth();
-  const std::string fails_first = Program(R"(
-      %token = stablehlo.after_all : !stablehlo.token
-      %sent = "stablehlo.send"(%x, %token) {channel_handle = #stablehlo.channel_handle<handle = 1, type = 2>, is_host_transfer = true} : (!x, !stablehlo.token) -> !stablehlo.token
-  )" + kSum);
-  const TenonExecuteOptions options = {
-      .struct_size = sizeof options,
-      .send = [](void*, int64_t, const TenonShape*, void* const*, size_t) {
-        return tenon_error_create(TENON_DATA_LOSS, "the disk is full");
-      }};
   // NCCL does not notice that another process has aborted.
   if (GetParam().name == "NcclBetweenClients") Connect("2000");
-  const Buffer survivor = Start(0, Program(kSum), kFirst, 1);
-  const Buffer failed = Start(1, fails_first, kSecond, 1, &options);
-  EXPECT_FAILS(Download(failed), TENON_DATA_LOSS, "the disk is full");
-  EXPECT_THAT([&] { Download(survivor); },
-              testing::AllOf(FailsWith("replica 1, partition 0 (device 0) failed"),
-                             FailsWith("the disk is full")));
-  ExpectHealth();
+  ExpectFailureToReachThePeer();
+}
+
+TEST_P(Collectives, ThatHaveYetToConnectDoNotWaitForAFailedReplica) {
+  if (GetParam().name == "NcclBetweenClients") GTEST_SKIP() << "NCCL itself waits for the rank";
+  Connect("2000000000");
+  ExpectFailureToReachThePeer();
 }
 
 TEST_P(Collectives, ThatWaitForAnAbsentReplicaTimeOut) {
@@ -191,7 +233,7 @@ const Transport kTransports[] = {
     {"NcclBetweenClients", {{"plugin", "cuda"}}, true},
 #endif
 #else
-    {"SharedMemory", {{"plugin", "cpu"}, {"cpu_devices", "2"}}},
+    {"SharedMemory", {{"plugin", "cpu"}, {"cpu_devices", "4"}}},
 #ifdef TESTS_GLOO
     {"Gloo", {{"plugin", "cpu"}, {"cpu_devices", "2"}, {"gloo_address", "127.0.0.1"}}, true},
 #endif

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -56,6 +57,16 @@ def test_shard_map_reduces_along_one_axis_in_a_loop():
     spec = P("data", "model")
     y = jax.jit(jax.shard_map(body, mesh=grid(), in_specs=spec, out_specs=spec))(X)
     assert_array_equal(y, X + 13 * np.tile(X[:2] + X[2:], (2, 1)))
+
+
+def test_one_row_of_the_mesh_may_permute_alone():
+    def body(x):
+        swap = partial(lax.ppermute, axis_name="model", perm=[(0, 1), (1, 0)])
+        return lax.cond(lax.axis_index("data") == 0, swap, jnp.negative, x)
+
+    spec = P("data", "model")
+    y = jax.jit(jax.shard_map(body, mesh=grid(), in_specs=spec, out_specs=spec))(X)
+    assert_array_equal(y, np.vstack([np.roll(X[:2], 4, 1), -X[2:]]))
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 0, 2, 1)])
