@@ -19,6 +19,11 @@ Value Bitwise(spv::Op if_integer, spv::Op if_bool, Value a, Operand b) {
 }
 
 Value Compare(spv::Op if_unsigned, spv::Op if_signed, spv::Op if_float, Value a, Operand b) {
+  // Mesa 22 gets the order of a constant and a widened I32 wrong, but only as signed integers.
+  if (a.type == TENON_TYPE_I64 && if_signed != if_unsigned) {
+    return Compare(if_unsigned, if_signed, if_float, BitsOf(a) ^ INT64_MIN,
+                   BitsOf(b.Like(a)) ^ INT64_MIN);
+  }
   return a.builder->Emit(OpFor(a.type, if_unsigned, if_signed, if_float), TENON_TYPE_BOOL,
                          {a.id, b.Like(a).id});
 }

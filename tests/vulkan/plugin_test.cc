@@ -166,6 +166,14 @@ TEST_F(Vulkan, SharedMemoryIsUntypedAndExchangesFollowThreadNumbers) {
   for (int i = 0; i < 128; ++i) EXPECT_EQ(bytes[i], i / subgroup * subgroup + 1) << i;
 }
 
+TEST_F(Vulkan, AWidenedIntegerKeepsItsSignBesideAConstant) {
+  const Words result = device_.Map({{kI32, {0xffffffff, 3, 50}}}, kI64, [](const Regs& r) {
+    const Reg wide = Cast(r[0], kI64);
+    return Min(Max(wide, 0), 9) + Cast(Le(wide, -1), kI64) * 100;
+  });
+  EXPECT_EQ(result, (Words{100, 3, 9}));
+}
+
 TEST_F(Vulkan, ALongLoopFinishesOrFails) {
   const Function kernel = MakeKernel(1, [](Code& code) {
     const Reg sum = code.Variable(code.Int(0, kI32));
