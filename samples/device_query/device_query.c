@@ -11,6 +11,14 @@ static int failed(TenonError* error) {
   return 1;
 }
 
+static void print_deviations(uint64_t deviations) {
+  printf("    Not IEEE 754 in:%s%s%s%s\n",
+         deviations & TENON_DEVIATION_SUBNORMALS ? " subnormals" : "",
+         deviations & TENON_DEVIATION_SPECIAL_VALUES ? " special-values" : "",
+         deviations & TENON_DEVIATION_DIVISION ? " division" : "",
+         deviations & TENON_DEVIATION_FMA_RANGE ? " fma-range" : "");
+}
+
 static void print_device(const TenonClient* client, int32_t index) {
   const TenonDeviceDescription* device = tenon_device_description(client, index);
   printf("  Device %d: %s\n", (int)index, device->name);
@@ -21,6 +29,10 @@ static void print_device(const TenonClient* client, int32_t index) {
   printf("    Vector width:    %d bytes\n", (int)device->vector_bytes);
   printf("    Peak rates:      %.1f GFLOP/s in f32, %.1f GB/s (nominal)\n",
          device->flops_per_second / 1e9, device->bytes_per_second / 1e9);
+  if (device->max_loop_trips > 0) {
+    printf("    Loop trips:      %lld a kernel\n", (long long)device->max_loop_trips);
+  }
+  if (device->deviations != 0) print_deviations(device->deviations);
   printf("    Native types:   ");
   for (int32_t type = TENON_TYPE_BOOL; tenon_type_name(type) != NULL; ++type) {
     if (device->element_types >> type & 1) printf(" %s", tenon_type_name(type));
