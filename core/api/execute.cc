@@ -82,8 +82,9 @@ absl::Status CheckDonatedOnce(Buffers buffers, const Flags& donated) {
 
 absl::Status Feed(Feeds& feeds, const HostTransferStep& step, std::span<void* const> arrays,
                   std::chrono::milliseconds timeout) {
-  return step.to_host ? Annotate("outfeed", feeds.out.Push(step.shapes, arrays, timeout))
-                      : Annotate("infeed", feeds.in.Pop(step.shapes, arrays, timeout));
+  constexpr FeedQueue::Caller kProgram = FeedQueue::Caller::kProgram;
+  return step.to_host ? Annotate("outfeed", feeds.out.Push(step.shapes, arrays, kProgram, timeout))
+                      : Annotate("infeed", feeds.in.Pop(step.shapes, arrays, kProgram, timeout));
 }
 
 absl::StatusOr<HostTransferHandler> HandlerFor(const TenonExecutable& handle, int place,
@@ -107,6 +108,14 @@ absl::StatusOr<HostTransferHandler> HandlerFor(const TenonExecutable& handle, in
     return ToStatus(
         callback(options.context, step.channel, shapes.data(), arrays.data(), arrays.size()));
   };
+}
+
+void ReportToFeeds(const TenonExecutable& handle, int place, Event& done) {
+  done.OnReady([feeds = handle.feeds,
+                replica = place / handle.assignment.value.partitions](const absl::Status& outcome) {
+    (*feeds)[replica].in.NoteOutcome(outcome);
+    (*feeds)[replica].out.NoteOutcome(outcome);
+  });
 }
 
 // Refuses at once, while the donated arguments are still whole, a run that can never fit.
@@ -152,6 +161,7 @@ class PendingLaunch {
           device, std::shared_ptr<const Shape>(signature, &port.shape), execution_.done));
       outputs_.push_back(std::make_unique<TenonBuffer>(execution_.results.back()));
     }
+    if (executable->feeds != nullptr) ReportToFeeds(*executable, place, *execution_.done);
     if (done != nullptr) event_ = std::make_unique<TenonEvent>(execution_.done);
     device->sequencer().WaitForRoom();
     return absl::OkStatus();

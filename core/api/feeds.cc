@@ -48,7 +48,7 @@ TenonError* tenon_infeed(const TenonExecutable* executable, int32_t replica,
   return Guard([&] {
     TENON_ASSIGN_OR_RETURN(const auto read,
                            ReadEntry(executable, replica, false, shapes, data, count));
-    return (*executable->feeds)[replica].in.Push(read, {data, count},
+    return (*executable->feeds)[replica].in.Push(read, {data, count}, FeedQueue::Caller::kHost,
                                                  executable->launcher->cluster().timeout());
   });
 }
@@ -58,7 +58,7 @@ TenonError* tenon_outfeed(const TenonExecutable* executable, int32_t replica,
   return Guard([&] {
     TENON_ASSIGN_OR_RETURN(const auto read,
                            ReadEntry(executable, replica, true, shapes, data, count));
-    return (*executable->feeds)[replica].out.Pop(read, {data, count},
+    return (*executable->feeds)[replica].out.Pop(read, {data, count}, FeedQueue::Caller::kHost,
                                                  executable->launcher->cluster().timeout());
   });
 }

@@ -2,15 +2,9 @@
 
 #include <algorithm>
 
+#include "core/runtime/errors.h"
+
 namespace tenon {
-namespace {
-
-absl::Status Stayed(absl::string_view state, std::chrono::milliseconds timeout) {
-  return absl::DeadlineExceededError(absl::StrCat("the queue stayed ", state, " for ",
-                                                  timeout.count(), " ms (option timeout_ms)"));
-}
-
-}  // namespace
 
 std::string ListShapes(const std::vector<Shape>& shapes) {
   std::string text;
@@ -19,26 +13,46 @@ std::string ListShapes(const std::vector<Shape>& shapes) {
   return "(" + text + ")";
 }
 
+absl::Status FeedQueue::WaitWhile(size_t size, Caller caller, std::chrono::milliseconds timeout,
+                                  std::unique_lock<std::mutex>& lock) {
+  const int64_t failures = failure_count_;
+  const auto has_failed = [&] {
+    return caller == Caller::kHost && failure_count_ > failures && !last_outcome_.ok();
+  };
+  changed_.wait_for(lock, timeout, [&] { return entries_.size() != size || has_failed(); });
+  if (entries_.size() != size) return absl::OkStatus();
+  if (has_failed()) return Annotate("the run failed", last_outcome_);
+  return absl::DeadlineExceededError(
+      absl::StrCat("the queue stayed ", size == 0 ? "empty" : "full", " for ", timeout.count(),
+                   " ms (option timeout_ms)",
+                   last_outcome_.ok() ? "" : "; the last run failed: ", last_outcome_.message()));
+}
+
+void FeedQueue::NoteOutcome(const absl::Status& outcome) {
+  const std::lock_guard lock(mutex_);
+  last_outcome_ = outcome;
+  if (!outcome.ok()) ++failure_count_;
+  changed_.notify_all();
+}
+
 absl::Status FeedQueue::Push(const std::vector<Shape>& shapes, std::span<const void* const> arrays,
-                             std::chrono::milliseconds timeout) {
+                             Caller caller, std::chrono::milliseconds timeout) {
   Entry entry = {shapes};
   for (size_t i = 0; i < shapes.size(); ++i) {
     const auto* bytes = static_cast<const std::byte*>(arrays[i]);
     entry.arrays.emplace_back(bytes, bytes + shapes[i].bytes());
   }
   std::unique_lock lock(mutex_);
-  if (!changed_.wait_for(lock, timeout, [&] { return entries_.size() < kCapacity; }))
-    return Stayed("full", timeout);
+  TENON_RETURN_IF_ERROR(WaitWhile(kCapacity, caller, timeout, lock));
   entries_.push_back(std::move(entry));
   changed_.notify_all();
   return absl::OkStatus();
 }
 
 absl::Status FeedQueue::Pop(const std::vector<Shape>& shapes, std::span<void* const> arrays,
-                            std::chrono::milliseconds timeout) {
+                            Caller caller, std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  if (!changed_.wait_for(lock, timeout, [&] { return !entries_.empty(); }))
-    return Stayed("empty", timeout);
+  TENON_RETURN_IF_ERROR(WaitWhile(0, caller, timeout, lock));
   const Entry& entry = entries_.front();
   if (entry.shapes != shapes) {
     return InvalidArgument("expected ", ListShapes(shapes), ", but the next entry is ",

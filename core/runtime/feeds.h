@@ -21,10 +21,16 @@ class FeedQueue {
  public:
   static constexpr size_t kCapacity = 16;
 
+  enum class Caller : uint8_t { kHost, kProgram };
+
   absl::Status Push(const std::vector<Shape>& shapes, std::span<const void* const> arrays,
-                    std::chrono::milliseconds timeout);
-  absl::Status Pop(const std::vector<Shape>& shapes, std::span<void* const> arrays,
+                    Caller caller, std::chrono::milliseconds timeout);
+  absl::Status Pop(const std::vector<Shape>& shapes, std::span<void* const> arrays, Caller caller,
                    std::chrono::milliseconds timeout);
+
+  // Takes the outcome of a run. A failure ends the host's present waits, and is named by any wait
+  // that times out before a run succeeds.
+  void NoteOutcome(const absl::Status& outcome);
 
  private:
   struct Entry {
@@ -32,9 +38,14 @@ class FeedQueue {
     std::vector<std::vector<std::byte>> arrays = {};
   };
 
+  absl::Status WaitWhile(size_t size, Caller caller, std::chrono::milliseconds timeout,
+                         std::unique_lock<std::mutex>& lock);
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Entry> entries_;
+  absl::Status last_outcome_;
+  int64_t failure_count_ = 0;
 };
 
 struct Feeds {  // Of one replica.

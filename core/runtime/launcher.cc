@@ -32,6 +32,11 @@ absl::Status Launcher::Launch(const Assignment& assignment, std::span<const int>
     return InvalidArgument("a run on ", local_count, " devices needs a run id to be launched on ",
                            places.size(), " at a time");
   }
+  // A late part of an abandoned run learns of its failure at once, as long as that is remembered.
+  constexpr size_t kRememberedRuns = 1024;
+  if (incomplete_.size() > kRememberedRuns) {
+    std::erase_if(incomplete_, [](const auto& run) { return run.second.meeting.use_count() == 1; });
+  }
   Incomplete& run = incomplete_[run_id];
   if (run.meeting == nullptr) run.meeting = NewMeeting(assignment, run_id, is_in_process);
   if (run.meeting->assignment() != assignment) {

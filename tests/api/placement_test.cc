@@ -147,6 +147,7 @@ TEST_F(Feeds, AreBoundedAndChecked) {
   const auto results = Launch(client_, {{executable, 0, {1}}, {executable, 1, {2}}});
   EXPECT_EQ(Download(results[0]), Floats{6});
   EXPECT_FAILS(Download(results[1]), TENON_DEADLINE_EXCEEDED, "infeed: the queue stayed empty");
+  EXPECT_FAILS(Outfeed(executable, 1), TENON_DEADLINE_EXCEEDED, "run failed: infeed");
 }
 
 }  // namespace
