@@ -11,7 +11,9 @@ absl::Status ImportLayouts(Draft& draft, absl::string_view name, const std::vect
                            Attr key) {
   const Attribute* layouts = Find(draft.source.attributes, name);
   if (!layouts || layouts->items.empty()) return absl::OkStatus();
-  if (layouts->items.size() != shapes.size()) {
+  const bool has_shape_operands = Find(draft.source.attributes, "indices_of_shape_operands");
+  if (has_shape_operands ? layouts->items.size() < shapes.size()
+                         : layouts->items.size() != shapes.size()) {
     return InvalidArgument("expected ", shapes.size(), " ", name, ", got ", layouts->items.size());
   }
   Dims joined;

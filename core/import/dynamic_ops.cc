@@ -1,24 +1,34 @@
 // Ops that take shapes as operands. They become their static forms once those fold to constants.
+#include "core/import/dynamic_ops.h"
+
 #include <algorithm>
 
+#include "absl/strings/str_replace.h"
 #include "core/import/import_attributes.h"
 #include "core/import/translations.h"
 #include "core/ir/rewrite.h"
+#include "core/ir/shape_inference.h"
 #include "core/passes/passes.h"
 
 namespace tenon::source {
 namespace {
 
-absl::StatusOr<Dims> Fold(Value value, absl::string_view name) {
+absl::StatusOr<Literal> Evaluate(Value value, absl::string_view name) {
+  if (const Literal* literal = ConstantOf(value)) return *literal;
   Builder builder;
   Copies copies;
   if (const Value copy = Recompute(builder, value, copies)) {
     TENON_ASSIGN_OR_RETURN(Region graph, builder.Finish({copy}));
     TENON_ASSIGN_OR_RETURN(graph, InlineCalls(*graph));
     TENON_ASSIGN_OR_RETURN(graph, Simplify(*graph, /*fast_math=*/false));
-    if (const Literal* literal = ConstantOf(graph->results[0])) return IntsOf(*literal, name);
+    if (const Literal* literal = ConstantOf(graph->results[0])) return *literal;
   }
   return Unimplemented("its ", name, " operand must fold to a constant");
+}
+
+absl::StatusOr<Dims> Fold(Value value, absl::string_view name) {
+  TENON_ASSIGN_OR_RETURN(const Literal literal, Evaluate(value, name));
+  return IntsOf(literal, name);
 }
 
 absl::StatusOr<Dims> PopConstant(Op& op, absl::string_view name) {
@@ -28,19 +38,25 @@ absl::StatusOr<Dims> PopConstant(Op& op, absl::string_view name) {
   return Fold(operand, name);
 }
 
-// The last operand is the result's shape. Where the result's type has that too, it may be unknown.
+absl::Status Refine(Shape& result, Dims given) {
+  if (!Refines(given, result.dims)) {
+    return InvalidArgument("its shape operand is ", ToString(given), ", but its result is ",
+                           ToString(result));
+  }
+  result.dims = std::move(given);
+  return CheckShape(result);
+}
+
+// The last operand is the last result's shape. Where the result's type has that too, it may be
+// unknown.
 template <Opcode kOpcode>
 Results WithShapeOperand(Draft& draft) {
-  if (draft.op.result_count() != 1) return InvalidArgument("expected 1 result");
-  Dims& dims = draft.op.shapes[0].dims;
+  if (draft.op.shapes.empty()) return InvalidArgument("expected a result");
+  Shape& result = draft.op.shapes.back();
   absl::StatusOr<Dims> given = PopConstant(draft.op, "shape");
   if (given.ok()) {
-    if (!Refines(*given, dims)) {
-      return InvalidArgument("its shape operand is ", ToString(*given), ", but its result is ",
-                             ToString(draft.op.shape()));
-    }
-    dims = *std::move(given);
-  } else if (Contains(dims, kDynamicSize) || !absl::IsUnimplemented(given.status())) {
+    TENON_RETURN_IF_ERROR(Refine(result, *std::move(given)));
+  } else if (Contains(result.dims, kDynamicSize) || !absl::IsUnimplemented(given.status())) {
     return given.status();
   }
   return AddInNormalForm(draft, kOpcode);
@@ -56,9 +72,13 @@ Results WithConstantOperands(Draft& draft) {
   return AddInNormalForm(draft, kOpcode);
 }
 
+absl::Status TakePadding(Op& op) {
+  TENON_ASSIGN_OR_RETURN(const Dims pairs, PopConstant(op, "padding"));
+  return SetPadding(pairs, op.attrs);
+}
+
 Results DynamicConvolution(Draft& draft) {
-  TENON_ASSIGN_OR_RETURN(const Dims pairs, PopConstant(draft.op, "padding"));
-  TENON_RETURN_IF_ERROR(SetPadding(pairs, draft.op.attrs));
+  TENON_RETURN_IF_ERROR(TakePadding(draft.op));
   return AddInNormalForm(draft, Opcode::kConvolution);
 }
 
@@ -79,6 +99,37 @@ Results Rng(Draft& draft) {
   return AddInNormalForm(draft, Opcode::kRng);
 }
 
+Results DynamicTopK(Draft& draft) {
+  TENON_ASSIGN_OR_RETURN(const Dims k, PopConstant(draft.op, "k"));
+  if (k.size() != 1) return InvalidArgument("expected k to be a scalar");
+  draft.op.attrs = {{Attr::kK, k[0]}};
+  return AddInNormalForm(draft, Opcode::kTopK);
+}
+
+Results DynamicRandomBits(Draft& draft) {
+  draft.op.attrs = {{Attr::kRngAlgorithm, draft.op.attrs.Int(Attr::kRngAlgorithm)}};
+  return WithShapeOperand<Opcode::kRngBitGenerator>(draft);
+}
+
+// The first operand is what must hold. The message refers to the others as {0}, {1}...
+Results ShapeAssertion(Draft& draft) {
+  std::vector<std::pair<std::string, std::string>> fields;
+  for (size_t i = 0; i < draft.op.operands.size(); ++i) {
+    TENON_ASSIGN_OR_RETURN(const Dims value, Fold(draft.op.operands[i], "asserted"));
+    if (value.size() != 1) return InvalidArgument("expected scalar operands");
+    if (i == 0 && value[0] != 0) return Values{};
+    if (i > 0) fields.emplace_back(absl::StrCat("{", i - 1, "}"), absl::StrCat(value[0]));
+  }
+  return InvalidArgument(
+      absl::StrReplaceAll(FindString(draft.source.attributes, "error_message"), fields));
+}
+
+constexpr Entry kCallTranslations[] = {
+    {"shape_assertion", ShapeAssertion},
+    {"stablehlo.dynamic_rng_bit_generator", DynamicRandomBits},
+    {"stablehlo.dynamic_top_k", DynamicTopK},
+};
+
 constexpr Entry kTranslations[] = {
     {"stablehlo.dynamic_broadcast_in_dim", WithShapeOperand<Opcode::kBroadcast>},
     {"stablehlo.dynamic_conv", DynamicConvolution},
@@ -95,6 +146,45 @@ constexpr Entry kTranslations[] = {
 };
 
 }  // namespace
+
+void FoldSizes(Builder& builder, Values& values) {
+  for (Value& value : values) {
+    if ((!IsInteger(value.type()) && value.type() != ElementType::kBool) ||
+        value.shape().elements() > int64_t{2} * kMaxRank || ConstantOf(value) != nullptr) {
+      continue;
+    }
+    absl::StatusOr<Literal> literal = Evaluate(value, "size");
+    if (literal.ok()) value = Constant(builder, *std::move(literal));
+  }
+}
+
+absl::Status TakeShapeOperands(Draft& draft) {
+  constexpr absl::string_view kName = "indices_of_shape_operands";
+  const Attribute* attribute = Find(draft.source.attributes, kName);
+  if (attribute == nullptr) return absl::OkStatus();
+  Op& op = draft.op;
+  TENON_ASSIGN_OR_RETURN(const Dims positions, IntsOf(*attribute, kName));
+  if (positions != Sequence(op.result_count(), std::ssize(op.operands) - op.result_count())) {
+    return Unimplemented("expected ", kName, " to name the last operands, one for each result");
+  }
+  for (int i = op.result_count(); i-- > 0;) {
+    TENON_ASSIGN_OR_RETURN(Dims dims, PopConstant(op, "shape"));
+    TENON_RETURN_IF_ERROR(Refine(op.shapes[i], std::move(dims)));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Values> AddDynamicReduceWindow(Draft& draft, Region reducer) {
+  draft.op.attrs = {};
+  draft.op.regions = {std::move(reducer)};
+  TENON_RETURN_IF_ERROR(TakePadding(draft.op));
+  return WithConstantOperands<Opcode::kReduceWindow, Attr::kWindowDilations, Attr::kBaseDilations,
+                              Attr::kWindowStrides, Attr::kWindowDimensions>(draft);
+}
+
+Translation FindDynamicCallTranslation(absl::string_view target) {
+  return FindIn(kCallTranslations, target);
+}
 
 Translation FindDynamicTranslation(absl::string_view name) { return FindIn(kTranslations, name); }
 

@@ -162,6 +162,16 @@ absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes) {
   return attrs;
 }
 
+bool IsKnownAttribute(absl::string_view name) {
+  constexpr absl::string_view kOthers[] = {
+      "api_version", "batch_dims",         "broadcast_sizes", "channel_type",   "compare_type",
+      "dim",         "einsum_config",      "infeed_config",   "outfeed_config", "padding",
+      "split_count", "indices_are_sorted", "replica_groups"};
+  const auto has_name = [&](const auto& names) { return std::ranges::count(names, name) > 0; };
+  return KeyNamed(name) || has_name(kOthers) ||
+         std::ranges::any_of(kConvolutionAxisNames, has_name);
+}
+
 absl::StatusOr<Dims> IntsOf(const Literal& array, absl::string_view name) {
   const Shape& shape = array.shape();
   if ((!IsInteger(shape.type) && shape.type != ElementType::kBool) ||

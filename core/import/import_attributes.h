@@ -9,6 +9,9 @@ namespace tenon::source {
 // Attributes that mean nothing to Tenon, such as hints and metadata, are left out.
 absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes);
 
+// Whether the name is one that ImportAttributes reads, or another that the specification has.
+bool IsKnownAttribute(absl::string_view name);
+
 // The integers of a list, a list of lists or an array, in order.
 absl::StatusOr<Dims> IntsOf(const Attribute& attribute, absl::string_view name);
 absl::StatusOr<Dims> IntsOf(const Literal& array, absl::string_view name);

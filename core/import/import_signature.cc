@@ -123,7 +123,9 @@ absl::StatusOr<Signature> ImportSignature(const Module& module, const Operation&
     TENON_RETURN_IF_ERROR(Annotate(port, attributes, "jax.result_info", shardings));
   }
   std::vector<bool> aliased(signature.results.size());
+  auto parameter = graph.parameters.begin();
   for (Port& port : signature.parameters) {
+    port.shape = (parameter++)->shape();
     const Dictionary& attributes = AttributesOf(port, Find(function.attributes, "arg_attrs"));
     TENON_RETURN_IF_ERROR(Annotate(port, attributes, "jax.arg_info", shardings));
     if (port.name.empty())

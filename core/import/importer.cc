@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
@@ -9,17 +10,22 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/import/custom_calls.h"
+#include "core/import/dynamic_ops.h"
 #include "core/import/import_attributes.h"
 #include "core/import/import_signature.h"
 #include "core/import/normal_forms.h"
 #include "core/import/quantization.h"
 #include "core/import/shardings.h"
+#include "core/import/specialization.h"
 #include "core/import/translations.h"
 
 namespace tenon::source {
 namespace {
 
 using Shapes = std::vector<Shape>;
+
+// Calls that each pass other sizes could otherwise multiply without end.
+constexpr int64_t kMaxRespecializedOps = int64_t{1} << 22;
 
 // What the regions of an op use from outside them.
 struct Captures {
@@ -63,7 +69,7 @@ class Importer {
         whole_source_(std::make_shared<const std::string>(source_name)),
         bindings_(module.value_count()) {}
 
-  absl::StatusOr<Program> ImportProgram(absl::string_view entry) {
+  absl::StatusOr<Program> ImportProgram(absl::string_view entry, const ArgumentSizes& sizes) {
     Program program;
     const Block* top = &module_.top();
     while (top->ops.size() == 1 && top->ops[0].name == "builtin.module" &&
@@ -78,7 +84,8 @@ class Importer {
     if (!functions_.contains(name)) {
       return InvalidArgument(*whole_source_, ": there is no function @", name);
     }
-    TENON_ASSIGN_OR_RETURN(program.main, ImportFunction(name));
+    folds_sizes_ = !sizes.empty();
+    TENON_ASSIGN_OR_RETURN(program.main, ImportFunction(name, {.sizes = sizes}));
     const Operation& main = *functions_[name].source;
     absl::StatusOr<Signature> signature = ImportSignature(module_, main, *program.main, shardings_);
     TENON_RETURN_IF_ERROR(Blame(main, signature.status()));
@@ -89,8 +96,8 @@ class Importer {
  private:
   struct Function {
     const Operation* source = nullptr;
-    Region graph;
-    bool started = false;
+    std::map<Specialization, Region> graphs = {};
+    bool is_open = false;
   };
 
   static absl::Status ImportModuleAttributes(const Operation& op, Program& program) {
@@ -139,26 +146,38 @@ class Importer {
                         absl::StrCat(op.name, " at ", *LocationOf(op), ": ", error.message()));
   }
 
-  absl::StatusOr<Region> ImportFunction(const std::string& name) {
+  absl::StatusOr<Function*> FindFunction(const std::string& name) {
     const auto found = functions_.find(name);
     if (found == functions_.end()) return InvalidArgument("there is no function @", name);
-    Function& function = found->second;
-    if (function.graph) return function.graph;
-    if (std::exchange(function.started, true)) {
-      return Unimplemented("@", name, " calls itself, and recursion is not supported");
-    }
-    absl::StatusOr<Region> graph = ImportBody(*function.source);
-    TENON_RETURN_IF_ERROR(Blame(*function.source, graph.status()));
-    return function.graph = *std::move(graph);
+    return &found->second;
   }
 
-  absl::StatusOr<Region> ImportBody(const Operation& function) {
+  absl::StatusOr<Region> ImportFunction(const std::string& name, const Specialization& given = {}) {
+    TENON_ASSIGN_OR_RETURN(Function* const function, FindFunction(name));
+    if (const auto known = function->graphs.find(given); known != function->graphs.end())
+      return known->second;
+    if (std::exchange(function->is_open, true)) {
+      return Unimplemented("@", name, " calls itself, and recursion is not supported");
+    }
+    const int64_t ops_before = op_count_;
+    absl::StatusOr<Region> graph = ImportBody(*function->source, given);
+    TENON_RETURN_IF_ERROR(Blame(*function->source, graph.status()));
+    function->is_open = false;
+    if (!function->graphs.empty()) respecialized_ops_ += op_count_ - ops_before;
+    if (respecialized_ops_ > kMaxRespecializedOps) {
+      return InvalidArgument("specialising functions to their calls' sizes exceeds the limit of ",
+                             kMaxRespecializedOps, " ops");
+    }
+    return function->graphs[given] = *std::move(graph);
+  }
+
+  absl::StatusOr<Region> ImportBody(const Operation& function, const Specialization& given) {
     const std::vector<const Type*>* result_types = ResultTypesOf(function);
     if (!result_types) return InvalidArgument("the attribute function_type is missing");
     if (function.regions.size() != 1 || function.regions[0].ops.empty()) {
       return InvalidArgument("@", FindString(function.attributes, "sym_name"), " has no body");
     }
-    TENON_ASSIGN_OR_RETURN(Region graph, ImportRegion(function.regions[0], {}, false));
+    TENON_ASSIGN_OR_RETURN(Region graph, ImportRegion(function.regions[0], given, {}, false));
     Shapes declared;
     for (const Type* type : *result_types)
       TENON_RETURN_IF_ERROR(AppendResultLeaves(*type, declared));
@@ -197,19 +216,17 @@ class Importer {
     return parameters;
   }
 
-  absl::StatusOr<Region> ImportRegion(const Block& block, const Captures& captures,
-                                      bool returns_captures) {
+  absl::StatusOr<Region> ImportRegion(const Block& block, const Specialization& given,
+                                      const Captures& captures, bool returns_captures) {
     if (++depth_ > kMaxNesting) return TooDeep();
     if (block.ops.empty() || !absl::EndsWith(block.ops.back().name, ".return")) {
       return InvalidArgument("expected its region to end with a return");
     }
     Builder builder;
-    for (const int id : block.arguments) {
-      Shapes shapes;
-      TENON_RETURN_IF_ERROR(AppendLeaves(*module_.value(id).type, shapes));
-      Values& parameters = bindings_[id].emplace();
-      for (Shape& shape : shapes) parameters.push_back(builder.Parameter(std::move(shape)));
-    }
+    TENON_ASSIGN_OR_RETURN(std::vector<Values> arguments,
+                           AddParameters(module_, block, given, builder));
+    for (size_t i = 0; i < arguments.size(); ++i)
+      bindings_[block.arguments[i]] = std::move(arguments[i]);
     std::vector<Values> outer;
     for (const int id : captures.ids) outer.push_back(*bindings_[id]);
     TENON_ASSIGN_OR_RETURN(const Values captured, BindCaptures(builder, captures));
@@ -221,9 +238,18 @@ class Importer {
     if (returns_captures) results.insert(results.end(), captured.begin(), captured.end());
 
     for (size_t i = 0; i < outer.size(); ++i) bindings_[captures.ids[i]] = std::move(outer[i]);
+    Unbind(block);
     --depth_;
     TENON_ASSIGN_OR_RETURN(Region graph, builder.Finish(std::move(results)));
     return RecordHeight(std::move(graph));
+  }
+
+  // Lets the block be imported again, for other sizes.
+  void Unbind(const Block& block) {
+    for (const int id : block.arguments) bindings_[id].reset();
+    for (const Operation& op : block.ops) {
+      for (const int id : op.results) bindings_[id].reset();
+    }
   }
 
   // A function that was imported before adds its nesting without adding to `depth_`.
@@ -258,7 +284,10 @@ class Importer {
     FindCaptures(source, seen, captures);
     for (const Block& block : source.regions) {
       const bool is_loop_body = is_while && !draft.op.regions.empty();
-      TENON_ASSIGN_OR_RETURN(Region region, ImportRegion(block, captures, is_loop_body));
+      const Specialization given =
+          is_while ? SpecializationFor(module_, block, draft.op.operands, /*takes_sizes=*/false)
+                   : Specialization{};
+      TENON_ASSIGN_OR_RETURN(Region region, ImportRegion(block, given, captures, is_loop_body));
       draft.op.regions.push_back(std::move(region));
     }
     for (const Value& value : captures.passed) {
@@ -270,7 +299,13 @@ class Importer {
 
   absl::StatusOr<Values> BuildCall(Draft& draft, absl::string_view callee_key) {
     const std::string callee(FindString(draft.source.attributes, callee_key));
-    TENON_ASSIGN_OR_RETURN(Region graph, ImportFunction(callee));
+    TENON_ASSIGN_OR_RETURN(const Function* const function, FindFunction(callee));
+    const Operation& source = *function->source;
+    const Specialization given =
+        source.regions.empty()
+            ? Specialization{}
+            : SpecializationFor(module_, source.regions[0], draft.op.operands, folds_sizes_);
+    TENON_ASSIGN_OR_RETURN(Region graph, ImportFunction(callee, given));
     const std::string& name = draft.op.attrs.String(Attr::kName);
     draft.op.attrs = {{Attr::kName, name.empty() ? callee : name}};
     draft.op.regions = {std::move(graph)};
@@ -278,24 +313,16 @@ class Importer {
   }
 
   absl::StatusOr<Values> BuildCustomCall(Draft& draft) {
-    if (draft.op.attrs.String(Attr::kCallTargetName) != "ApproxTopK")
-      return AddCustomCall(draft, module_);
+    const std::string& target = draft.op.attrs.String(Attr::kCallTargetName);
+    const bool is_window = target == "stablehlo.dynamic_reduce_window";
+    // The shapes of its results tell the k that this one has as its last operand.
+    const bool has_k = target == "stablehlo.dynamic_approx_top_k" && !draft.op.operands.empty();
+    if (!is_window && !has_k && target != "ApproxTopK") return AddCustomCall(draft, module_);
     const Attribute* callees = Find(draft.source.attributes, "called_computations");
-    if (!callees || callees->items.size() != 1) return InvalidArgument("expected one comparator");
-    TENON_ASSIGN_OR_RETURN(Region comparator, ImportFunction(callees->items[0].value->text));
-    return AddApproxTopK(draft, std::move(comparator));
-  }
-
-  absl::StatusOr<Values> BuildIf(Draft& draft) {
-    TENON_RETURN_IF_ERROR(ImportRegions(draft));
-    Op& op = draft.op;
-    if (op.regions.size() != 2 || draft.source.operands.size() != 1 || op.operands.empty() ||
-        op.operands[0].shape() != Shape{ElementType::kBool, {}}) {
-      return InvalidArgument("expected a tensor<i1> and two regions");
-    }
-    op.operands[0] = ConvertTo(draft.builder, op.operands[0], ElementType::kI32);
-    std::swap(op.regions[0], op.regions[1]);
-    return AddInNormalForm(draft, Opcode::kCase);
+    if (!callees || callees->items.size() != 1) return InvalidArgument("expected one computation");
+    TENON_ASSIGN_OR_RETURN(Region callee, ImportFunction(callees->items[0].value->text));
+    if (has_k) draft.op.operands.pop_back();
+    return (is_window ? AddDynamicReduceWindow : AddApproxTopK)(draft, std::move(callee));
   }
 
   absl::StatusOr<Values> BuildTupleElement(const Draft& draft) const {
@@ -327,9 +354,11 @@ class Importer {
     if (opcode == Opcode::kShardingGroup && !shardings_.are_kept()) return Values{};
     if (shardings_.ChangesView(source)) return shardings_.AddChangeOfView(draft);
     Translation translation = FindCallTranslation(source);
+    const bool infers_sizes =
+        translation || FindDynamicTranslation(source.name) || source.name == "stablehlo.if";
     if (!translation) translation = FindTranslation(source.name);
     if (translation) {
-      if (!FindDynamicTranslation(source.name)) TENON_RETURN_IF_ERROR(ExpectStaticResults(source));
+      if (!infers_sizes) TENON_RETURN_IF_ERROR(ExpectStaticResults(source));
       TENON_RETURN_IF_ERROR(ImportRegions(draft));
       return translation(draft);
     }
@@ -340,7 +369,6 @@ class Importer {
       return AddInNormalForm(draft, *opcode);
     }
     if (source.name == "stablehlo.composite") return BuildCall(draft, "decomposition");
-    if (source.name == "stablehlo.if") return BuildIf(draft);
     if (source.name == "stablehlo.get_tuple_element") return BuildTupleElement(draft);
     return Unimplemented("this op is not supported");
   }
@@ -357,6 +385,9 @@ class Importer {
     const Shapes declared = draft.op.shapes;
     TENON_ASSIGN_OR_RETURN(draft.op.attrs, ImportAttributes(source.attributes));
     TENON_RETURN_IF_ERROR(shardings_.ImportDevices(draft));
+    TENON_RETURN_IF_ERROR(TakeShapeOperands(draft));
+    const bool may_fold = folds_sizes_ && std::ranges::all_of(draft.op.operands, IsConstant);
+    ++op_count_;
 
     absl::StatusOr<Values> results = BuildQuantized(module_, draft, [&] { return Build(draft); });
     if (!builder.status().ok()) {
@@ -368,6 +399,7 @@ class Importer {
     if (source.name == "stablehlo.while")
       results->resize(std::min(results->size(), declared.size()));
     TENON_RETURN_IF_ERROR(ExpectResults(declared, *results));
+    if (may_fold) FoldSizes(builder, *results);
     TENON_RETURN_IF_ERROR(shardings_.Annotate(source, builder, *results));
     for (size_t i = 0; i < ends.size(); ++i) {
       bindings_[source.results[i]].emplace(results->begin() + (i == 0 ? 0 : ends[i - 1]),
@@ -383,6 +415,9 @@ class Importer {
   std::unordered_map<const Place*, Location> lines_;
   std::unordered_map<const Graph*, int> heights_;
   Shardings shardings_;
+  bool folds_sizes_ = false;
+  int64_t op_count_ = 0;
+  int64_t respecialized_ops_ = 0;
   int depth_ = 0;
   bool blamed_ = false;
 };
@@ -390,8 +425,8 @@ class Importer {
 }  // namespace
 
 absl::StatusOr<Program> Import(const Module& module, absl::string_view source_name,
-                               absl::string_view entry) {
-  return Importer(module, source_name).ImportProgram(entry);
+                               absl::string_view entry, const ArgumentSizes& sizes) {
+  return Importer(module, source_name).ImportProgram(entry, sizes);
 }
 
 }  // namespace tenon::source

@@ -8,15 +8,15 @@
 namespace tenon {
 
 absl::StatusOr<Program> ReadProgram(absl::string_view bytes, absl::string_view source_name,
-                                    absl::string_view entry) {
+                                    absl::string_view entry, const ArgumentSizes& sizes) {
   source::Module module;
   if (source::IsHlo(bytes)) {
     TENON_ASSIGN_OR_RETURN(const std::string marked, source::ReadHlo(bytes, source_name, module));
-    return source::Import(module, source_name, entry.empty() ? marked : entry);
+    return source::Import(module, source_name, entry.empty() ? marked : entry, sizes);
   }
   const auto read = source::IsBytecode(bytes) ? source::ReadBytecode : source::ReadText;
   TENON_RETURN_IF_ERROR(read(bytes, source_name, module));
-  return source::Import(module, source_name, entry);
+  return source::Import(module, source_name, entry, sizes);
 }
 
 }  // namespace tenon

@@ -79,8 +79,7 @@ const Type* Module::NewTensor(Dims dims, const Type& element, bool has_encoding)
   Shape shape{element.shape.type, std::move(dims)};
   if (shape.dims.size() <= kMaxRank && Contains(shape.dims, kDynamicSize)) {
     Type* type = NewType(Type::Kind::kUnsupported);
-    type->problem =
-        ToString(shape) + " has a dynamic dimension; export the program with static shapes";
+    type->problem = ToString(shape) + " has a dynamic dimension, which Tenon cannot infer";
     if (element.quantization == nullptr) type->shape = std::move(shape);
     return type;
   }

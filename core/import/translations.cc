@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "core/import/dynamic_ops.h"
 #include "core/import/import_attributes.h"
 #include "core/ir/tensor.h"
 
@@ -19,6 +20,18 @@ Results Nothing(Draft&) { return Values{}; }
 template <Opcode kOpcode>
 Results Renamed(Draft& draft) {
   return AddInNormalForm(draft, kOpcode);
+}
+
+// A case, whose branch 0 is for false.
+Results If(Draft& draft) {
+  Op& op = draft.op;
+  if (op.regions.size() != 2 || op.operands.empty() ||
+      op.operands[0].shape() != Shape{ElementType::kBool, {}}) {
+    return InvalidArgument("expected a tensor<i1> and two regions");
+  }
+  op.operands[0] = ConvertTo(draft.builder, op.operands[0], ElementType::kI32);
+  std::swap(op.regions[0], op.regions[1]);
+  return AddInNormalForm(draft, Opcode::kCase);
 }
 
 Results GetDimensionSize(Draft& draft) {
@@ -191,6 +204,7 @@ constexpr Entry kTranslations[] = {
     {"stablehlo.dot", PlainDot},
     {"stablehlo.einsum", Einsum},
     {"stablehlo.get_dimension_size", GetDimensionSize},
+    {"stablehlo.if", If},
     {"stablehlo.torch_index_select", TorchIndexSelect},
     {"stablehlo.tuple", Identity},
     {"stablehlo.unary_einsum", Einsum},
@@ -209,7 +223,6 @@ constexpr Entry kCallTranslations[] = {
     {"chlo.asin", CalledOp<Opcode::kAsin>},   {"chlo.asinh", CalledOp<Opcode::kAsinh>},
     {"chlo.atanh", CalledOp<Opcode::kAtanh>}, {"chlo.cosh", CalledOp<Opcode::kCosh>},
     {"chlo.sinh", CalledOp<Opcode::kSinh>},
-
 };
 
 }  // namespace
@@ -244,8 +257,10 @@ Translation FindCallTranslation(const Operation& call) {
       Find(call.attributes, is_composite ? "composite_attributes" : "mhlo.attributes");
   // The IR's top_k takes the largest elements.
   if (options && FindInt(options->items, "largest", 1) == 0) return nullptr;
-  return FindIn(kCallTranslations,
-                FindString(call.attributes, is_composite ? "name" : "call_target_name"));
+  const absl::string_view name =
+      FindString(call.attributes, is_composite ? "name" : "call_target_name");
+  if (const Translation translation = FindIn(kCallTranslations, name)) return translation;
+  return FindDynamicCallTranslation(name);
 }
 
 }  // namespace tenon::source

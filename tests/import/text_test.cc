@@ -94,7 +94,7 @@ TEST(TextTest, ErrorsGiveThePlaceAndTheCause) {
               HasSubstr("dimension is missing"));
   EXPECT_THAT(error("%r = call @main(%x) : ($F) -> $F"), HasSubstr("recursion is not supported"));
   EXPECT_THAT(Reprint(Main("%r: tensor<?xf32>", "tensor<?xf32>", "")),
-              HasSubstr("tensor<?xf32> has a dynamic dimension"));
+              HasSubstr("tensor<?xf32>, which has a dynamic dimension"));
   EXPECT_EQ(Reprint(""), "in: there is no function @main");
 }
 

@@ -59,6 +59,20 @@ TEST(Translation, MovingQuantizedElementsKeepsTheirIntegers) {
     %r = stablehlo.bitcast_convert %m : (tensor<2x!quant.uniform<i32:f32, 0.3>>) -> tensor<2xi32>)");
 }
 
+TEST(Translation, ShapesFoldThroughNegativeNumbers) {
+  // -7 / 2 * sign(-7) + abs(-7 % 2) is 4.
+  ExpectResult({0, 1, 2, 3}, "tensor<?xi32>", R"(
+    %a = stablehlo.constant dense<-7> : tensor<1xi32>
+    %b = stablehlo.constant dense<2> : tensor<1xi32>
+    %quotient = stablehlo.divide %a, %b : tensor<1xi32>
+    %sign = stablehlo.sign %a : tensor<1xi32>
+    %three = stablehlo.multiply %quotient, %sign : tensor<1xi32>
+    %rest = stablehlo.remainder %a, %b : tensor<1xi32>
+    %one = stablehlo.abs %rest : tensor<1xi32>
+    %size = stablehlo.add %three, %one : tensor<1xi32>
+    %r = stablehlo.dynamic_iota %size, dim = 0 : (tensor<1xi32>) -> tensor<?xi32>)");
+}
+
 TEST(Translation, ComputedShapesFold) {
   ExpectResult({0, -1, -2, -3}, "tensor<?xi32>", R"(
     %two = stablehlo.constant dense<2> : tensor<i64>

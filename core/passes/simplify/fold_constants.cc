@@ -40,7 +40,9 @@ bool HoldsAt(Comparison direction, const Literal& a, const Literal& b, int64_t i
   return Holds<uint64_t>(direction, a.IntAt(i), b.IntAt(i));
 }
 
-std::optional<uint64_t> FoldInteger(Opcode opcode, uint64_t a, uint64_t b) {
+std::optional<uint64_t> FoldInteger(Opcode opcode, bool is_signed, uint64_t a, uint64_t b) {
+  const auto is_negative = [&](uint64_t x) { return is_signed && x > INT64_MAX; };
+  const auto magnitude = [&](uint64_t x) { return is_negative(x) ? -x : x; };
   switch (opcode) {
     case Opcode::kAdd:
       return a + b;
@@ -50,11 +52,17 @@ std::optional<uint64_t> FoldInteger(Opcode opcode, uint64_t a, uint64_t b) {
       return a * b;
     case Opcode::kNegate:
       return -a;
+    case Opcode::kAbs:
+      return magnitude(a);
+    case Opcode::kSign:
+      return is_negative(a) ? UINT64_MAX : std::min<uint64_t>(a, 1);
     case Opcode::kDivide:
-    case Opcode::kRemainder:
-      // Sizes need no more, and here signed and unsigned agree.
-      if (b == 0 || std::max(a, b) > INT64_MAX) return std::nullopt;
-      return opcode == Opcode::kDivide ? a / b : a % b;
+    case Opcode::kRemainder: {
+      if (b == 0) return std::nullopt;
+      const uint64_t size = magnitude(a) / magnitude(b);
+      const uint64_t quotient = is_negative(a) == is_negative(b) ? size : -size;
+      return opcode == Opcode::kDivide ? quotient : a - quotient * b;
+    }
     default:
       return std::nullopt;
   }
@@ -118,7 +126,7 @@ std::optional<uint64_t> FoldElement(const Op& op, const Literals& x, int64_t i) 
     default:
       break;
   }
-  if (IsInteger(type)) return FoldInteger(op.opcode, a.IntAt(i), b.IntAt(i));
+  if (IsInteger(type)) return FoldInteger(op.opcode, IsSigned(type), a.IntAt(i), b.IntAt(i));
   if (!IsFloat(type)) return std::nullopt;
   const std::optional<double> result = FoldFloat(op.opcode, a.DoubleAt(i), b.DoubleAt(i));
   if (!result || std::isnan(*result)) return std::nullopt;
