@@ -15,6 +15,7 @@ add_subdirectory(plugins)
 add_subdirectory(samples/plugin)
 add_subdirectory(tools)
 add_subdirectory(samples/device_query)
+add_subdirectory(samples/builder)
 add_subdirectory(bindings/pjrt)
 add_subdirectory(bindings/python)
 

@@ -10,7 +10,7 @@ install(TARGETS device_query)
 set_target_properties(tenon_headers PROPERTIES EXPORT_NAME headers)
 set_target_properties(tenon_command PROPERTIES EXPORT_NAME command)
 install(TARGETS tenon tenon_headers tenon_command EXPORT Tenon)
-install(DIRECTORY include/c_api DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tenon)
+install(DIRECTORY include/c_api include/cpp_api DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tenon)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tenon)
 install(EXPORT Tenon NAMESPACE Tenon:: FILE TenonTargets.cmake DESTINATION ${package_folder})
