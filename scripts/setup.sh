@@ -10,6 +10,8 @@
 #   use_python                makes `python` that of build/venv, with JAX, pytest and the built Tenon
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# Checks must exercise the compiler, and leave the user's cache alone.
+export TENON_CACHE=off
 
 is_installed() {
   [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]

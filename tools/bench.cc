@@ -1,68 +1,15 @@
 #include <algorithm>
-#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
-#include "arguments.h"
 #include "format.h"
+#include "repeater.h"
 
 namespace tenon::tools {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr size_t kMinRuns = 3;
 constexpr size_t kMaxRuns = 10'000'000;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-bool SameShape(const TenonShape& a, const TenonShape& b) {
-  const auto layout = [](const TenonShape& shape) {
-    return std::span(shape.minor_to_major, shape.minor_to_major != nullptr ? shape.rank : 0);
-  };
-  return ToString(a) == ToString(b) && std::ranges::equal(layout(a), layout(b));
-}
-
-// Runs a program again and again, as a training loop would.
-class Repeater {
- public:
-  Repeater(const Flags& flags, const Session& session, const TenonExecutable& executable)
-      : session_(session),
-        executable_(executable),
-        parameters_(ParametersOf(*tenon_executable_signature(&executable))),
-        arrays_(GatherArguments(flags, session, parameters_)),
-        arguments_(UploadArguments(session, arrays_, parameters_)) {}
-
-  double TimeOneRun() {
-    const Clock::time_point start = Clock::now();
-    Buffers results = Execute(executable_, arguments_);
-    const double seconds = SecondsSince(start);
-    ReplaceDonated(results);
-    return seconds;
-  }
-
- private:
-  // A donated argument is followed by the result that it aliases, or else by a fresh copy.
-  void ReplaceDonated(Buffers& results) {
-    for (size_t i = 0; i < parameters_.size(); ++i) {
-      const TenonPort& port = *parameters_[i];
-      if (port.donated == 0) continue;
-      const int alias = port.aliased_result;
-      const bool reusable = alias >= 0 && results[alias] != nullptr &&
-                            SameShape(*tenon_buffer_shape(results[alias].get()), port.shape);
-      arguments_[i] = reusable ? std::move(results[alias])
-                               : session_.Upload(arrays_[i], port.shape.minor_to_major);
-    }
-  }
-
-  const Session& session_;
-  const TenonExecutable& executable_;
-  Ports parameters_;
-  std::vector<HostArray> arrays_;
-  Buffers arguments_;
-};
 
 }  // namespace
 

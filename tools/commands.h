@@ -15,6 +15,7 @@ struct Flags {
 
   std::string program;
   std::string entry;
+  std::vector<std::string> shapes;
   std::string target;
   std::string dump;
   std::vector<std::string> disabled_passes;
@@ -36,6 +37,7 @@ struct Flags {
 
   std::string name;
 
+  bool explain = false;  // Implied by the command of that name.
   bool measure = false;
   std::string html;
   std::string trace;

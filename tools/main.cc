@@ -23,6 +23,8 @@ void AddProgramOptions(CLI::App& command, Flags& flags) {
                   "StableHLO text or bytecode, HLO text, or a saved executable")
       ->required();
   command.add_option("--entry", flags.entry, "The function to use (default: main)");
+  command.add_option("--shape", flags.shapes, "A parameter's dynamic size, as in 0=8x3")
+      ->allow_extra_args(false);
 }
 
 void AddDeviceOptions(CLI::App& command, Flags& flags) {
@@ -112,6 +114,7 @@ int Main(int argc, char** argv) {
   CLI::App& explain = AddCommand(app, flags, "explain", "Show where a program's time and memory go",
                                  ExplainCommand);
   AddRunOptions(explain, flags);
+  explain.preparse_callback([&flags](size_t) { flags.explain = true; });
   explain.add_flag("--measure", flags.measure, "Run the program and time each kernel");
   explain.add_option("--html", flags.html, "Write a page with the graph and a roofline plot");
   explain.add_option("--trace", flags.trace, "Write a trace for Perfetto; implies --measure");

@@ -168,6 +168,10 @@ void SwapBytes(HostArray& array) {
 
 bool IsNumpyType(int32_t type) { return CodeOf(type)[0] != 'V'; }
 
+std::vector<int64_t> NpyDims(absl::string_view file) {
+  return *HeaderParser(TakeHeader(file)).Parse().shape;
+}
+
 HostArray ParseNpy(std::string file, int32_t expected_type) {
   absl::string_view rest = file;
   const Header header = HeaderParser(TakeHeader(rest)).Parse();

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "absl/strings/string_view.h"
 #include "host_array.h"
 
 namespace tenon::tools {
@@ -10,6 +11,7 @@ namespace tenon::tools {
 // NumPy saves a type that it has no code for, such as bf16, as plain bytes. Those are read as
 // `expected_type` if it is such a type and has their size.
 HostArray ParseNpy(std::string file, int32_t expected_type);
+std::vector<int64_t> NpyDims(absl::string_view file);
 
 // What goes before the array's bytes.
 std::string NpyHeader(const HostArray& array);

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "argument_shapes.h"
 #include "failure.h"
 #include "files.h"
 
@@ -25,7 +26,17 @@ Owned<TenonComputation> Parse(const std::string& source, const TenonReadOptions*
 }
 
 Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& flags) {
-  const TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str()};
+  TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str()};
+  TenonComputation* computation = nullptr;
+  TenonError* error = tenon_computation_read(source.data(), source.size(), &options, &computation);
+  if (tenon_error_code(error) != TENON_FAILED_PRECONDITION) {
+    Check(error);
+    return Owned<TenonComputation>(computation);
+  }
+  tenon_error_destroy(error);  // The program is shape-polymorphic.
+  const ArgumentShapes shapes(flags);
+  options.argument_shapes = shapes.list().data();
+  options.argument_count = shapes.list().size();
   return Parse(source, &options);
 }
 
@@ -73,7 +84,8 @@ CompileOptions::CompileOptions(const Flags& flags, const TenonComputation& compu
                .target = flags.target.c_str(),
                .dump_folder = flags.dump.c_str(),
                .disabled_passes = disabled_passes_.c_str(),
-               .layout = layout_.get()} {}
+               .layout = layout_.get(),
+               .explain = flags.explain} {}
 
 Owned<TenonExecutable> Session::Compile(const TenonComputation& computation) const {
   return Create<TenonExecutable>(tenon_compile, client_.get(), flags_.device, &computation,

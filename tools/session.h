@@ -46,6 +46,8 @@ inline Ports ResultsOf(const TenonSignature& signature) {
   return {signature.results, signature.result_count};
 }
 
+void Check(TenonError* error);  // Throws it, unless it is null.
+
 Owned<TenonPluginList> ListPlugins(const Flags& flags);
 Owned<TenonClient> OpenClient(const Flags& flags, std::vector<TenonOption> more = {});
 Owned<TenonComputation> ReadComputation(const Flags& flags);  // From the file `flags.program`.
@@ -71,6 +73,9 @@ class Session {
 
   TenonClient* client() const { return client_.get(); }
   const char* plugin_name() const { return tenon_client_plugin(client_.get())->name; }
+  const char* device_name() const {
+    return tenon_device_description(client_.get(), flags_.device)->name;
+  }
 
   Owned<TenonExecutable> Compile(const TenonComputation& computation) const;
   // The file `flags.program`, which may be a saved executable. Saves it if `save_path` is not

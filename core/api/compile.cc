@@ -18,13 +18,18 @@ absl::StatusOr<Image> Compile(const Request& request) {
                               request.options.dump);
 }
 
+absl::StatusOr<Copies> CompileAndLoad(const Request& request) {
+  TENON_ASSIGN_OR_RETURN(Image image, Compile(request));
+  return Executable::Load(std::move(image), request.devices, request.target);
+}
+
 absl::StatusOr<Copies> CompileWithDump(Request request, std::string path) {
   DumpFolder folder(std::move(path));
   TENON_RETURN_IF_ERROR(folder.status());
   request.options.dump = std::bind_front(&DumpFolder::Write, &folder);
-  TENON_ASSIGN_OR_RETURN(Image image, Compile(request));
+  TENON_ASSIGN_OR_RETURN(Copies copies, CompileAndLoad(request));
   TENON_RETURN_IF_ERROR(folder.status());
-  return Executable::Load(std::move(image), request.devices, request.target);
+  return copies;
 }
 
 // Nothing if the image is of no use here. Compiling will then succeed, or say why it cannot.
@@ -141,8 +146,9 @@ absl::Status Build(TenonClient& client, const Request& request, const TenonCompi
   handle.image_key = client.images.KeyFor(fingerprint);
 
   std::string dump(absl::NullSafeStringView(options.dump_folder));
-  if (!dump.empty()) {
-    TENON_ASSIGN_OR_RETURN(Copies copies, CompileWithDump(request, dump));
+  if (!dump.empty() || request.options.explain) {
+    TENON_ASSIGN_OR_RETURN(Copies copies,
+                           dump.empty() ? CompileAndLoad(request) : CompileWithDump(request, dump));
     handle.copies = std::make_shared<const Copies>(std::move(copies));
   } else {
     if (const char* all = client.backend->options().Find("dump")) {

@@ -3,14 +3,27 @@
 #include "core/ir/printer.h"
 #include "core/runtime/float_mode.h"
 
-using namespace tenon;
-
+namespace tenon {
 namespace {
+
+absl::StatusOr<ArgumentSizes> SizesOf(const TenonReadOptions& options) {
+  if (options.argument_count > 0) TENON_REQUIRE_POINTER(options.argument_shapes);
+  ArgumentSizes sizes;
+  for (size_t i = 0; i < options.argument_count; ++i) {
+    if (options.argument_shapes[i] == nullptr) continue;
+    const TenonShape& given = *options.argument_shapes[i];
+    const TenonShape any_type = {TENON_TYPE_BOOL, given.rank, given.dims};
+    TENON_ASSIGN_OR_RETURN(Shape shape, ReadShape(&any_type));
+    sizes[static_cast<int64_t>(i)] = std::move(shape.dims);
+  }
+  return sizes;
+}
 
 absl::StatusOr<Program> Read(absl::string_view bytes, const TenonReadOptions& options) {
   const char* name = options.source_name != nullptr ? options.source_name : "program";
   const absl::string_view entry = absl::NullSafeStringView(options.entry);
-  if (!store::KindOf(bytes)) return ReadProgram(bytes, name, entry);
+  TENON_ASSIGN_OR_RETURN(const ArgumentSizes sizes, SizesOf(options));
+  if (!store::KindOf(bytes)) return ReadProgram(bytes, name, entry, sizes);
   if (!entry.empty())
     return InvalidArgument(name, ": it holds one program, and no entry to choose");
   absl::StatusOr<Program> program = store::DecodeProgramOf(bytes);
@@ -18,6 +31,9 @@ absl::StatusOr<Program> Read(absl::string_view bytes, const TenonReadOptions& op
 }
 
 }  // namespace
+}  // namespace tenon
+
+using namespace tenon;
 
 TenonError* tenon_computation_read(const void* source, size_t size, const TenonReadOptions* options,
                                    TenonComputation** computation) {

@@ -62,7 +62,8 @@ PassOptions PassOptionsOf(const TenonCompileOptions& options) {
   return {.fast_math = options.fast_math != 0,
           .verify_each_pass = options.verify_passes != 0,
           .disabled_passes = absl::StrSplit(absl::NullSafeStringView(options.disabled_passes),
-                                            absl::ByAnyChar(", "), absl::SkipEmpty())};
+                                            absl::ByAnyChar(", "), absl::SkipEmpty()),
+          .explain = options.explain != 0};
 }
 
 CallProviders ProvidersFor(const Request& request) {

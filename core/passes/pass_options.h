@@ -16,6 +16,7 @@ struct PassOptions {
   // If set, receives each level of IR and the time of each pass, as a file's name and content.
   std::function<void(const std::string& name, const std::string& text)> dump;
   CallProviders calls;
+  bool explain = false;  // Whether the plan is to have an explanation.
 };
 
 }  // namespace tenon

@@ -44,6 +44,27 @@ struct Action {
   std::vector<std::pair<BufferId, BufferId>> carries = {};
 };
 
+template <typename Visit>
+void ForEachAction(const Action& action, const Visit& visit) {
+  visit(action);
+  for (const Actions& block : action.blocks) {
+    for (const Action& inner : block) ForEachAction(inner, visit);
+  }
+}
+
+// Calls `visit(buffer, is_written)` for each time that the action, or one within it, names one.
+template <typename Visit>
+void ForEachMention(const Action& outermost, const Visit& visit) {
+  ForEachAction(outermost, [&](const Action& action) {
+    for (const BufferId buffer : action.reads) visit(buffer, false);
+    for (const BufferId buffer : action.writes) visit(buffer, true);
+    for (const auto& [state, next] : action.carries) {
+      visit(state, true);
+      visit(next, false);
+    }
+  });
+}
+
 // Refers to the ops of the graph that it was made from.
 struct BufferedProgram {
   std::vector<Buffer> buffers;

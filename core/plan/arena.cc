@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 namespace tenon {
@@ -128,6 +129,31 @@ class Heap {
 };
 
 }  // namespace
+
+std::vector<int32_t> SlotsAtPeak(const Plan& plan) {
+  const Lifetimes lifetimes(plan);
+  std::vector<int64_t> bytes(lifetimes.end() + 1);  // At first, how many more than a step before.
+  for (size_t i = 0; i < plan.slots.size(); ++i) {
+    const auto [first, last] = lifetimes.spans()[i];
+    if (plan.slots[i].space != Slot::Space::kArena || first < 0) continue;
+    bytes[first] += plan.slots[i].size;
+    bytes[last + 1] -= plan.slots[i].size;
+  }
+  std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
+  const int64_t peak = std::ranges::max_element(bytes) - bytes.begin();
+  const std::set<int> donors(plan.result_donors.begin(), plan.result_donors.end());
+  std::vector<int32_t> slots;
+  for (int32_t i = 0; i < std::ssize(plan.slots); ++i) {
+    const Slot& slot = plan.slots[i];
+    const auto [first, last] = lifetimes.spans()[i];
+    const bool is_live =
+        slot.space == Slot::Space::kArena
+            ? first <= peak && peak <= last
+            : slot.space != Slot::Space::kParameter || !donors.contains(slot.index);
+    if (is_live && slot.size > 0) slots.push_back(i);
+  }
+  return slots;
+}
 
 void LayOutArena(Plan& plan) {
   const Lifetimes lifetimes(plan);

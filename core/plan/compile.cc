@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/cost/cost_model.h"
 #include "core/ir/rewrite.h"
-#include "core/passes/calls/factorization.h"
 #include "core/passes/pipeline.h"
 #include "core/plan/actions.h"
 #include "core/plan/arena.h"
 #include "core/plan/exchanges.h"
+#include "core/plan/explanation.h"
 #include "core/plan/kernels.h"
 
 namespace tenon {
@@ -53,29 +52,21 @@ void AddSlots(const std::vector<Buffer>& buffers, Plan& plan) {
   }
 }
 
-void AddEstimates(const BufferedProgram& program, const Actions& actions, double runs, Plan& plan) {
-  for (const Action& action : actions) {
-    double trips = 1;
-    if (action.kind == Action::Kind::kCompute) {
-      const Cost cost = CostOf(*action.op);
-      plan.flops += runs * cost.flops;
-      plan.bytes_accessed += runs * cost.bytes;
-    } else if (action.kind == Action::Kind::kCopy) {
-      plan.bytes_accessed +=
-          runs * 2 * static_cast<double>(program.buffers[action.reads[0]].shape.bytes());
-    } else if (action.kind == Action::Kind::kExchange) {
-      plan.communicates |= Communicates(*action.op);
-      plan.may_block |= !SpansDevices(*action.op);
-    } else if (action.kind == Action::Kind::kCall) {
-      const std::optional<TenonClaim> claim = ExternalCallOf(*action.op).claim;
-      plan.flops += claim ? runs * FlopsOf(*claim) : 0;
-      plan.may_block |= !claim;
-    } else if (action.op->attrs.Has(Attr::kTripCount)) {
-      trips = static_cast<double>(action.op->attrs.Int(Attr::kTripCount));
-    } else if (action.kind == Action::Kind::kLoop) {
-      plan.has_unbounded_loop = true;
-    }
-    for (const Actions& block : action.blocks) AddEstimates(program, block, runs * trips, plan);
+void AddEstimates(const BufferedProgram& program, Plan& plan) {
+  for (const Action& outermost : program.actions) {
+    const Cost cost = CostOf(outermost, program);
+    plan.flops += cost.flops;
+    plan.bytes_accessed += cost.bytes;
+    ForEachAction(outermost, [&](const Action& action) {
+      if (action.kind == Action::Kind::kExchange) {
+        plan.communicates |= Communicates(*action.op);
+        plan.may_block |= !SpansDevices(*action.op);
+      } else if (action.kind == Action::Kind::kCall) {
+        plan.may_block |= !ExternalCallOf(*action.op).claim;
+      } else if (action.kind == Action::Kind::kLoop) {
+        plan.has_unbounded_loop |= !action.op->attrs.Has(Attr::kTripCount);
+      }
+    });
   }
 }
 
@@ -106,7 +97,7 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
                                 std::vector<ExternalCall>& claims) {
   Steps steps;
   for (const Action& action : actions) {
-    if (kernels.IsKernel(action) && !SpansDevices(*action.op)) {
+    if (kernels.IsKernel(action)) {
       TENON_ASSIGN_OR_RETURN(Command command, kernels.Make(action));
       AppendCommand(std::move(command), steps);
       continue;
@@ -154,7 +145,9 @@ absl::StatusOr<Plan> CompileToPlan(const Program& program, const Target& target,
   plan.functions = kernels.ReleaseFunctions();
   AddSlots(buffered.buffers, plan);
   LayOutArena(plan);
-  AddEstimates(buffered, buffered.actions, 1, plan);
+  AddEstimates(buffered, plan);
+  if (options.explain)
+    plan.explanation = std::make_shared<Explanation>(Explain(buffered, kernels, plan, target));
   return plan;
 }
 

@@ -20,27 +20,6 @@ constexpr size_t kMaxBindings = 2048;
 // Arrays up to this size move to scratch for a loop, where they can become registers.
 constexpr int64_t kMaxStagedBytes = 256;
 
-template <typename Visit>
-void ForEachAction(const Action& action, const Visit& visit) {
-  visit(action);
-  for (const Actions& block : action.blocks) {
-    for (const Action& inner : block) ForEachAction(inner, visit);
-  }
-}
-
-// Calls `visit(buffer, is_written)` for each time that the action, or one within it, names one.
-template <typename Visit>
-void ForEachMention(const Action& outermost, const Visit& visit) {
-  ForEachAction(outermost, [&](const Action& action) {
-    for (const BufferId buffer : action.reads) visit(buffer, false);
-    for (const BufferId buffer : action.writes) visit(buffer, true);
-    for (const auto& [state, next] : action.carries) {
-      visit(state, true);
-      visit(next, false);
-    }
-  });
-}
-
 // For profiles and dumps: the op that best describes the action.
 std::string KernelName(const Action& action) {
   if (action.kind == Action::Kind::kLoop) return "loop";
@@ -216,6 +195,7 @@ KernelMaker::KernelMaker(const BufferedProgram& program, const Target& target)
 }
 
 bool KernelMaker::IsKernel(const Action& action) const {
+  if (action.op == nullptr || SpansDevices(*action.op)) return false;
   if (action.kind != Action::Kind::kLoop) return action.kind == Action::Kind::kCompute;
   int count = 0;
   size_t mentions = 0;

@@ -121,6 +121,8 @@ struct PooledConstant {
   Literal value;  // With every element stored.
 };
 
+struct Explanation;
+
 struct Plan {
   std::vector<Function> functions;
   std::vector<ExternalCall> claims;
@@ -142,6 +144,9 @@ struct Plan {
   bool has_unbounded_loop = false;
   bool may_block = false;     // In a caller's callback or function.
   bool communicates = false;  // With other devices.
+
+  // Only if the options ask for it. Runs are then timed, and no cache keeps the plan.
+  std::shared_ptr<const Explanation> explanation;
 };
 
 // Slots and steps, for dumps.

@@ -114,6 +114,8 @@ std::vector<PreparedStep> Executable::Prepare(const Steps& steps) {
     if (const auto* segment = std::get_if<SegmentStep>(&step.action)) {
       for (const Command& command : segment->commands)
         prepared.commands.push_back(Convert(command));
+      prepared.first_command = static_cast<int32_t>(command_count_);
+      command_count_ += std::ssize(segment->commands);
     } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
       prepared.blocks.push_back(Prepare(loop->condition));
       prepared.blocks.push_back(Prepare(loop->body));
@@ -126,7 +128,6 @@ std::vector<PreparedStep> Executable::Prepare(const Steps& steps) {
     } else if (const auto* collective = std::get_if<CollectiveStep>(&step.action)) {
       collectives_.push_back(collective);
     }
-    command_count_ += static_cast<int64_t>(prepared.commands.size());
   }
   return block;
 }

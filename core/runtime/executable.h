@@ -8,6 +8,7 @@
 
 #include "core/runtime/device.h"
 #include "core/runtime/image.h"
+#include "core/runtime/profile.h"
 
 namespace tenon {
 
@@ -17,6 +18,7 @@ struct PreparedStep {
   // A segment's commands, or the copies that undo a loop's swaps.
   std::vector<TenonCommand> commands = {};
   std::vector<int32_t> swapped_slots = {};
+  int32_t first_command = 0;  // A segment's, as RunTimes numbers them.
   // A loop's condition and body, or the branches.
   std::vector<std::vector<PreparedStep>> blocks = {};
 };
@@ -54,6 +56,8 @@ class Executable {
   const absl::Status& load_status() const { return load_status_; }
   TenonProgram* program() const { return program_; }
   TenonMemory* constants() const { return constants_.get(); }
+  // Of a plan that has an explanation.
+  Profile& profile() const { return profile_; }
 
   bool sends() const { return sends_; }
   bool receives() const { return receives_; }
@@ -85,6 +89,7 @@ class Executable {
   absl::Status load_status_ = absl::UnknownError("not loaded");
   TenonProgram* program_ = nullptr;
   Allocation constants_;
+  mutable Profile profile_;
 };
 
 }  // namespace tenon

@@ -73,7 +73,12 @@ absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
   // A plugin may run small kernels on this thread without going through the pool.
   const DefaultFloatMode float_mode;
   slots_ = slots;
-  return RunBlock(executable_.steps());
+  if (executable_.plan().explanation == nullptr) return RunBlock(executable_.steps());
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
+  times_ = std::make_shared<RunTimes>();
+  TENON_RETURN_IF_ERROR(RunBlock(executable_.steps()));
+  executable_.profile().Set(std::move(times_));
+  return absl::OkStatus();
 }
 
 absl::Status StepRunner::RunBlock(const std::vector<PreparedStep>& block) {
@@ -85,7 +90,15 @@ absl::Status StepRunner::RunBlock(const std::vector<PreparedStep>& block) {
 }
 
 absl::Status StepRunner::RunStep(const SegmentStep& /*segment*/, const PreparedStep& prepared) {
-  return Issue(prepared.commands, slots_);
+  if (times_ == nullptr) return Issue(prepared.commands, slots_);
+  int32_t number = prepared.first_command;
+  for (const TenonCommand& command : prepared.commands) {
+    const auto began = RunTimes::Clock::now();
+    TENON_RETURN_IF_ERROR(Issue({&command, 1}, slots_));
+    TENON_RETURN_IF_ERROR(Drain());
+    times_->Add(number++, began);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status StepRunner::RunStep(const LoopStep& loop, const PreparedStep& prepared) {

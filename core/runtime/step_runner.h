@@ -63,6 +63,7 @@ class StepRunner {
   std::span<TenonBinding> slots_;
   std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
   bool has_issued_ = false;
+  std::shared_ptr<RunTimes> times_;  // If the run is timed.
 };
 
 }  // namespace tenon

@@ -241,6 +241,11 @@ typedef struct TenonReadOptions {
   size_t struct_size;
   const char* source_name; /* What messages call the source, such as its file's name. */
   const char* entry;       /* The function to run. Default: main, or the only one. */
+  /* By parameter, the shapes that a shape-polymorphic program is specialised to. Only their
+   * dimensions matter, and only parameters of dynamic size need one; others may be null. If one is
+   * missing, the error is TENON_FAILED_PRECONDITION. */
+  const TenonShape* const* argument_shapes;
+  size_t argument_count;
 } TenonReadOptions;
 
 /* One array among the parameters or results. Tuples are flattened, depth first. */
@@ -354,6 +359,7 @@ typedef struct TenonCompileOptions {
   /* By default a program for one device runs on `device`, and any other on the first devices. */
   const TenonAssignment* assignment;
   const TenonLayout* layout; /* In place of the program's own layouts. */
+  int32_t explain;           /* Compiles afresh, for the reports of tenon_report.h. */
 } TenonCompileOptions;
 
 /* Where an executable's code came from. */

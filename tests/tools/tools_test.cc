@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
+#include <nlohmann/json.hpp>
+
 #include "tests/scratch_folder.h"
 #include "tools/format.h"
 #include "tools/npy.h"
@@ -147,6 +149,22 @@ TEST_F(Command, ExplainsBadInput) {
   EXPECT_THAT(Tenon("run .", 1), HasSubstr("Is a directory"));
   EXPECT_THAT(Tenon("run negate.mlir x.npy --out x.npy", 1), HasSubstr("cannot create x.npy"));
   EXPECT_THAT(Tenon("compile negate.mlir --target abacus", 1), HasSubstr("abacus"));
+}
+
+TEST_F(Command, ExplainsAProgramAndKeepsItsNamesAsText) {
+  folder_.Write("odd.mlir", R"mlir(func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
+      %y = stablehlo.sine %x : tensor<64xf32> loc("<b>\"\1B\FF.py":7:1)
+      return %y : tensor<64xf32>
+    })mlir");
+  EXPECT_THAT(Tenon("explain odd.mlir"), HasSubstr("<b>\"?"));
+  EXPECT_THAT(Tenon("explain odd.mlir --measure", 1), HasSubstr("takes 1 argument"));
+  const std::string json = Tenon("explain odd.mlir --random --json --html page --trace trace");
+  EXPECT_EQ(nlohmann::json::parse(json)["kernels"][0]["flops"], 64);
+  const std::string page = ContentOf(folder_.path() + "/page");
+  EXPECT_THAT(page, HasSubstr("&lt;b&gt;&quot;"));
+  EXPECT_THAT(page, testing::Not(HasSubstr("<b>")));
+  const auto trace = nlohmann::json::parse(ContentOf(folder_.path() + "/trace"));
+  EXPECT_EQ(trace["traceEvents"][1]["ph"], "X");
 }
 
 TEST_F(Command, CompilesAndBenchmarks) {

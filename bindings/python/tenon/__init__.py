@@ -12,6 +12,7 @@ from tenon._client import (
 )
 from tenon._library import Code, Error, version
 from tenon._paths import pjrt_library, prefix
+from tenon._polymorphic import Polymorphic
 
 __all__ = [
     "Client",
@@ -20,6 +21,7 @@ __all__ = [
     "Error",
     "Executable",
     "ExecutableInfo",
+    "Polymorphic",
     "Port",
     "compile",
     "devices",

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import os
-from ctypes import c_void_p
+from collections.abc import Sequence
+from ctypes import POINTER, c_int64, c_void_p, pointer
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from tenon._library import Code, Error, Handle, create, decode, encode, library
 # StableHLO text, bytecode, or the path of a file with either.
 Program = str | bytes | os.PathLike[str]
 _ORIGINS = ("compiled", "memory", "disk", "saved")
+Shapes = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class Client:
         *,
         device: int = 0,
         entry: str | None = None,
+        shapes: Shapes = (),
         fast_math: bool = False,
         dump: str | os.PathLike[str] | None = None,
         layout: _storage.Layout | None = None,
@@ -136,13 +139,14 @@ class Client:
 
         A `str` is the program's text; give a file as a `Path`. `fast_math` lets
         arithmetic depart from IEEE 754, and the folder `dump` gets each level of IR.
+        A shape-polymorphic program needs its arguments' `shapes`.
 
         `layout` is "row_major" or "column_major" for all parameters and results, or
         for some of them such as `{("parameter", 0): (0, 1)}`, with axes from minor to
         major. The file `save` gets the executable, for `load`.
         """
         options = _library.CompileOptions(fast_math=fast_math, dump_folder=encode(dump))
-        computation = _read(program, entry)
+        computation = _read(program, entry, shapes)
         if layout is not None:
             chosen = _storage.make_layout(computation, layout)
             options.layout = chosen._as_parameter_
@@ -172,8 +176,15 @@ class Client:
         return Executable(self._handle, handle)
 
 
-def _read(program: Program, entry: str | None) -> Handle:
-    options = _library.ReadOptions(entry=encode(entry))
+def _read(program: Program, entry: str | None, shapes: Shapes) -> Handle:
+    views = (POINTER(_library.Shape) * len(shapes))()
+    for i, dims in enumerate(shapes):
+        views[i] = pointer(
+            _library.Shape(rank=len(dims), dims=(c_int64 * len(dims))(*dims))
+        )
+    options = _library.ReadOptions(
+        entry=encode(entry), argument_shapes=views, argument_count=len(views)
+    )
     if isinstance(program, os.PathLike):
         options.source_name = encode(program)
         source = Path(program).read_bytes()

@@ -95,7 +95,12 @@ class DeviceDescription(Sized):
 
 
 class ReadOptions(Sized):
-    _fields_ = (("source_name", c_char_p), ("entry", c_char_p))
+    _fields_ = (
+        ("source_name", c_char_p),
+        ("entry", c_char_p),
+        ("argument_shapes", POINTER(POINTER(Shape))),
+        ("argument_count", c_size_t),
+    )
 
 
 class Port(Sized):
@@ -123,6 +128,7 @@ class CompileOptions(Sized):
         ("partition_count", c_int32),
         ("assignment", c_void_p),
         ("layout", c_void_p),
+        ("explain", c_int32),
     )
 
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+
+#include "session.h"
+
+namespace tenon::tools {
+
+using Clock = std::chrono::steady_clock;
+
+inline double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// Runs a program again and again, as a training loop would.
+class Repeater {
+ public:
+  Repeater(const Flags& flags, const Session& session, const TenonExecutable& executable);
+
+  double TimeOneRun();
+
+ private:
+  void ReplaceDonated(Buffers& results);
+
+  const Session& session_;
+  const TenonExecutable& executable_;
+  Ports parameters_;
+  std::vector<HostArray> arrays_;
+  Buffers arguments_;
+};
+
+}  // namespace tenon::tools
