@@ -14,7 +14,7 @@ install(DIRECTORY include/c_api include/cpp_api DESTINATION ${CMAKE_INSTALL_INCL
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tenon)
 install(EXPORT Tenon NAMESPACE Tenon:: FILE TenonTargets.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/TenonConfig.cmake cmake/TenonLibrary.cmake
               ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
         DESTINATION ${package_folder})

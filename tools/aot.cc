@@ -8,11 +8,11 @@ void AotCommand(const Flags& flags) {
   const Session session(flags);
   const Owned<TenonComputation> computation = ReadComputation(flags);
   const CompileOptions options(flags, *computation);
-  TenonAotFiles* made = nullptr;
+  const TenonAotFiles* made = nullptr;
   Check(tenon_aot_compile(session.client(), flags.device, computation.get(), options.get(),
                           flags.name.c_str(), &made));
-  const std::unique_ptr<TenonAotFiles, void (*)(TenonAotFiles*)> files(made,
-                                                                       tenon_aot_files_destroy);
+  const std::unique_ptr<const TenonAotFiles, void (*)(const TenonAotFiles*)> files(
+      made, tenon_aot_files_destroy);
   CreateFolder(flags.out);
   WriteFileAtomically(flags.out + "/lib" + flags.name + ".a",
                       {{static_cast<const char*>(files->library), files->library_size}});

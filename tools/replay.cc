@@ -152,6 +152,7 @@ void ReplayCommand(const Flags& flags) {
   if (snapshot.place_count > 1) settings.push_back({"cpu_devices", places.c_str()});
   const Session session(flags, settings);
   TenonCompileOptions options = *snapshot.options;
+  options.struct_size = sizeof options;
   options.dump_folder = flags.dump.c_str();
   const auto executable = Create<TenonExecutable>(tenon_compile, session.client(), flags.device,
                                                   snapshot.computation, &options);

@@ -96,14 +96,13 @@ using namespace tenon;
 TenonError* tenon_aot_compile(TenonClient* client, int32_t device,
                               const TenonComputation* computation,
                               const TenonCompileOptions* options, const char* name,
-                              TenonAotFiles** files) {
+                              const TenonAotFiles** files) {
   return Guard([&] {
     TENON_REQUIRE_POINTER(client);
     TENON_REQUIRE_POINTER(computation);
     TENON_REQUIRE_POINTER(name);
     TENON_REQUIRE_POINTER(files);
-    TENON_ASSIGN_OR_RETURN(const TenonCompileOptions given,
-                           ReadOptions(options, "TenonCompileOptions"));
+    TENON_ASSIGN_OR_RETURN(const TenonCompileOptions given, ReadStruct(options));
     TENON_RETURN_IF_ERROR(CheckName(name));
     TENON_RETURN_IF_ERROR(FindStandaloneExtension(*client->backend).status());
     TENON_RETURN_IF_ERROR(CheckStandsAlone(computation->program));
@@ -121,4 +120,6 @@ TenonError* tenon_aot_compile(TenonClient* client, int32_t device,
   });
 }
 
-void tenon_aot_files_destroy(TenonAotFiles* files) { delete static_cast<AotFiles*>(files); }
+void tenon_aot_files_destroy(const TenonAotFiles* files) {
+  delete static_cast<const AotFiles*>(files);
+}

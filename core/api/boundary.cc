@@ -5,6 +5,18 @@
 #include "core/ir/shape_inference.h"
 
 namespace tenon {
+
+absl::Status CheckStructSize(size_t size, FirstVersion first) {
+  if (size >= first.size && size <= kMaxStructSize) return absl::OkStatus();
+  return InvalidArgument("the struct_size of ", first.name, " is ", size, ", but must be from ",
+                         first.size, " to ", kMaxStructSize);
+}
+
+absl::Status UnknownFieldsError(FirstVersion first) {
+  return Unimplemented(first.name, " sets a field that this Tenon, of ABI ", TENON_ABI_MAJOR, ".",
+                       TENON_ABI_MINOR, ", does not have");
+}
+
 namespace {
 
 bool IsType(int32_t type) { return type > TENON_TYPE_INVALID && type <= TENON_TYPE_TOKEN; }
@@ -38,6 +50,10 @@ Shape WithCanonicalLayout(Shape shape) {
 }  // namespace tenon
 
 using namespace tenon;
+
+uint32_t tenon_abi_major() { return TENON_ABI_MAJOR; }
+
+uint32_t tenon_abi_minor() { return TENON_ABI_MINOR; }
 
 const char* tenon_version() { return TENON_VERSION; }
 

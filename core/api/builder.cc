@@ -241,11 +241,11 @@ const TenonValue* tenon_builder_constant(TenonBuilder* builder, const TenonShape
 }
 
 const TenonValue* tenon_builder_op(TenonBuilder* builder, const TenonOp* op) {
-  const bool is_whole = op != nullptr && op->struct_size >= sizeof *op;
+  const bool is_whole = op != nullptr && op->struct_size >= FirstVersionOf(op).size;
   return Record(builder, is_whole ? op->name : "an op", [&]() -> absl::StatusOr<Values> {
     TENON_REQUIRE_POINTER(op);
-    TENON_RETURN_IF_ERROR(CheckStructSize(*op, "TenonOp"));
-    return AddOp(*builder, *op);
+    TENON_ASSIGN_OR_RETURN(const TenonOp given, ReadStruct(op));
+    return AddOp(*builder, given);
   });
 }
 

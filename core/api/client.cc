@@ -14,7 +14,7 @@ constexpr int64_t kDefaultCacheSize = 64 << 20;
 constexpr int64_t kDefaultTimeoutMs = 300'000;
 
 absl::StatusOr<Options> ReadClientOptions(const TenonClientOptions* given) {
-  TENON_ASSIGN_OR_RETURN(const TenonClientOptions list, ReadOptions(given, "TenonClientOptions"));
+  TENON_ASSIGN_OR_RETURN(const TenonClientOptions list, ReadStruct(given));
   if (list.option_count > 0) TENON_REQUIRE_POINTER(list.options);
   Options options;
   for (const TenonOption& option : std::span(list.options, list.option_count)) {
@@ -128,8 +128,6 @@ TenonError* tenon_device_memory_stats(const TenonClient* client, int32_t device,
   return Guard([&] {
     TENON_ASSIGN_OR_RETURN(const auto found, FindDevice(client, device));
     TENON_REQUIRE_POINTER(stats);
-    TENON_RETURN_IF_ERROR(CheckStructSize(*stats, "TenonMemoryStats"));
-    *stats = found->memory().Stats();
-    return absl::OkStatus();
+    return WriteStruct(stats, found->memory().Stats());
   });
 }

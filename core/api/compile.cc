@@ -208,8 +208,7 @@ TenonError* tenon_compile(TenonClient* client, int32_t device, const TenonComput
   return Guard([&] {
     TENON_REQUIRE_POINTER(computation);
     TENON_REQUIRE_POINTER(executable);
-    TENON_ASSIGN_OR_RETURN(const TenonCompileOptions given,
-                           ReadOptions(options, "TenonCompileOptions"));
+    TENON_ASSIGN_OR_RETURN(const TenonCompileOptions given, ReadStruct(options));
     TENON_ASSIGN_OR_RETURN(auto handle,
                            MakeExecutable(client, device, *computation, given, "", Clock::now()));
     *executable = handle.release();

@@ -40,7 +40,7 @@ TenonError* tenon_computation_read(const void* source, size_t size, const TenonR
   return Guard([&] {
     TENON_REQUIRE_POINTER(computation);
     if (size > 0) TENON_REQUIRE_POINTER(source);
-    TENON_ASSIGN_OR_RETURN(const TenonReadOptions given, ReadOptions(options, "TenonReadOptions"));
+    TENON_ASSIGN_OR_RETURN(const TenonReadOptions given, ReadStruct(options));
     const DefaultFloatMode float_mode;
     TENON_ASSIGN_OR_RETURN(Program program, Read({static_cast<const char*>(source), size}, given));
     *computation = new TenonComputation(std::move(program));

@@ -137,8 +137,7 @@ class PendingLaunch {
                  done] = launch;
     if (argument_count > 0) TENON_REQUIRE_POINTER(arguments);
     if (result_count > 0) TENON_REQUIRE_POINTER(results);
-    TENON_ASSIGN_OR_RETURN(const TenonExecuteOptions given,
-                           ReadOptions(options, "TenonExecuteOptions"));
+    TENON_ASSIGN_OR_RETURN(const TenonExecuteOptions given, ReadStruct(options));
     const std::shared_ptr<const SignatureView>& signature = executable->signature;
     if (result_count != signature->results().size()) {
       return InvalidArgument("expected room for ", signature->results().size(), " results, got ",
@@ -200,21 +199,19 @@ class PendingLaunch {
 };
 
 // Checks that the launches belong to one run.
-absl::StatusOr<std::vector<int>> PlacesOf(std::span<const TenonLaunch* const> launches) {
+absl::StatusOr<std::vector<int>> PlacesOf(std::span<const TenonLaunch> launches) {
   std::vector<int> places;
-  for (const TenonLaunch* launch : launches) {
-    TENON_REQUIRE_POINTER(launch);
-    TENON_RETURN_IF_ERROR(CheckStructSize(*launch, "TenonLaunch"));
-    TENON_REQUIRE_POINTER(launch->executable);
-    const TenonExecutable& first = *launches[0]->executable;
-    const TenonExecutable& own = *launch->executable;
+  for (const TenonLaunch& launch : launches) {
+    TENON_REQUIRE_POINTER(launch.executable);
+    const TenonExecutable& first = *launches[0].executable;
+    const TenonExecutable& own = *launch.executable;
     if (own.launcher != first.launcher)
       return InvalidArgument("the executables belong to different clients");
     if (&own != &first && own.assignment.value != first.assignment.value) {
       return InvalidArgument("the executables have different assignments, ", first.assignment.text,
                              " and ", own.assignment.text);
     }
-    places.push_back(launch->place);
+    places.push_back(launch.place);
   }
   std::ranges::sort(places);
   const auto twice = std::ranges::adjacent_find(places);
@@ -223,24 +220,24 @@ absl::StatusOr<std::vector<int>> PlacesOf(std::span<const TenonLaunch* const> la
 }
 
 // Null unless the launches are a whole run of one executable, and that is recorded.
-Recorder* RecorderOf(std::span<const TenonLaunch* const> launches) {
-  const auto is_of_whole_run = [&](const TenonLaunch* launch) {
-    return launch->executable == launches[0]->executable &&
-           launch->executable->copy_at.size() == launches.size();
+Recorder* RecorderOf(std::span<const TenonLaunch> launches) {
+  const auto is_of_whole_run = [&](const TenonLaunch& launch) {
+    return launch.executable == launches[0].executable &&
+           launch.executable->copy_at.size() == launches.size();
   };
   if (launches.empty() || !std::ranges::all_of(launches, is_of_whole_run)) return nullptr;
-  return launches[0]->executable->recorder.get();
+  return launches[0].executable->recorder.get();
 }
 
-absl::Status ExecuteTogether(std::span<const TenonLaunch* const> launches, uint64_t run_id) {
+absl::Status ExecuteTogether(std::span<const TenonLaunch> launches, uint64_t run_id) {
   TENON_ASSIGN_OR_RETURN(const std::vector<int> places, PlacesOf(launches));
   std::vector<PendingLaunch> pending(launches.size());
   bool communicates = false;
   for (size_t i = 0; i < launches.size(); ++i) {
-    if (const absl::Status status = pending[i].Prepare(*launches[i]); !status.ok()) {
+    if (const absl::Status status = pending[i].Prepare(launches[i]); !status.ok()) {
       return Annotate(absl::StrCat("launch ", i), status);
     }
-    communicates |= launches[i]->executable->any().plan().communicates;
+    communicates |= launches[i].executable->any().plan().communicates;
   }
   const auto start = [&](const std::shared_ptr<Meeting>& meeting) {
     if (Recorder* recorder = RecorderOf(launches)) {
@@ -254,7 +251,7 @@ absl::Status ExecuteTogether(std::span<const TenonLaunch* const> launches, uint6
     start(nullptr);
     return absl::OkStatus();
   }
-  const TenonExecutable& first = *launches[0]->executable;
+  const TenonExecutable& first = *launches[0].executable;
   return first.launcher->Launch(first.assignment.value, places, run_id, start);
 }
 
@@ -275,7 +272,7 @@ TenonError* tenon_execute(const TenonExecutable* executable, TenonBuffer* const*
     const TenonLaunch launch = {sizeof launch, executable,     0,
                                 arguments,     argument_count, options,
                                 results,       result_count,   done};
-    if (executable->any().plan().communicates) return ExecuteTogether(std::array{&launch}, 0);
+    if (executable->any().plan().communicates) return ExecuteTogether({&launch, 1}, 0);
     PendingLaunch pending;
     TENON_RETURN_IF_ERROR(pending.Prepare(launch));
     if (executable->recorder) executable->recorder->Watch(std::array{pending.execution()});
@@ -288,6 +285,11 @@ TenonError* tenon_execute_together(const TenonLaunch* const* launches, size_t la
                                    uint64_t run_id) {
   return Guard([&] {
     if (launch_count > 0) TENON_REQUIRE_POINTER(launches);
-    return ExecuteTogether({launches, launch_count}, run_id);
+    std::vector<TenonLaunch> given;
+    for (const TenonLaunch* launch : std::span(launches, launch_count)) {
+      TENON_REQUIRE_POINTER(launch);
+      TENON_ASSIGN_OR_RETURN(given.emplace_back(), ReadStruct(launch));
+    }
+    return ExecuteTogether(given, run_id);
   });
 }

@@ -77,15 +77,13 @@ TenonError* tenon_cache_stats(const TenonClient* client, TenonCacheStats* stats)
   return Guard([&] {
     TENON_REQUIRE_POINTER(client);
     TENON_REQUIRE_POINTER(stats);
-    TENON_RETURN_IF_ERROR(CheckStructSize(*stats, "TenonCacheStats"));
     TenonCacheStats found = {sizeof found};
     if (const std::optional<DiskCache>& disk = client->images.disk()) {
       TENON_ASSIGN_OR_RETURN(const DiskCache::Usage usage, disk->Measure());
       found = {sizeof found, disk->folder().c_str(), usage.entry_count, usage.bytes,
                disk->capacity()};
     }
-    *stats = found;
-    return absl::OkStatus();
+    return WriteStruct(stats, found);
   });
 }
 

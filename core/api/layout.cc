@@ -107,15 +107,14 @@ TenonError* tenon_layout_create(const TenonSignature* signature, int32_t preset,
     TENON_REQUIRE_POINTER(signature);
     TENON_REQUIRE_POINTER(layout);
     if (chosen_count > 0) TENON_REQUIRE_POINTER(chosen);
-    TENON_RETURN_IF_ERROR(CheckStructSize(*signature, "TenonSignature"));
+    TENON_ASSIGN_OR_RETURN(const TenonSignature given, ReadStruct(signature));
     if (preset < TENON_LAYOUT_AS_GIVEN || preset > TENON_LAYOUT_COLUMN_MAJOR) {
       return InvalidArgument(preset, " is not a TenonLayoutPreset");
     }
     TenonLayout made;
     TENON_ASSIGN_OR_RETURN(made.parameters,
-                           ReadOrders(signature->parameters, signature->parameter_count, preset));
-    TENON_ASSIGN_OR_RETURN(made.results,
-                           ReadOrders(signature->results, signature->result_count, preset));
+                           ReadOrders(given.parameters, given.parameter_count, preset));
+    TENON_ASSIGN_OR_RETURN(made.results, ReadOrders(given.results, given.result_count, preset));
     for (const TenonPortLayout& port : std::span(chosen, chosen_count)) {
       TENON_RETURN_IF_ERROR(Override(port.is_result != 0 ? made.results : made.parameters, port));
     }

@@ -8,10 +8,10 @@ TenonError* tenon_client_join(TenonClient* client, int32_t process, int32_t proc
   return Guard([&] {
     TENON_REQUIRE_POINTER(client);
     TENON_REQUIRE_POINTER(store);
-    TENON_RETURN_IF_ERROR(CheckStructSize(*store, "TenonStore"));
+    TENON_ASSIGN_OR_RETURN(const TenonStore given, ReadStruct(store));
     TENON_REQUIRE_POINTER(store->put);
     TENON_REQUIRE_POINTER(store->get);
-    return client->launcher->cluster().Join(process, process_count, *store);
+    return client->launcher->cluster().Join(process, process_count, given);
   });
 }
 

@@ -28,7 +28,7 @@ struct Request {
   std::string whole_ops = {};  // Those that the partitioner could not split.
 };
 
-// Checks the client, the device and the options, which ReadOptions() has read.
+// Checks the client, the device and the options, which ReadStruct() has read.
 absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
                                     const TenonComputation& computation,
                                     const TenonCompileOptions& options);

@@ -75,7 +75,7 @@ TenonError* tenon_executable_load(TenonClient* client, int32_t device, const voi
     TENON_REQUIRE_POINTER(client);
     TENON_REQUIRE_POINTER(executable);
     if (size > 0) TENON_REQUIRE_POINTER(bytes);
-    TENON_ASSIGN_OR_RETURN(const TenonLoadOptions given, ReadOptions(options, "TenonLoadOptions"));
+    TENON_ASSIGN_OR_RETURN(const TenonLoadOptions given, ReadStruct(options));
     TENON_ASSIGN_OR_RETURN(auto handle,
                            Load(client, device, {static_cast<const char*>(bytes), size}, given));
     *executable = handle.release();

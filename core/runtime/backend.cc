@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/processors.h"
+#include "core/runtime/sized_struct.h"
 #include "core/runtime/worker_pool.h"
 
 namespace tenon {
@@ -14,8 +15,9 @@ namespace {
 // Has `fill` describe a device, and makes sure that the compiler can rely on the result.
 template <typename Fill>
 absl::StatusOr<TenonDeviceDescription> Describe(const Fill& fill) {
-  TenonDeviceDescription description = {.struct_size = sizeof description};
-  TENON_RETURN_IF_ERROR(ToStatus(fill(&description)));
+  RoomFor<TenonDeviceDescription> room;
+  TENON_RETURN_IF_ERROR(ToStatus(fill(room.get())));
+  TenonDeviceDescription description = room.Take();
   description.name[sizeof description.name - 1] = '\0';
   description.target[sizeof description.target - 1] = '\0';
   description.fingerprint[sizeof description.fingerprint - 1] = '\0';
@@ -92,12 +94,13 @@ absl::StatusOr<std::vector<Plugin>> Backend::Survey(const Options& options) {
 }
 
 template <typename Extension, typename... Functions>
-const Extension* Backend::FindExtension(const char* name, Functions... required) const {
-  if (table().extension == nullptr) return nullptr;
+std::optional<Extension> Backend::FindExtension(const char* name, Functions... required) const {
+  if (table().extension == nullptr) return std::nullopt;
   const auto* found = static_cast<const Extension*>(table().extension(handle_, name));
-  const bool is_whole = found != nullptr && found->struct_size >= sizeof *found &&
-                        ((found->*required != nullptr) && ...);
-  return is_whole ? found : nullptr;
+  if (found == nullptr) return std::nullopt;
+  const Extension extension = Widened(found);
+  if (((extension.*required == nullptr) || ...)) return std::nullopt;
+  return extension;
 }
 
 absl::Status Backend::Start() {
@@ -115,7 +118,12 @@ absl::Status Backend::Start() {
   return absl::OkStatus();
 }
 
-const TenonCollectivesExtension* Backend::FindCollectives() const {
+std::optional<TenonStandaloneExtension> Backend::FindStandalone() const {
+  return FindExtension<TenonStandaloneExtension>(TENON_EXTENSION_STANDALONE,
+                                                 &TenonStandaloneExtension::compile);
+}
+
+std::optional<TenonCollectivesExtension> Backend::FindCollectives() const {
   using Extension = TenonCollectivesExtension;
   return FindExtension<Extension>(TENON_EXTENSION_COLLECTIVES, &Extension::connect, &Extension::run,
                                   &Extension::disconnect);
@@ -154,12 +162,12 @@ absl::StatusOr<TenonDeviceDescription> Backend::DescribeTarget(const std::string
 }
 
 absl::StatusOr<TenonClaimTerms> Backend::Offer(const char* target, const TenonClaim& claim) const {
-  if (claims_ == nullptr || (claims_->ops >> claim.op & 1) == 0) {
+  if (!claims_ || (claims_->ops >> claim.op & 1) == 0) {
     return Unimplemented("it needs a library, and plugin ", plugin_.file.name, " has none");
   }
-  TenonClaimTerms terms = {.struct_size = sizeof terms};
-  TENON_RETURN_IF_ERROR(ToStatus(claims_->claim(handle_, target, &claim, &terms)));
-  return terms;
+  RoomFor<TenonClaimTerms> terms;
+  TENON_RETURN_IF_ERROR(ToStatus(claims_->claim(handle_, target, &claim, terms.get())));
+  return terms.Take();
 }
 
 absl::Status Backend::Wait(TenonFence* fence) const {

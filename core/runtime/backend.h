@@ -2,10 +2,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "c_api/tenon_claims.h"
 #include "c_api/tenon_collectives.h"
+#include "c_api/tenon_standalone.h"
 #include "core/base/status.h"
 #include "core/runtime/options.h"
 #include "core/runtime/plugin_loader.h"
@@ -28,11 +30,13 @@ class Backend {
   TenonBackend* handle() const { return handle_; }
   const Options& options() const { return host_.options; }
   const std::vector<TenonDeviceDescription>& devices() const { return devices_; }
-  const TenonHostMemoryExtension* host_memory() const { return host_memory_; }  // May be null.
-  const TenonClaimsExtension* claims() const { return claims_; }                // May be null.
-  const TenonPeerCopyExtension* peer_copy() const { return peer_copy_; }        // May be null.
-  // May be null. The plugin may have to open a library to answer.
-  const TenonCollectivesExtension* FindCollectives() const;
+  // An extension is null, or empty, unless the plugin offers the whole of its first version.
+  const TenonHostMemoryExtension* host_memory() const { return OrNull(host_memory_); }
+  const TenonClaimsExtension* claims() const { return OrNull(claims_); }
+  const TenonPeerCopyExtension* peer_copy() const { return OrNull(peer_copy_); }
+  // The plugin may have to open a library to answer these two.
+  std::optional<TenonCollectivesExtension> FindCollectives() const;
+  std::optional<TenonStandaloneExtension> FindStandalone() const;
   // Why the plugin has no device, if the only one is the placeholder for the option
   // `absent_target`.
   const absl::Status& absence() const { return absence_; }
@@ -53,16 +57,20 @@ class Backend {
   absl::Status Start();
   absl::Status FindDevices();
   template <typename Extension, typename... Functions>
-  const Extension* FindExtension(const char* name, Functions... required) const;
+  std::optional<Extension> FindExtension(const char* name, Functions... required) const;
+  template <typename Extension>
+  static const Extension* OrNull(const std::optional<Extension>& extension) {
+    return extension ? &*extension : nullptr;
+  }
 
   Plugin plugin_;
   Host host_;
   bool is_open_ = false;
   TenonBackend* handle_ = nullptr;
   std::vector<TenonDeviceDescription> devices_;
-  const TenonHostMemoryExtension* host_memory_ = nullptr;
-  const TenonClaimsExtension* claims_ = nullptr;
-  const TenonPeerCopyExtension* peer_copy_ = nullptr;
+  std::optional<TenonHostMemoryExtension> host_memory_;
+  std::optional<TenonClaimsExtension> claims_;
+  std::optional<TenonPeerCopyExtension> peer_copy_;
   absl::Status absence_;
 };
 

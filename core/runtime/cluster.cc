@@ -68,7 +68,7 @@ absl::StatusOr<std::string> Cluster::Get(const std::string& key,
 
 const TenonCollectivesExtension* Cluster::collectives() {
   std::call_once(found_collectives_, [&] { collectives_ = backend_->FindCollectives(); });
-  return collectives_;
+  return collectives_ ? &*collectives_ : nullptr;
 }
 
 std::shared_ptr<TenonCommunicator> Cluster::FindCommunicator(const Group& group, int global_id) {

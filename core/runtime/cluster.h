@@ -54,7 +54,7 @@ class Cluster {
   TenonStore store_ = {};
 
   std::once_flag found_collectives_;
-  const TenonCollectivesExtension* collectives_ = nullptr;
+  std::optional<TenonCollectivesExtension> collectives_;
   std::mutex mutex_;
   std::map<Group, std::map<int, std::shared_ptr<TenonCommunicator>>> communicators_;
 };

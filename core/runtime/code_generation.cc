@@ -80,13 +80,8 @@ absl::StatusOr<std::string> GenerateCode(const Backend& backend,
   return Generate(backend, functions, target, dump, compile);
 }
 
-absl::StatusOr<const TenonStandaloneExtension*> FindStandaloneExtension(const Backend& backend) {
-  const auto find = backend.table().extension;
-  const auto* found = static_cast<const TenonStandaloneExtension*>(
-      find != nullptr ? find(backend.handle(), TENON_EXTENSION_STANDALONE) : nullptr);
-  if (found != nullptr && found->struct_size >= sizeof *found && found->compile != nullptr) {
-    return found;
-  }
+absl::StatusOr<TenonStandaloneExtension> FindStandaloneExtension(const Backend& backend) {
+  if (const auto found = backend.FindStandalone()) return *found;
   return Unimplemented("plugin ", backend.plugin().file.name, " cannot compile ahead of time");
 }
 
@@ -95,12 +90,12 @@ absl::StatusOr<StandaloneCode> GenerateStandalone(const Backend& backend,
                                                   const std::vector<Function>& functions,
                                                   const TenonDeviceDescription& target,
                                                   const ListingSink& dump) {
-  TENON_ASSIGN_OR_RETURN(const auto* extension, FindStandaloneExtension(backend));
+  TENON_ASSIGN_OR_RETURN(const auto extension, FindStandaloneExtension(backend));
   GeneratedCode header;
   const TenonCompileOutput header_output = header.Output(/*with_listings=*/false);
   const auto compile = [&](const TenonModule& module, const TenonCompileOutput& output) {
     program.module = &module;
-    return extension->compile(backend.handle(), target.target, &program, &output, &header_output);
+    return extension.compile(backend.handle(), target.target, &program, &output, &header_output);
   };
   TENON_ASSIGN_OR_RETURN(std::string library, Generate(backend, functions, target, dump, compile));
   TENON_RETURN_IF_ERROR(header.status);

@@ -25,7 +25,7 @@ struct StandaloneCode {
   std::string library;
 };
 
-absl::StatusOr<const TenonStandaloneExtension*> FindStandaloneExtension(const Backend& backend);
+absl::StatusOr<TenonStandaloneExtension> FindStandaloneExtension(const Backend& backend);
 
 // `functions` become the program's module.
 absl::StatusOr<StandaloneCode> GenerateStandalone(const Backend& backend,

@@ -3,12 +3,12 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <fstream>
 
 #include "core/runtime/build_id.h"
+#include "core/runtime/sized_struct.h"
 
 namespace tenon {
 namespace {
@@ -82,7 +82,7 @@ absl::Status Load(Plugin& plugin) {
                      ": it has plugin ABI ", table->abi_major, ".", table->abi_minor,
                      " and this Tenon has ", TENON_PLUGIN_ABI_MAJOR, ".", TENON_PLUGIN_ABI_MINOR));
   }
-  std::memcpy(&plugin.table, table, std::min(table->struct_size, sizeof(TenonPlugin)));
+  plugin.table = Widened(table);
   if (plugin.table.version != nullptr) plugin.version = plugin.table.version;
   return CheckRequiredFunctions(plugin.table);
 }

@@ -10,8 +10,13 @@
  *              after that handle is destroyed.
  *   Blocking   It does not wait for a device.
  *
- * Structs that begin with `struct_size` only grow at the end. Zero one, then set that field to its
- * `sizeof`. A function that cannot return an error answers a null handle with zero or null. */
+ * A function that cannot return an error answers a null handle with zero or null.
+ *
+ * Structs that begin with `struct_size` grow at the end in later versions; the others never change.
+ * Zero one, then set that field to its `sizeof`, also in a copy of one that Tenon gave. Fields that
+ * a caller lacks count as zero. One that the library lacks must be zero, or the call fails with
+ * TENON_UNIMPLEMENTED. Where the library fills a struct, `struct_size` then says how far. Any enum
+ * but TenonCode may gain values. */
 #ifndef TENON_H_
 #define TENON_H_
 
@@ -32,7 +37,14 @@ typedef struct TenonLayout TenonLayout;
 typedef struct TenonExecutable TenonExecutable;
 typedef struct TenonSnapshot TenonSnapshot;
 
-/* The library's release, such as "0.1.0". Static. */
+/* The version of these headers. A library serves its own minor version and all earlier ones. */
+#define TENON_ABI_MAJOR 1
+#define TENON_ABI_MINOR 0
+
+/* The library's, which may differ. */
+TENON_EXPORT uint32_t tenon_abi_major(void);
+TENON_EXPORT uint32_t tenon_abi_minor(void);
+/* The library's release, such as "1.0.0". Static. */
 TENON_EXPORT const char* tenon_version(void);
 
 /* ---- Errors ---- */

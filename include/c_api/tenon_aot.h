@@ -26,8 +26,8 @@ typedef struct TenonAotFiles {
 TENON_EXPORT TenonError* tenon_aot_compile(TenonClient* client, int32_t device,
                                            const TenonComputation* computation,
                                            const TenonCompileOptions* options, const char* name,
-                                           TenonAotFiles** files);
-TENON_EXPORT void tenon_aot_files_destroy(TenonAotFiles* files);
+                                           const TenonAotFiles** files);
+TENON_EXPORT void tenon_aot_files_destroy(const TenonAotFiles* files);
 
 #ifdef __cplusplus
 }

@@ -13,7 +13,8 @@ inline namespace cpp_api {
 class Attribute {
  public:
   template <std::integral T>
-  Attribute(const char* name, T integer) : view_{name, TENON_ATTRIBUTE_INTEGER, integer} {}
+  Attribute(const char* name, T integer)
+      : view_{name, TENON_ATTRIBUTE_INTEGER, static_cast<int64_t>(integer)} {}
   Attribute(const char* name, double number) : view_{name, TENON_ATTRIBUTE_FLOAT, 0, number} {}
   Attribute(const char* name, std::string text)
       : view_{name, TENON_ATTRIBUTE_STRING}, text_(std::move(text)) {}

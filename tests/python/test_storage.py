@@ -87,7 +87,7 @@ def test_processes_that_compile_at_once_share_an_entry(cache):
     assert "entries  1\n" in command("cache", **cache)
 
 
-@pytest.mark.parametrize("name", ["libtenon.so.0", "tenon/libtenon_plugin_sample.so"])
+@pytest.mark.parametrize("name", ["libtenon.so.1", "tenon/libtenon_plugin_sample.so"])
 def test_another_build_misses(name, cache, tmp_path):
     copy = Path(shutil.copy(LIBRARIES / name, tmp_path))
     variables = {

@@ -207,7 +207,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 @functools.cache
 def library() -> ctypes.CDLL:
     """Returns libtenon, whose functions raise their errors."""
-    tenon = ctypes.CDLL(str(prefix() / "lib" / "libtenon.so.0"))
+    tenon = ctypes.CDLL(str(prefix() / "lib" / "libtenon.so.1"))
     for name, (result, *parameters) in _FUNCTIONS.items():
         function = getattr(tenon, f"tenon_{name}")
         function.argtypes = parameters
@@ -256,5 +256,5 @@ def create(kind: str, function: Any, *arguments: object) -> Handle:
 
 
 def version() -> str:
-    """Returns the library's release, such as "0.1.0"."""
+    """Returns the library's release, such as "1.0.0"."""
     return decode(library().tenon_version())
