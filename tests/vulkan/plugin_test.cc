@@ -103,7 +103,7 @@ TEST_F(Vulkan, StagedTransfersSpanSeveralChunks) {
 TEST_F(Vulkan, LiveAllocationsNeverOverlap) {
   const TenonPlugin& plugin = device_.plugin();
   TenonFence* done = nullptr;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
   std::vector<std::pair<TenonBinding, int32_t>> live(40);
   for (int32_t mark = 0; mark < 440; ++mark) {
     auto& [binding, held] = live[mark < 400 ? random() % live.size() : mark - 400];
@@ -243,7 +243,7 @@ class Lacking : public testing::TestWithParam<const char*> {
     };
     const size_t n = edges.size();
     for (size_t i = 0; i < n * n * n; ++i) add({edges[i % n], edges[i / n % n], edges[i / n / n]});
-    std::mt19937_64 random(1);
+    std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
     const auto any = [&] { return std::bit_cast<Float>(static_cast<Bits>(random())); };
     const auto few_digits = [&] {
       return std::ldexp(static_cast<Float>(static_cast<int64_t>(random()) >> random() % 64),
@@ -271,7 +271,7 @@ class Lacking : public testing::TestWithParam<const char*> {
       const Reg row = code.Task() * 128 + thread;
       const ElementType type = columns[0].type;
       const auto load = [&](int i) {
-        return code.Load(type, code.Binding(i), row * (8 / ByteSize(type)));
+        return code.Load(type, code.Binding(i), row * (type == kF32 ? 2 : 1));
       };
       const Reg bits = Bitcast(Cast(emit(load(0), load(1), load(2)), result_type),
                                IntegerType(BitWidth(result_type), false));
