@@ -187,11 +187,14 @@ class ProducerFuser {
     const double all = Elements(op.operands[operand]);
     if (IsTiledProduct(op, target_)) {
       const ProductSizes sizes = ProductSizesOf(op);
-      // Each operand is packed once for every block of the other.
+      // Each operand is packed once for every block of the other. The schedule chooses the blocks
+      // later, by thread count too, so these are the small end of what it takes.
+      constexpr int64_t kBlockColumns = 128;
       const int64_t block_rows = target_.is_gpu() ? 128 : 512;
-      return operand == 0 ? static_cast<double>(sizes.batch * sizes.m * CeilDiv(sizes.n, 128)) *
-                                static_cast<double>(sizes.k)
-                          : all * static_cast<double>(CeilDiv(sizes.m, block_rows));
+      return operand == 0
+                 ? static_cast<double>(sizes.batch * sizes.m * CeilDiv(sizes.n, kBlockColumns)) *
+                       static_cast<double>(sizes.k)
+                 : all * static_cast<double>(CeilDiv(sizes.m, block_rows));
     }
     switch (op.opcode) {
       case Opcode::kGather:
