@@ -10,6 +10,9 @@ struct TenonPluginList {
 namespace tenon {
 namespace {
 
+static_assert(TENON_ABI_MAJOR == TENON_PLUGIN_ABI_MAJOR);
+static_assert(TENON_ABI_MINOR == TENON_PLUGIN_ABI_MINOR);
+
 constexpr int64_t kDefaultCacheSize = 64 << 20;
 constexpr int64_t kDefaultTimeoutMs = 300'000;
 

@@ -1,7 +1,8 @@
 # One source, built whole and with each of its planted faults.
 set(folder ${PROJECT_BINARY_DIR}/tests/fake_plugins)
 add_custom_target(fake_plugins)
-foreach(kind deferred newer_minor shorter_table no_entry too_new incomplete failing_open)
+foreach(kind deferred newer_minor shorter_table no_entry too_new too_old incomplete
+             failing_open failing_describe no_table incomplete_extension)
   add_library(tenon_plugin_${kind} MODULE fake_plugin.c)
   string(TOUPPER ${kind} macro)
   target_compile_definitions(tenon_plugin_${kind} PRIVATE FAKE_${macro})

@@ -59,6 +59,12 @@ static void close_backend(TenonBackend* backend) {}
 static int32_t device_count(TenonBackend* backend) { return 1; }
 
 static TenonError* describe(TenonBackend* backend, int32_t device, TenonDeviceDescription* out) {
+#if defined(FAKE_FAILING_DESCRIBE)
+  return ((TenonHost*)backend)->make_error(TENON_INTERNAL, "no answer");
+#elif defined(FAKE_NEWER_MINOR)
+  /* As when it assigns a whole description of a later version. */
+  memset(out, 0, sizeof *out + 512);
+#endif
   out->flops_per_second = out->bytes_per_second = 1e9;
   out->parallel_units = 1;
   return NULL;
@@ -126,6 +132,25 @@ static TenonError* wait_for(TenonBackend* backend, TenonFence* fence) {
   return NULL;
 }
 
+#if defined(FAKE_NEWER_MINOR) || defined(FAKE_INCOMPLETE_EXTENSION)
+static TenonError* copy(TenonBackend* backend, int32_t source_device, const TenonBinding* source,
+                        int32_t destination_device, const TenonBinding* destination,
+                        TenonFence** done) {
+  return write_memory(backend, destination_device, address(source), destination, done);
+}
+
+static const void* extension(TenonBackend* backend, const char* name) {
+  static struct {
+    TenonPeerCopyExtension table;
+    void* later_additions[4];
+  } peer_copy = {{sizeof peer_copy, copy}};
+#ifdef FAKE_INCOMPLETE_EXTENSION
+  peer_copy.table.struct_size = offsetof(TenonPeerCopyExtension, copy);
+#endif
+  return strcmp(name, TENON_EXTENSION_PEER_COPY) == 0 ? &peer_copy : NULL;
+}
+#endif
+
 #ifdef FAKE_NO_ENTRY
 #define tenon_plugin_entry misspelt_entry
 #endif
@@ -140,6 +165,13 @@ TENON_EXPORT const TenonPlugin* tenon_plugin_entry(uint32_t abi_major, uint32_t 
 #if defined(FAKE_NEWER_MINOR)
   plugin.table.struct_size = sizeof plugin;
   plugin.table.abi_minor = TENON_PLUGIN_ABI_MINOR + 1;
+  plugin.table.extension = extension;
+#elif defined(FAKE_INCOMPLETE_EXTENSION)
+  plugin.table.extension = extension;
+#elif defined(FAKE_NO_TABLE)
+  return NULL;
+#elif defined(FAKE_TOO_OLD)
+  plugin.table.abi_major = TENON_PLUGIN_ABI_MAJOR - 1;
 #elif defined(FAKE_SHORTER_TABLE)
   plugin.table.struct_size = offsetof(TenonPlugin, extension);
   memset((void*)&plugin.table.extension, 0xff, sizeof plugin.table.extension);

@@ -8,6 +8,7 @@
 
 #include "core/runtime/backend.h"
 #include "core/runtime/processors.h"
+#include "core/runtime/sized_struct.h"
 #include "core/runtime/worker_pool.h"
 #include "tests/scratch_folder.h"
 
@@ -42,7 +43,7 @@ TEST(Plugins, EachIsUsableOrHasAReason) {
   for (const Plugin& plugin : plugins.value()) {
     problems[plugin.file.name] = std::string(plugin.problem.message());
   }
-  EXPECT_EQ(problems.size(), 10);
+  EXPECT_EQ(problems.size(), 14);
   EXPECT_EQ(problems.at("deferred"), "");
   EXPECT_EQ(problems.at("newer_minor"), "");
   EXPECT_EQ(problems.at("shorter_table"), "");
@@ -53,6 +54,38 @@ TEST(Plugins, EachIsUsableOrHasAReason) {
   EXPECT_THAT(problems["too_new"], HasSubstr("too new"));
   EXPECT_THAT(problems["incomplete"], HasSubstr("load, execute"));
   EXPECT_THAT(problems["failing_open"], HasSubstr("no driver"));
+  EXPECT_THAT(problems["failing_describe"], HasSubstr("no answer"));
+  EXPECT_THAT(problems["too_old"], HasSubstr("too old: it has plugin ABI 0."));
+  EXPECT_THAT(problems["no_table"], HasSubstr("returned no table"));
+}
+
+TEST(Plugins, StructsOfOtherSizesAreCutOrExtended) {
+  const auto newer = Backend::Open(Choose("newer_minor", kFakes)).value();
+  EXPECT_EQ(newer->devices()[0].struct_size, sizeof(TenonDeviceDescription));
+  ASSERT_NE(newer->peer_copy(), nullptr);
+  EXPECT_NE(newer->peer_copy()->copy, nullptr);
+  EXPECT_EQ(Backend::Open(Choose("shorter_table", kFakes)).value()->table().extension, nullptr);
+  EXPECT_EQ(Backend::Open(Choose("incomplete_extension", kFakes)).value()->peer_copy(), nullptr);
+}
+
+// As a later core sees a struct that has gained `added`.
+struct Grown {
+  size_t struct_size;
+  int32_t first;
+  int64_t added;
+};
+
+TEST(SizedStructs, AnOlderCallersStructEndsWhereItSays) {
+  Grown older = {TENON_SIZE_THROUGH(Grown, first), 1, -1};
+  EXPECT_EQ(older.struct_size, offsetof(Grown, added));
+  EXPECT_EQ(Widened(&older).first, 1);
+  EXPECT_EQ(Widened(&older).added, 0);
+  EXPECT_FALSE(SetsUnknownFields(&older));
+
+  FillSized(&older, {sizeof(Grown), 2, 3});
+  EXPECT_EQ(older.struct_size, offsetof(Grown, added));
+  EXPECT_EQ(older.first, 2);
+  EXPECT_EQ(older.added, -1);
 }
 
 TEST(Plugins, TheFirstUsableOfOneNameWins) {
@@ -69,7 +102,7 @@ TEST(Plugins, OpenByPathOrSayWhyNot) {
   EXPECT_EQ(WhyNot(Choose(kFakes + "/libtenon_plugin_deferred.so", "")), "");
   EXPECT_THAT(WhyNot(Choose("/no/such/library.so", "")), HasSubstr("No such file"));
   EXPECT_THAT(WhyNot(Choose("too_new", kFakes)), HasSubstr("too new"));
-  EXPECT_THAT(WhyNot(Choose("tpu", kFakes)), HasSubstr("found: deferred, failing_open"));
+  EXPECT_THAT(WhyNot(Choose("tpu", kFakes)), HasSubstr("found: deferred, failing_describe"));
 }
 
 TEST(Plugins, TheWorkingDirectoryIsNeverSearched) {

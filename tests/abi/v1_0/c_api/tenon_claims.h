@@ -1,0 +1,112 @@
+/* The extension by which a plugin takes over large ops for a library of its own. C99.
+ *
+ * Core offers each such op before it fuses anything. One that the plugin declines is expanded into
+ * kernels or, if it has no expansion, refused with the plugin's reason. One that it accepts runs
+ * as a TENON_COMMAND_CLAIM, whose slots are the operands, which must not change, then the results
+ * and the scratch memory, which overlap nothing. */
+#ifndef TENON_CLAIMS_H_
+#define TENON_CLAIMS_H_
+
+#include "tenon_plugin.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each op is listed with its operands and results for one matrix of the batch, where m is `rows`, n
+ * is `columns` and k is the lesser. Arrays have the claim's type unless marked. The factors are
+ * stored as by the LAPACK routine named. A matrix whose factorisation fails gets NaNs. */
+typedef enum TenonClaimOp {
+  /* getrf: a[m,n] -> lu[m,n], i32 pivots[k], i32 permutation[m]; both count from 0. */
+  TENON_CLAIM_LU = 0,
+  /* geqrf: a[m,n] -> qr[m,n], tau[k] */
+  TENON_CLAIM_QR = 1,
+  /* geqp3: a[m,n], i32 jpvt[n] -> qr[m,n], i32 jpvt[n] counting from 1, tau[k] */
+  TENON_CLAIM_PIVOTED_QR = 2,
+  /* orgqr: qr[m,n], tau[reflectors] -> q[m,n], where reflectors <= n <= m */
+  TENON_CLAIM_HOUSEHOLDER_PRODUCT = 3,
+  /* syevd, with LOWER: a[n,n] -> vectors[n,n], ascending real values[n] */
+  TENON_CLAIM_EIGH = 4,
+  /* gesdd: a[m,n] -> real s[k]; with VECTORS also u[m,k], vh[k,n], or with FULL u[m,m], vh[n,n] */
+  TENON_CLAIM_SVD = 5,
+  /* geev: a[n,n] -> complex values[n]; with LEFT_VECTORS and VECTORS, a complex [n,n] for each */
+  TENON_CLAIM_EIG = 6,
+  /* gees: a[n,n] -> t[n,n]; with VECTORS also z[n,n] */
+  TENON_CLAIM_SCHUR = 7,
+  /* gehrd: a[n,n] -> h[n,n], tau[n-1] */
+  TENON_CLAIM_HESSENBERG = 8,
+  /* sytrd, with LOWER: a[n,n] -> t[n,n], real d[n], real e[n-1], tau[n-1] */
+  TENON_CLAIM_TRIDIAGONAL = 9,
+  /* potrf, with LOWER: a[n,n] -> factor[n,n], whose other triangle is zero */
+  TENON_CLAIM_CHOLESKY = 10,
+  /* trsm, with LOWER and the last four flags: a[m,m] if LEFT_SIDE or else a[n,n], b[m,n] -> x[m,n]
+   */
+  TENON_CLAIM_TRIANGULAR_SOLVE = 11,
+  /* gemm, with TF32: lhs[m,depth], rhs[depth,n] -> product[m,n] of `result_type`. Sums are in at
+   * least f32. The operands are laid out as their strides say, and the product by rows. */
+  TENON_CLAIM_DOT = 12
+} TenonClaimOp;
+
+typedef enum TenonClaimFlag {
+  TENON_CLAIM_LOWER = 1, /* Only the lower triangle is read; without it, only the upper. */
+  TENON_CLAIM_VECTORS = 2,
+  TENON_CLAIM_LEFT_VECTORS = 4,
+  TENON_CLAIM_FULL = 8,
+  TENON_CLAIM_LEFT_SIDE = 16,
+  TENON_CLAIM_UNIT_DIAGONAL = 32,
+  TENON_CLAIM_TRANSPOSE = 64,
+  TENON_CLAIM_ADJOINT = 128,
+  TENON_CLAIM_TF32 = 256 /* f32 operands may be rounded to tf32. */
+} TenonClaimFlag;
+
+/* In elements. `row` or `column` is 1. */
+typedef struct TenonMatrixStrides {
+  int64_t batch;
+  int64_t row;
+  int64_t column;
+} TenonMatrixStrides;
+
+/* All there is to know about an op. `batch`, `rows` and `columns` are above 0. */
+typedef struct TenonClaim {
+  size_t struct_size;
+  int32_t op;    /* A TenonClaimOp. A plugin declines one that it does not know. */
+  int32_t type;  /* TENON_TYPE_F32, F64, C64 or C128; of a dot, F16, BF16, F32 or F64. */
+  int32_t flags; /* TenonClaimFlags. */
+  int64_t batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t reflectors;
+  /* These four are a dot's. */
+  int32_t result_type; /* `type`, or F32 if that has 16 bits. */
+  int64_t depth;
+  TenonMatrixStrides lhs;
+  TenonMatrixStrides rhs;
+  /* In a segment: the op and its source location, for messages. Otherwise null. */
+  const char* description;
+} TenonClaim;
+
+/* What a plugin needs in order to run an op. Core zeroes it and sets its size first. */
+typedef struct TenonClaimTerms {
+  size_t struct_size;
+  int32_t column_major; /* The layout of a factorisation's matrices. The batch is outermost. */
+  uint64_t scratch_bytes;
+} TenonClaimTerms;
+
+#define TENON_EXTENSION_CLAIMS "claims"
+typedef struct TenonClaimsExtension {
+  size_t struct_size;
+  uint64_t ops; /* Bit n is set if TenonClaimOp n is worth offering. */
+  /* Names the library that was found for one of those ops, for the cache: it differs whenever
+   * `claim` could answer differently. Asked only for programs with such an op to offer.
+   * Lives as long as the backend. */
+  const char* (*library)(TenonBackend* backend, int32_t op);
+  /* Accepts the op by filling `terms`, or declines it with an error that says why. */
+  TenonError* (*claim)(TenonBackend* backend, const char* target, const TenonClaim* claim,
+                       TenonClaimTerms* terms);
+} TenonClaimsExtension;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TENON_CLAIMS_H_ */
