@@ -1,0 +1,53 @@
+# cmake -DPAGE=FILE -DFOLDER=FOLDER -DSOURCES=FILES -P extract.cmake
+#
+# Writes each C or C++ block of a Markdown page to FOLDER/HEADING.inc, where HEADING is the anchor
+# of the heading above it, followed by -2, -3... for further blocks. Fails unless one of the
+# sources includes it.
+cmake_minimum_required(VERSION 3.25)
+
+foreach(source ${SOURCES})
+  file(READ ${source} text)
+  string(APPEND all_sources "${text}")
+endforeach()
+
+file(REMOVE_RECURSE ${FOLDER})
+file(READ ${PAGE} rest)
+string(APPEND rest "\n")
+set(line_number 0)
+set(fence "")
+# Code has semicolons and brackets, so the lines cannot be a CMake list.
+while(NOT rest STREQUAL "")
+  string(FIND "${rest}" "\n" end)
+  string(SUBSTRING "${rest}" 0 ${end} line)
+  math(EXPR end "${end} + 1")
+  string(SUBSTRING "${rest}" ${end} -1 rest)
+  math(EXPR line_number "${line_number} + 1")
+
+  if(fence STREQUAL "" AND line MATCHES "^ *(```[a-z+]*)")
+    set(fence "${CMAKE_MATCH_1}")
+    math(EXPR first_line "${line_number} + 1")
+    set(code "#line ${first_line} \"${PAGE}\"\n")
+  elseif(fence STREQUAL "" AND line MATCHES "^#+ (.*)")
+    string(TOLOWER "${CMAKE_MATCH_1}" heading)
+    string(REGEX REPLACE "[^a-z0-9 _-]" "" heading "${heading}")
+    string(REPLACE " " "-" heading "${heading}")
+  elseif(NOT line MATCHES "^ *```")
+    string(APPEND code "${line}\n")
+  elseif(fence MATCHES "^```(c|cpp|c\\+\\+)$")
+    set(name ${heading})
+    set(count 1)
+    while(EXISTS ${FOLDER}/${name}.inc)
+      math(EXPR count "${count} + 1")
+      set(name ${heading}-${count})
+    endwhile()
+    file(WRITE ${FOLDER}/${name}.inc "${code}")
+    string(FIND "${all_sources}" "#include \"${name}.inc\"" position)
+    if(position EQUAL -1)
+      message(FATAL_ERROR "${PAGE}:${first_line}: no test includes this block, \"${name}.inc\"")
+    endif()
+    set(fence "")
+  else()
+    set(fence "")
+  endif()
+endwhile()
+file(WRITE ${FOLDER}/extracted "")
