@@ -27,17 +27,25 @@ Owned<TenonComputation> Parse(const std::string& source, const TenonReadOptions*
 
 Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& flags) {
   TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str()};
-  TenonComputation* computation = nullptr;
-  TenonError* error = tenon_computation_read(source.data(), source.size(), &options, &computation);
-  if (tenon_error_code(error) != TENON_FAILED_PRECONDITION) {
+  std::string complaint;
+  // Null if the program is shape-polymorphic and lacks a shape.
+  const auto read = [&] {
+    TenonComputation* computation = nullptr;
+    TenonError* error =
+        tenon_computation_read(source.data(), source.size(), &options, &computation);
+    if (tenon_error_code(error) == TENON_FAILED_PRECONDITION) {
+      complaint = tenon_error_message(error);
+      tenon_error_destroy(std::exchange(error, nullptr));
+    }
     Check(error);
     return Owned<TenonComputation>(computation);
-  }
-  tenon_error_destroy(error);  // The program is shape-polymorphic.
+  };
+  if (auto computation = read()) return computation;
   const ArgumentShapes shapes(flags);
   options.argument_shapes = shapes.list().data();
   options.argument_count = shapes.list().size();
-  return Parse(source, &options);
+  if (auto computation = read()) return computation;
+  Fail(complaint, ", as in --shape 0=8x3");
 }
 
 void Save(const TenonExecutable& executable, const TenonComputation& computation,

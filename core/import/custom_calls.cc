@@ -1,6 +1,7 @@
 #include "core/import/custom_calls.h"
 
 #include "core/import/import_attributes.h"
+#include "core/import/specialization.h"
 #include "core/ir/tensor.h"
 #include "core/passes/calls/calls.h"
 
@@ -45,7 +46,7 @@ absl::StatusOr<int64_t> LeafAt(const Module& module, const std::vector<int>& val
     for (int64_t i = 0; i < index; ++i) leaf += type->members[i]->leaf_count;
     type = type->members[index];
   }
-  if (type != nullptr && type->kind == Type::Kind::kValue) return leaf;
+  if (type != nullptr && (type->kind == Type::Kind::kValue || IsDynamic(*type))) return leaf;
   return InvalidArgument("in output_operand_aliases, ", ToString(path), " leads to no array");
 }
 

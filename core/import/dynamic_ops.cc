@@ -8,6 +8,7 @@
 #include "core/import/translations.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/shape_inference.h"
+#include "core/ir/tensor.h"
 #include "core/passes/passes.h"
 
 namespace tenon::source {
@@ -82,14 +83,49 @@ Results DynamicConvolution(Draft& draft) {
   return AddInNormalForm(draft, Opcode::kConvolution);
 }
 
+// What `sum` adds to `term`, if it is such a sum.
+Value AddedTo(Value term, Value sum) {
+  if (sum.op->opcode != Opcode::kAdd) return {};
+  const Values& terms = sum.op->operands;
+  if (terms[0] == term) return terms[1];
+  return terms[1] == term ? terms[0] : Value{};
+}
+
+// With symbolic sizes, JAX writes a dynamic_slice as one from `starts` to `starts + sizes`.
+Results RealDynamicSlice(Draft& draft) {
+  const Values& operands = draft.op.operands;
+  const Value added = operands.size() == 4 ? AddedTo(operands[1], operands[2]) : Value{};
+  if (!added || Evaluate(operands[1], "start_indices").ok()) {
+    return WithConstantOperands<Opcode::kSlice, Attr::kStrides, Attr::kLimitIndices,
+                                Attr::kStartIndices>(draft);
+  }
+  const Tensors tensors = ToTensors(draft.builder, operands);
+  const int rank = operands[0].rank();
+  if (operands[1].dims() != Dims{rank}) return InvalidArgument("expected a start for each axis");
+  TENON_ASSIGN_OR_RETURN(Dims sizes, Fold(added, "limit_indices"));
+  TENON_ASSIGN_OR_RETURN(const Dims strides, Fold(operands[3], "strides"));
+  if (strides != Dims(rank, 1)) {
+    return Unimplemented("a slice whose start is known only at run time must have strides of 1");
+  }
+  Tensors starts;
+  for (int axis = 0; axis < rank; ++axis) {
+    starts.push_back(Reshape(SliceAxis(tensors[1], 0, axis, axis + 1), {}));
+  }
+  return Values{DynamicSlice(tensors[0], starts, std::move(sizes))};
+}
+
 // TensorFlow sets sizes that an array already has.
 Results SetDimensionSize(Draft& draft) {
   TENON_RETURN_IF_ERROR(ExpectCounts(draft, 2));
   const Value array = draft.op.operands[0];
   const int64_t axis = draft.op.attrs.Int(Attr::kDimension);
   if (axis < 0 || axis >= array.rank()) return InvalidArgument("there is no axis ", axis);
-  TENON_ASSIGN_OR_RETURN(const Dims size, Fold(draft.op.operands[1], "size"));
-  if (size != Dims{array.dims()[axis]}) return Unimplemented("an array's size cannot change");
+  const absl::StatusOr<Dims> size = Fold(draft.op.operands[1], "size");
+  if (absl::IsUnimplemented(size.status())) {
+    return Unimplemented("an array's size cannot depend on data");
+  }
+  TENON_RETURN_IF_ERROR(size.status());
+  if (*size != Dims{array.dims()[axis]}) return Unimplemented("an array's size cannot change");
   return Values{array};
 }
 
@@ -138,9 +174,7 @@ constexpr Entry kTranslations[] = {
     {"stablehlo.dynamic_pad", WithConstantOperands<Opcode::kPad, Attr::kInteriorPadding,
                                                    Attr::kEdgePaddingHigh, Attr::kEdgePaddingLow>},
     {"stablehlo.dynamic_reshape", WithShapeOperand<Opcode::kReshape>},
-    {"stablehlo.real_dynamic_slice",
-     WithConstantOperands<Opcode::kSlice, Attr::kStrides, Attr::kLimitIndices,
-                          Attr::kStartIndices>},
+    {"stablehlo.real_dynamic_slice", RealDynamicSlice},
     {"stablehlo.rng", Rng},
     {"stablehlo.set_dimension_size", SetDimensionSize},
 };

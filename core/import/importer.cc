@@ -39,7 +39,7 @@ bool IsConstant(const Value& value) { return value.op->opcode == Opcode::kConsta
 
 // The type of a result may leave sizes to be inferred.
 absl::Status AppendResultLeaves(const Type& type, Shapes& leaves) {
-  if (!Contains(type.shape.dims, kDynamicSize)) return AppendLeaves(type, leaves);
+  if (!IsDynamic(type)) return AppendLeaves(type, leaves);
   leaves.push_back(type.shape);
   return absl::OkStatus();
 }

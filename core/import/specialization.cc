@@ -7,8 +7,6 @@
 namespace tenon::source {
 namespace {
 
-bool IsDynamic(const Type& type) { return Contains(type.shape.dims, kDynamicSize); }
-
 absl::StatusOr<Shape> Specialize(const Shape& declared, int64_t position,
                                  const ArgumentSizes& sizes) {
   const auto given = sizes.find(position);
@@ -25,6 +23,8 @@ absl::StatusOr<Shape> Specialize(const Shape& declared, int64_t position,
 }
 
 }  // namespace
+
+bool IsDynamic(const Type& type) { return Contains(type.shape.dims, kDynamicSize); }
 
 Specialization SpecializationFor(const Module& module, const Block& block, const Values& arguments,
                                  bool takes_sizes) {

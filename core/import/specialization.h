@@ -9,6 +9,9 @@
 
 namespace tenon::source {
 
+// Whether it is an array that leaves a size open.
+bool IsDynamic(const Type& type);
+
 // Both are by position among the flattened parameters, and empty for a static program.
 struct Specialization {
   ArgumentSizes sizes = {};

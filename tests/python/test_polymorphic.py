@@ -29,6 +29,13 @@ def repeat(x):
     return lax.fori_loop(0, x.shape[0], lambda i, y: y + jnp.ones_like(x) * y[i], x)
 
 
+def recurrent(x):
+    def step(state, column):
+        return (jnp.tanh(state + column),) * 2
+
+    return lax.scan(step, x[:, 0], x.T)[1].sum()
+
+
 def twice(x):
     inner = jax.jit(lambda y: y - y.mean(0))
     return inner(x), inner(jnp.concatenate([x, x]))
@@ -38,6 +45,8 @@ FUNCTIONS = {
     "attention": attention,
     "gradient": jax.grad(lambda x: jax.nn.gelu(attention(x), approximate=False).sum()),
     "scan": decay,
+    "scan_of_batches": jax.value_and_grad(recurrent),
+    "slice_at_run_time": lambda x: lax.dynamic_slice_in_dim(x, x[0].argmax(), 2, 1),
     "loop": repeat,
     "calls": twice,
     "branch": lambda x: lax.cond(x[0, 0] > 0, jnp.ones_like, lambda y: y[::-1], x),
@@ -101,7 +110,18 @@ def test_wrong_shapes_are_refused(shapes, message):
         tenon.compile(artifact, shapes=shapes)
 
 
-def test_the_command_takes_shapes_from_files_and_options(tmp_path):
+def test_a_custom_call_may_alias_arrays_of_open_sizes():
+    def call(x):
+        return jax.ffi.ffi_call("absent", x, input_output_aliases={0: 0})(x)
+
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), np.float32)
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("absent")]
+    exported = jax.export.export(jax.jit(call), disabled_checks=allowed)(shape)
+    with pytest.raises(tenon.Error, match="absent"):
+        tenon.compile(exported.mlir_module_serialized, shapes=[(3,)])
+
+
+def test_the_command_takes_shapes_from_files_and_options(tmp_path, capfd):
     (tmp_path / "f.mlirbc").write_bytes(export(lambda x: x + x.shape[0], "b"))
     np.save(tmp_path / "x.npy", np.zeros(3, np.float32))
 
@@ -113,3 +133,6 @@ def test_the_command_takes_shapes_from_files_and_options(tmp_path):
     assert "result 0: tensor<7xf32>" in command(
         "signature", "f.mlirbc", "--shape", "0=7"
     )
+    with pytest.raises(subprocess.CalledProcessError):
+        command("run", "f.mlirbc", "--random")
+    assert "--shape 0=8x3" in capfd.readouterr().err
