@@ -6,11 +6,30 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/import/source_module.h"
 #include "core/ir/builder.h"
+#include "core/ir/sharding.h"
 
 namespace tenon::store {
 
 // The alternatives are stored by position.
 static_assert(std::is_same_v<AttrValue, std::variant<int64_t, double, Dims, std::string, Literal>>);
+
+// So are the values of enumerations, which may only grow at their ends.
+template <auto... kValues>
+constexpr bool AreInOrder() {
+  int position = 0;
+  return ((static_cast<int>(kValues) == position++) && ...);
+}
+static_assert(AreInOrder<Comparison::kEq, Comparison::kNe, Comparison::kGe, Comparison::kGt,
+                         Comparison::kLe, Comparison::kLt>());
+static_assert(AreInOrder<FftType::kFft, FftType::kIfft, FftType::kRfft, FftType::kIrfft>());
+static_assert(
+    AreInOrder<Transposition::kNone, Transposition::kTranspose, Transposition::kAdjoint>());
+static_assert(AreInOrder<Precision::kDefault, Precision::kHigh, Precision::kHighest>());
+static_assert(AreInOrder<RngDistribution::kUniform, RngDistribution::kNormal>());
+static_assert(AreInOrder<RngAlgorithm::kDefault, RngAlgorithm::kThreeFry, RngAlgorithm::kPhilox>());
+using Role = ShardingRow::Role;
+static_assert(AreInOrder<Role::kSplit, Role::kOpen, Role::kManual, Role::kPartialSum,
+                         Role::kPartialMaximum, Role::kPartialMinimum>());
 
 void Fields(auto& coder, Port& port) {
   coder(port.shape, port.path, port.name, port.donated, port.aliased_result, port.sharding);

@@ -66,6 +66,14 @@ TEST(Formats, ReadVersion1) {
   EXPECT_EQ(snapshot.runs[0].results[2].BitsAt(0), 0x7FC01234);
 }
 
+// A release that renames an op, an attribute or a pass must translate what older files call it.
+TEST(Formats, KnowTheNamesOfVersion1) {
+  EXPECT_EQ(DecodeProgramOf(Fixture("store/data/ops.1.executable")).status(), absl::OkStatus());
+  const PassOptions options = {.disabled_passes = {"combine-all-reduces", "fold-transposes",
+                                                   "optimize-loops", "fuse-outputs", "fuse-rows"}};
+  EXPECT_EQ(CompileToPlan(Read("store/data/step.mlir"), {}, options).status(), absl::OkStatus());
+}
+
 TEST(Formats, SayWhyAFileIsRefused) {
   const std::string file = Saved(Read("store/data/step.mlir"));
   const auto expect = [](const std::string& bytes, const char* cause) {
