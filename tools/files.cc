@@ -1,5 +1,6 @@
 #include "files.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,6 +13,21 @@
 #include "failure.h"
 
 namespace tenon::tools {
+namespace {
+
+// Leaves the cause of a failure in errno.
+bool Write(const std::string& path, const char* mode,
+           std::initializer_list<absl::string_view> parts) {
+  FILE* file = std::fopen(path.c_str(), mode);
+  if (file == nullptr) return false;
+  bool written = true;
+  for (const absl::string_view part : parts) {
+    written = written && std::fwrite(part.data(), 1, part.size(), file) == part.size();
+  }
+  return std::fclose(file) == 0 && written;
+}
+
+}  // namespace
 
 std::string ReadFile(const std::string& path) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
@@ -27,15 +43,13 @@ std::string ReadFile(const std::string& path) {
 }
 
 void WriteFileAtomically(const std::string& path, std::initializer_list<absl::string_view> parts) {
-  const std::string temporary = absl::StrCat(path, ".", getpid(), ".tmp");
-  FILE* file = std::fopen(temporary.c_str(), "wbx");
-  if (file == nullptr) Fail("cannot write ", path, ": ", std::strerror(errno));
-  bool written = true;
-  for (const absl::string_view part : parts) {
-    written = written && std::fwrite(part.data(), 1, part.size(), file) == part.size();
+  // Renaming would replace a link, a pipe or a device, such as /dev/stdout, with a plain file.
+  if (struct stat old; lstat(path.c_str(), &old) == 0 && !S_ISREG(old.st_mode)) {
+    if (!Write(path, "wb", parts)) Fail("cannot write ", path, ": ", std::strerror(errno));
+    return;
   }
-  written = std::fclose(file) == 0 && written;
-  if (written && std::rename(temporary.c_str(), path.c_str()) == 0) return;
+  const std::string temporary = absl::StrCat(path, ".", getpid(), ".tmp");
+  if (Write(temporary, "wbx", parts) && std::rename(temporary.c_str(), path.c_str()) == 0) return;
   const int cause = errno;
   std::remove(temporary.c_str());
   Fail("cannot write ", path, ": ", std::strerror(cause));

@@ -25,7 +25,9 @@ DumpFolder::DumpFolder(std::string path) : path_(std::move(path)) {
 }
 
 std::string DumpFolder::NameFor(const std::string& program_name, const std::string& fingerprint) {
-  return FileName(program_name.substr(0, 100)) + "-" + fingerprint.substr(0, 12);
+  // Commands would take a folder that begins with a dash for an option.
+  const std::string name = program_name.empty() ? "program" : program_name.substr(0, 100);
+  return FileName(name) + "-" + fingerprint.substr(0, 12);
 }
 
 void DumpFolder::Write(const std::string& name, const std::string& text) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <initializer_list>
 #include <utility>
 
 #include "c_api/tenon_builder.h"
@@ -20,6 +21,8 @@ class Attribute {
       : view_{name, TENON_ATTRIBUTE_STRING}, text_(std::move(text)) {}
   Attribute(const char* name, Dims integers)
       : view_{name, TENON_ATTRIBUTE_INTEGERS}, integers_(std::move(integers)) {}
+  Attribute(const char* name, std::initializer_list<int64_t> integers)
+      : Attribute(name, Dims(integers)) {}
   // A table, such as replica_groups.
   Attribute(const char* name, Dims integers, int64_t row_length)
       : view_{name, TENON_ATTRIBUTE_TABLE, row_length}, integers_(std::move(integers)) {}

@@ -82,7 +82,7 @@ TEST(Builder, SelectsAndScatters) {
   const Value gradient = builder.Op(
       "select_and_scatter",
       {Floats(builder, {4}, {1, 5, 3, 3}), Floats(builder, {2}, {7, 9}), builder.Scalar(0.0F)},
-      {.attributes = {{"window_dimensions", Dims{2}}, {"window_strides", Dims{2}}},
+      {.attributes = {{"window_dimensions", {2}}, {"window_strides", {2}}},
        .computations = {Builder::Reducer(TENON_REDUCER_GREATER_OR_EQUAL, kF32),
                         Builder::Reducer(TENON_REDUCER_ADD, kF32)}});
   EXPECT_THAT(Evaluate(gradient), ElementsAre(0, 7, 9, 0));

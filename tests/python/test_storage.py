@@ -182,6 +182,37 @@ def test_the_command_saves_and_loads(tmp_path):
 
 
 @needs_cuda
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda path: command("compile", STEP, "-o", path),
+        lambda path: tenon.compile(STEP, save=path),
+    ],
+)
+def test_saving_writes_through_links_and_pipes(save, tmp_path):
+    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link.symlink_to("target")
+    save(link)
+    assert link.is_symlink()
+    check_step(tenon.load(tmp_path / "target"))
+
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        save(pipe)
+        check_step(tenon.load(reader.read()))
+
+
+def test_a_failure_to_save_names_the_file(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent/step"):
+        tenon.compile(STEP, save=tmp_path / "absent" / "step")
+
+
+def test_a_program_without_a_name_is_dumped(tmp_path):
+    (tmp_path / "empty.mlir").write_text("func.func @main() { return }")
+    command("run", tmp_path / "empty.mlir", TENON_DUMP=tmp_path / "dump")
+    assert len(list(tmp_path.glob("dump/program-*/run0.snapshot"))) == 1
+
+
 def test_code_for_another_target_is_saved_without_a_device(tmp_path):
     saved = tmp_path / "step"
     no_driver = {"TENON_PLUGIN": "cuda", "TENON_CUDA_DRIVER": tmp_path / "none"}

@@ -103,6 +103,8 @@ def test_structures_and_python_values():
     assert [p.name for p in program.results] == ['"z\\é', "shape/0"]
     with pytest.raises(ValueError, match="made for 2, not 3"):
         function(pair, 7, power=3)
+    with pytest.raises(TypeError, match=r"made for \(arg0/a, arg0/b, arg1, power\)"):
+        function(pair, 7, 2)
 
 
 def test_a_saved_models_signature(tmp_path):
@@ -225,7 +227,7 @@ def test_ops(name):
 
 
 def test_a_size_that_depends_on_data_is_refused():
-    with pytest.raises(tenon.Error, match="set_dimension_size at Where"):
+    with pytest.raises(tenon.Error, match="at Where.*cannot depend on data"):
         from_function(lambda x: tf.where(x > 0), random(4))(random(4))
 
 

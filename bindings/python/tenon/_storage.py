@@ -1,11 +1,12 @@
 """Layouts, and the saving of executables."""
 
+import contextlib
 import ctypes
 import os
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from tenon import _library
 from tenon._library import Code, Handle, create, library
@@ -43,22 +44,34 @@ def make_layout(computation: Handle, layout: Layout) -> Handle:
     )
 
 
-def save(executable: Handle, computation: Handle, path: Path) -> None:
-    """The file appears whole or not at all."""
+@contextlib.contextmanager
+def open_output(path: Path) -> Iterator[BinaryIO]:
+    """A plain file appears whole or not at all. A link, pipe or device is written to."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        with path.open("wb") as file:
+            yield file
+        return
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with temporary.open("xb") as file:
-
-            def write(_: object, address: int, size: int) -> Any:
-                try:
-                    file.write((ctypes.c_char * size).from_address(address))
-                except BaseException as error:  # noqa: BLE001 (ctypes would drop it)
-                    message = os.fsencode(f"cannot write {path}: {error!r}")
-                    return library().tenon_error_create(Code.ABORTED, message)
-                return None
-
-            callback = _library.WriteCallback(write)
-            library().tenon_executable_save(executable, computation, callback, None)
+            yield file
         temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def save(executable: Handle, computation: Handle, path: Path) -> None:
+    with open_output(path) as file:
+
+        def write(_: object, address: int, size: int) -> Any:
+            try:
+                file.write((ctypes.c_char * size).from_address(address))
+            except BaseException as error:  # noqa: BLE001 (ctypes would drop it)
+                message = os.fsencode(f"cannot write {path}: {error!r}")
+                return library().tenon_error_create(Code.ABORTED, message)
+            return None
+
+        callback = _library.WriteCallback(write)
+        library().tenon_executable_save(executable, computation, callback, None)

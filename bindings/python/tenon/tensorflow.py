@@ -18,6 +18,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 import tenon
+from tenon._storage import open_output
 
 __all__ = ["Function", "from_function", "from_graph"]
 
@@ -79,12 +80,8 @@ class Function:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the frozen program, for `tenon aot` and the other commands."""
-        temporary = Path(f"{os.fspath(path)}.{os.getpid()}.tmp")
-        try:
-            temporary.write_text(self.frozen().text(), encoding="utf-8")
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        with open_output(Path(path)) as file:
+            file.write(self.frozen().text().encode())
 
     @functools.cached_property
     def _executable(self) -> tenon.Executable:
@@ -93,7 +90,11 @@ class Function:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Reads and assigns variables as TensorFlow would, and returns NumPy arrays."""
         arrays = []
-        leaves = _nest.flatten_up_to(self._inputs, (args, kwargs))
+        try:
+            leaves = _nest.flatten_up_to(self._inputs, (args, kwargs))
+        except (TypeError, ValueError) as error:
+            wanted = ", ".join(name for name, _ in _named_arguments(*self._inputs))
+            raise TypeError(f"the function was made for ({wanted})") from error
         for leaf, traced in zip(leaves, tf.nest.flatten(self._inputs), strict=True):
             if isinstance(traced, tf.TensorSpec):
                 arrays.append(leaf.numpy() if tf.is_tensor(leaf) else leaf)
