@@ -35,9 +35,10 @@ Specialization SpecializationFor(const Module& module, const Block& block, const
     const Value argument = arguments[position];
     if (IsDynamic(type)) needed.sizes[position] = argument.dims();
     const Literal* literal = ConstantOf(argument);
-    takes_sizes = takes_sizes && literal != nullptr && argument.shape() == type.shape &&
-                  argument.rank() == 0 && IsInteger(argument.type());
-    if (takes_sizes) needed.constants[position] = literal->IntAt(0);
+    takes_sizes = takes_sizes && argument.shape() == type.shape && argument.rank() == 0 &&
+                  IsInteger(argument.type());
+    // The number of the platform, if there is one, comes before the sizes and is not a constant.
+    if (takes_sizes && literal != nullptr) needed.constants[position] = literal->IntAt(0);
     position += type.leaf_count;
   }
   return needed;

@@ -21,7 +21,7 @@ struct Specialization {
 };
 
 // Takes from `arguments` only what `block` needs, so that its calls share graphs where they can.
-// If it `takes_sizes`, those are its leading integer scalars.
+// If it `takes_sizes`, those are the constants among its leading integer scalars.
 Specialization SpecializationFor(const Module& module, const Block& block, const Values& arguments,
                                  bool takes_sizes);
 

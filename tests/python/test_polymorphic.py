@@ -110,6 +110,17 @@ def test_wrong_shapes_are_refused(shapes, message):
         tenon.compile(artifact, shapes=shapes)
 
 
+def test_an_export_for_several_platforms_takes_the_position_of_one():
+    def scale(x):
+        return x * lax.platform_dependent(cpu=lambda: 2.0, default=lambda: 3.0)
+
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), np.float32)
+    exported = jax.export.export(jax.jit(scale), platforms=["cpu", "tenon"])(shape)
+    program = tenon.Polymorphic(exported.mlir_module_serialized)
+    assert program(np.int32(0), np.ones(2, np.float32))[0].tolist() == [2, 2]
+    assert program(np.int32(1), np.ones(3, np.float32))[0].tolist() == [3, 3, 3]
+
+
 def test_a_custom_call_may_alias_arrays_of_open_sizes():
     def call(x):
         return jax.ffi.ffi_call("absent", x, input_output_aliases={0: 0})(x)
