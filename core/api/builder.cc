@@ -26,6 +26,7 @@ struct TenonBuilder {
   tenon::Location location = {};
   std::deque<TenonValue> values = {};
   int64_t op_count = 0;
+  std::string last_op = {};
   std::unordered_map<tenon::Region, int> heights = {};  // How deep each computation nests.
 };
 
@@ -171,9 +172,10 @@ const TenonValue* Record(TenonBuilder* builder, const char* op_name, const Add& 
     const Location location =
         builder->location ? builder->location : std::make_shared<const std::string>(place);
     builder->graph.set_location(location);
+    builder->last_op = std::string(absl::NullSafeStringView(op_name));
     const absl::StatusOr<Values> results = add();
-    TENON_RETURN_IF_ERROR(Annotate(
-        absl::StrCat(absl::NullSafeStringView(op_name), " at ", *location), results.status()));
+    TENON_RETURN_IF_ERROR(
+        Annotate(absl::StrCat(builder->last_op, " at ", *location), results.status()));
     TENON_RETURN_IF_ERROR(builder->graph.status());
     for (auto result = results->rbegin(); result != results->rend(); ++result) {
       TenonValue& value = builder->values.emplace_back(builder, *result, result->shape());
@@ -185,11 +187,20 @@ const TenonValue* Record(TenonBuilder* builder, const char* op_name, const Add& 
   return builder->graph.status().ok() ? first : nullptr;
 }
 
+// An op may have become others, as `if` becomes `case`, and the graph's error names one of those.
+absl::Status FirstError(const TenonBuilder& builder) {
+  const absl::Status& error = builder.graph.status();
+  return absl::StrContains(error.message(), builder.last_op + " at ")
+             ? error
+             : Annotate(builder.last_op, error);
+}
+
 absl::Status Build(TenonBuilder& builder, const Values& results, TenonComputation** computation) {
   Program program = builder.program;
   for (const Value& result : results) {
     program.signature.results.push_back({result.shape(), {std::ssize(program.signature.results)}});
   }
+  builder.last_op = "build";
   absl::StatusOr<Region> graph = builder.graph.Finish(results);
   builder.graph.Fail(absl::FailedPreconditionError("the builder has built its computation"));
   TENON_ASSIGN_OR_RETURN(program.main, std::move(graph));
@@ -262,7 +273,7 @@ TenonError* tenon_builder_build(TenonBuilder* builder, const TenonValue* const* 
   return Guard([&] {
     TENON_REQUIRE_POINTER(builder);
     TENON_REQUIRE_POINTER(computation);
-    TENON_RETURN_IF_ERROR(builder->graph.status());
+    TENON_RETURN_IF_ERROR(FirstError(*builder));
     TENON_ASSIGN_OR_RETURN(const Values values,
                            ReadValues(*builder, results, result_count, "result"));
     return Build(*builder, values, computation);

@@ -156,6 +156,7 @@ TEST(Builder, NamesWhatIsWrong) {
   ExpectFailure(op("exp"), "exp at model.R:12: there is no such op");
   ExpectFailure(op("tenon.fusion"), "there is no such op");
   ExpectFailure(op(nullptr), "there is no such op");
+  ExpectFailure(op("create_token"), "create_token: stablehlo.after_all at model.R:12");
   ExpectFailure(op("reshape"), "expected 1 result type");
   ExpectFailure(op("reverse", {.attributes = {{"dims", Dims{0}}}}), "no attribute \"dims\"");
   ExpectFailure(op("reverse", {.attributes = {{"dimensions", 0.5}}}), "dimensions");
