@@ -1,5 +1,6 @@
 /* A complete Tenon plugin with only the required functions. Its one device interprets scalar
  * kernels in host memory, and finishes all work before a call returns. */
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,10 +104,15 @@ static bool dispatch(const TenonProgram* program, const TenonCommand* command,
   for (size_t i = 0; i < command->slot_count; ++i) {
     bindings[i].memory = address_of(&slots[command->slots[i]]);
   }
+  /* The calling thread may round in another way, or flush subnormals. */
+  fenv_t callers_mode;
+  fegetenv(&callers_mode);
+  fesetenv(FE_DFL_ENV);
   bool has_run = true;
   for (int64_t task = 0; has_run && task < command->task_count; ++task) {
     has_run = run_routine((const unsigned char*)program, command->kernel, bindings, task);
   }
+  fesetenv(&callers_mode);
   free(bindings);
   return has_run;
 }

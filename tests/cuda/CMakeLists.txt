@@ -2,11 +2,10 @@ if(NOT TARGET tenon_plugin_cuda)
   return()
 endif()
 
-tenon_test(cuda tenon tenon_plugin_harness absl::strings)
-target_sources(cuda_test PRIVATE ../plugins/opcode_test.cc ../api/collectives_test.cc)
+tenon_test(cuda tenon tenon_conform_kit absl::strings)
+target_sources(cuda_test PRIVATE ../api/collectives_test.cc)
 set_property(SOURCE ../api/collectives_test.cc PROPERTY COMPILE_DEFINITIONS
              TESTS_CUDA $<$<BOOL:${TENON_NCCL_INCLUDE_DIR}>:TESTS_NCCL>)
-target_compile_definitions(cuda_test PRIVATE [[TESTED_PLUGINS="cuda"]])
 target_include_directories(cuda_test SYSTEM PRIVATE ${TENON_CUDA_INCLUDE_DIR})
 add_dependencies(cuda_test tenon_plugin_cuda cuda_standin)
 set_tests_properties(cuda PROPERTIES

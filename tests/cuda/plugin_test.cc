@@ -11,7 +11,7 @@
 
 #include "c_api/tenon_collectives.h"
 #include "tests/cuda/standin.h"
-#include "tests/plugins/harness/device.h"
+#include "conform/direct/device.h"
 
 namespace tenon::test {
 namespace {

@@ -1,1 +1,1 @@
-tenon_test(kernel tenon_plugin_harness)
+tenon_test(kernel tenon_conform_kit)

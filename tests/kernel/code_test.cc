@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/plugins/harness/device.h"
+#include "conform/direct/device.h"
 
 namespace tenon::test {
 namespace {

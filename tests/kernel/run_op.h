@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/kernel/elementwise.h"
-#include "tests/plugins/harness/device.h"
+#include "conform/direct/device.h"
 
 namespace tenon::test {
 

@@ -6,7 +6,7 @@
 #include <cfenv>
 #include <numeric>
 
-#include "tests/plugins/harness/device.h"
+#include "conform/direct/device.h"
 
 namespace tenon::test {
 namespace {

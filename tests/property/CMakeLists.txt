@@ -1,4 +1,4 @@
-tenon_test(property tenon_test_support tenon_reference)
+tenon_test(property tenon_conform_kit)
 
 foreach(bytes 16 64)
   set(plugin tenon_plugin_vector${bytes})

@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "tests/property/case.h"
-#include "tests/support/device.h"
-#include "tests/support/isolation.h"
+#include "conform/random/case.h"
+#include "conform/programs/client.h"
+#include "conform/isolation.h"
 
 namespace tenon::test {
 namespace {
@@ -26,10 +26,12 @@ std::string Plugin() { return Setting("TENON_PLUGIN", "cpu"); }
 // Shrinks only the first few failures, which `failures` counts.
 void ExpectForSeeds(int64_t first, int64_t count, const CaseOptions& options,
                     const Property& property, int& failures) {
-  const auto outcomes = RunIsolated(count, [&](int64_t i) {
+  const auto check = [&](int64_t i) {
     const absl::StatusOr<Case> test = RandomCase(first + i, options);
     return test.ok() ? property(*test) : test.status().ToString();
-  });
+  };
+  const int jobs = std::max(1, std::stoi(Setting("TENON_TEST_JOBS", "2")));
+  const auto outcomes = RunIsolated(count, check, {.jobs = jobs});
   for (int64_t i = 0; i < count; ++i) {
     if (outcomes[i].ok() && outcomes[i]->empty()) continue;
     ADD_FAILURE() << "Seed " << first + i << ": "

@@ -7,8 +7,8 @@
 #include <numeric>
 #include <random>
 
-#include "tests/plugins/harness/device.h"
-#include "tests/support/device.h"
+#include "conform/direct/device.h"
+#include "conform/programs/client.h"
 
 #define REQUIRE_DEVICE(device) \
   if (!(device).is_present()) GTEST_SKIP() << (device).plugin().why_no_devices((device).backend())

@@ -1,0 +1,129 @@
+#include "conform/corpus/corpus.h"
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "core/import/bytecode_reader.h"
+#include "core/import/importer.h"
+#include "core/import/text_reader.h"
+#include "core/ir/printer.h"
+#include "core/reference/evaluate.h"
+#include "conform/corpus/test_program.h"
+
+namespace tenon::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct CorpusCase {
+  std::string name;
+  std::string content;
+  bool is_for_reading = false;
+};
+
+// The files in a folder named bytecode name every op and are not meant to run, so their functions
+// may be refused, but never by an internal error.
+absl::Status ReadEveryFunction(const CorpusCase& test) {
+  source::Module module;
+  const auto read = source::IsBytecode(test.content) ? source::ReadBytecode : source::ReadText;
+  TENON_RETURN_IF_ERROR(read(test.content, test.name, module));
+  int imported = 0;
+  for (const source::Operation& function : FunctionsOf(module).ops) {
+    const source::Attribute* name = source::Find(function.attributes, "sym_name");
+    if (name == nullptr) continue;
+    const absl::Status status = source::Import(module, test.name, name->text).status();
+    if (absl::IsInternal(status)) return status;
+    imported += status.ok() ? 1 : 0;
+  }
+  return imported > 0 ? absl::OkStatus() : InvalidArgument("no function could be imported");
+}
+
+absl::StatusOr<Outcome> JudgeParallel(const CorpusCase& test, const DeviceOptions& device) {
+  TENON_ASSIGN_OR_RETURN(const ParallelTest read, ReadParallelTest(test.content, test.name));
+  const absl::StatusOr<Literals> results = RunOnDevices(device, read.run);
+  if (absl::IsOutOfRange(results.status()))
+    return Outcome{Verdict::kSkipped, std::string(results.status().message())};
+  TENON_RETURN_IF_ERROR(results.status());
+  for (size_t i = 0; i < read.checks.size(); ++i) {
+    const std::string mismatch = Mismatch(read.checks[i], results->at(read.checked_results[i]));
+    if (!mismatch.empty())
+      return Outcome{Verdict::kFailed, absl::StrCat("in check ", i, ", ", mismatch)};
+  }
+  return Outcome{Verdict::kPassed};
+}
+
+absl::StatusOr<Outcome> Judge(const CorpusCase& test, const DeviceOptions& device) {
+  if (test.is_for_reading) {
+    TENON_RETURN_IF_ERROR(ReadEveryFunction(test));
+    return Outcome{Verdict::kPassed};
+  }
+  if (absl::StrContains(test.content, "interpreter.run_parallel")) {
+    return JudgeParallel(test, device);
+  }
+  TENON_ASSIGN_OR_RETURN(const TestProgram read, ReadTestProgram(test.content, test.name));
+  TENON_ASSIGN_OR_RETURN(const Literals results,
+                         RunOnDevice(device, Print(read.program), read.arguments));
+  Outcome outcome = {Verdict::kPassed};
+  for (size_t i = 0; i < read.checks.size(); ++i) {
+    const std::string mismatch = Mismatch(read.checks[i], results[i]);
+    if (mismatch.empty()) continue;
+    outcome = {Verdict::kPassedByAccuracy, absl::StrCat("in check ", i, ", ", mismatch)};
+    const auto precise = reference::EvaluatePrecisely(*read.program.main, read.arguments);
+    if (!precise.ok() || !IsAsAccurate(read.checks[i], results[i], (*precise)[i])) {
+      return Outcome{Verdict::kFailed, outcome.detail};
+    }
+  }
+  return outcome;
+}
+
+std::set<fs::path> FilesAt(const fs::path& path) {
+  if (!fs::is_directory(path)) return {path};
+  std::set<fs::path> files;
+  for (const auto& entry : fs::recursive_directory_iterator(path)) {
+    const fs::path suffix = entry.path().extension();
+    if (entry.is_regular_file() && (suffix == ".mlir" || suffix == ".mlirbc" || suffix == ".bc")) {
+      files.insert(entry.path());
+    }
+  }
+  Require(!files.empty(), "there is no test file in ", path.string());
+  return files;
+}
+
+std::vector<CorpusCase> ReadCases(const fs::path& path, const std::string& name) {
+  const std::ifstream file(path, std::ios::binary);
+  Require(file.is_open(), "cannot read ", path.string());
+  std::ostringstream content;
+  content << file.rdbuf();
+  const bool is_for_reading = fs::absolute(path).parent_path().filename() == "bytecode";
+  if (is_for_reading || source::IsBytecode(content.str())) {
+    return {{name, content.str(), is_for_reading}};
+  }
+  const std::vector<std::string> parts = absl::StrSplit(content.str(), "// -----");
+  std::vector<CorpusCase> cases;
+  for (const std::string& part : parts) {
+    cases.push_back({parts.size() == 1 ? name : absl::StrCat(name, ":", cases.size() + 1), part});
+  }
+  return cases;
+}
+
+}  // namespace
+
+TestCases CorpusCases(const std::string& path, const DeviceOptions& device) {
+  TestCases cases;
+  for (const fs::path& file : FilesAt(path)) {
+    for (CorpusCase& test : ReadCases(file, file == path ? file : file.lexically_relative(path))) {
+      TestCase& added = cases.emplace_back(TestCase{test.name, Rule::kResults});
+      added.run = [test = std::move(test), device] {
+        const absl::StatusOr<Outcome> outcome = Judge(test, device);
+        return outcome.value_or(Outcome{Verdict::kFailed, std::string(outcome.status().message())});
+      };
+    }
+  }
+  return cases;
+}
+
+}  // namespace tenon::test

@@ -1,0 +1,127 @@
+// The extensions that a plugin offers. The ops that it claims are among the op cases.
+#include "c_api/tenon_claims.h"
+#include "c_api/tenon_collectives.h"
+#include "c_api/tenon_standalone.h"
+#include "conform/programs/client.h"
+#include "conform/suite/suite.h"
+
+namespace tenon::test {
+namespace {
+
+const void* Find(const Device& device, const char* name) {
+  const auto find = device.plugin().extension;
+  return find != nullptr ? find(device.backend(), name) : nullptr;
+}
+
+// Core would pass over an extension that is not whole.
+template <typename Extension, typename... Functions>
+const Extension& Offered(const Device& device, const char* name, Functions... required) {
+  const auto* found = static_cast<const Extension*>(Find(device, name));
+  if (found == nullptr) throw Skip("it is not offered");
+  Require(found->struct_size >= sizeof *found, "its struct_size is ", found->struct_size);
+  Require(((found->*required != nullptr) && ...), "it lacks a function");
+  return *found;
+}
+
+void CheckHostMemory(Device& device) {
+  using Extension = TenonHostMemoryExtension;
+  const auto& extension =
+      Offered<Extension>(device, TENON_EXTENSION_HOST_MEMORY, &Extension::address, &Extension::wrap);
+  // Its start is aligned to an element and no more.
+  Ints host = Counting(9);
+  TenonBinding lent = {.size = 32};
+  ThrowIf(extension.wrap(device.backend(), 0, &host[1], lent.size, &lent.memory));
+  Require(extension.address(device.backend(), lent.memory) == &host[1], "wrap made a copy");
+  const TenonBinding own = device.Allocate(32);
+  device.Execute(device.Compile({Increment(device)}).code, {TENON_COMMAND_DISPATCH, 0, 8}, {lent, own});
+  device.Free(lent.memory);
+  const auto* seen = static_cast<const int32_t*>(extension.address(device.backend(), own.memory));
+  RequireEqual(Ints(seen, seen + 8), Counting(8, 2), "a result, read at its address");
+  RequireEqual(host, Counting(9), "the bytes that were lent");
+}
+
+void CheckPeerCopy(Device& device) {
+  using Extension = TenonPeerCopyExtension;
+  const auto& extension = Offered<Extension>(device, TENON_EXTENSION_PEER_COPY, &Extension::copy);
+  const TenonPlugin& plugin = device.plugin();
+  for (const int32_t peer : {0, plugin.device_count(device.backend()) - 1}) {
+    const TenonBinding whole = device.Upload(Counting(6));
+    const TenonBinding from = {whole.memory, 4, 8};
+    const TenonBinding back = {whole.memory, 12, 8};
+    TenonBinding there = {.size = 8};
+    ThrowIf(plugin.allocate(device.backend(), peer, there.size, &there.memory));
+    TenonFence* done = nullptr;
+    ThrowIf(extension.copy(device.backend(), 0, &from, peer, &there, &done));
+    device.Wait(std::exchange(done, nullptr));
+    ThrowIf(extension.copy(device.backend(), peer, &there, 0, &back, &done));
+    device.Wait(done);
+    device.Free(there.memory);
+    RequireEqual(device.Download<Ints>(whole), {0, 1, 2, 1, 2, 5}, absl::StrCat("by way of device ", peer));
+  }
+}
+
+void CheckClaims(Device& device) {
+  using Extension = TenonClaimsExtension;
+  const auto& extension =
+      Offered<Extension>(device, TENON_EXTENSION_CLAIMS, &Extension::library, &Extension::claim);
+  for (int op = 0; op <= TENON_CLAIM_DOT; ++op) {
+    Require((extension.ops >> op & 1) == 0 || extension.library(device.backend(), op) != nullptr,
+            "library is null for op ", op);
+  }
+  const TenonClaim unknown = {.struct_size = sizeof unknown, .op = 63, .type = TENON_TYPE_F32,
+                              .batch = 1, .rows = 8, .columns = 8};
+  TenonClaimTerms terms = {sizeof terms};
+  TenonError* refusal = extension.claim(device.backend(), device.description().target, &unknown, &terms);
+  Require(!MessageOf(refusal).empty(), "it claims an op that does not exist");
+}
+
+constexpr char kCollectives[] = R"(
+  func.func @main(%x: tensor<2xi32>) -> (tensor<2xi32>, tensor<4xi32>, tensor<2xi32>) {
+    %sum = "stablehlo.all_reduce"(%x) ({
+      ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+        %c = stablehlo.add %a, %b : tensor<i32>
+        stablehlo.return %c : tensor<i32>
+    }) {replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>} : (tensor<2xi32>) -> tensor<2xi32>
+    %all = "stablehlo.all_gather"(%x) {all_gather_dim = 0 : i64,
+      replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>} : (tensor<2xi32>) -> tensor<4xi32>
+    %other = "stablehlo.collective_permute"(%x) {
+      source_target_pairs = dense<[[0, 1], [1, 0]]> : tensor<2x2xi64>
+    } : (tensor<2xi32>) -> tensor<2xi32>
+    return %sum, %all, %other : tensor<2xi32>, tensor<4xi32>, tensor<2xi32>
+  })";
+
+void CheckCollectives(Device& device, const std::string& plugin) {
+  using Extension = TenonCollectivesExtension;
+  Offered<Extension>(device, TENON_EXTENSION_COLLECTIVES, &Extension::connect, &Extension::run,
+                     &Extension::disconnect);
+  const Shape pair = {ElementType::kI32, {2}};
+  const absl::StatusOr<Literals> results = RunOnDevices(
+      {plugin}, {.replicas = 2,
+                 .programs = {kCollectives, kCollectives},
+                 .arguments = {Literal::FromInts(pair, Longs{1, 2}), Literal::FromInts(pair, Longs{10, 20})}});
+  if (absl::IsOutOfRange(results.status())) throw Skip("there is only one device");
+  Require(results.ok(), results.status().message());
+  Longs all;
+  for (const Literal& result : *results) {
+    for (int64_t i = 0; i < result.shape().elements(); ++i) all.push_back(result.IntAt(i));
+  }
+  RequireEqual(all, {11, 22, 1, 2, 10, 20, 10, 20, 11, 22, 1, 2, 10, 20, 1, 2}, "the results of both devices");
+}
+
+}  // namespace
+
+void AddExtensionCases(Suite& suite) {
+  suite.AddRule(Rule::kExtensions, "unknown", [](Device& device) {
+    Require(Find(device, "no such extension") == nullptr, "an unknown name gets a table");
+  });
+  suite.AddRule(Rule::kExtensions, "host_memory", CheckHostMemory);
+  suite.AddRule(Rule::kExtensions, "peer_copy", CheckPeerCopy);
+  suite.AddRule(Rule::kExtensions, "claims", CheckClaims);
+  suite.AddRule(Rule::kExtensions, "collectives",
+                [plugin = suite.plugin](Device& device) { CheckCollectives(device, plugin); });
+  suite.AddRule(Rule::kExtensions, "standalone", [](Device& device) {
+    Offered<TenonStandaloneExtension>(device, TENON_EXTENSION_STANDALONE, &TenonStandaloneExtension::compile);
+  });
+}
+
+}  // namespace tenon::test

@@ -1,3 +1,0 @@
-add_library(tenon_test_support STATIC device.cc isolation.cc)
-target_link_libraries(tenon_test_support PUBLIC tenon tenon_ir)
-add_dependencies(tenon_test_support tenon_plugin_cpu tenon_plugin_sample)
