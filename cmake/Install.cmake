@@ -4,8 +4,14 @@
 include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(tenon_command device_query PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin})
-install(TARGETS device_query)
+set_target_properties(tenon_command tenon_conform device_query PROPERTIES
+  INSTALL_RPATH $ORIGIN/${lib_from_bin})
+install(TARGETS tenon_conform device_query)
+
+# A vendor has only the installation.
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/tenon)
+install(DIRECTORY samples/plugin DESTINATION ${CMAKE_INSTALL_DATADIR}/tenon/samples
+        PATTERN build EXCLUDE)
 
 set_target_properties(tenon_headers PROPERTIES EXPORT_NAME headers)
 set_target_properties(tenon_command PROPERTIES EXPORT_NAME command)

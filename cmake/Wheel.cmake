@@ -11,7 +11,7 @@ install(FILES ${linker_script} DESTINATION lib)
 # Unlike RUNPATH, RPATH also serves the bundled libraries when they look for each other.
 get_property(plugins GLOBAL PROPERTY TENON_PLUGINS)
 set_target_properties(${plugins} PROPERTIES INSTALL_RPATH $ORIGIN/..)
-foreach(target tenon tenon_command ${plugins})
+foreach(target tenon tenon_command tenon_conform ${plugins})
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
 endforeach()
 

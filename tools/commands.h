@@ -53,4 +53,7 @@ void CacheCommand(const Flags& flags);
 void AotCommand(const Flags& flags);
 void ExplainCommand(const Flags& flags);
 
+// `arguments` begin with the command's name and end with null.
+[[noreturn]] void ConformCommand(char** arguments);
+
 }  // namespace tenon::tools

@@ -122,6 +122,10 @@ int Main(int argc, char** argv) {
 
   AddStorageCommands(app, flags);
 
+  // It reads its own options, --help included.
+  CLI::App& conform = *app.add_subcommand("conform", "Check a plugin against the plugin guide");
+  conform.preparse_callback([argv](size_t) { ConformCommand(argv + 1); });
+
   CLI11_PARSE(app, argc, argv);
   if (app.get_subcommands().empty()) {
     std::fputs(app.help().c_str(), stderr);

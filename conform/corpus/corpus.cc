@@ -7,12 +7,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "conform/corpus/test_program.h"
 #include "core/import/bytecode_reader.h"
 #include "core/import/importer.h"
 #include "core/import/text_reader.h"
 #include "core/ir/printer.h"
 #include "core/reference/evaluate.h"
-#include "conform/corpus/test_program.h"
 
 namespace tenon::test {
 namespace {
@@ -35,7 +35,7 @@ absl::Status ReadEveryFunction(const CorpusCase& test) {
   for (const source::Operation& function : FunctionsOf(module).ops) {
     const source::Attribute* name = source::Find(function.attributes, "sym_name");
     if (name == nullptr) continue;
-    const absl::Status status = source::Import(module, test.name, name->text).status();
+    const absl::Status status = source::Import(module, test.name, name->text, {}).status();
     if (absl::IsInternal(status)) return status;
     imported += status.ok() ? 1 : 0;
   }

@@ -100,7 +100,7 @@ class Converter {
     const source::Type* type = module_.NewFunction(TypesOf(body.arguments), TypesOf(checked));
     main->attributes = {{"sym_name", module_.NewString(entry)},
                         {"function_type", module_.NewTypeAttribute(type)}};
-    TENON_ASSIGN_OR_RETURN(test_.program, source::Import(module_, name_, entry));
+    TENON_ASSIGN_OR_RETURN(test_.program, source::Import(module_, name_, entry, {}));
     return std::move(test_);
   }
 
@@ -134,7 +134,7 @@ class Converter {
     for (const source::NamedAttribute& replica : programs->items) {
       for (const source::NamedAttribute& function : replica.value->items) {
         TENON_ASSIGN_OR_RETURN(const Program program,
-                               source::Import(module_, name_, function.value->text));
+                               source::Import(module_, name_, function.value->text, {}));
         run.programs.push_back(Print(program));
       }
     }
@@ -145,7 +145,7 @@ class Converter {
     for (const source::NamedAttribute& function :
          infeed != nullptr ? infeed->items : source::Dictionary()) {
       TENON_ASSIGN_OR_RETURN(const Program entry,
-                             source::Import(module_, name_, function.value->text));
+                             source::Import(module_, name_, function.value->text, {}));
       const Literal* literal = ConstantOf(entry.main->results[0]);
       if (literal == nullptr) return InvalidArgument("an infeed is not a constant");
       run.infeed.push_back(*literal);
@@ -166,7 +166,7 @@ class Converter {
       }
       const std::string callee = StringOf(op, "callee");
       if (callee != "inputs" && callee != "expected") continue;
-      TENON_ASSIGN_OR_RETURN(const Program constants, source::Import(module_, name_, callee));
+      TENON_ASSIGN_OR_RETURN(const Program constants, source::Import(module_, name_, callee, {}));
       for (size_t i = 0; i < op.results.size(); ++i) {
         const Literal* literal = ConstantOf(constants.main->results[i]);
         if (literal == nullptr) return InvalidArgument("@", callee, " gives more than constants");

@@ -53,9 +53,10 @@ std::vector<fs::path> LibrariesIn(const std::string& folder) {
 bool IsPluginPath(absl::string_view plugin) { return absl::StrContains(plugin, '/'); }
 
 std::vector<std::string> PluginFolders(const Options& options) {
-  // Unlike in PATH, an empty entry does not mean the working directory.
+  // An empty or relative entry would let the working directory supply code.
   std::vector<std::string> folders =
-      absl::StrSplit(absl::NullSafeStringView(options.Find("plugin_path")), ':', absl::SkipEmpty());
+      absl::StrSplit(absl::NullSafeStringView(options.Find("plugin_path")), ':',
+                     [](absl::string_view folder) { return absl::StartsWith(folder, "/"); });
   if (!kBundledFolder.empty()) folders.push_back(kBundledFolder);
   return folders;
 }

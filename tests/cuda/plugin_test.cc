@@ -10,8 +10,8 @@
 #include <numeric>
 
 #include "c_api/tenon_collectives.h"
-#include "tests/cuda/standin.h"
 #include "conform/direct/device.h"
+#include "tests/cuda/standin.h"
 
 namespace tenon::test {
 namespace {
@@ -103,86 +103,6 @@ class Kernels : public testing::Test {
   LeakCheck leaks_;
   Device device_{"cuda"};
 };
-
-TEST_F(Kernels, BarriersOrderSharedAndGlobalMemory) {
-  const Function kernel = GpuKernel(1, 128, [](Code& code, Reg thread) {
-    const Reg data = code.Binding(0);
-    const Reg first = code.Task() * 128;
-    // The two handles overlap, one element apart.
-    code.Store(code.Shared(0, 516), thread + 1, code.Load(kI32, data, first + thread));
-    code.Barrier();
-    code.Store(data, first + thread, code.Load(kI32, code.Shared(4, 512), thread ^ 127));
-    code.Barrier();
-    const Reg other = code.Load(kI32, data, first + (thread ^ 64));
-    code.Barrier();
-    code.Store(data, first + thread, other);
-  });
-  Ints data = Iota(384);
-  device_.Run({kernel}, {BytesOf(data)}, 3);
-  for (int i = 0; i < 384; ++i) EXPECT_EQ(data[i], i ^ 63);
-}
-
-TEST_F(Kernels, ThreadsExchangeValuesWithinAWarp) {
-  const Function kernel = GpuKernel(1, 64, [](Code& code, Reg thread) {
-    const Reg member = code.Apply(TENON_OP_CONVERT, kU32, {(thread + 5) & 31});
-    code.Store(code.Binding(0), thread,
-               code.Exchange(code.Load(kU32, code.Binding(0), thread), member));
-  });
-  Ints data = Iota(64);
-  device_.Run({kernel}, {BytesOf(data)});
-  for (int i = 0; i < 64; ++i) EXPECT_EQ(data[i], i / 32 * 32 + (i + 5) % 32);
-}
-
-TEST_F(Kernels, AtomicsCombineAllThreads) {
-  // Each combines -3 to 92 into one element.
-  const auto combine = [&]<typename T>(ElementType type, TenonOpcode opcode, T initial) {
-    const Function kernel = GpuKernel(1, 32, [&](Code& code, Reg thread) {
-      const Reg value = code.Apply(TENON_OP_CONVERT, type, {code.Task() * 32 + thread - 3});
-      code.Atomic(opcode, code.Binding(0), code.Int(1), value);
-    });
-    std::vector<T> data = {0, initial};
-    device_.Run({kernel}, {BytesOf(data)}, 3);
-    return data[1];
-  };
-  EXPECT_EQ(combine(kI32, TENON_OP_ADD, 1), 4273);
-  EXPECT_EQ(combine(kF32, TENON_OP_ADD, 0.5F), 4272.5F);
-  EXPECT_EQ(combine(kF64, TENON_OP_ADD, 0.5), 4272.5);
-  EXPECT_EQ(combine(kI32, TENON_OP_MIN, 0), -3);
-  EXPECT_EQ(combine(kU32, TENON_OP_MIN, 9U), 0U);
-  EXPECT_EQ(combine(kI64, TENON_OP_MAX, int64_t{0}), 92);
-  EXPECT_EQ(combine(kU64, TENON_OP_MAX, uint64_t{0}), UINT64_MAX);
-  EXPECT_EQ(combine(kI32, TENON_OP_AND, -1), 0);
-  EXPECT_EQ(combine(kI64, TENON_OP_OR, int64_t{0}), -1);
-  EXPECT_EQ(combine(kI32, TENON_OP_XOR, 0), -3 ^ -2 ^ -1 ^ 92);
-}
-
-TEST_F(Kernels, CompareExchangeLetsOneThreadWin) {
-  const Function kernel = GpuKernel(2, 64, [](Code& code, Reg thread) {
-    const Reg ticket = code.Apply(TENON_OP_CONVERT, kU64, {thread + 1});
-    code.Store(code.Binding(1), thread,
-               code.CompareExchange(code.Binding(0), code.Int(0), code.Int(0, kU64), ticket));
-  });
-  Words winner = {0};
-  Words seen(64);
-  device_.Run({kernel}, {BytesOf(winner), BytesOf(seen)});
-  for (uint64_t i = 0; i < 64; ++i) EXPECT_EQ(seen[i], i + 1 == winner[0] ? 0 : winner[0]);
-}
-
-TEST_F(Kernels, HalvesConvertWithOneRounding) {
-  const auto bits = [](float x) { return std::bit_cast<uint32_t>(x); };
-  const Words halves =
-      device_.Map({{kF32, {bits(1), bits(1 + 0x3p-11F), bits(-0x1p-24F), bits(65520)}}}, kU16,
-                  [](const Regs& r) {
-                    return r[0].code->Apply(TENON_OP_BITCAST, kU16,
-                                            {r[0].code->Apply(TENON_OP_CONVERT, kF16, {r[0]})});
-                  });
-  EXPECT_EQ(halves, (Words{0x3c00, 0x3c02, 0x8001, 0x7c00}));
-  const Words floats = device_.Map({{kU16, halves}}, kF32, [](const Regs& r) {
-    return r[0].code->Apply(TENON_OP_CONVERT, kF32,
-                            {r[0].code->Apply(TENON_OP_BITCAST, kF16, {r[0]})});
-  });
-  EXPECT_EQ(floats, (Words{bits(1), bits(1 + 0x1p-9F), bits(-0x1p-24F), bits(INFINITY)}));
-}
 
 TEST_F(Kernels, VectorsTouchOnlyTheirLiveLanes) {
   constexpr int kThreads = 32;

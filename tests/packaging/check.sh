@@ -41,15 +41,19 @@ check_headers() {
   printf '#include "%s"\n' "${headers[@]}" | "${compile[@]}" -
 }
 
-check_install() {
+# Leaves an installation at $prefix, which is not where it was installed.
+install_and_move() {
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
   cd "$work"
   unset "${!TENON_@}" LD_LIBRARY_PATH
   "$CMAKE" --install "$BUILD" --prefix "$work/first" >/dev/null
   mv first moved
-  local prefix
   prefix=$(realpath moved)
+}
+
+check_install() {
+  install_and_move
   local plugin=$prefix/$LIBDIR/tenon/libtenon_plugin_cpu.so
 
   expect "$plugin" "$prefix/bin/tenon" devices
@@ -78,6 +82,37 @@ END
   read -ra flags <<<"$(PKG_CONFIG_PATH=$prefix/$LIBDIR/pkgconfig pkg-config --cflags --libs tenon)"
   "$CC" -std=c99 -pedantic -Werror "$SOURCE/samples/device_query/device_query.c" "${flags[@]}" -o query
   expect "$plugin" env LD_LIBRARY_PATH="$prefix/$LIBDIR" ./query
+}
+
+# What a vendor does with an installation alone.
+check_vendor() {
+  install_and_move
+  local tenon=$prefix/bin/tenon
+  cp -r "$prefix/share/tenon/samples/plugin" mine
+  "$CMAKE" -S mine -B mine/build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+  "$CMAKE" --build mine/build
+  TENON_PLUGIN_PATH=$PWD/mine/build "$tenon" conform --plugin sample --stride 20
+
+  # shellcheck disable=SC2016
+  sed -n '/^```c$/,/^```$/{/^```/!p}' "$prefix/share/tenon/docs/plugins.md" >acme.c
+  "$CC" -std=c99 -pedantic -Wall -Werror -shared -fPIC -I"$prefix/include/tenon" acme.c \
+    -o libtenon_plugin_acme.so
+  "$tenon" conform --plugin ./libtenon_plugin_acme.so \
+    --filter rule/table --filter rule/description --filter rule/allocation --filter rule/transfers
+}
+
+# Only root can be sure to make a program that runs with another group's privileges.
+check_privileged() {
+  install_and_move
+  "$CC" "$SOURCE/samples/device_query/device_query.c" -I"$prefix/include/tenon" \
+    -L"$prefix/$LIBDIR" -ltenon -Wl,-rpath,"$prefix/$LIBDIR" -o query
+  cp "$(command -v id)" id
+  cp "$BUILD/lib/tenon/libtenon_plugin_sample.so" libtenon_plugin_planted.so
+  export TENON_PLUGIN_PATH=$PWD TENON_PLUGIN=$PWD/libtenon_plugin_planted.so
+  expect planted ./query
+  chgrp 65534 query id && chmod g+s query id && [[ $(./id -g) == 65534 ]] || exit 77
+  expect libtenon_plugin_cpu.so ./query
+  [[ $(./query) != *planted* ]] || fail "a privileged process obeyed its environment"
 }
 
 "check_$1"

@@ -20,13 +20,7 @@ using enum ElementType;
 using testing::HasSubstr;
 using Ints = std::vector<int32_t>;
 
-// The harness reads no variables.
-Device Open(Device::Options options = {}) {
-  if (const char* validates = std::getenv("TENON_VULKAN_VALIDATION")) {
-    options.emplace("vulkan_validation", validates);
-  }
-  return Device("vulkan", options);
-}
+Device Open(const Device::Options& options = {}) { return Device("vulkan", options); }
 
 Ints Iota(size_t count) {
   Ints values(count);

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tenon import _arrays, _library, _storage
 from tenon._library import Code, Error, Handle, create, decode, encode, library
+from tenon._paths import plugin_path
 
 # StableHLO text, bytecode, or the path of a file with either.
 Program = str | bytes | os.PathLike[str]
@@ -103,6 +104,10 @@ class Client:
     """
 
     def __init__(self, **options: str | int | os.PathLike[str]) -> None:
+        folders = options.get("plugin_path")
+        options["plugin_path"] = plugin_path(
+            os.fspath(folders) if isinstance(folders, str | os.PathLike) else None
+        )
         pairs = [
             _library.Option(
                 encode(name), encode(f"{value:d}" if isinstance(value, int) else value)

@@ -1,0 +1,130 @@
+"""`tenon conform` on plugins with planted faults, and its reports."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+FAULTY = os.environ["FAULTY_PLUGIN"]
+GUIDE = Path(__file__).parents[2] / "docs" / "plugins.md"
+
+# The fault, the cases to run and the rule that must be named.
+FAULTS = [
+    ("no_execute", "rule/", "table"),
+    ("crash_on_open", "rule/", "backends"),
+    ("one_backend", "rule/backends", "backends"),
+    ("groups_without_subgroups", "rule/description", "description"),
+    ("timed_description", "rule/description", "description"),
+    ("code_stays_in_process", "rule/code", "code"),
+    ("one_program", "rule/programs", "programs"),
+    ("small_blocks_overlap", "rule/allocation", "allocation"),
+    ("writes_words", "rule/transfers", "transfers"),
+    ("few_tasks", "rule/dispatch", "dispatch"),
+    ("copies_words", "rule/copy", "copy"),
+    ("extra_task", "narrow_stores", "bounds"),
+    ("last_command_first", "rule/order", "order"),
+    ("latest_segment_first", "rule/order", "order"),
+    ("ignores_empty_segments", "rule/fences", "fences"),
+    ("no_wait", "opcode/add/i8", "fences"),
+    ("frees_at_once", "rule/free", "free"),
+    ("own_errors", "rule/errors", "errors"),
+    ("size_wraps", "rule/errors", "errors"),
+    ("one_thread", "rule/threads", "threads"),
+    ("resets_rounding", "rule/rounding", "rounding"),
+    ("every_extension", "rule/extensions", "extensions"),
+    ("floor_rounds", "opcode/floor", "opcodes"),
+    ("floor_rounds", "op/floor/f32", "results"),
+]
+
+SQUARE = """
+func.func @main() {
+  %x = stablehlo.constant dense<[2, 3]> : tensor<2xi32>
+  %y = stablehlo.multiply %x, %x : tensor<2xi32>
+  check.expect_eq_const %y, dense<[4, RESULT]> : tensor<2xi32>
+  func.return
+}
+"""
+
+
+def conform(*arguments, fault="", plugin=FAULTY):
+    return subprocess.run(
+        [os.environ["COMMAND"], "conform", "--plugin", plugin, *arguments],
+        env={**os.environ, "FAULT": fault},
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+
+
+def rules_of_the_guide():
+    rules = re.findall(r"^(\d+)\. \*\*(\w+)\.\*\*", GUIDE.read_text(), re.MULTILINE)
+    return {name.lower(): number for number, name in rules}
+
+
+def test_a_plugin_that_defers_its_work_passes():
+    run = conform("--filter", "rule/", "--filter", "floor/f32")
+    assert run.returncode == 0, run.stdout
+
+
+def test_each_rule_of_the_guide_has_a_fault():
+    assert {rule for _, _, rule in FAULTS} == set(rules_of_the_guide())
+
+
+@pytest.mark.parametrize(("fault", "cases", "rule"), FAULTS)
+def test_a_fault_is_named_by_the_number_in_the_guide(fault, cases, rule):
+    run = conform("--filter", cases, fault=fault)
+    assert run.returncode == 1, run.stdout + run.stderr
+    broken = re.findall(r"^Broken: rule (\d+) \((\w+)\)", run.stdout, re.MULTILINE)
+    assert broken == [(rules_of_the_guide()[rule], rule)], run.stdout
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("floor_crashes", "crashed"), ("floor_exits", "exited"), ("floor_hangs", "hung")],
+)
+def test_a_death_costs_one_case(fault, cause):
+    cases = ["--filter", "opcode/floor/f32", "--filter", "opcode/round/f32"]
+    run = conform(*cases, "--jobs", "1", "--timeout", "5", fault=fault)
+    assert f"FAILED opcode/floor/f32: rule 18 (opcodes): {cause}" in run.stdout
+    assert run.stdout.endswith("1 passed, 1 failed, 0 skipped\n")
+
+
+def test_files_are_run_and_their_names_stay_text_in_junit(tmp_path):
+    right, wrong = SQUARE.replace("RESULT", "9"), SQUARE.replace("RESULT", "8")
+    (tmp_path / os.fsdecode(b'<a&"\xc3\xa9\x01\xff>.mlir')).write_text(wrong)
+    (tmp_path / "parts.mlir").write_text(f"{right}// -----{right}", newline="\r\n")
+    (tmp_path / "notes.txt").write_text("not a test")
+    run = conform(tmp_path, "--junit", tmp_path / "results.xml")
+    assert run.returncode == 1
+    suite = ElementTree.parse(tmp_path / "results.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
+    names = [case.get("name") for case in suite]
+    assert names == ['<a&"é\ufffd\ufffd>.mlir', "parts.mlir:1", "parts.mlir:2"]
+    assert "element 1 is 9, not 8" in suite[0].find("failure").text
+
+
+def test_strides_share_out_the_list():
+    names = conform("--list").stdout.split()
+    assert len(set(names)) == len(names)
+    some = conform("--list", "--stride", "3", "--offset", "1").stdout.split()
+    assert some == names[1::3]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "plugin", "cause"),
+    [
+        (["--filter", "no such case"], FAULTY, "leave no case"),
+        (["/no/such/file.mlir"], FAULTY, "cannot read"),
+        (["--junit", "/no/such/folder/results.xml"], FAULTY, "cannot write"),
+        (["--jobs", "0"], FAULTY, "--jobs"),
+        ([], "nonesuch", 'no plugin named "nonesuch"'),
+    ],
+)
+def test_a_run_that_cannot_start_says_why(arguments, plugin, cause):
+    run = conform(*arguments, plugin=plugin)
+    assert run.returncode == 2
+    assert cause in run.stderr
