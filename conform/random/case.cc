@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "conform/programs/format.h"
+#include "conform/random/scope.h"
 #include "core/ir/printer.h"
 #include "core/reference/evaluate.h"
-#include "conform/random/scope.h"
-#include "conform/programs/format.h"
 
 namespace tenon::test {
 namespace {
@@ -173,13 +173,15 @@ absl::StatusOr<Case> RandomCase(uint64_t seed, const CaseOptions& options) {
 absl::StatusOr<Case> RandomCaseOf(Opcode opcode, ElementType type, bool is_tame) {
   constexpr int kAttempts = 2000;
   const auto is_wanted = [&](const auto& op) {
-    return op->opcode == opcode && op->shape().elements() > 1 &&
-           std::ranges::count(op->operands, type, &Value::type) > 0;
+    return op->opcode == opcode && std::ranges::any_of(op->operands, [&](Value x) {
+             return x.type() == type && x.shape().elements() > 1;
+           });
   };
   Random random(static_cast<int>(opcode) * 100 + static_cast<int>(type));
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    const Recipes* family = random.From(
-        {&MovementRecipes(), &ReductionRecipes(), &AlgebraRecipes(), &ControlRecipes()});
+    const Recipes* family =
+        random.From({&ElementwiseRecipes(), &MovementRecipes(), &ReductionRecipes(),
+                     &AlgebraRecipes(), &ControlRecipes()});
     const Profile profile = {.elements = 300,
                              .types = {type},
                              .recipes = {random.From(*family), random.From(MovementRecipes())},

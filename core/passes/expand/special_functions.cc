@@ -46,9 +46,11 @@ Tensor SignBit(Tensor bits) { return BitsLike(bits, uint64_t{1} << (BitWidth(bit
 
 Tensor NextAfter(Tensor x, Tensor toward) {
   const Tensor bits = BitsOf(x);
-  const Tensor grows = Eq(Lt(x, toward), Gt(x, 0));
+  const Tensor wide = Widened(x);  // f8E8M0FNU has no zero to compare with.
+  const Tensor grows = Eq(Lt(x, toward), Gt(wide, 0));
   const Tensor least = (BitsOf(toward) & SignBit(bits)) | 1;
-  const Tensor next = Bitcast(Select(Eq(x, 0), least, Select(grows, bits + 1, bits - 1)), x.type());
+  const Tensor next =
+      Bitcast(Select(Eq(wide, 0), least, Select(grows, bits + 1, bits - 1)), x.type());
   return Select(Ne(x, x) | Ne(toward, toward), x + toward, Select(Eq(x, toward), toward, next));
 }
 
