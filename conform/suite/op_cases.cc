@@ -19,10 +19,31 @@ using enum Opcode;
 constexpr int64_t kElements = 67;  // Whole vectors and a rest.
 
 // Batch norms and the like are not here, because core expands them into these.
-constexpr Opcode kStructuredOps[] = {
-    kBitcast, kBroadcast, kConcatenate, kDynamicSlice, kDynamicUpdateSlice, kGather, kPad, kReshape,
-    kReverse, kSlice, kTranspose, kCholesky, kConvolution, kDot, kFft, kReduce, kReduceWindow,
-    kScatter, kSelectAndScatter, kSort, kTopK, kTriangularSolve, kCall, kCase, kWhile};
+constexpr Opcode kStructuredOps[] = {kBitcast,
+                                     kBroadcast,
+                                     kConcatenate,
+                                     kDynamicSlice,
+                                     kDynamicUpdateSlice,
+                                     kGather,
+                                     kPad,
+                                     kReshape,
+                                     kReverse,
+                                     kSlice,
+                                     kTranspose,
+                                     kCholesky,
+                                     kConvolution,
+                                     kDot,
+                                     kFft,
+                                     kReduce,
+                                     kReduceWindow,
+                                     kScatter,
+                                     kSelectAndScatter,
+                                     kSort,
+                                     kTopK,
+                                     kTriangularSolve,
+                                     kCall,
+                                     kCase,
+                                     kWhile};
 
 bool IsAmong(Opcode opcode, std::initializer_list<Opcode> list) {
   return std::ranges::count(list, opcode) > 0;
@@ -37,24 +58,32 @@ bool Takes(Opcode opcode, ElementType type) {
   if (IsAmong(opcode, {kCholesky, kTriangularSolve, kFft})) {
     return type == kF32 || type == kF64 || (opcode == kFft && IsComplex(type));
   }
+  if (opcode == kRemainder && IsComplex(type)) return false;  // StableHLO leaves it undefined.
   if (opcode == kBitcast) return BitWidth(type) >= 8 && !IsComplex(type);
   if (IsAmong(opcode, {kClamp, kSort, kTopK, kSelectAndScatter})) return !IsComplex(type);
   switch (InfoOf(opcode).operand_types) {
-    case OperandTypes::kNumber: return type != kBool;
-    case OperandTypes::kInexact: return IsFloat(type) || IsComplex(type);
-    case OperandTypes::kFloat: return IsFloat(type);
-    case OperandTypes::kInteger: return IsInteger(type);
-    case OperandTypes::kBits: return IsInteger(type) || type == kBool;
-    default: return true;
+    case OperandTypes::kNumber:
+      return type != kBool;
+    case OperandTypes::kInexact:
+      return IsFloat(type) || IsComplex(type);
+    case OperandTypes::kFloat:
+      return IsFloat(type);
+    case OperandTypes::kInteger:
+      return IsInteger(type);
+    case OperandTypes::kBits:
+      return IsInteger(type) || type == kBool;
+    default:
+      return true;
   }
 }
 
 bool IsExact(Opcode opcode, ElementType type, uint64_t deviations) {
   if (!IsFloat(ComponentType(type))) return true;
   if (IsAmong(opcode, {kDivide, kSqrt, kAbs, kSign})) return !IsComplex(type) && deviations == 0;
-  return IsAmong(opcode, {kCeil, kFloor, kImag, kIsFinite, kNegate, kReal, kRoundAway, kRoundEven,
-                          kConvert, kReducePrecision, kAdd, kCompare, kComplex, kMaximum, kMinimum,
-                          kMultiply, kRemainder, kSubtract, kNextAfter, kClamp, kFma, kSelect});
+  return IsAmong(opcode, {kCeil,      kFloor,     kImag,    kIsFinite,        kNegate,    kReal,
+                          kRoundAway, kRoundEven, kConvert, kReducePrecision, kAdd,       kCompare,
+                          kComplex,   kMaximum,   kMinimum, kMultiply,        kRemainder, kSubtract,
+                          kNextAfter, kClamp,     kFma,     kSelect});
 }
 
 // Within the function's domain, and where docs/numerics.md bounds its error.
@@ -64,9 +93,10 @@ Literal SmoothOperand(Random& random, Opcode opcode, int position, const Shape& 
   double high = 3;
   if (IsAmong(opcode, {kAcos, kAsin, kAtanh, kErfInv})) high = 0.74;
   if (IsAmong(opcode, {kAcosh, kZeta})) low = 1.6;
-  const bool has_sign = IsComplex(shape.type) ||
-      !(IsIrregular(shape.type) || IsAmong(opcode, {kAcosh, kZeta, kPolygamma, kDigamma, kLgamma, kLog,
-                                                    kLog1p, kLog2, kPower, kRsqrt, kSqrt}));
+  const bool has_sign =
+      IsComplex(shape.type) ||
+      !(IsIrregular(shape.type) || IsAmong(opcode, {kAcosh, kZeta, kPolygamma, kDigamma, kLgamma,
+                                                    kLog, kLog1p, kLog2, kPower, kRsqrt, kSqrt}));
   std::vector<double> values(shape.elements() * (IsComplex(shape.type) ? 2 : 1));
   for (double& value : values) {
     value = low + (high - low) * static_cast<double>(random.Below(9973)) / 9973;
@@ -85,7 +115,8 @@ Tensors ApplyElementwise(Opcode opcode, const Tensors& x) {
     return {Eq(x[0], x[1]), Ne(x[0], x[1]), Lt(x[0], x[1]), Ge(x[0], x[1])};
   }
   if (opcode != kConvert) return Emit(opcode, x);
-  return {Convert(x[0], kBool), Convert(x[0], kI32), Convert(x[0], kBF16), Convert(Convert(x[0], kF32), type)};
+  return {Convert(x[0], kBool), Convert(x[0], kI32), Convert(x[0], kBF16),
+          Convert(Convert(x[0], kF32), type)};
 }
 
 Case ElementwiseCase(Opcode opcode, ElementType type, uint64_t deviations) {
@@ -93,11 +124,14 @@ Case ElementwiseCase(Opcode opcode, ElementType type, uint64_t deviations) {
   Case test = {.threads = 2};
   Builder builder;
   Tensors operands;
+  const bool divides = IsAmong(opcode, {kDivide, kRemainder, kSqrt});
+  const int64_t least = divides || type == kF8E8M0FNU || deviations != 0 ? 1 : -6;
   for (int i = 0; i < InfoOf(opcode).operand_count; ++i) {
     const Shape shape = {opcode == kSelect && i == 0 ? kBool : type, {kElements}};
     const bool is_tame = IsComplex(type) || IsIrregular(type) || (IsFloat(type) && deviations != 0);
-    test.arguments.push_back(!IsExact(opcode, type, deviations) ? SmoothOperand(random, opcode, i, shape)
-                             : is_tame ? random.Integers(shape, 1, 6)
+    test.arguments.push_back(!IsExact(opcode, type, deviations)
+                                 ? SmoothOperand(random, opcode, i, shape)
+                             : is_tame ? random.Integers(shape, least, 6)
                                        : random.Anything(shape));
     operands.push_back({builder.Parameter(shape), &builder});
     test.program.signature.parameters.push_back({shape});
@@ -115,7 +149,8 @@ Check BoundsFor(Opcode opcode, const Literal& expected) {
   if (IsNarrowFloat(type)) return {.expected = expected, .max_ulps = 1};
   if (IsAmong(opcode, {kZeta, kPolygamma})) return {.expected = expected, .max_ulps = 65};
   if (opcode == kDigamma) return {.expected = expected, .max_difference = 44 * epsilon};
-  if (IsAmong(opcode, {kErfc, kErfInv, kBesselI1e, kLgamma})) return {.expected = expected, .max_ulps = 11};
+  if (IsAmong(opcode, {kErfc, kErfInv, kBesselI1e, kLgamma}))
+    return {.expected = expected, .max_ulps = 11};
   if (!IsComplex(expected.shape().type)) return {.expected = expected, .max_ulps = 4};
   reference::Real largest = 0;
   for (const auto& element : reference::ToArray(expected).elements) {
@@ -125,22 +160,28 @@ Check BoundsFor(Opcode opcode, const Literal& expected) {
 }
 
 std::string CompareWithinBounds(const Case& test, Opcode opcode, const std::string& plugin) {
-  const absl::StatusOr<Literals> actual = RunOnDevice({plugin}, Print(test.program), test.arguments);
+  const absl::StatusOr<Literals> actual =
+      RunOnDevice({plugin}, Print(test.program), test.arguments);
   if (!actual.ok()) return actual.status().ToString();
   const Literal expected = reference::Evaluate(*test.program.main, test.arguments).value()[0];
   return Mismatch(BoundsFor(opcode, expected), actual->front());
 }
 
 // Without `compare`, the results must be those that CompareWithReference accepts.
-void AddProgram(Suite& suite, const std::string& name, const std::function<absl::StatusOr<Case>()>& make,
-                Property compare = nullptr) {
-  if (!compare) compare = [plugin = suite.plugin](const Case& test) { return CompareWithReference(test, plugin); };
+void AddProgram(Suite& suite, const std::string& name,
+                const std::function<absl::StatusOr<Case>()>& make, Property compare = nullptr) {
+  if (!compare)
+    compare = [plugin = suite.plugin](const Case& test) {
+      return CompareWithReference(test, plugin);
+    };
   const auto run = [=, has_f64 = suite.Has(kF64)]() -> Outcome {
     const absl::StatusOr<Case> test = make();
-    if (absl::IsNotFound(test.status())) return {Verdict::kSkipped, std::string(test.status().message())};
+    if (absl::IsNotFound(test.status()))
+      return {Verdict::kSkipped, std::string(test.status().message())};
     const std::string fault = compare(test.value());
     if (fault.empty()) return {Verdict::kPassed};
-    if (!has_f64 && absl::StrContains(fault, "the program needs f64")) return {Verdict::kSkipped, fault};
+    if (!has_f64 && absl::StrContains(fault, "the program needs f64"))
+      return {Verdict::kSkipped, fault};
     return {Verdict::kFailed, absl::StrCat(fault, "\n", Print(test->program))};
   };
   suite.cases.push_back({name, Rule::kResults, run});
@@ -148,17 +189,20 @@ void AddProgram(Suite& suite, const std::string& name, const std::function<absl:
 
 void AddOp(Suite& suite, Opcode opcode, ElementType type) {
   const absl::string_view full_name = InfoOf(opcode).name;
-  const std::string name = absl::StrCat("op/", full_name.substr(full_name.find('.') + 1), "/", TypeName(type));
+  const std::string name =
+      absl::StrCat("op/", full_name.substr(full_name.find('.') + 1), "/", TypeName(type));
   const uint64_t deviations = suite.description.deviations;
   if (InfoOf(opcode).kind != OpKind::kElementwise) {
-    if (!IsIrregular(type)) AddProgram(suite, name, [=] { return RandomCaseOf(opcode, type, deviations != 0); });
+    if (!IsIrregular(type))
+      AddProgram(suite, name, [=] { return RandomCaseOf(opcode, type, deviations != 0); });
     return;
   }
   const Property within_bounds = [opcode, plugin = suite.plugin](const Case& test) {
     return CompareWithinBounds(test, opcode, plugin);
   };
-  AddProgram(suite, name, [=] { return ElementwiseCase(opcode, type, deviations); },
-             IsExact(opcode, type, deviations) ? nullptr : within_bounds);
+  AddProgram(
+      suite, name, [=] { return ElementwiseCase(opcode, type, deviations); },
+      IsExact(opcode, type, deviations) ? nullptr : within_bounds);
 }
 
 // Large enough to be tiled, and to be offered to a plugin's library.
@@ -192,7 +236,8 @@ void AddOpCases(Suite& suite) {
       const auto type = static_cast<ElementType>(number);
       // The other types take turns, since they differ only in how they are loaded and rounded.
       const bool is_chosen = suite.is_thorough || type == kI32 || type == kF32 || type == kF64 ||
-                             IsAmong(opcode, {kConvert, kAdd}) || (number + static_cast<int>(opcode)) % 6 == 0;
+                             IsAmong(opcode, {kConvert, kAdd}) ||
+                             (number + static_cast<int>(opcode)) % 6 == 0;
       if (is_chosen && Takes(opcode, type)) AddOp(suite, opcode, type);
     }
   }
@@ -201,7 +246,8 @@ void AddOpCases(Suite& suite) {
   // Their results are exact only in IEEE 754's arithmetic.
   if (suite.description.deviations != 0) return;
   for (int seed = 0; seed < (suite.is_thorough ? 500 : 40); ++seed) {
-    AddProgram(suite, absl::StrCat("random/", seed), [=] { return RandomCase(seed, {.max_elements = 20000}); });
+    AddProgram(suite, absl::StrCat("random/", seed),
+               [=] { return RandomCase(seed, {.max_elements = 20000}); });
   }
 }
 

@@ -27,9 +27,11 @@ void Suite::AddOpcode(const std::string& name, ElementType type,
                       const std::function<void(Device&, int)>& body) {
   std::set<int> counts = {1};
   if (description.vector_bytes > 0) {
-    // A register's worth, and a count that changes from case to case so that all get their turn.
+    // A register's worth, and a count that changes from case to case.
     counts.insert(std::clamp(description.vector_bytes / ByteSize(type), 2, TENON_MAX_LANES));
-    counts.insert(2 + static_cast<int>(cases.size() % (TENON_MAX_LANES - 1)));
+    // A GPU's compiler repeats each instruction for each lane, which for long vectors is slow.
+    const int most = description.subgroup_size > 0 ? 8 : TENON_MAX_LANES;
+    counts.insert(2 + static_cast<int>(cases.size() % (most - 1)));
     for (int lanes = 2; is_thorough && lanes <= TENON_MAX_LANES; ++lanes) counts.insert(lanes);
   }
   Add(absl::StrCat("opcode/", name, "/", TypeName(type)), Rule::kOpcodes, [=](Device& device) {

@@ -1,6 +1,7 @@
 // Floats are computed in f64 and rounded once, so narrower results are all but exact.
 #include "core/passes/expand/special_functions.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -44,13 +45,32 @@ Tensor Atanh(Tensor x) {
 Tensor BitsOf(Tensor x) { return Bitcast(x, IntegerType(BitWidth(x.type()), /*is_signed=*/false)); }
 Tensor SignBit(Tensor bits) { return BitsLike(bits, uint64_t{1} << (BitWidth(bits.type()) - 1)); }
 
-Tensor NextAfter(Tensor x, Tensor toward) {
+// `grows` says whether the magnitude does.
+Tensor NextByBits(Tensor x, Tensor toward, Tensor grows, Tensor is_zero) {
+  // The last digit of a tf32 is 13 bits up in its f32.
+  const double unit = x.type() == ElementType::kTF32 ? 0x1p13 : 1;
   const Tensor bits = BitsOf(x);
+  const Tensor least = (BitsOf(toward) & SignBit(bits)) | unit;
+  return Bitcast(Select(is_zero, least, Select(grows, bits + unit, bits - unit)), x.type());
+}
+
+// For the types of 6 bits, a width that no integer has. They have no infinity.
+Tensor NextBySpacing(Tensor x, Tensor toward, Tensor grows, Tensor is_zero) {
+  const FloatFormat format = FormatOf(x.type());
+  const Tensor size = Abs(Widened(x));
+  const Tensor rises = grows | is_zero;
+  // Below a power of two, the spacing is half of that above.
+  const Tensor power = Bitcast(BitsOf(Select(rises, size, size * 0.999)) & 0x7f800000, size.type());
+  const Tensor step =
+      Max(power, std::ldexp(1, 1 - format.bias)) * std::ldexp(1, -format.mantissa_bits);
+  const Tensor next = Select(rises, size + step, size - step);
+  return Convert(Select(Lt(Select(is_zero, toward, x), 0), -next, next), x.type());
+}
+
+Tensor NextAfter(Tensor x, Tensor toward) {
   const Tensor wide = Widened(x);  // f8E8M0FNU has no zero to compare with.
-  const Tensor grows = Eq(Lt(x, toward), Gt(wide, 0));
-  const Tensor least = (BitsOf(toward) & SignBit(bits)) | 1;
-  const Tensor next =
-      Bitcast(Select(Eq(wide, 0), least, Select(grows, bits + 1, bits - 1)), x.type());
+  const auto step = BitWidth(x.type()) == 6 ? NextBySpacing : NextByBits;
+  const Tensor next = step(x, toward, Eq(Lt(x, toward), Gt(wide, 0)), Eq(wide, 0));
   return Select(Ne(x, x) | Ne(toward, toward), x + toward, Select(Eq(x, toward), toward, next));
 }
 
