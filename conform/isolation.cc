@@ -45,13 +45,15 @@ ProcessOutput Collect(std::FILE* output, int wait_status, int seconds) {
   alarm(seconds);
   const std::string text = work(index) + kFinished;
   std::fwrite(text.data(), 1, text.size(), output);
+  std::fflush(stdout);
   _exit(std::fclose(output));
 }
 
 }  // namespace
 
 std::vector<ProcessOutput> RunIsolated(int64_t count,
-    const std::function<std::string(int64_t)>& work, const IsolationOptions& options) {
+                                       const std::function<std::string(int64_t)>& work,
+                                       const IsolationOptions& options) {
   std::vector<ProcessOutput> outcomes(count);
   std::map<pid_t, Child> running;
   std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, no child would leave a status.

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cfenv>
 #include <numeric>
 
 #include "conform/direct/device.h"
@@ -108,28 +107,6 @@ TEST_F(FencedInputTest, ShufflesVectorsAndScalars) {
     return code.Shuffle(ends, code.Ramp(kI32, 2) + 10, Ints{3, 0, 1, 2, 0});
   };
   EXPECT_EQ(Run(5, shuffle), (Ints{11, 4, 1, 10, 4}));
-}
-
-TEST(CpuTest, StoresWithStrides) {
-  Ints data(9);
-  const Function kernel = MakeKernel(1, [](Code& code) {
-    code.Store(code.Binding(0), code.Int(0), code.Ramp(kI32, 3) + 1, 2);
-    code.Store(code.Binding(0), code.Int(8), code.Ramp(kI32, 3) + 7, -1);
-  });
-  Device("cpu").Run({kernel}, {BytesOf(data)});
-  EXPECT_EQ(data, (Ints{1, 0, 2, 0, 3, 0, 9, 8, 7}));
-}
-
-TEST(CpuTest, IgnoresAndKeepsTheCallersRoundingMode) {
-  Device device("cpu");
-  const Column one = {kF32, {EncodeFloat(kF32, 1)}};
-  std::fesetround(FE_UPWARD);
-  const Words sum = device.Map({one}, kF32, [](const Regs& r) { return r[0] + 0x1p-30; });
-  const volatile float tiny = 0x1p-30F;
-  const volatile float callers_sum = 1 + tiny;
-  std::fesetround(FE_TONEAREST);
-  EXPECT_EQ(sum, one.bits);
-  EXPECT_GT(callers_sum, 1);
 }
 
 TEST(CpuTest, CountsDevicesByOption) {

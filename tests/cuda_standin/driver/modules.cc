@@ -1,11 +1,25 @@
 // Loading PTX, and launching its kernels within a device's limits.
 #include <algorithm>
+#include <cfenv>
 #include <cstring>
 
 #include "driver/state.h"
 
 namespace cuda_standin {
 namespace {
+
+// Kernels run on a thread of the host's, whose floating-point mode a GPU would never see.
+class DeviceFloatMode {
+ public:
+  DeviceFloatMode() {
+    std::fegetenv(&hosts_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DeviceFloatMode() { std::fesetenv(&hosts_); }
+
+ private:
+  std::fenv_t hosts_;
+};
 
 constexpr int kRegistersPerThread =
     32;  // What a full multiprocessor allows; the stand-in counts none.
@@ -180,6 +194,7 @@ Command KernelCommand(const CUDA_KERNEL_NODE_PARAMS& launch) {
                   "kernel " + function->kernel.name + ": its module has been unloaded"};
     }
     ++Counter("kernels_run");
+    const DeviceFloatMode float_mode;
     ptx::Run(function->kernel, packed, RegionForKernel);
   };
   return {CU_GRAPH_NODE_TYPE_KERNEL, std::move(run), {function->context}};
