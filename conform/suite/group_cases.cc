@@ -11,7 +11,8 @@ using enum ElementType;
 constexpr int kThreads = 128;  // Every such device admits this many.
 
 void CheckThread(Device& device) {
-  for (const int threads : {device.description().subgroup_size, device.description().max_group_size}) {
+  for (const int threads :
+       {device.description().subgroup_size, device.description().max_group_size}) {
     const Function kernel = device.GroupKernel(1, threads, [&](Code& code, Reg thread) {
       const Reg i = code.Task() * threads + thread;
       code.Store(code.Binding(0), i, Cast(i, kI32));
@@ -49,7 +50,8 @@ void CheckShared(Device& device, ElementType type) {
     const Reg shared = code.Shared(device.description().shared_bytes / 16 * 16 - bytes, bytes);
     code.Store(shared, thread, code.Load(type, code.Binding(0), thread));
     code.Barrier();
-    code.If(Lt(thread, bytes / 8), [&] { code.Store(code.Binding(1), thread, code.Load(kU64, shared, thread)); });
+    code.If(Lt(thread * 8, bytes),
+            [&] { code.Store(code.Binding(1), thread, code.Load(kU64, shared, thread)); });
   });
   std::vector<std::byte> input = Pack({type, AnyValues(type, kThreads, 1)}, kThreads);
   std::vector<std::byte> output(bytes);
@@ -61,7 +63,8 @@ void CheckExchange(Device& device) {
   const int size = device.description().subgroup_size;
   const Function kernel = device.GroupKernel(1, kThreads, [&](Code& code, Reg thread) {
     const Reg member = Cast((thread + 3) & (size - 1), kU32);
-    code.Store(code.Binding(0), thread, code.Exchange(code.Load(kU32, code.Binding(0), thread), member));
+    code.Store(code.Binding(0), thread,
+               code.Exchange(code.Load(kU32, code.Binding(0), thread), member));
   });
   Ints data = Counting(kThreads);
   Ints expected;
@@ -84,7 +87,8 @@ void CheckAtomic(Device& device, TenonOpcode opcode, ElementType type) {
   }
   expected[1] = terms[1];
   std::vector<std::byte> elements = Pack({type, expected}, 3);
-  for (const uint64_t term : terms) expected[1] = Fold(opcode, type, type, Words{expected[1], term}).value();
+  for (const uint64_t term : terms)
+    expected[1] = Fold(opcode, type, type, Words{expected[1], term}).value();
   const Function kernel = device.GroupKernel(2, kThreads, [&](Code& code, Reg thread) {
     code.Atomic(opcode, code.Binding(0), code.Int(1),
                 code.Load(type, code.Binding(1), code.Task() * kThreads + thread));
@@ -97,7 +101,8 @@ void CheckAtomic(Device& device, TenonOpcode opcode, ElementType type) {
 
 void CheckCompareExchange(Device& device, ElementType type) {
   const Function kernel = device.GroupKernel(2, kThreads, [&](Code& code, Reg thread) {
-    const Reg old = code.CompareExchange(code.Binding(0), code.Int(0), code.Int(0, type), Cast(thread + 1, type));
+    const Reg old = code.CompareExchange(code.Binding(0), code.Int(0), code.Int(0, type),
+                                         Cast(thread + 1, type));
     code.Store(code.Binding(1), thread, Cast(old, kU64));
   });
   Words winner = {0};
@@ -125,7 +130,8 @@ void AddGroupCases(Suite& suite) {
     };
     add("shared", [=](Device& device) { CheckShared(device, type); });
     if (BitWidth(type) < 32) continue;
-    if (IsUnsigned(type)) add("compare_exchange", [=](Device& device) { CheckCompareExchange(device, type); });
+    if (IsUnsigned(type))
+      add("compare_exchange", [=](Device& device) { CheckCompareExchange(device, type); });
     for (const auto& [name, opcode] : kAtomics) {
       if (IsFloat(type) && opcode != TENON_OP_ADD) continue;
       add(name, [type, opcode = opcode](Device& device) { CheckAtomic(device, opcode, type); });
