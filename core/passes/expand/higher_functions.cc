@@ -192,7 +192,6 @@ Tensor Digamma(Tensor x) {
 
 // By the Euler-Maclaurin formula.
 Tensor Zeta(Tensor s, Tensor q) {
-  const auto term = [&](Tensor base) { return Apply(Opcode::kPower, {base, -s}); };
   const Tensor y = q + kAsymptotic;
   Tensor correction = y / (s - 1) + 0.5;
   Tensor factor = s / (2 * y);
@@ -201,8 +200,14 @@ Tensor Zeta(Tensor s, Tensor q) {
     factor =
         factor * ((s + (2 * k + 1)) * (s + (2 * k + 2)) / (y * y * ((2 * k + 3) * (2 * k + 4))));
   }
-  Tensor sum = Select(Eq(term(y), 0), 0, term(y) * correction);
-  for (int k = kAsymptotic - 1; k >= 0; --k) sum = sum + term(q + k);
+  const Tensor last = Apply(Opcode::kPower, {y, -s});
+  // A loop, because a power is much code, above all on a device that has no FMA.
+  const auto add_term = [](Tensor trip, const Tensors& state) {
+    const Tensor k = Broadcast(Convert(kAsymptotic - 1 - trip, state[1].type()), state[1].dims());
+    return Tensors{state[0] + Apply(Opcode::kPower, {state[1] + k, state[2]}), state[1], state[2]};
+  };
+  Tensor sum =
+      CountedLoop(kAsymptotic, {Select(Eq(last, 0), 0, last * correction), q, -s}, add_term)[0];
 
   const Tensor at_pole = Select(IsWhole(s * 0.5), kInfinity, SplatLike(s, kNan));
   sum = Select(Le(q, 0) & IsWhole(q), at_pole, sum);
