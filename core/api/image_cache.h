@@ -6,8 +6,8 @@
 #include <string>
 
 #include "core/cache/disk_cache.h"
+#include "core/plan/image.h"
 #include "core/runtime/backend.h"
-#include "core/runtime/image.h"
 
 namespace tenon {
 

@@ -52,17 +52,14 @@ struct Contents {
   bool has_doubles = false;
 };
 
-void ListCommands(const Steps& steps, std::vector<const Command*>& commands) {
-  for (const Step& step : steps) {
+std::vector<const Command*> ListCommands(const Steps& steps) {
+  std::vector<const Command*> commands;
+  ForEachStep(steps, [&](const Step& step) {
     if (const auto* segment = std::get_if<SegmentStep>(&step.action)) {
       for (const Command& command : segment->commands) commands.push_back(&command);
-    } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
-      ListCommands(loop->condition, commands);
-      ListCommands(loop->body, commands);
-    } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
-      for (const Steps& arm : branch->branches) ListCommands(arm, commands);
     }
-  }
+  });
+  return commands;
 }
 
 class Explainer {
@@ -73,10 +70,9 @@ class Explainer {
         maker_(maker),
         plan_(plan),
         target_(target),
+        commands_(ListCommands(plan.steps)),
         first_writers_(plan.slots.size(), -1),
-        last_writers_(plan.slots.size(), -1) {
-    ListCommands(plan.steps, commands_);
-  }
+        last_writers_(plan.slots.size(), -1) {}
 
   Explanation Run() {
     explanation_.flops_per_second = target_.flops_per_second;
@@ -151,7 +147,7 @@ class Explainer {
   const KernelMaker& maker_;
   const Plan& plan_;
   const Target& target_;
-  std::vector<const Command*> commands_;
+  const std::vector<const Command*> commands_;
   std::vector<int32_t> first_writers_;  // By buffer.
   std::vector<int32_t> last_writers_;
   Explanation explanation_;

@@ -116,6 +116,20 @@ struct Step {
       action;
 };
 
+// Calls `visit` with each of the steps, and after a loop or branch with those inside it.
+template <typename StepList, typename Visit>
+void ForEachStep(StepList& steps, const Visit& visit) {
+  for (auto& step : steps) {
+    visit(step);
+    if (auto* loop = std::get_if<LoopStep>(&step.action)) {
+      ForEachStep(loop->condition, visit);
+      ForEachStep(loop->body, visit);
+    } else if (auto* branch = std::get_if<BranchStep>(&step.action)) {
+      for (auto& arm : branch->branches) ForEachStep(arm, visit);
+    }
+  }
+}
+
 struct PooledConstant {
   int64_t offset = 0;
   Literal value;  // With every element stored.

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/plan/image.h"
 #include "core/runtime/device.h"
-#include "core/runtime/image.h"
 #include "core/runtime/profile.h"
 
 namespace tenon {

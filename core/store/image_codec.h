@@ -6,7 +6,7 @@
 
 #include "core/cache/fingerprint.h"
 #include "core/ir/program.h"
-#include "core/runtime/image.h"
+#include "core/plan/image.h"
 #include "core/store/codec.h"
 
 namespace tenon::store {
