@@ -1,12 +1,14 @@
 // The builder hands each op to the code that imports those of a file, so both mean the same.
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <unordered_map>
 
 #include "absl/strings/match.h"
 #include "c_api/tenon_builder.h"
 #include "core/api/handles.h"
 #include "core/import/import_attributes.h"
+#include "core/import/raw_elements.h"
 #include "core/import/shardings.h"
 #include "core/ir/tensor.h"
 #include "core/runtime/float_mode.h"
@@ -114,19 +116,30 @@ absl::Status ReadRegions(TenonBuilder& builder, const TenonOp& given, Op& op) {
   return absl::OkStatus();
 }
 
-// The name with its dialect, or empty if there is no such op. Tenon's own ops are not on offer.
-std::string FullName(absl::string_view name) {
+struct KnownOp {
+  std::string name;  // With its dialect.
+  std::function<absl::StatusOr<Values>(source::Draft&)> add;
+};
+
+// Tenon's own ops are not on offer.
+absl::StatusOr<KnownOp> FindOp(absl::string_view name) {
   for (const absl::string_view dialect : {"stablehlo.", "chlo.", "func."}) {
-    std::string full = absl::StrCat(absl::StartsWith(name, dialect) ? "" : dialect, name);
-    if (OpcodeNamed(full) || source::FindTranslation(full)) return full;
+    const std::string full = absl::StrCat(absl::StartsWith(name, dialect) ? "" : dialect, name);
+    if (const source::Translation translation = source::FindTranslation(full))
+      return KnownOp{full, translation};
+    if (const std::optional<Opcode> opcode = OpcodeNamed(full)) {
+      return KnownOp{full, [opcode = *opcode](source::Draft& draft) {
+                       return source::AddInNormalForm(draft, opcode);
+                     }};
+    }
   }
-  return {};
+  return InvalidArgument("there is no such op");
 }
 
 absl::StatusOr<Values> AddOp(TenonBuilder& builder, const TenonOp& given) {
+  TENON_ASSIGN_OR_RETURN(const KnownOp known, FindOp(absl::NullSafeStringView(given.name)));
   source::Module module;
-  source::Operation operation = {.name = FullName(absl::NullSafeStringView(given.name))};
-  if (operation.name.empty()) return InvalidArgument("there is no such op");
+  source::Operation operation = {.name = known.name};
   TENON_ASSIGN_OR_RETURN(operation.attributes, ReadAttributes(given, module));
 
   source::Draft draft = {operation, {}, builder.graph};
@@ -141,11 +154,7 @@ absl::StatusOr<Values> AddOp(TenonBuilder& builder, const TenonOp& given) {
   TENON_RETURN_IF_ERROR(ReadRegions(builder, given, op));
   TENON_ASSIGN_OR_RETURN(op.attrs, source::ImportAttributes(operation.attributes));
   TENON_RETURN_IF_ERROR(source::Shardings().ImportDevices(draft));
-
-  if (const source::Translation translation = source::FindTranslation(operation.name))
-    return translation(draft);
-  const std::optional<Opcode> opcode = OpcodeNamed(operation.name);
-  return source::AddInNormalForm(draft, opcode.value_or(Opcode::kConstant));
+  return known.add(draft);
 }
 
 absl::StatusOr<Values> AddConstant(Builder& builder, const TenonShape* given, const void* data) {
@@ -155,9 +164,7 @@ absl::StatusOr<Values> AddConstant(Builder& builder, const TenonShape* given, co
   std::vector<std::byte> bytes(shape.bytes());
   CopyStrided(shape, static_cast<const std::byte*>(data), ByteStrides(laid_out), bytes.data(),
               ByteStrides(shape));
-  if (const int width = BitWidth(shape.type); width < 8) {
-    for (std::byte& byte : bytes) byte &= static_cast<std::byte>((1 << width) - 1);
-  }
+  source::ClearSpareBits(shape.type, bytes);
   return Values{Constant(builder, Literal(shape, std::move(bytes)))};
 }
 
