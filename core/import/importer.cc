@@ -5,16 +5,17 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
+#include "core/import/bindings.h"
 #include "core/import/custom_calls.h"
 #include "core/import/dynamic_ops.h"
 #include "core/import/import_attributes.h"
 #include "core/import/import_signature.h"
+#include "core/import/locator.h"
 #include "core/import/normal_forms.h"
 #include "core/import/quantization.h"
+#include "core/import/result_types.h"
 #include "core/import/shardings.h"
 #include "core/import/specialization.h"
 #include "core/import/translations.h"
@@ -27,36 +28,6 @@ using Shapes = std::vector<Shape>;
 // Calls that each pass other sizes could otherwise multiply without end.
 constexpr int64_t kMaxRespecializedOps = int64_t{1} << 22;
 
-// What the regions of an op use from outside them.
-struct Captures {
-  std::vector<int> ids;
-  // Whether the op can hand values to its regions, and those that it must: all but constants.
-  bool can_pass = false;
-  Values passed;
-};
-
-bool IsConstant(const Value& value) { return value.op->opcode == Opcode::kConstant; }
-
-// The type of a result may leave sizes to be inferred.
-absl::Status AppendResultLeaves(const Type& type, Shapes& leaves) {
-  if (!IsDynamic(type)) return AppendLeaves(type, leaves);
-  leaves.push_back(type.shape);
-  return absl::OkStatus();
-}
-
-absl::Status ExpectResults(const Shapes& declared, const Values& results) {
-  const auto fits = [](const Shape& shape, Value result) {
-    return shape.type == result.type() && Refines(result.dims(), shape.dims);
-  };
-  if (std::ranges::equal(declared, results, fits)) return absl::OkStatus();
-  const auto list = [](const Shapes& shapes) {
-    return absl::StrJoin(
-        shapes, ", ", [](std::string* text, const Shape& shape) { text->append(ToString(shape)); });
-  };
-  return InvalidArgument("its results are (", list(ShapesOf(results)), "), but are declared as (",
-                         list(declared), ")");
-}
-
 absl::Status TooDeep() {
   return InvalidArgument("regions and calls nest deeper than the limit of ", kMaxNesting,
                          " levels");
@@ -65,30 +36,29 @@ absl::Status TooDeep() {
 class Importer {
  public:
   Importer(const Module& module, absl::string_view source_name)
-      : module_(module),
-        whole_source_(std::make_shared<const std::string>(source_name)),
-        bindings_(module.value_count()) {}
+      : module_(module), locator_(source_name), bindings_(module.value_count()) {}
 
   absl::StatusOr<Program> ImportProgram(absl::string_view entry, const ArgumentSizes& sizes) {
     Program program;
     const Block* top = &module_.top();
     while (top->ops.size() == 1 && top->ops[0].name == "builtin.module" &&
            top->ops[0].regions.size() == 1) {
-      TENON_RETURN_IF_ERROR(Blame(top->ops[0], ImportModuleAttributes(top->ops[0], program)));
+      TENON_RETURN_IF_ERROR(
+          locator_.Blame(top->ops[0], ImportModuleAttributes(top->ops[0], program)));
       top = &top->ops[0].regions[0];
     }
     if (program.partition_count > 1) shardings_.Keep();
-    for (const Operation& op : top->ops) TENON_RETURN_IF_ERROR(Blame(op, Declare(op)));
+    for (const Operation& op : top->ops) TENON_RETURN_IF_ERROR(locator_.Blame(op, Declare(op)));
     std::string name(entry.empty() ? "main" : entry);
     if (entry.empty() && functions_.size() == 1) name = functions_.begin()->first;
     if (!functions_.contains(name)) {
-      return InvalidArgument(*whole_source_, ": there is no function @", name);
+      return InvalidArgument(locator_.source_name(), ": there is no function @", name);
     }
     folds_sizes_ = !sizes.empty();
     TENON_ASSIGN_OR_RETURN(program.main, ImportFunction(name, {.sizes = sizes}));
     const Operation& main = *functions_[name].source;
     absl::StatusOr<Signature> signature = ImportSignature(module_, main, *program.main, shardings_);
-    TENON_RETURN_IF_ERROR(Blame(main, signature.status()));
+    TENON_RETURN_IF_ERROR(locator_.Blame(main, signature.status()));
     program.signature = *std::move(signature);
     return program;
   }
@@ -121,31 +91,6 @@ class Importer {
     return InvalidArgument("the function @", name, " is already defined");
   }
 
-  // The first position in a file among those that `place` is made of.
-  Location LineOf(const Place* place, int depth = 0) {
-    if (!place || depth > kMaxNesting) return nullptr;
-    if (place->line) return place->line;
-    if (const auto [known, is_new] = lines_.try_emplace(place); !is_new) return known->second;
-    for (const Place* part : place->within) {
-      if (Location line = LineOf(part, depth + 1)) return lines_[place] = std::move(line);
-    }
-    return nullptr;
-  }
-
-  Location LocationOf(const Operation& op) {
-    if (Location line = LineOf(op.place)) return line;
-    if (op.line == 0) return whole_source_;
-    return std::make_shared<const std::string>(
-        absl::StrCat(*whole_source_, ":", op.line, ":", op.column));
-  }
-
-  // Begins an error with the innermost op that it concerns.
-  absl::Status Blame(const Operation& op, absl::Status error) {
-    if (error.ok() || std::exchange(blamed_, true)) return error;
-    return absl::Status(error.code(),
-                        absl::StrCat(op.name, " at ", *LocationOf(op), ": ", error.message()));
-  }
-
   absl::StatusOr<Function*> FindFunction(const std::string& name) {
     const auto found = functions_.find(name);
     if (found == functions_.end()) return InvalidArgument("there is no function @", name);
@@ -161,7 +106,7 @@ class Importer {
     }
     const int64_t ops_before = op_count_;
     absl::StatusOr<Region> graph = ImportBody(*function->source, given);
-    TENON_RETURN_IF_ERROR(Blame(*function->source, graph.status()));
+    TENON_RETURN_IF_ERROR(locator_.Blame(*function->source, graph.status()));
     function->is_open = false;
     if (!function->graphs.empty()) respecialized_ops_ += op_count_ - ops_before;
     if (respecialized_ops_ > kMaxRespecializedOps) {
@@ -185,37 +130,6 @@ class Importer {
     return graph;
   }
 
-  // Values that regions define are not bound yet, so every bound operand in them is captured.
-  void FindCaptures(const Operation& op, std::unordered_set<int>& seen, Captures& captures) const {
-    for (const Block& block : op.regions) {
-      for (const Operation& inner : block.ops) {
-        for (const int id : inner.operands) {
-          if (!bindings_[id] || !seen.insert(id).second) continue;
-          captures.ids.push_back(id);
-          for (const Value& value : *bindings_[id]) {
-            if (captures.can_pass && !IsConstant(value)) captures.passed.push_back(value);
-          }
-        }
-        FindCaptures(inner, seen, captures);
-      }
-    }
-  }
-
-  // Binds the captured values to their stand-ins in a region, and returns the added parameters.
-  absl::StatusOr<Values> BindCaptures(Builder& builder, const Captures& captures) {
-    Values parameters;
-    Copies copies;
-    for (const int id : captures.ids) {
-      for (Value& value : *bindings_[id]) {
-        value = captures.can_pass && !IsConstant(value)
-                    ? parameters.emplace_back(builder.Parameter(value.shape()))
-                    : Recompute(builder, value, copies);
-        if (!value) return Unimplemented("its region uses an outer value that is not a constant");
-      }
-    }
-    return parameters;
-  }
-
   absl::StatusOr<Region> ImportRegion(const Block& block, const Specialization& given,
                                       const Captures& captures, bool returns_captures) {
     if (++depth_ > kMaxNesting) return TooDeep();
@@ -226,30 +140,19 @@ class Importer {
     TENON_ASSIGN_OR_RETURN(std::vector<Values> arguments,
                            AddParameters(module_, block, given, builder));
     for (size_t i = 0; i < arguments.size(); ++i)
-      bindings_[block.arguments[i]] = std::move(arguments[i]);
-    std::vector<Values> outer;
-    for (const int id : captures.ids) outer.push_back(*bindings_[id]);
-    TENON_ASSIGN_OR_RETURN(const Values captured, BindCaptures(builder, captures));
+      bindings_.Bind(block.arguments[i], std::move(arguments[i]));
+    TENON_ASSIGN_OR_RETURN(const Values captured, bindings_.Enter(builder, captures));
 
     for (const Operation& op : std::span(block.ops).first(block.ops.size() - 1)) {
-      TENON_RETURN_IF_ERROR(Blame(op, ImportOp(builder, op)));
+      TENON_RETURN_IF_ERROR(locator_.Blame(op, ImportOp(builder, op)));
     }
-    TENON_ASSIGN_OR_RETURN(Values results, OperandsOf(block.ops.back()));
+    TENON_ASSIGN_OR_RETURN(Values results, bindings_.OperandsOf(block.ops.back()));
     if (returns_captures) results.insert(results.end(), captured.begin(), captured.end());
 
-    for (size_t i = 0; i < outer.size(); ++i) bindings_[captures.ids[i]] = std::move(outer[i]);
-    Unbind(block);
+    bindings_.Leave(block, captures);
     --depth_;
     TENON_ASSIGN_OR_RETURN(Region graph, builder.Finish(std::move(results)));
     return RecordHeight(std::move(graph));
-  }
-
-  // Lets the block be imported again, for other sizes.
-  void Unbind(const Block& block) {
-    for (const int id : block.arguments) bindings_[id].reset();
-    for (const Operation& op : block.ops) {
-      for (const int id : op.results) bindings_[id].reset();
-    }
   }
 
   // A function that was imported before adds its nesting without adding to `depth_`.
@@ -264,24 +167,13 @@ class Importer {
     return graph;
   }
 
-  absl::StatusOr<Values> OperandsOf(const Operation& op) const {
-    Values operands;
-    for (const int id : op.operands) {
-      if (!bindings_[id]) return InvalidArgument("a value is used before it is defined");
-      operands.insert(operands.end(), bindings_[id]->begin(), bindings_[id]->end());
-    }
-    return operands;
-  }
-
   // Gives the draft its regions, and the operands and results that their captures need.
   absl::Status ImportRegions(Draft& draft) {
     const Operation& source = draft.source;
     const bool is_while = source.name == "stablehlo.while";
-    Captures captures;
-    captures.can_pass =
+    const bool can_pass =
         is_while || source.name == "stablehlo.case" || source.name == "stablehlo.if";
-    std::unordered_set<int> seen;
-    FindCaptures(source, seen, captures);
+    const Captures captures = bindings_.CapturesOf(source, can_pass);
     for (const Block& block : source.regions) {
       const bool is_loop_body = is_while && !draft.op.regions.empty();
       const Specialization given =
@@ -337,13 +229,6 @@ class Importer {
     return Values(first, first + tuple->members[index]->leaf_count);
   }
 
-  absl::Status ExpectStaticResults(const Operation& op) const {
-    Shapes shapes;
-    for (const int id : op.results)
-      TENON_RETURN_IF_ERROR(AppendLeaves(*module_.value(id).type, shapes));
-    return absl::OkStatus();
-  }
-
   absl::StatusOr<Values> Build(Draft& draft) {
     const Operation& source = draft.source;
     const std::optional<Opcode> opcode = OpcodeNamed(source.name);
@@ -358,7 +243,7 @@ class Importer {
         translation || FindDynamicTranslation(source.name) || source.name == "stablehlo.if";
     if (!translation) translation = FindTranslation(source.name);
     if (translation) {
-      if (!infers_sizes) TENON_RETURN_IF_ERROR(ExpectStaticResults(source));
+      if (!infers_sizes) TENON_RETURN_IF_ERROR(ExpectStaticResults(module_, source));
       TENON_RETURN_IF_ERROR(ImportRegions(draft));
       return translation(draft);
     }
@@ -375,8 +260,8 @@ class Importer {
 
   absl::Status ImportOp(Builder& builder, const Operation& source) {
     Draft draft{source, {}, builder};
-    builder.set_location(LocationOf(source));
-    TENON_ASSIGN_OR_RETURN(draft.op.operands, OperandsOf(source));
+    builder.set_location(locator_.LocationOf(source));
+    TENON_ASSIGN_OR_RETURN(draft.op.operands, bindings_.OperandsOf(source));
     std::vector<size_t> ends;  // Of each source result among the flattened ones.
     for (const int id : source.results) {
       TENON_RETURN_IF_ERROR(AppendResultLeaves(*module_.value(id).type, draft.op.shapes));
@@ -390,10 +275,7 @@ class Importer {
     ++op_count_;
 
     absl::StatusOr<Values> results = BuildQuantized(module_, draft, [&] { return Build(draft); });
-    if (!builder.status().ok()) {
-      blamed_ = true;
-      return builder.status();
-    }
+    if (!builder.status().ok()) return locator_.AlreadyBlamed(builder.status());
     TENON_RETURN_IF_ERROR(results.status());
     // A loop also gives back what it captured.
     if (source.name == "stablehlo.while")
@@ -402,24 +284,22 @@ class Importer {
     if (may_fold) FoldSizes(builder, *results);
     TENON_RETURN_IF_ERROR(shardings_.Annotate(source, builder, *results));
     for (size_t i = 0; i < ends.size(); ++i) {
-      bindings_[source.results[i]].emplace(results->begin() + (i == 0 ? 0 : ends[i - 1]),
-                                           results->begin() + ends[i]);
+      bindings_.Bind(source.results[i], Values(results->begin() + (i == 0 ? 0 : ends[i - 1]),
+                                               results->begin() + ends[i]));
     }
     return absl::OkStatus();
   }
 
   const Module& module_;
-  const Location whole_source_;
-  std::vector<std::optional<Values>> bindings_;  // By source value, flattened.
+  Locator locator_;
+  Bindings bindings_;
   std::unordered_map<std::string, Function> functions_;
-  std::unordered_map<const Place*, Location> lines_;
   std::unordered_map<const Graph*, int> heights_;
   Shardings shardings_;
   bool folds_sizes_ = false;
   int64_t op_count_ = 0;
   int64_t respecialized_ops_ = 0;
   int depth_ = 0;
-  bool blamed_ = false;
 };
 
 }  // namespace
