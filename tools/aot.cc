@@ -8,11 +8,9 @@ void AotCommand(const Flags& flags) {
   const Session session(flags);
   const Owned<TenonComputation> computation = ReadComputation(flags);
   const CompileOptions options(flags, *computation);
-  const TenonAotFiles* made = nullptr;
-  Check(tenon_aot_compile(session.client(), flags.device, computation.get(), options.get(),
-                          flags.name.c_str(), &made));
-  const std::unique_ptr<const TenonAotFiles, void (*)(const TenonAotFiles*)> files(
-      made, tenon_aot_files_destroy);
+  const auto files =
+      Create<const TenonAotFiles>(tenon_aot_compile, session.client(), flags.device,
+                                  computation.get(), options.get(), flags.name.c_str());
   CreateFolder(flags.out);
   WriteFileAtomically(flags.out + "/lib" + flags.name + ".a",
                       {{static_cast<const char*>(files->library), files->library_size}});

@@ -9,12 +9,10 @@
 namespace tenon::tools {
 namespace {
 
-using Report = std::unique_ptr<const TenonReport, void (*)(const TenonReport*)>;
+using Report = Owned<const TenonReport>;
 
 Report ReportOn(const TenonExecutable& executable) {
-  const TenonReport* report = nullptr;
-  Check(tenon_report_create(&executable, &report));
-  return {report, tenon_report_destroy};
+  return Create<const TenonReport>(tenon_report_create, &executable);
 }
 
 double MeasuredSeconds(const Report& report) {

@@ -159,8 +159,7 @@ void ReplayCommand(const Flags& flags) {
   const TenonSignature& signature = *tenon_executable_signature(executable.get());
   absl::PrintF("recorded  %s on %s, %s, by Tenon %s\n", signature.name, snapshot.plugin,
                snapshot.device_name, snapshot.release);
-  absl::PrintF("replayed  on %s, %s\n", session.plugin_name(),
-               tenon_device_description(session.client(), flags.device)->name);
+  absl::PrintF("replayed  on %s, %s\n", session.plugin_name(), session.device_name());
 
   const std::vector<Buffers> results = Run(session, *executable, snapshot);
   const TenonHostArray* recorded = snapshot.results;

@@ -29,16 +29,14 @@ Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& fla
   TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str()};
   std::string complaint;
   // Null if the program is shape-polymorphic and lacks a shape.
-  const auto read = [&] {
-    TenonComputation* computation = nullptr;
-    TenonError* error =
-        tenon_computation_read(source.data(), source.size(), &options, &computation);
-    if (tenon_error_code(error) == TENON_FAILED_PRECONDITION) {
-      complaint = tenon_error_message(error);
-      tenon_error_destroy(std::exchange(error, nullptr));
+  const auto read = [&]() -> Owned<TenonComputation> {
+    try {
+      return Parse(source, &options);
+    } catch (const Error& error) {
+      if (error.code() != TENON_FAILED_PRECONDITION) throw;
+      complaint = error.what();
+      return nullptr;
     }
-    Check(error);
-    return Owned<TenonComputation>(computation);
   };
   if (auto computation = read()) return computation;
   const ArgumentShapes shapes(flags);
@@ -60,13 +58,6 @@ void Save(const TenonExecutable& executable, const TenonComputation& computation
 }
 
 }  // namespace
-
-void Check(TenonError* error) {
-  if (error == nullptr) return;
-  const std::string message = tenon_error_message(error);
-  tenon_error_destroy(error);
-  Fail(message);
-}
 
 Owned<TenonPluginList> ListPlugins(const Flags& flags) {
   return CreateWithClientOptions<TenonPluginList>(tenon_plugin_list_create, flags);

@@ -1,7 +1,6 @@
-// The C API with ownership and exceptions, set up as the command line says.
+// Clients, programs and runs, set up as the command line says.
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,35 +8,12 @@
 #include "c_api/tenon.h"
 #include "commands.h"
 #include "host_array.h"
+#include "owned.h"
 
 namespace tenon::tools {
 
-struct Destroy {
-  void operator()(TenonPluginList* list) const { tenon_plugin_list_destroy(list); }
-  void operator()(TenonClient* client) const { tenon_client_destroy(client); }
-  void operator()(TenonEvent* event) const { tenon_event_destroy(event); }
-  void operator()(TenonBuffer* buffer) const { tenon_buffer_destroy(buffer); }
-  void operator()(TenonComputation* computation) const { tenon_computation_destroy(computation); }
-  void operator()(TenonExecutable* executable) const { tenon_executable_destroy(executable); }
-  void operator()(TenonLayout* layout) const { tenon_layout_destroy(layout); }
-  void operator()(TenonSnapshot* snapshot) const { tenon_snapshot_destroy(snapshot); }
-};
-
-template <typename Handle>
-using Owned = std::unique_ptr<Handle, Destroy>;
 using Buffers = std::vector<Owned<TenonBuffer>>;
 using Ports = std::span<const TenonPort* const>;
-
-// Throws the error, unless it is null.
-void Check(TenonError* error);
-
-// Calls a function whose last parameter gives out a handle.
-template <typename Handle, typename Function, typename... Arguments>
-Owned<Handle> Create(Function function, Arguments... arguments) {
-  Handle* handle = nullptr;
-  Check(function(arguments..., &handle));
-  return Owned<Handle>(handle);
-}
 
 inline Ports ParametersOf(const TenonSignature& signature) {
   return {signature.parameters, signature.parameter_count};
@@ -45,8 +21,6 @@ inline Ports ParametersOf(const TenonSignature& signature) {
 inline Ports ResultsOf(const TenonSignature& signature) {
   return {signature.results, signature.result_count};
 }
-
-void Check(TenonError* error);  // Throws it, unless it is null.
 
 Owned<TenonPluginList> ListPlugins(const Flags& flags);
 Owned<TenonClient> OpenClient(const Flags& flags, std::vector<TenonOption> more = {});

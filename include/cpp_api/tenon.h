@@ -6,32 +6,17 @@
 #include <complex>
 #include <memory>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "c_api/tenon.h"
+#include "cpp_api/tenon_error.h"
 
 namespace tenon {
 inline namespace cpp_api {
 
 using Dims = std::vector<int64_t>;
-
-class Error : public std::runtime_error {
- public:
-  Error(TenonCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
-  TenonCode code() const { return code_; }
-
- private:
-  TenonCode code_;
-};
-
-// Throws what a function of the C API returned, unless that is null.
-inline void Check(TenonError* error) {
-  const std::unique_ptr<TenonError, void (*)(TenonError*)> owner(error, tenon_error_destroy);
-  if (error != nullptr) throw Error(tenon_error_code(error), tenon_error_message(error));
-}
 
 // The element type of a C++ type.
 template <typename T>

@@ -4,11 +4,11 @@
 #include <gmock/gmock.h>
 
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "c_api/tenon.h"
+#include "cpp_api/tenon_error.h"
 
 namespace tenon {
 
@@ -19,25 +19,13 @@ using Event = std::shared_ptr<TenonEvent>;
 using Executable = std::shared_ptr<TenonExecutable>;
 using Floats = std::vector<float>;
 
-// An error, which the helpers below throw.
-struct Failure : std::runtime_error {
-  explicit Failure(const TenonError* error)
-      : std::runtime_error(tenon_error_message(error)), code(tenon_error_code(error)) {}
-  TenonCode code;
-};
-
-inline void Check(TenonError* error) {
-  const std::shared_ptr<TenonError> owner(error, tenon_error_destroy);
-  if (error != nullptr) throw Failure(error);
-}
-
-#define EXPECT_FAILS(statement, expected_code, text)          \
-  try {                                                       \
-    statement;                                                \
-    ADD_FAILURE() << #statement " succeeded";                 \
-  } catch (const Failure& failure) {                          \
-    EXPECT_EQ(failure.code, expected_code) << failure.what(); \
-    EXPECT_THAT(failure.what(), testing::HasSubstr(text));    \
+#define EXPECT_FAILS(statement, expected_code, text)            \
+  try {                                                         \
+    statement;                                                  \
+    ADD_FAILURE() << #statement " succeeded";                   \
+  } catch (const Error& failure) {                              \
+    EXPECT_EQ(failure.code(), expected_code) << failure.what(); \
+    EXPECT_THAT(failure.what(), testing::HasSubstr(text));      \
   }
 #define EXPECT_INVALID(statement, text) EXPECT_FAILS(statement, TENON_INVALID_ARGUMENT, text)
 

@@ -95,7 +95,7 @@ class Collectives : public testing::TestWithParam<Transport> {
       try {
         EXPECT_THAT(Run(Program(kSum)), testing::Each(kTotal));
         return;
-      } catch (const Failure& failure) {
+      } catch (const Error& failure) {
         const bool is_late =
             std::string(failure.what()).find("within 2000 ms") != std::string::npos;
         if (!is_late || attempts_left == 0) throw;
@@ -104,7 +104,7 @@ class Collectives : public testing::TestWithParam<Transport> {
   }
 
   static auto FailsWith(const std::string& text) {
-    return testing::ThrowsMessage<Failure>(testing::HasSubstr(text));
+    return testing::ThrowsMessage<Error>(testing::HasSubstr(text));
   }
 
   void ExpectFailureToReachThePeer() {

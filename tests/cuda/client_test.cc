@@ -131,7 +131,7 @@ class Gpu : public testing::Test {
   void SetUp() override {
     try {
       gpu_ = Open({kCuda});
-    } catch (const Failure& failure) {
+    } catch (const Error& failure) {
       if (IsStandin()) throw;
       GTEST_SKIP() << failure.what();
     }
@@ -399,7 +399,7 @@ TEST_F(Gpu, SchurRunsOnTheHostBetweenKernels) {
     })";
   try {
     Compile(cpu_, kSchur);
-  } catch (const Failure& no_lapack) {
+  } catch (const Error& no_lapack) {
     GTEST_SKIP() << no_lapack.what();
   }
   EXPECT_EQ(Evaluate(gpu_, kSchur, {1, 2, 3, 4}), Evaluate(cpu_, kSchur, {1, 2, 3, 4}));
