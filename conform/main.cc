@@ -35,7 +35,8 @@ struct Flags {
 // A case's rule, its verdict and the detail, for the trip from its process to this one.
 std::string RunAndEncode(const TestCase& test) {
   const auto encode = [](Rule rule, const Outcome& outcome) {
-    return std::string{static_cast<char>(rule), static_cast<char>(outcome.verdict)} + outcome.detail;
+    return std::string{static_cast<char>(rule), static_cast<char>(outcome.verdict)} +
+           outcome.detail;
   };
   try {
     return encode(test.rule, test.run());
@@ -101,7 +102,9 @@ TestCases Choose(const Flags& flags, TestCases cases) {
   TestCases chosen;
   size_t matching = 0;
   for (TestCase& test : cases) {
-    const auto matches = [&](const std::string& text) { return absl::StrContains(test.name, text); };
+    const auto matches = [&](const std::string& text) {
+      return absl::StrContains(test.name, text);
+    };
     if (!flags.filters.empty() && std::ranges::none_of(flags.filters, matches)) continue;
     if (matching++ % flags.stride == flags.offset) chosen.push_back(std::move(test));
   }
@@ -150,19 +153,24 @@ int Main(int argc, char** argv) {
   if (const char* plugin = Options().Find("plugin")) flags.plugin = plugin;
   CLI::App app("Checks a plugin against the rules of the plugin guide.", "tenon conform");
   app.add_option("files", flags.paths, "StableHLO test files, or folders of them, to run instead");
-  app.add_option("--plugin", flags.plugin, "A plugin's name or path (default: TENON_PLUGIN, or cpu)");
+  app.add_option("--plugin", flags.plugin,
+                 "A plugin's name or path (default: TENON_PLUGIN, or cpu)");
   app.add_flag("--thorough", flags.thorough, "Every lane count, and every type of every op");
-  app.add_option("--filter", flags.filters, "Run the cases whose names contain this; may be repeated")
+  app.add_option("--filter", flags.filters,
+                 "Run the cases whose names contain this; may be repeated")
       ->allow_extra_args(false);
   app.add_option("--stride", flags.stride, "Run every Nth case")->check(CLI::Range(1, INT32_MAX));
   app.add_option("--offset", flags.offset, "Start at this case, which is below the stride");
   app.add_flag("--list", flags.list, "Print the names of the cases and run none");
-  app.add_option("--jobs", flags.isolation.jobs, "Cases that run at once (default: a processor each, up to 8)")
+  app.add_option("--jobs", flags.isolation.jobs,
+                 "Cases that run at once (default: a processor each, up to 8)")
       ->check(CLI::Range(1, 256));
-  app.add_option("--timeout", flags.isolation.seconds_until_hung, "Seconds until a case has hung (default: 120)")
+  app.add_option("--timeout", flags.isolation.seconds_until_hung,
+                 "Seconds until a case has hung (default: 120)")
       ->check(CLI::Range(1, INT32_MAX));
   app.add_option("--junit", flags.junit, "Write the results to this file as JUnit XML");
-  app.add_flag("--verbose", flags.verbose, "Show the programs that fail, and why cases are skipped");
+  app.add_flag("--verbose", flags.verbose,
+               "Show the programs that fail, and why cases are skipped");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

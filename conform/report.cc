@@ -21,7 +21,8 @@ std::string FirstLine(const std::string& text) { return text.substr(0, text.find
 
 // For an element's content or an attribute. What XML cannot hold becomes U+FFFD.
 std::string Escape(const std::string& text) {
-  const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto& utf8 =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
   const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
   std::string escaped;
   for (const char8_t* at = bytes; at < bytes + text.size();) {
@@ -49,22 +50,25 @@ void Report::Add(const std::string& name, Rule rule, const Outcome& outcome) {
   const bool is_terminal = isatty(STDOUT_FILENO) != 0;
   if (is_terminal) absl::PrintF("\r\033[K");
   if (outcome.verdict == Verdict::kFailed) {
-    absl::PrintF("FAILED %s: %s: %s\n", name, Cite(rule), is_verbose_ ? outcome.detail : FirstLine(outcome.detail));
+    absl::PrintF("FAILED %s: %s: %s\n", name, Cite(rule),
+                 is_verbose_ ? outcome.detail : FirstLine(outcome.detail));
   } else if (is_verbose_ && outcome.verdict != Verdict::kPassed) {
-    absl::PrintF("%s %s: %s\n", outcome.verdict == Verdict::kSkipped ? "skipped" : "passed by accuracy",
-                 name, outcome.detail);
+    absl::PrintF("%s %s: %s\n",
+                 outcome.verdict == Verdict::kSkipped ? "skipped" : "passed by accuracy", name,
+                 outcome.detail);
   }
   const size_t done = entries_.size();
-  if (done < case_count_ && (is_terminal || done % std::max<size_t>(case_count_ / kProgressLines, 50) == 0)) {
-    absl::PrintF("%d of %d, %d failed%s", done, case_count_, Count(Verdict::kFailed), is_terminal ? "" : "\n");
+  if (done < case_count_ &&
+      (is_terminal || done % std::max<size_t>(case_count_ / kProgressLines, 50) == 0)) {
+    absl::PrintF("%d of %d, %d failed%s", done, case_count_, Count(Verdict::kFailed),
+                 is_terminal ? "" : "\n");
   }
   std::fflush(stdout);
 }
 
 int Report::Count(Verdict verdict) const {
-  return static_cast<int>(std::ranges::count(entries_, verdict, [](const auto& entry) {
-    return entry.second.outcome.verdict;
-  }));
+  return static_cast<int>(std::ranges::count(
+      entries_, verdict, [](const auto& entry) { return entry.second.outcome.verdict; }));
 }
 
 void Report::PrintSummary() const {
@@ -76,7 +80,8 @@ void Report::PrintSummary() const {
     absl::PrintF("Broken: %s, in %d case%s\n", Cite(rule), count, count == 1 ? "" : "s");
   }
   const int by_accuracy = Count(Verdict::kPassedByAccuracy);
-  if (by_accuracy > 0) absl::PrintF("%d of the passes are by the higher-precision rule\n", by_accuracy);
+  if (by_accuracy > 0)
+    absl::PrintF("%d of the passes are by the higher-precision rule\n", by_accuracy);
   absl::PrintF("%d passed, %d failed, %d skipped\n", Count(Verdict::kPassed) + by_accuracy,
                Count(Verdict::kFailed), Count(Verdict::kSkipped));
 }
@@ -88,7 +93,8 @@ std::string Report::JUnit(const std::string& plugin) const {
       Escape(plugin), entries_.size(), Count(Verdict::kFailed), Count(Verdict::kSkipped));
   for (const auto& [name, entry] : entries_) {
     const auto& [verdict, detail] = entry.outcome;
-    absl::StrAppendFormat(&xml, R"(<testcase classname="%s" name="%s">)", Cite(entry.rule), Escape(name));
+    absl::StrAppendFormat(&xml, R"(<testcase classname="%s" name="%s">)", Cite(entry.rule),
+                          Escape(name));
     if (verdict == Verdict::kFailed) {
       absl::StrAppendFormat(&xml, R"(<failure message="%s: %s">%s</failure>)", Cite(entry.rule),
                             Escape(FirstLine(detail)), Escape(detail));

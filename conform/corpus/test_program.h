@@ -2,10 +2,10 @@
 // that the backend computes them and not the constant folder.
 #pragma once
 
-#include "core/import/source_module.h"
-#include "core/ir/program.h"
 #include "conform/corpus/checks.h"
 #include "conform/programs/client.h"
+#include "core/import/source_module.h"
+#include "core/ir/program.h"
 
 namespace tenon::test {
 

@@ -102,7 +102,9 @@ Device::Device(const std::string& plugin, const Options& options, int32_t index)
     return static_cast<const Host*>(host)->options.Find(name);
   };
   const auto parallel_for = [](const TenonHost* host, int64_t count, void (*run)(void*, int64_t),
-                               void* context) { ParallelFor(host->thread_count, count, run, context); };
+                               void* context) {
+    ParallelFor(host->thread_count, count, run, context);
+  };
   host_ = {{sizeof(TenonHost), MakeError, option, parallel_for, 2}};
   for (const auto& [name, value] : options) host_.options.Set(name, value);
   ThrowIf(plugin_.open(&host_, &backend_));
@@ -145,7 +147,8 @@ void Device::Read(const TenonBinding& range, void* destination) {
 
 Function Device::GroupKernel(int binding_count, int threads,
                              const std::function<void(Code&, Reg)>& emit) const {
-  Code code({.vector_bytes = description_.vector_bytes, .subgroup_size = description_.subgroup_size});
+  Code code(
+      {.vector_bytes = description_.vector_bytes, .subgroup_size = description_.subgroup_size});
   emit(code, code.Thread(threads));
   Function function = code.Finish();
   function.binding_count = binding_count;
@@ -154,9 +157,8 @@ Function Device::GroupKernel(int binding_count, int threads,
 
 Function Device::Kernel(int binding_count, const std::function<void(Code&)>& emit) const {
   if (!is_gpu()) return MakeKernel(binding_count, emit);
-  return GroupKernel(binding_count, description_.subgroup_size, [&](Code& code, Reg thread) {
-    code.If(Eq(thread, 0), [&] { emit(code); });
-  });
+  return GroupKernel(binding_count, description_.subgroup_size,
+                     [&](Code& code, Reg thread) { code.If(Eq(thread, 0), [&] { emit(code); }); });
 }
 
 Device::Compiled Device::Compile(std::vector<Function> functions, const char* target) {
@@ -199,7 +201,8 @@ TenonFence* Device::Issue(TenonProgram* program, std::vector<Command> commands,
   for (const Command& c : commands) {
     views.push_back({c.kind, c.kernel, c.task_count, c.slots.data(), c.slots.size()});
   }
-  const TenonSegment segment = {sizeof segment, views.data(), views.size(), slots.data(), slots.size()};
+  const TenonSegment segment = {sizeof segment, views.data(), views.size(), slots.data(),
+                                slots.size()};
   TenonFence* done = nullptr;
   ThrowIf(plugin_.execute(backend_, index_, program, &segment, &done));
   for (Command& command : commands) std::ranges::fill(command.slots, 0);
@@ -232,7 +235,8 @@ void Device::Run(std::vector<Function> functions, const std::vector<Bytes>& buff
   std::vector<TenonBinding> slots;
   for (const Bytes buffer : buffers) {
     const absl::string_view bytes(reinterpret_cast<const char*>(buffer.data()), buffer.size());
-    slots.push_back({Upload(absl::StrCat(guard, bytes, guard)).memory, guard.size(), buffer.size()});
+    slots.push_back(
+        {Upload(absl::StrCat(guard, bytes, guard)).memory, guard.size(), buffer.size()});
   }
   Execute(code, {TENON_COMMAND_DISPATCH, last, tasks}, slots);
   for (size_t i = 0; i < slots.size(); ++i) {
@@ -255,7 +259,8 @@ Words Device::Map(const std::vector<Column>& inputs, ElementType result_type,
     Regs operands;
     for (int i = 0; i < input_count; ++i) {
       const ElementType type = inputs[i].type;
-      operands.push_back(FromStorage(code.Load(StorageType(type), code.Binding(i), row, lanes), type));
+      operands.push_back(
+          FromStorage(code.Load(StorageType(type), code.Binding(i), row, lanes), type));
     }
     const Reg result = code.Widen(emit(operands), lanes);
     code.Store(code.Binding(input_count), row, ToStorage(result, result_type));
@@ -274,7 +279,8 @@ Words Device::Map(const std::vector<Column>& inputs, ElementType result_type,
   std::vector<std::vector<std::byte>> arrays;
   for (const Column& input : inputs) arrays.push_back(Pack(input, padded_rows));
   arrays.push_back(Pack({result_type, {0}}, padded_rows));
-  Run({std::move(kernel)}, {arrays.begin(), arrays.end()}, is_gpu() ? CeilDiv(padded_rows, lanes * threads) : 1);
+  Run({std::move(kernel)}, {arrays.begin(), arrays.end()},
+      is_gpu() ? CeilDiv(padded_rows, lanes * threads) : 1);
 
   Words result(rows);
   const size_t size = ByteSize(result_type);

@@ -124,7 +124,7 @@ absl::StatusOr<std::shared_ptr<TenonClient>> Open(const DeviceOptions& options,
   const std::string devices = absl::StrCat(device_count);
   const TenonOption list[] = {{"plugin", options.plugin.c_str()},
                               {"threads", threads.c_str()},
-{"cache", "off"},
+                              {"cache", "off"},
                               {"cpu_devices", devices.c_str()}};
   const TenonClientOptions client_options = {sizeof client_options, list, std::size(list)};
   return Create(tenon_client_destroy, tenon_client_create, &client_options);

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "core/ir/program.h"
 #include "conform/programs/client.h"
+#include "core/ir/program.h"
 
 namespace tenon::test {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/ir/reducer.h"
 #include "conform/random/scope.h"
+#include "core/ir/reducer.h"
 
 namespace tenon::test {
 namespace {

@@ -106,7 +106,8 @@ Tensor Scope::Fresh(const Shape& shape) {
     const Shape counted = is_direct ? shape : shape.WithType(ElementType::kI32);
     return Convert(Iota(builder, counted, random.Below(shape.rank())), shape.type);
   }
-  const bool is_small = profile.is_tame || (profile.sums_are_exact && (IsComplex(shape.type) || !random.OneIn(3)));
+  const bool is_small =
+      profile.is_tame || (profile.sums_are_exact && (IsComplex(shape.type) || !random.OneIn(3)));
   return Input(is_small ? random.Integers(shape, -3, 4) : random.Anything(shape));
 }
 

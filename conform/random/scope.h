@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
-#include "core/ir/tensor.h"
 #include "conform/random/random.h"
+#include "core/ir/tensor.h"
 
 namespace tenon::test {
 

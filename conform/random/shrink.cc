@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "conform/isolation.h"
+#include "conform/random/case.h"
 #include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 #include "core/reference/evaluate.h"
-#include "conform/random/case.h"
-#include "conform/isolation.h"
 
 namespace tenon::test {
 namespace {

@@ -53,16 +53,26 @@ constexpr Arithmetic kReinterpretation = {"bitcast", TENON_OP_BITCAST, 1};
 
 Tensor InGraph(const Arithmetic& op, const Tensors& x, ElementType to) {
   switch (op.opcode) {
-    case TENON_OP_MIN: return Select(Lt(x[0], x[1]), x[0], x[1]);
-    case TENON_OP_MAX: return Select(Gt(x[0], x[1]), x[0], x[1]);
-    case TENON_OP_SHR: return Apply(IsSigned(to) ? Opcode::kShiftRightArithmetic : op.graph_op, x);
-    case TENON_OP_EQ: return Eq(x[0], x[1]);
-    case TENON_OP_NE: return Ne(x[0], x[1]);
-    case TENON_OP_LT: return Lt(x[0], x[1]);
-    case TENON_OP_LE: return Le(x[0], x[1]);
-    case TENON_OP_CONVERT: return Convert(x[0], to);
-    case TENON_OP_BITCAST: return Bitcast(x[0], to);
-    default: return Apply(op.graph_op, x);
+    case TENON_OP_MIN:
+      return Select(Lt(x[0], x[1]), x[0], x[1]);
+    case TENON_OP_MAX:
+      return Select(Gt(x[0], x[1]), x[0], x[1]);
+    case TENON_OP_SHR:
+      return Apply(IsSigned(to) ? Opcode::kShiftRightArithmetic : op.graph_op, x);
+    case TENON_OP_EQ:
+      return Eq(x[0], x[1]);
+    case TENON_OP_NE:
+      return Ne(x[0], x[1]);
+    case TENON_OP_LT:
+      return Lt(x[0], x[1]);
+    case TENON_OP_LE:
+      return Le(x[0], x[1]);
+    case TENON_OP_CONVERT:
+      return Convert(x[0], to);
+    case TENON_OP_BITCAST:
+      return Bitcast(x[0], to);
+    default:
+      return Apply(op.graph_op, x);
   }
 }
 
@@ -120,12 +130,14 @@ bool IsExcused(uint64_t deviations, TenonOpcode opcode, ElementType type, uint64
   const int bias = FormatOf(type).bias;
   const bool is_ordinary = x != 0 && std::isfinite(x);
   if ((deviations & TENON_DEVIATION_SPECIAL_VALUES) && !std::isfinite(x)) return true;
-  if ((deviations & TENON_DEVIATION_SUBNORMALS) && is_ordinary && std::ilogb(x) <= 1 - bias) return true;
+  if ((deviations & TENON_DEVIATION_SUBNORMALS) && is_ordinary && std::ilogb(x) <= 1 - bias)
+    return true;
   return (deviations & TENON_DEVIATION_FMA_RANGE) && opcode == TENON_OP_FMA && is_ordinary &&
          std::abs(std::ilogb(x)) > bias / 4;
 }
 
-bool Matches(uint64_t deviations, TenonOpcode opcode, ElementType type, uint64_t actual, uint64_t expected) {
+bool Matches(uint64_t deviations, TenonOpcode opcode, ElementType type, uint64_t actual,
+             uint64_t expected) {
   if (actual == expected || !IsFloat(type)) return actual == expected;
   const double a = DecodeFloat(type, actual);
   const double b = DecodeFloat(type, expected);
@@ -183,8 +195,10 @@ void AddArithmeticCases(Suite& suite) {
   const std::vector<ElementType> numbers = suite.NumberTypes();
   std::vector<ElementType> types = numbers;
   types.push_back(kBool);
-  const auto add = [&](const std::string& name, const Arithmetic& op, ElementType from, ElementType to) {
-    suite.AddOpcode(name, from, [=](Device& device, int lanes) { Check(device, op, from, to, lanes); });
+  const auto add = [&](const std::string& name, const Arithmetic& op, ElementType from,
+                       ElementType to) {
+    suite.AddOpcode(name, from,
+                    [=](Device& device, int lanes) { Check(device, op, from, to, lanes); });
   };
   for (const Arithmetic& op : kArithmetic) {
     const bool compares = op.opcode >= TENON_OP_EQ && op.opcode <= TENON_OP_LE;

@@ -6,8 +6,10 @@ namespace {
 
 using enum ElementType;
 
-Longs Run(Device& device, Longs data, const std::function<void(Code&, Reg)>& emit, int64_t tasks = 1) {
-  device.Run({device.Kernel(1, [&](Code& code) { emit(code, code.Binding(0)); })}, {BytesOf(data)}, tasks);
+Longs Run(Device& device, Longs data, const std::function<void(Code&, Reg)>& emit,
+          int64_t tasks = 1) {
+  device.Run({device.Kernel(1, [&](Code& code) { emit(code, code.Binding(0)); })}, {BytesOf(data)},
+             tasks);
   return data;
 }
 
@@ -17,7 +19,8 @@ void CheckFor(Device& device) {
     code.For(code.Int(-1), code.Task() - 2, 2, [&](Reg i) { code.Set(sum, code.Get(sum) + i); });
     code.Store(memory, code.Task(), code.Get(sum));
   };
-  RequireEqual(Run(device, Longs(7), sum_up_to_task, 7), {100, 100, 99, 99, 100, 100, 103}, "the sums");
+  RequireEqual(Run(device, Longs(7), sum_up_to_task, 7), {100, 100, 99, 99, 100, 100, 103},
+               "the sums");
 }
 
 void CheckLongFor(Device& device) {

@@ -25,15 +25,16 @@ const Extension& Offered(const Device& device, const char* name, Functions... re
 
 void CheckHostMemory(Device& device) {
   using Extension = TenonHostMemoryExtension;
-  const auto& extension =
-      Offered<Extension>(device, TENON_EXTENSION_HOST_MEMORY, &Extension::address, &Extension::wrap);
+  const auto& extension = Offered<Extension>(device, TENON_EXTENSION_HOST_MEMORY,
+                                             &Extension::address, &Extension::wrap);
   // Its start is aligned to an element and no more.
   Ints host = Counting(9);
   TenonBinding lent = {.size = 32};
   ThrowIf(extension.wrap(device.backend(), 0, &host[1], lent.size, &lent.memory));
   Require(extension.address(device.backend(), lent.memory) == &host[1], "wrap made a copy");
   const TenonBinding own = device.Allocate(32);
-  device.Execute(device.Compile({Increment(device)}).code, {TENON_COMMAND_DISPATCH, 0, 8}, {lent, own});
+  device.Execute(device.Compile({Increment(device)}).code, {TENON_COMMAND_DISPATCH, 0, 8},
+                 {lent, own});
   device.Free(lent.memory);
   const auto* seen = static_cast<const int32_t*>(extension.address(device.backend(), own.memory));
   RequireEqual(Ints(seen, seen + 8), Counting(8, 2), "a result, read at its address");
@@ -56,7 +57,8 @@ void CheckPeerCopy(Device& device) {
     ThrowIf(extension.copy(device.backend(), peer, &there, 0, &back, &done));
     device.Wait(done);
     device.Free(there.memory);
-    RequireEqual(device.Download<Ints>(whole), {0, 1, 2, 1, 2, 5}, absl::StrCat("by way of device ", peer));
+    RequireEqual(device.Download<Ints>(whole), {0, 1, 2, 1, 2, 5},
+                 absl::StrCat("by way of device ", peer));
   }
 }
 
@@ -68,10 +70,15 @@ void CheckClaims(Device& device) {
     Require((extension.ops >> op & 1) == 0 || extension.library(device.backend(), op) != nullptr,
             "library is null for op ", op);
   }
-  const TenonClaim unknown = {.struct_size = sizeof unknown, .op = 63, .type = TENON_TYPE_F32,
-                              .batch = 1, .rows = 8, .columns = 8};
+  const TenonClaim unknown = {.struct_size = sizeof unknown,
+                              .op = 63,
+                              .type = TENON_TYPE_F32,
+                              .batch = 1,
+                              .rows = 8,
+                              .columns = 8};
   TenonClaimTerms terms = {sizeof terms};
-  TenonError* refusal = extension.claim(device.backend(), device.description().target, &unknown, &terms);
+  TenonError* refusal =
+      extension.claim(device.backend(), device.description().target, &unknown, &terms);
   Require(!MessageOf(refusal).empty(), "it claims an op that does not exist");
 }
 
@@ -95,17 +102,19 @@ void CheckCollectives(Device& device, const std::string& plugin) {
   Offered<Extension>(device, TENON_EXTENSION_COLLECTIVES, &Extension::connect, &Extension::run,
                      &Extension::disconnect);
   const Shape pair = {ElementType::kI32, {2}};
-  const absl::StatusOr<Literals> results = RunOnDevices(
-      {plugin}, {.replicas = 2,
-                 .programs = {kCollectives, kCollectives},
-                 .arguments = {Literal::FromInts(pair, Longs{1, 2}), Literal::FromInts(pair, Longs{10, 20})}});
+  const absl::StatusOr<Literals> results =
+      RunOnDevices({plugin}, {.replicas = 2,
+                              .programs = {kCollectives, kCollectives},
+                              .arguments = {Literal::FromInts(pair, Longs{1, 2}),
+                                            Literal::FromInts(pair, Longs{10, 20})}});
   if (absl::IsOutOfRange(results.status())) throw Skip("there is only one device");
   Require(results.ok(), results.status().message());
   Longs all;
   for (const Literal& result : *results) {
     for (int64_t i = 0; i < result.shape().elements(); ++i) all.push_back(result.IntAt(i));
   }
-  RequireEqual(all, {11, 22, 1, 2, 10, 20, 10, 20, 11, 22, 1, 2, 10, 20, 1, 2}, "the results of both devices");
+  RequireEqual(all, {11, 22, 1, 2, 10, 20, 10, 20, 11, 22, 1, 2, 10, 20, 1, 2},
+               "the results of both devices");
 }
 
 }  // namespace
@@ -120,7 +129,8 @@ void AddExtensionCases(Suite& suite) {
   suite.AddRule(Rule::kExtensions, "collectives",
                 [plugin = suite.plugin](Device& device) { CheckCollectives(device, plugin); });
   suite.AddRule(Rule::kExtensions, "standalone", [](Device& device) {
-    Offered<TenonStandaloneExtension>(device, TENON_EXTENSION_STANDALONE, &TenonStandaloneExtension::compile);
+    Offered<TenonStandaloneExtension>(device, TENON_EXTENSION_STANDALONE,
+                                      &TenonStandaloneExtension::compile);
   });
 }
 

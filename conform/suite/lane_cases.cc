@@ -23,12 +23,14 @@ void CheckLanes(Device& device, ElementType type, int lanes,
     expected.push_back(expect(a, b, row));
   }
   const auto apply = [&](const Regs& r) { return emit(*r[0].code, r[0], r[1], r[2]); };
-  RequireEqual(device.Map({{type, a}, {type, b}, {kBool, is_odd}}, type, apply, lanes), expected, "the bits");
+  RequireEqual(device.Map({{type, a}, {type, b}, {kBool, is_odd}}, type, apply, lanes), expected,
+               "the bits");
 }
 
 void CheckConstant(Device& device, ElementType type, int lanes) {
   const Words values = {EdgeValues(type).back(), EdgeValues(type).front()};
-  CheckLanes(device, type, lanes,
+  CheckLanes(
+      device, type, lanes,
       [&](Code& code, Reg, Reg, Reg is_odd) {
         return Select(is_odd, code.Bits(type, values[1]), code.Bits(type, values[0]));
       },
@@ -37,7 +39,8 @@ void CheckConstant(Device& device, ElementType type, int lanes) {
 
 // A GET's value is that of its moment, whatever is set later.
 void CheckVariable(Device& device, ElementType type, int lanes) {
-  CheckLanes(device, type, lanes,
+  CheckLanes(
+      device, type, lanes,
       [](Code& code, Reg a, Reg b, Reg is_odd) {
         const Reg first = code.Variable(a);
         const Reg second = code.Variable(b);
@@ -52,12 +55,14 @@ void CheckVariable(Device& device, ElementType type, int lanes) {
 }
 
 void CheckRamp(Device& device, ElementType type, int lanes) {
-  CheckLanes(device, type, lanes, [&](Code& code, Reg, Reg, Reg) { return code.Ramp(type, lanes); },
-             [&](const Words&, const Words&, int lane) { return lane % lanes; });
+  CheckLanes(
+      device, type, lanes, [&](Code& code, Reg, Reg, Reg) { return code.Ramp(type, lanes); },
+      [&](const Words&, const Words&, int lane) { return lane % lanes; });
 }
 
 void CheckSplat(Device& device, ElementType type, int lanes) {
-  CheckLanes(device, type, lanes,
+  CheckLanes(
+      device, type, lanes,
       [&](Code& code, Reg a, Reg, Reg) { return code.Widen(code.Lanes(a, lanes - 1, 1), lanes); },
       [&](const Words& a, const Words&, int lane) { return a[std::max(lane, lanes - 1)]; });
 }
@@ -66,7 +71,8 @@ void CheckSplat(Device& device, ElementType type, int lanes) {
 void CheckShuffle(Device& device, ElementType type, int lanes) {
   Ints picks;
   for (int lane = 0; lane < lanes; ++lane) picks.push_back((lane * 7 + lanes) % (2 * lanes));
-  CheckLanes(device, type, lanes,
+  CheckLanes(
+      device, type, lanes,
       [&](Code& code, Reg a, Reg b, Reg) {
         if (2 * lanes > TENON_MAX_LANES / 2) return code.Shuffle(a, b, picks);
         const Reg both = code.Shuffle(a, b, Counting(2 * lanes));
@@ -102,14 +108,17 @@ void CheckLoad(Device& device, ElementType type, int lanes) {
     Words expected;
     for (const int stride : strides) {
       for (int lane = 0; lane < lanes; ++lane) {
-        expected.push_back(!is_masked || IsLive(lane) ? input.bits[first(stride) + lane * stride] : 0);
+        expected.push_back(!is_masked || IsLive(lane) ? input.bits[first(stride) + lane * stride]
+                                                      : 0);
       }
     }
     const auto emit = [&](Code& code) {
-      const Reg mask = is_masked ? Ne(code.Load(kI32, code.Binding(1), code.Int(0), lanes), 0) : Reg{};
+      const Reg mask =
+          is_masked ? Ne(code.Load(kI32, code.Binding(1), code.Int(0), lanes), 0) : Reg{};
       for (size_t i = 0; i < strides.size(); ++i) {
-        code.Store(code.Binding(2), code.Int(i * lanes),
-                   code.Load(type, code.Binding(0), code.Int(first(strides[i])), lanes, strides[i], mask));
+        code.Store(
+            code.Binding(2), code.Int(i * lanes),
+            code.Load(type, code.Binding(0), code.Int(first(strides[i])), lanes, strides[i], mask));
       }
     };
     RequireEqual(RunOn(device, input, live, Words(expected.size(), 1), emit), expected,
@@ -127,7 +136,8 @@ void CheckStore(Device& device, ElementType type, int lanes) {
   }
   const auto emit = [&](Code& code) {
     const Reg value = code.Load(type, code.Binding(0), code.Int(0), lanes);
-    for (const auto& [first, stride] : stores) code.Store(code.Binding(2), code.Int(first), value, stride);
+    for (const auto& [first, stride] : stores)
+      code.Store(code.Binding(2), code.Int(first), value, stride);
   };
   RequireEqual(RunOn(device, input, {0}, before, emit), expected, "stores of strides 1, 2 and -1");
 }
@@ -145,7 +155,8 @@ void CheckGather(Device& device, ElementType type, int lanes) {
   for (const ElementType offset_type : {kI32, kI64}) {
     const auto emit = [&](Code& code) {
       const Reg at = Cast(code.Load(kI32, code.Binding(1), code.Int(0), lanes), offset_type);
-      code.Store(code.Binding(2), code.Int(0), code.Gather(type, code.Binding(0), code.Int(10), at));
+      code.Store(code.Binding(2), code.Int(0),
+                 code.Gather(type, code.Binding(0), code.Int(10), at));
       code.Store(code.Binding(2), code.Int(lanes),
                  code.Gather(type, code.Binding(0), code.Int(10), at, Lt(at, 0)));
     };
@@ -157,7 +168,8 @@ void CheckGather(Device& device, ElementType type, int lanes) {
 }  // namespace
 
 void AddLaneCases(Suite& suite) {
-  const auto add = [&](const char* name, ElementType type, void (*check)(Device&, ElementType, int)) {
+  const auto add = [&](const char* name, ElementType type,
+                       void (*check)(Device&, ElementType, int)) {
     suite.AddOpcode(name, type, [=](Device& device, int lanes) { check(device, type, lanes); });
   };
   const bool has_vectors = suite.description.vector_bytes > 0;

@@ -109,14 +109,17 @@ void AddDescriptionCases(Suite& suite) {
     }
   });
   suite.AddRule(Rule::kDescription, "stable", [earlier = suite.description](Device& device) {
-    const auto bytes = [](const TenonDeviceDescription& d) { return std::as_bytes(std::span(&d, 1)); };
+    const auto bytes = [](const TenonDeviceDescription& d) {
+      return std::as_bytes(std::span(&d, 1));
+    };
     Require(std::ranges::equal(bytes(earlier), bytes(device.description())),
             "it differs from one process to the next");
   });
   suite.AddRule(Rule::kDescription, "of_a_target", [](Device& device) {
     if (device.plugin().describe_target == nullptr) throw Skip("there is no describe_target");
     TenonDeviceDescription description = {sizeof description};
-    ThrowIf(device.plugin().describe_target(device.backend(), device.description().target, &description));
+    ThrowIf(device.plugin().describe_target(device.backend(), device.description().target,
+                                            &description));
     CheckDescription(description);
   });
 }
@@ -134,7 +137,8 @@ void AddCodeCases(Suite& suite) {
   };
   suite.cases.push_back({"rule/code/works_in_another_process", Rule::kCode, load_elsewhere});
   suite.AddRule(Rule::kCode, "works_with_listings", [](Device& device) {
-    RequireIncrement(device, device.Load(device.Compile({Increment(device)}, device.description().target).code));
+    RequireIncrement(
+        device, device.Load(device.Compile({Increment(device)}, device.description().target).code));
   });
   suite.AddRule(Rule::kCode, "may_be_empty", [](Device& device) {
     const std::vector functions = {device.Kernel(0, [](Code&) {})};
@@ -168,7 +172,8 @@ void AddErrorCases(Suite& suite) {
   suite.AddRule(Rule::kErrors, "unknown_target", [](Device& device) {
     if (device.plugin().describe_target == nullptr) throw Skip("there is no describe_target");
     TenonDeviceDescription description = {sizeof description};
-    TenonError* error = device.plugin().describe_target(device.backend(), "no such target", &description);
+    TenonError* error =
+        device.plugin().describe_target(device.backend(), "no such target", &description);
     Require(!MessageOf(error).empty(), "an unknown target gave no error");
     RequireUsable(device);
   });

@@ -118,15 +118,15 @@ void AddDispatchCases(Suite& suite) {
     std::vector<Bytes> buffers;
     for (int i = 0; i < kBindings; ++i) buffers.push_back(BytesOf(values).subspan(4 * i, 4));
     const auto number = [](Code& code) {
-      for (int i = 0; i < kBindings; ++i) code.Store(code.Binding(i), code.Int(0), code.Int(i + 1, kI32));
+      for (int i = 0; i < kBindings; ++i)
+        code.Store(code.Binding(i), code.Int(0), code.Int(i + 1, kI32));
     };
     device.Run({device.Kernel(kBindings, number)}, buffers);
     RequireEqual(values, Counting(kBindings, 1), "the bindings");
   });
   suite.AddRule(Rule::kBounds, "narrow_stores", [](Device& device) {
-    const Function kernel = device.Kernel(1, [](Code& code) {
-      code.Store(code.Binding(0), code.Task(), Cast(code.Task(), kU8));
-    });
+    const Function kernel = device.Kernel(
+        1, [](Code& code) { code.Store(code.Binding(0), code.Task(), Cast(code.Task(), kU8)); });
     std::vector<uint8_t> bytes(5);
     device.Run({kernel}, {BytesOf(bytes)}, 5);
     RequireEqual(bytes, {0, 1, 2, 3, 4}, "the bytes");
@@ -151,7 +151,8 @@ void AddDispatchCases(Suite& suite) {
 // Two arrays that increment each other.
 struct Relay {
   explicit Relay(Device& device, TenonProgram* program)
-      : device(device), program(program),
+      : device(device),
+        program(program),
         slots({device.Upload(Counting(kCount)), device.Upload(Ints(kCount))}) {}
 
   TenonFence* Issue() {
@@ -201,8 +202,8 @@ void AddOrderCases(Suite& suite) {
   suite.AddRule(Rule::kFree, "while_in_use", [](Device& device) {
     TenonProgram* program = LoadIncrement(device);
     for (int round = 0; round < 8; ++round) {
-      const std::vector slots = {device.Upload(Counting(kCount, round)), device.Upload(Ints(kCount)),
-                                 device.Upload(Ints(kCount))};
+      const std::vector slots = {device.Upload(Counting(kCount, round)),
+                                 device.Upload(Ints(kCount)), device.Upload(Ints(kCount))};
       TenonFence* fence = device.Issue(program, {Step(0, 1), Step(1, 2)}, slots);
       device.Free(slots[0].memory);
       device.Free(slots[1].memory);
@@ -245,9 +246,8 @@ void AddThreadCases(Suite& suite) {
       }
     });
   });
-  suite.AddRule(Rule::kThreads, "allocate", [](Device& device) {
-    OnFourThreads([&] { CheckAllocations(device); });
-  });
+  suite.AddRule(Rule::kThreads, "allocate",
+                [](Device& device) { OnFourThreads([&] { CheckAllocations(device); }); });
   suite.AddRule(Rule::kFloatMode, "of_the_caller", [](Device& device) {
     const Column one = {kF32, {EncodeFloat(kF32, 1)}};
     std::fesetround(FE_UPWARD);

@@ -159,11 +159,10 @@ class Importer {
   absl::StatusOr<Region> RecordHeight(Region graph) {
     int height = 1;
     for (const auto& op : graph->ops) {
-      for (const Region& region : op->regions)
-        height = std::max(height, heights_[region.get()] + 1);
+      for (const Region& region : op->regions) height = std::max(height, heights_[region] + 1);
     }
     if (height > kMaxNesting) return TooDeep();
-    heights_[graph.get()] = height;
+    heights_[graph] = height;
     return graph;
   }
 
@@ -294,7 +293,7 @@ class Importer {
   Locator locator_;
   Bindings bindings_;
   std::unordered_map<std::string, Function> functions_;
-  std::unordered_map<const Graph*, int> heights_;
+  std::unordered_map<Region, int> heights_;
   Shardings shardings_;
   bool folds_sizes_ = false;
   int64_t op_count_ = 0;

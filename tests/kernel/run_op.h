@@ -1,8 +1,8 @@
 // Runs one elementwise op on a device.
 #pragma once
 
-#include "core/kernel/elementwise.h"
 #include "conform/direct/device.h"
+#include "core/kernel/elementwise.h"
 
 namespace tenon::test {
 

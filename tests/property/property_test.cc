@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "conform/random/case.h"
-#include "conform/programs/client.h"
 #include "conform/isolation.h"
+#include "conform/programs/client.h"
+#include "conform/random/case.h"
 
 namespace tenon::test {
 namespace {
