@@ -256,6 +256,14 @@ void AddThreadCases(Suite& suite) {
     Require(1 + tiny > 1, "the caller's rounding mode was changed");
     Require(sum == one.bits, "a kernel rounded in the caller's mode");
   });
+  suite.AddRule(Rule::kFloatMode, "of_the_opener", [plugin = suite.plugin](Device& /*first*/) {
+    const Column one = {kF32, {EncodeFloat(kF32, 1)}};
+    std::fesetround(FE_UPWARD);
+    Device device(plugin);
+    std::fesetround(FE_TONEAREST);
+    Require(device.Map({one}, kF32, [](const Regs& r) { return r[0] + 0x1p-30; }) == one.bits,
+            "a kernel rounded in the mode of the thread that opened the backend");
+  });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/processors.h"
@@ -36,7 +37,8 @@ absl::Status NoSuchPlugin(const std::string& name, const std::vector<PluginFile>
   for (const PluginFile& file : files) names.push_back(file.name);
   return absl::NotFoundError(absl::StrCat(
       "no plugin named \"", name, "\" is in ", absl::StrJoin(PluginFolders(options), " or "),
-      "; found: ", names.empty() ? "none" : absl::StrJoin(names, ", ")));
+      "; found: ", names.empty() ? "none" : absl::StrJoin(names, ", "),
+      absl::EndsWith(name, ".so") ? ". For a file, write ./" + name : ""));
 }
 
 }  // namespace
