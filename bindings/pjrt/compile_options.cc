@@ -29,7 +29,7 @@ int64_t Integer(pbf_reader message, uint32_t field, int64_t fallback = 0) {
 }
 
 protozero::data_view Bytes(pbf_reader message, uint32_t field) {
-  protozero::data_view bytes;
+  protozero::data_view bytes = "";  // A null one cannot become a string.
   while (message.next(field, protozero::pbf_wire_type::length_delimited))
     bytes = message.get_view();
   return bytes;

@@ -9,7 +9,7 @@ namespace tenon::fuzz {
 namespace {
 
 TEST(Readers, TakeTheirSeedsAndSurviveDamageToThem) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
   for (const Target& target : Targets()) {
     SCOPED_TRACE(target.name);
     for (const std::string& seed : target.seeds()) {
