@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <map>
 
+#include "core/ir/reducer.h"
 #include "core/kernel/cpu/nest.h"
+#include "core/kernel/elementwise.h"
 #include "core/kernel/hero/totals.h"
 #include "core/kernel/reg_ops.h"
 
@@ -22,6 +24,24 @@ int64_t MaxUnrolledSteps(const Nest& nest) {
   return std::clamp<int64_t>(128 / std::ssize(nest.region.ops), 1, 16);
 }
 
+// The more instructions a term takes, the fewer loads a processor has under way by itself.
+// A plain sum has enough, and prefetching only slows it.
+void PrefetchTerms(Nest& nest, Reducer& reducer, const Indices& out, const Indices& at) {
+  constexpr int64_t kMinUncachedBytes = 16 << 20, kBytesAhead = 1024, kCacheLine = 64;
+  const Shape& terms = nest.hero->operands[0].shape();
+  const std::optional<Memory> memory =
+      terms.bytes() >= kMinUncachedBytes ? reducer.Locate(out, at) : std::nullopt;
+  if (!memory || SimpleReducer(*nest.hero->regions[0]) == Opcode::kAdd) return;
+  const Address address = nest.emitter.math.ToAddress(memory->offset);
+  if (address.stride != 1 || address.offsets) return;
+  const int64_t size = ByteSize(terms.type);
+  const int64_t line = kCacheLine / size, ahead = kBytesAhead / size;
+  for (int64_t lane = 0; lane + line <= address.lanes; lane += line) {
+    nest.emitter.code.Prefetch(StorageType(terms.type), memory->handle,
+                               address.base + static_cast<double>(ahead + lane));
+  }
+}
+
 // Whole vectors and the last partial one each have their totals.
 Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
   std::map<int, Totals> by_lanes;
@@ -31,6 +51,7 @@ Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const 
   }
   ForEachIndex(nest.emitter, reducer.space(), axes, {.max_unrolled = MaxUnrolledSteps(nest) / 4},
                [&](const Indices& at, int lanes) {
+                 PrefetchTerms(nest, reducer, out, at);
                  const Totals& totals = by_lanes.at(lanes);
                  totals.Set(reducer.Accumulate(totals.Get(), out, at));
                });

@@ -62,8 +62,9 @@ Regs Reducer::Initial() {
 Regs Reducer::Elements(const Indices& out, const Indices& at) {
   Regs elements;
   for (int i = 0; i < op_.result_count(); ++i) {
-    elements.push_back(op_.opcode == Opcode::kReduce ? ReducedElement(i, out, at)
-                                                     : AsTotal(WindowElement(i, out, at)));
+    elements.push_back(op_.opcode == Opcode::kReduce
+                           ? body_.evaluator.At(op_.operands[i], OperandIndices(out, at))
+                           : AsTotal(WindowElement(i, out, at)));
   }
   return elements;
 }
@@ -107,9 +108,14 @@ Reg Reducer::InitialValue(int i) {
   return body_.evaluator.At(op_.operands[op_.result_count() + i], {});
 }
 
-Reg Reducer::ReducedElement(int i, const Indices& out, const Indices& at) {
+Indices Reducer::OperandIndices(const Indices& out, const Indices& at) const {
   const Dims order = Join(OtherAxes(op_.operands[0].rank(), axes_), axes_);
-  return body_.evaluator.At(op_.operands[i], Pick(Join(out, at), InversePermutation(order)));
+  return Pick(Join(out, at), InversePermutation(order));
+}
+
+std::optional<Memory> Reducer::Locate(const Indices& out, const Indices& at) {
+  if (op_.opcode != Opcode::kReduce) return std::nullopt;
+  return body_.evaluator.Locate(op_.operands[0], OperandIndices(out, at));
 }
 
 Reg Reducer::WindowElement(int i, const Indices& out, const Indices& at) {

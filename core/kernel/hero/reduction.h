@@ -27,6 +27,8 @@ class Reducer {
   Regs Initial();
   // Not for products.
   Regs Elements(const Indices& out, const Indices& at);
+  // Where the terms of a reduce lie, if its first operand is read as it is.
+  std::optional<Memory> Locate(const Indices& out, const Indices& at);
   Regs Accumulate(const Regs& totals, const Indices& out, const Indices& at);
   Regs Combine(Regs a, const Regs& b);
   // By halves, or by neighbours where the order matters.
@@ -36,7 +38,7 @@ class Reducer {
  private:
   Reg AsTotal(Reg term) const;
   Reg InitialValue(int i);
-  Reg ReducedElement(int i, const Indices& out, const Indices& at);
+  Indices OperandIndices(const Indices& out, const Indices& at) const;
   Reg WindowElement(int i, const Indices& out, const Indices& at);
 
   FusionBody& body_;
