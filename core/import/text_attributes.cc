@@ -48,7 +48,19 @@ const Type* AttributeReader::ReadType() {
   return module_.NewUnsupported(absl::StrCat("the type ", word, " is not supported"));
 }
 
+// A program spells the same few types over and over.
 const Type* AttributeReader::ReadTensorType() {
+  const absl::string_view spelling = in_.PeekBracketedWord();
+  if (spelling.empty()) return ReadNewTensorType();
+  if (const auto known = tensor_types_.find(spelling); known != tensor_types_.end()) {
+    in_.Expect(spelling);
+    return known->second;
+  }
+  const Type* type = ReadNewTensorType();
+  return tensor_types_[spelling] = type;
+}
+
+const Type* AttributeReader::ReadNewTensorType() {
   in_.Expect("<");
   const bool unranked = in_.Accept("*x");
   Dims dims;

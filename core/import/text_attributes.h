@@ -41,6 +41,7 @@ class AttributeReader {
   };
 
   const Type* ReadTensorType();
+  const Type* ReadNewTensorType();
   const Type* ReadDialectType();
   const Type* ReadQuantizedType();
   const Attribute* ReadNumber();
@@ -58,6 +59,7 @@ class AttributeReader {
   TextScanner& in_;
   Module& module_;
   absl::flat_hash_map<absl::string_view, const Type*> type_aliases_;
+  absl::flat_hash_map<absl::string_view, const Type*> tensor_types_;  // By spelling.
   absl::flat_hash_map<absl::string_view, const Attribute*> attribute_aliases_;
   absl::flat_hash_map<absl::string_view, Place*> place_aliases_;
   absl::flat_hash_map<absl::string_view, std::string> resources_;

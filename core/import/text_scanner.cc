@@ -70,6 +70,13 @@ absl::string_view TextScanner::TakeUpTo(size_t end) {
   return token;
 }
 
+absl::string_view TextScanner::PeekBracketedWord() {
+  if (Peek() != '<') return {};
+  size_t end = offset_ + 1;
+  while (IsWordCharacter(At(end))) ++end;
+  return At(end) == '>' ? text_.substr(offset_, end + 1 - offset_) : absl::string_view();
+}
+
 absl::string_view TextScanner::PeekWord() {
   if (!absl::ascii_isalpha(Peek()) && Peek() != '_') return {};
   size_t end = offset_;

@@ -39,6 +39,7 @@ class TextScanner {
   bool AtEnd() { return Offset() == text_.size(); }
   char Peek() { return AtEnd() ? '\0' : text_[offset_]; }
   absl::string_view PeekWord();
+  absl::string_view PeekBracketedWord();  // Such as "<2x3xf32>". Empty if something else is next.
 
   bool Accept(absl::string_view punctuation);
   void Expect(absl::string_view punctuation);
