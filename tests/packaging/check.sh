@@ -19,7 +19,8 @@ check_library() {
   local declared exported
   declared=$(grep -ohE '\btenon_[a-z_]+\(' --exclude=tenon_plugin.h "$SOURCE"/include/c_api/*.h |
     tr -d '(' | sort -u)
-  exported=$(nm --dynamic --defined-only --format=just-symbols "$LIBRARY" | sort)
+  exported=$(nm --dynamic --defined-only --format=just-symbols --without-symbol-versions "$LIBRARY" |
+    grep -v "^TENON_[0-9]" | sort)
   diff <(echo "$declared") <(echo "$exported") || fail "libtenon must export its API alone"
   if grep -iE '^\s*lib(llvm|cu|nv|vulkan)' <<<"$(ldd "$LIBRARY")" ||
     grep -E 'llvm::| LLVM' <<<"$(nm --demangle "$LIBRARY")"; then
