@@ -101,7 +101,7 @@ pip_install() {
 }
 
 use_python() {
-  local packages=(jax pytest mpmath)
+  local packages=(jax scipy pytest mpmath)
   if [[ $(cat build/venv/packages 2>/dev/null) != "${packages[*]}" ]]; then
     echo "Installing Python packages into build/venv: ${packages[*]}"
     create_environment build/venv
