@@ -8,7 +8,6 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -133,7 +132,7 @@ def _also_for_tenon(is_cache_used: Any) -> Any:
         if backend.platform != PLATFORM:
             return is_cache_used(backend)
         has_folder = bool(jax.config.values["jax_compilation_cache_dir"])
-        return has_folder and is_cache_used(SimpleNamespace(platform="cpu"))
+        return has_folder and is_cache_used(_Disguised(backend, platform="cpu"))
 
     return for_any_platform
 
@@ -151,16 +150,15 @@ def _lower_sqrt(generic_rule: Any, ctx: Any, x: Any, **params: Any) -> Any:
     return mlir.lower_fun(on_the_side_of, multiple_results=False)(both, x, *roots)
 
 
-class _AsTpu:
-    """A module's lowering context that names the TPU as its platform."""
+class _Disguised:
+    """An object of JAX's, with other values for some of its attributes."""
 
-    platforms = ("tpu",)
-
-    def __init__(self, context: Any) -> None:
-        self._context = context
+    def __init__(self, original: Any, **attributes: Any) -> None:
+        self._original = original
+        vars(self).update(attributes)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._context, name)
+        return getattr(self._original, name)
 
 
 def _over_channels(emit: Any) -> Any:
@@ -169,7 +167,9 @@ def _over_channels(emit: Any) -> Any:
     @functools.wraps(emit)
     def emit_for_any_platform(ctx: Any, *args: Any, **options: Any) -> Any:
         if tuple(ctx.module_context.platforms) == (PLATFORM,):
-            ctx = ctx.replace(module_context=_AsTpu(ctx.module_context))
+            ctx = ctx.replace(
+                module_context=_Disguised(ctx.module_context, platforms=("tpu",))
+            )
             options.pop("partitioned", None)  # JAX refuses it for a TPU.
         return emit(ctx, *args, **options)
 
