@@ -1,7 +1,6 @@
 #include "gpu_vulkan/backend.h"
 
-#include <cfenv>
-
+#include "common/float_mode.h"
 #include "common/options.h"
 #include "gpu_vulkan/probe.h"
 
@@ -33,10 +32,7 @@ TenonBackend::TenonBackend(const TenonHost& host)
   const char* without = host.option(&host, "vulkan_without");
   const uint32_t unwanted = FeaturesNamed(without ? without : "");
   // A driver for CPUs starts threads here, whose kernels would keep the caller's rounding mode.
-  femode_t callers_mode;
-  fegetmode(&callers_mode);
-  const std::unique_ptr<femode_t, int (*)(const femode_t*)> restores(&callers_mode, fesetmode);
-  fesetmode(FE_DFL_MODE);
+  const DefaultFloatMode float_mode;
   try {
     instance_.emplace(host.option(&host, "vulkan_loader"), validates);
     for (const Card& card : FindCards(*instance_, host.option(&host, "vulkan_device"), unwanted)) {
