@@ -1,8 +1,6 @@
 // The builder hands each op to the code that imports those of a file, so both mean the same.
-#include <algorithm>
 #include <deque>
 #include <functional>
-#include <unordered_map>
 
 #include "absl/strings/match.h"
 #include "c_api/tenon_builder.h"
@@ -10,6 +8,7 @@
 #include "core/import/import_attributes.h"
 #include "core/import/raw_elements.h"
 #include "core/import/shardings.h"
+#include "core/ir/graph_limits.h"
 #include "core/ir/tensor.h"
 #include "core/runtime/float_mode.h"
 #include "core/runtime/strided_copy.h"
@@ -29,7 +28,6 @@ struct TenonBuilder {
   std::deque<TenonValue> values = {};
   int64_t op_count = 0;
   std::string last_op = {};
-  std::unordered_map<tenon::Region, int> heights = {};  // How deep each computation nests.
 };
 
 namespace tenon {
@@ -91,27 +89,12 @@ absl::StatusOr<source::Dictionary> ReadAttributes(const TenonOp& op, source::Mod
   return attributes;
 }
 
-int HeightOf(const Region& graph, TenonBuilder& builder) {
-  if (const auto known = builder.heights.find(graph); known != builder.heights.end())
-    return known->second;
-  int height = 1;
-  for (const auto& op : graph->ops) {
-    for (const Region& region : op->regions)
-      height = std::max(height, HeightOf(region, builder) + 1);
-  }
-  return builder.heights[graph] = height;
-}
-
-absl::Status ReadRegions(TenonBuilder& builder, const TenonOp& given, Op& op) {
+absl::Status ReadRegions(const TenonOp& given, Op& op) {
   TENON_ASSIGN_OR_RETURN(const auto list,
                          ReadList(given.computations, given.computation_count, "computations"));
   for (const TenonComputation* computation : list) {
     TENON_REQUIRE_POINTER(computation);
     op.regions.push_back(computation->program.main);
-    if (HeightOf(op.regions.back(), builder) >= source::kMaxNesting) {
-      return InvalidArgument("computations nest deeper than the limit of ", source::kMaxNesting,
-                             " levels");
-    }
   }
   return absl::OkStatus();
 }
@@ -151,7 +134,7 @@ absl::StatusOr<Values> AddOp(TenonBuilder& builder, const TenonOp& given) {
   for (const TenonShape& shape : shapes) {
     TENON_ASSIGN_OR_RETURN(op.shapes.emplace_back(), ReadShape(&shape));
   }
-  TENON_RETURN_IF_ERROR(ReadRegions(builder, given, op));
+  TENON_RETURN_IF_ERROR(ReadRegions(given, op));
   TENON_ASSIGN_OR_RETURN(op.attrs, source::ImportAttributes(operation.attributes));
   TENON_RETURN_IF_ERROR(source::Shardings().ImportDevices(draft));
   return known.add(draft);
@@ -211,6 +194,7 @@ absl::Status Build(TenonBuilder& builder, const Values& results, TenonComputatio
   absl::StatusOr<Region> graph = builder.graph.Finish(results);
   builder.graph.Fail(absl::FailedPreconditionError("the builder has built its computation"));
   TENON_ASSIGN_OR_RETURN(program.main, std::move(graph));
+  TENON_RETURN_IF_ERROR(Annotate(program.name, GraphLimits().Check(*program.main)));
   *computation = new TenonComputation(std::move(program));
   return absl::OkStatus();
 }

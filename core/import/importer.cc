@@ -19,6 +19,7 @@
 #include "core/import/shardings.h"
 #include "core/import/specialization.h"
 #include "core/import/translations.h"
+#include "core/ir/graph_limits.h"
 
 namespace tenon::source {
 namespace {
@@ -27,11 +28,6 @@ using Shapes = std::vector<Shape>;
 
 // Calls that each pass other sizes could otherwise multiply without end.
 constexpr int64_t kMaxRespecializedOps = int64_t{1} << 22;
-
-absl::Status TooDeep() {
-  return InvalidArgument("regions and calls nest deeper than the limit of ", kMaxNesting,
-                         " levels");
-}
 
 class Importer {
  public:
@@ -132,7 +128,7 @@ class Importer {
 
   absl::StatusOr<Region> ImportRegion(const Block& block, const Specialization& given,
                                       const Captures& captures, bool returns_captures) {
-    if (++depth_ > kMaxNesting) return TooDeep();
+    TENON_RETURN_IF_ERROR(CheckLevels(++depth_));
     if (block.ops.empty() || !absl::EndsWith(block.ops.back().name, ".return")) {
       return InvalidArgument("expected its region to end with a return");
     }
@@ -152,17 +148,8 @@ class Importer {
     bindings_.Leave(block, captures);
     --depth_;
     TENON_ASSIGN_OR_RETURN(Region graph, builder.Finish(std::move(results)));
-    return RecordHeight(std::move(graph));
-  }
-
-  // A function that was imported before adds its nesting without adding to `depth_`.
-  absl::StatusOr<Region> RecordHeight(Region graph) {
-    int height = 1;
-    for (const auto& op : graph->ops) {
-      for (const Region& region : op->regions) height = std::max(height, heights_[region] + 1);
-    }
-    if (height > kMaxNesting) return TooDeep();
-    heights_[graph] = height;
+    // `depth_` misses functions that were imported before, and regions that translations make.
+    TENON_RETURN_IF_ERROR(limits_.Check(*graph));
     return graph;
   }
 
@@ -293,7 +280,7 @@ class Importer {
   Locator locator_;
   Bindings bindings_;
   std::unordered_map<std::string, Function> functions_;
-  std::unordered_map<Region, int> heights_;
+  GraphLimits limits_;
   Shardings shardings_;
   bool folds_sizes_ = false;
   int64_t op_count_ = 0;

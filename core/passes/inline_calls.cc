@@ -1,25 +1,11 @@
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
+#include "core/ir/graph_limits.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
 namespace {
-
-// Nested calls can multiply a small program's size without bound.
-constexpr int64_t kMaxInlinedOps = 20'000'000;
-
-using Sizes = absl::flat_hash_map<const Graph*, int64_t>;
-
-int64_t InlinedSize(const Graph& graph, Sizes& known) {
-  if (const auto found = known.find(&graph); found != known.end()) return found->second;
-  auto size = static_cast<int64_t>(graph.ops.size());
-  for (const auto& op : graph.ops) {
-    for (const Region& region : op->regions) size += InlinedSize(*region, known);
-  }
-  return known[&graph] = std::min(size, kMaxInlinedOps + 1);
-}
 
 // A fusion is here only if the program is a dump. Kernels trust none but those that passes make.
 bool IsCall(const Op& op) {
@@ -78,10 +64,7 @@ absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars) {
 }  // namespace
 
 absl::StatusOr<Region> InlineCalls(const Graph& graph) {
-  if (Sizes known; InlinedSize(graph, known) > kMaxInlinedOps) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "with its calls inlined, the program has more than the limit of ", kMaxInlinedOps, " ops"));
-  }
+  TENON_RETURN_IF_ERROR(GraphLimits().CheckSize(graph));
   return Flatten(graph, /*is_of_scalars=*/false);
 }
 

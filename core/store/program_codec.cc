@@ -4,8 +4,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "core/import/source_module.h"
 #include "core/ir/builder.h"
+#include "core/ir/graph_limits.h"
 #include "core/ir/sharding.h"
 
 namespace tenon::store {
@@ -104,17 +104,15 @@ class GraphReader {
   Region Read() {
     Builder builder;
     values_.clear();
-    height_ = 1;
     for (size_t count = decoder_.TakeCount(); count > 0 && decoder_.ok(); --count) {
       Op op = ReadOp();
       if (decoder_.ok()) Add(std::move(op), builder);
     }
     const Values results = ReadValues();
-    decoder_.Require(height_ <= source::kMaxNesting + 1, "regions and calls nest too deeply");
     if (!decoder_.ok()) return nullptr;
     const absl::StatusOr<Region> graph = builder.Finish(results);
-    decoder_.Fail(graph.status());
-    return graph.ok() ? graphs_.emplace_back(*graph, height_).first : nullptr;
+    decoder_.Fail(graph.ok() ? limits_.Check(**graph) : graph.status());
+    return decoder_.ok() ? graphs_.emplace_back(*graph) : nullptr;
   }
 
  private:
@@ -143,8 +141,7 @@ class GraphReader {
     for (size_t count = decoder_.TakeCount(); count > 0; --count) {
       const size_t index = decoder_.TakeIndex(graphs_.size());
       if (!decoder_.ok()) break;
-      op.regions.push_back(graphs_[index].first);
-      height_ = std::max(height_, graphs_[index].second + 1);
+      op.regions.push_back(graphs_[index]);
     }
     return op;
   }
@@ -187,9 +184,9 @@ class GraphReader {
 
   Decoder& decoder_;
   std::vector<Name> names_;
-  std::vector<std::pair<Region, int>> graphs_;  // With their heights.
-  Values values_;                               // Of the graph being read, as is the height.
-  int height_ = 1;
+  std::vector<Region> graphs_;
+  GraphLimits limits_;
+  Values values_;  // Of the graph being read.
 };
 
 bool Match(const std::vector<Port>& ports, const Values& values) {

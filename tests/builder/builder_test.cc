@@ -167,16 +167,6 @@ TEST(Builder, NamesWhatIsWrong) {
   ExpectFailure(once + once, "has built its computation");
 }
 
-TEST(Builder, BoundsNesting) {
-  const auto nest = [] {
-    for (Computation inner = Scaler(1);;) {
-      const Builder outer("outer");
-      inner = outer.Build({outer.Op("call", {outer.Parameter({kF32})}, {.computations = {inner}})});
-    }
-  };
-  EXPECT_THAT(nest, ThrowsMessage<Error>(HasSubstr("limit of 200 levels")));
-}
-
 // No op may trust its operands, results or regions to be there.
 TEST(Builder, RefusesOpsWithPartsMissing) {
   for (const char* name :

@@ -88,15 +88,16 @@ TEST(Formats, SayWhyAFileIsRefused) {
 }
 
 TEST(Formats, RefuseCallsThatNestTooDeeply) {
-  Program program = {.main = Builder().Finish({}).value()};
+  Program program;
   for (int depth = 0; depth < 300; ++depth) {
-    auto graph = std::make_shared<Graph>();
-    graph->ops.push_back(
-        std::make_unique<Op>(Op{.opcode = Opcode::kCall, .regions = {program.main}}));
-    program.main = graph;
+    Builder builder;
+    Values x = {builder.Parameter({ElementType::kF32})};
+    if (program.main)
+      x = builder.Add({.opcode = Opcode::kCall, .operands = x, .regions = {program.main}});
+    program.main = builder.Finish(x).value();
   }
   EXPECT_EQ(DecodeProgramOf(Saved(program)).status().message(),
-            "it is malformed: regions and calls nest too deeply");
+            "it is malformed: regions and calls nest deeper than the limit of 200 levels");
 }
 
 TEST(Formats, GiveASoundProgramOrNone) {
