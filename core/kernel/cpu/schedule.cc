@@ -3,6 +3,7 @@
 #include "core/cost/cost_model.h"
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/elementwise.h"
+#include "core/kernel/hero/dispatch.h"
 #include "core/kernel/scheduler.h"
 #include "core/passes/fusion/fusion_info.h"
 
@@ -22,31 +23,7 @@ int64_t TaskLimit(const Op& fusion, const Target& target) {
 }
 
 int64_t EmitNest(Nest nest) {
-  const Code::StableLoads stable(nest.emitter.code);
-  if (nest.hero == nullptr) return EmitElementwiseLoops(nest);
-  switch (nest.hero->opcode) {
-    case Opcode::kConcatenate:
-      return EmitConcatenate(nest);
-    case Opcode::kConvolution:
-    case Opcode::kDot:
-    case Opcode::kReduce:
-    case Opcode::kReduceWindow:
-      return IsTiledProduct(*nest.hero, nest.emitter.target) ? EmitTiledProduct(nest)
-                                                             : EmitReduction(nest);
-    case Opcode::kCumulative:
-      return EmitCumulative(nest);
-    case Opcode::kDft:
-      return EmitDft(nest);
-    case Opcode::kDynamicUpdateSlice:
-      return EmitDynamicUpdateSlice(nest);
-    case Opcode::kScatter:
-      return EmitScatter(nest);
-    case Opcode::kSortOrder:
-      return EmitSortOrder(nest);
-    default:
-      nest.emitter.status.Update(Unimplemented(Describe(*nest.hero), ": not supported"));
-      return 1;
-  }
+  return EmitByHero(nest, IsTiledProduct, Opcode::kSortOrder, EmitSortOrder);
 }
 
 class CpuScheduler final : public Scheduler {

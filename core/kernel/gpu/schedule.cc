@@ -3,6 +3,7 @@
 #include "core/cost/cost_model.h"
 #include "core/kernel/elementwise.h"
 #include "core/kernel/gpu/nest.h"
+#include "core/kernel/hero/dispatch.h"
 #include "core/kernel/scheduler.h"
 #include "core/passes/fusion/fusion_info.h"
 
@@ -18,32 +19,7 @@ bool UsesTiles(const Op& hero, const Target& target) {
   return IsTiledProduct(hero, target) && ReductionSize(hero) <= kMaxTiledDepth;
 }
 
-void EmitNest(Nest nest) {
-  const Code::StableLoads stable(nest.emitter.code);
-  if (nest.hero == nullptr) return EmitElementwiseLoops(nest);
-  switch (nest.hero->opcode) {
-    case Opcode::kConcatenate:
-      return EmitConcatenate(nest);
-    case Opcode::kConvolution:
-    case Opcode::kDot:
-    case Opcode::kReduce:
-    case Opcode::kReduceWindow:
-      return UsesTiles(*nest.hero, nest.emitter.target) ? EmitTiledProduct(nest)
-                                                        : EmitReduction(nest);
-    case Opcode::kCumulative:
-      return EmitCumulative(nest);
-    case Opcode::kDft:
-      return EmitDft(nest);
-    case Opcode::kDynamicUpdateSlice:
-      return EmitDynamicUpdateSlice(nest);
-    case Opcode::kScatter:
-      return EmitScatter(nest);
-    case Opcode::kSortRuns:
-      return EmitSortRuns(nest);
-    default:
-      nest.emitter.status.Update(Unimplemented(Describe(*nest.hero), ": not supported"));
-  }
-}
+void EmitNest(Nest nest) { EmitByHero(nest, UsesTiles, Opcode::kSortRuns, EmitSortRuns); }
 
 // Of one row: what passes between the stages and goes no further.
 int64_t PassedBytes(const Op& fusion) {
