@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "core/api/layout.h"
+#include "core/cost/target.h"
 #include "core/passes/partition/device_program.h"
 #include "core/plan/compile.h"
 #include "core/runtime/custom_calls.h"
@@ -87,6 +88,21 @@ CallProviders ProvidersFor(const Request& request) {
           .offers_dots = (ops >> TENON_CLAIM_DOT & 1) != 0};
 }
 
+Target TargetOf(const TenonDeviceDescription& description) {
+  return {.flops_per_second = description.flops_per_second,
+          .bytes_per_second = description.bytes_per_second,
+          .parallel_units = description.parallel_units,
+          .vector_bytes = description.vector_bytes,
+          .vector_registers = description.vector_registers,
+          .has_fast_fma = description.has_fast_fma != 0,
+          .cache_bytes = description.cache_bytes,
+          .converts_f16 = (description.element_types >> TENON_TYPE_F16 & 1) != 0,
+          .subgroup_size = description.subgroup_size,
+          .max_group_size = description.max_group_size,
+          .shared_bytes = description.shared_bytes,
+          .max_loop_trips = description.max_loop_trips};
+}
+
 }  // namespace
 
 absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
@@ -116,21 +132,6 @@ absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
     return std::nullopt;
   }
   return ToDeviceProgram(program, assignment.replicas, assignment.partitions, whole_ops);
-}
-
-Target TargetOf(const TenonDeviceDescription& description) {
-  return {.flops_per_second = description.flops_per_second,
-          .bytes_per_second = description.bytes_per_second,
-          .parallel_units = description.parallel_units,
-          .vector_bytes = description.vector_bytes,
-          .vector_registers = description.vector_registers,
-          .has_fast_fma = description.has_fast_fma != 0,
-          .cache_bytes = description.cache_bytes,
-          .converts_f16 = (description.element_types >> TENON_TYPE_F16 & 1) != 0,
-          .subgroup_size = description.subgroup_size,
-          .max_group_size = description.max_group_size,
-          .shared_bytes = description.shared_bytes,
-          .max_loop_trips = description.max_loop_trips};
 }
 
 absl::StatusOr<Plan> PlanFor(const Request& request) {

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "core/api/handles.h"
-#include "core/cost/target.h"
 #include "core/passes/pass_options.h"
 
 namespace tenon {
@@ -37,8 +36,6 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
 absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
                                                   const Assignment& assignment,
                                                   std::string* whole_ops = nullptr);
-
-Target TargetOf(const TenonDeviceDescription& description);
 
 // Compiles down to kernels and steps, and adds those to the dump if there is one.
 absl::StatusOr<Plan> PlanFor(const Request& request);
