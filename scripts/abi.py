@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Checks the public headers against the recorded ABI, or records it. Run from the repository's root.
+"""Checks the public headers against the recorded ABI, and may record what they add to it.
+Run from the repository's root.
 
 A release build has no debug information, so libabigail looks at a probe: a library made from the
 headers alone, which defines every function and has a variable for every type and number. What
@@ -10,7 +11,6 @@ to the baseline.
 import argparse
 import copy
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,7 +22,6 @@ from xml.etree.ElementTree import Element
 HEADERS = Path("include/c_api")
 EXPORTS = Path("core/api/exports.map")
 BASELINE = Path("tests/abi/baseline.abi")
-FROZEN = Path("tests/abi/v1_0")
 LAYOUT = Path("tests/abi/layout.cc")
 PROBE = "tenon_probe_"
 
@@ -190,7 +189,10 @@ class Comparison:
         self.take_out_enumerators()
         self.note_new_symbols()
         self.compare_the_rest(folder)
-        if self.additions and minor_version(self.new) <= minor_version(self.old):
+        old_minor, new_minor = minor_version(self.old), minor_version(self.new)
+        if new_minor < old_minor:
+            self.problems.append(f"The minor version is below the recorded {old_minor}")
+        elif new_minor == old_minor and self.additions:
             added = ", ".join(self.additions)
             self.problems.append(
                 f"Raise the minor version, since these are new: {added}"
@@ -229,24 +231,20 @@ def layout_assertions(abi: Element) -> str:
 def record(abi: Element) -> None:
     BASELINE.write_bytes(ElementTree.tostring(abi) + b"\n")
     LAYOUT.write_text(layout_assertions(abi))
-    if minor_version(abi) == 0:
-        shutil.copytree(HEADERS, FROZEN / HEADERS.name, dirs_exist_ok=True)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--record", action="store_true")
+    parser.add_argument("--record", action="store_true", help="if the check passes")
     parser.add_argument("--library", type=Path, help="a built libtenon to check too")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         abi = describe(Path(name))
         problems = export_problems(abi, arguments.library) if arguments.library else []
-        # 1.0 has nothing to be compatible with.
-        if not (arguments.record and minor_version(abi) == 0):
-            baseline = ElementTree.parse(BASELINE).getroot()
-            comparison = Comparison(baseline, copy.deepcopy(abi))
-            comparison.run(Path(name))
-            problems += comparison.problems
+        baseline = ElementTree.parse(BASELINE).getroot()
+        comparison = Comparison(baseline, copy.deepcopy(abi))
+        comparison.run(Path(name))
+        problems += comparison.problems
     if problems:
         print(*problems, "See docs/abi.md.", sep="\n")
         return 1

@@ -127,5 +127,35 @@ def test_a_break_is_named_even_beside_an_addition(check, name):
     assert mention in check(LATER, addition, edit)
 
 
-def test_a_later_version_cannot_record_a_break(check):
-    assert "fast_math" in check(LATER, BREAKS["field type"][0], flags=["--record"])
+def recorded(root):
+    files = (root / "tests/abi").rglob("*")
+    return {path.name: path.read_bytes() for path in files if path.is_file()}
+
+
+MORE = append("tenon.h", "TenonCompileOptions", "int64_t more;")
+REFUSALS = {
+    "change": ([BREAKS["field type"][0]], "fast_math"),
+    "removal": ([BREAKS["function removed"][0]], "tenon_loan_destroy"),
+    "addition": ([MORE], "Raise the minor version"),
+    "change in a later version": ([LATER, BREAKS["field type"][0]], "fast_math"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSALS)
+def test_recording_never_redefines_a_version(check, tmp_path, name):
+    edits, mention = REFUSALS[name]
+    before = recorded(tmp_path)
+    assert mention in check(*edits, flags=["--record"])
+    assert recorded(tmp_path) == before
+
+
+def test_a_recorded_addition_is_there_to_stay(check, tmp_path):
+    assert check(LATER, MORE, flags=["--record"]) is None
+    files = recorded(tmp_path)
+    assert set(files) == {"baseline.abi", "layout.cc"}
+    assert b"ASSERT_FIELD(TenonCompileOptions, more," in files["layout.cc"]
+    earlier = ("tenon.h", "ABI_MINOR 90", "ABI_MINOR 89")
+    assert "below the recorded 90" in check(earlier, flags=["--record"])
+    later = ("tenon.h", "ABI_MINOR 89", "ABI_MINOR 91")
+    assert "more" in check(later, ("tenon.h", "int64_t more;", ""), flags=["--record"])
+    assert recorded(tmp_path) == files
