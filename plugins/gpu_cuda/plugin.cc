@@ -1,6 +1,7 @@
 // The CUDA plugin's table. Only `execute` returns before its work is done.
 #include <string_view>
 
+#include "common/backend_calls.h"
 #include "common/lapack/claims.h"
 #include "gpu_cuda/backend.h"
 #include "gpu_cuda/compiler.h"
@@ -17,14 +18,6 @@ TenonError* OnDevice(TenonBackend* backend, int32_t device, const Work& work) {
     work(gpu);
   });
 }
-
-TenonError* Open(const TenonHost* host, TenonBackend** backend) {
-  return Guard(*host, [&] { *backend = new TenonBackend(*host); });
-}
-
-void Close(TenonBackend* backend) { delete backend; }
-
-int32_t DeviceCount(TenonBackend* backend) { return backend->device_count(); }
 
 TenonError* DescribeDevice(TenonBackend* backend, int32_t device,
                            TenonDeviceDescription* description) {
@@ -132,8 +125,6 @@ const void* Extension(TenonBackend* backend, const char* name) {
   if (std::string_view(name) == TENON_EXTENSION_CLAIMS) return &kClaims;
   return std::string_view(name) == TENON_EXTENSION_PEER_COPY ? &kPeerCopy : nullptr;
 }
-
-const char* WhyNoDevices(TenonBackend* backend) { return backend->why_no_devices().c_str(); }
 
 constexpr TenonPlugin kPlugin = {
     .struct_size = sizeof(TenonPlugin),

@@ -1,4 +1,5 @@
 // The Vulkan plugin's table. Only `execute` returns before its work is done.
+#include "common/backend_calls.h"
 #include "common/lapack/claims.h"
 #include "common/parallel_for.h"
 #include "common/serialization.h"
@@ -17,14 +18,6 @@ TenonError* Validated(TenonBackend* backend, const Work& work) {
     backend->instance().ThrowFindings();
   });
 }
-
-TenonError* Open(const TenonHost* host, TenonBackend** backend) {
-  return Guard(*host, [&] { *backend = new TenonBackend(*host); });
-}
-
-void Close(TenonBackend* backend) { delete backend; }
-
-int32_t DeviceCount(TenonBackend* backend) { return backend->device_count(); }
 
 TenonError* DescribeDevice(TenonBackend* backend, int32_t device,
                            TenonDeviceDescription* description) {
@@ -117,8 +110,6 @@ const void* Extension(TenonBackend* /*backend*/, const char* name) {
                                                    Library, ClaimOp};
   return std::string_view(name) == TENON_EXTENSION_CLAIMS ? &kClaims : nullptr;
 }
-
-const char* WhyNoDevices(TenonBackend* backend) { return backend->why_no_devices().c_str(); }
 
 constexpr TenonPlugin kPlugin = {
     .struct_size = sizeof(TenonPlugin),

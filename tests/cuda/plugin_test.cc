@@ -7,11 +7,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <future>
-#include <numeric>
 
 #include "c_api/tenon_collectives.h"
 #include "conform/direct/device.h"
 #include "tests/cuda/standin.h"
+#include "tests/plugins/gpu_helpers.h"
 
 namespace tenon::test {
 namespace {
@@ -19,21 +19,9 @@ namespace {
 using enum ElementType;
 using testing::AllOf;
 using testing::HasSubstr;
-using Ints = std::vector<int32_t>;
 
-Ints Iota(size_t count) {
-  Ints values(count);
-  std::iota(values.begin(), values.end(), 0);
-  return values;
-}
-
-Function GpuKernel(int binding_count, int threads,
-                   const std::function<void(Code&, Reg thread)>& emit) {
-  Code code({.vector_bytes = 16, .subgroup_size = 32});
-  emit(code, code.Thread(threads));
-  Function function = code.Finish();
-  function.binding_count = binding_count;
-  return function;
+Function GpuKernel(int binding_count, int threads, const ThreadBody& emit) {
+  return GroupKernel(/*subgroup_size=*/32, binding_count, threads, emit);
 }
 
 // Binding 1 becomes binding 0 plus one, for 32 elements a task.
@@ -42,10 +30,6 @@ Function Increment() {
     const Reg i = code.Task() * 32 + thread;
     code.Store(code.Binding(1), i, code.Load(kI32, code.Binding(0), i) + 1);
   });
-}
-
-auto Throws(const std::string& text) {
-  return testing::ThrowsMessage<std::runtime_error>(HasSubstr(text));
 }
 
 class WithoutDriver : public testing::Test {

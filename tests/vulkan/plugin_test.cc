@@ -4,11 +4,11 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
-#include <numeric>
 #include <random>
 
 #include "conform/direct/device.h"
 #include "conform/programs/client.h"
+#include "tests/plugins/gpu_helpers.h"
 
 #define REQUIRE_DEVICE(device) \
   if (!(device).is_present()) GTEST_SKIP() << (device).plugin().why_no_devices((device).backend())
@@ -18,33 +18,17 @@ namespace {
 
 using enum ElementType;
 using testing::HasSubstr;
-using Ints = std::vector<int32_t>;
+
+Function GpuKernel(int binding_count, int threads, const ThreadBody& emit) {
+  return GroupKernel(/*subgroup_size=*/8, binding_count, threads, emit);
+}
 
 Device Open(const Device::Options& options = {}) { return Device("vulkan", options); }
-
-Ints Iota(size_t count) {
-  Ints values(count);
-  std::iota(values.begin(), values.end(), 0);
-  return values;
-}
-
-Function GpuKernel(int binding_count, int threads,
-                   const std::function<void(Code&, Reg thread)>& emit) {
-  Code code({.vector_bytes = 16, .subgroup_size = 8});
-  emit(code, code.Thread(threads));
-  Function function = code.Finish();
-  function.binding_count = binding_count;
-  return function;
-}
 
 Function Increment() {
   return GpuKernel(1, 128, [](Code& code, Reg thread) {
     code.Store(code.Binding(0), thread, code.Load(kI32, code.Binding(0), thread) + 1);
   });
-}
-
-auto Throws(const std::string& text) {
-  return testing::ThrowsMessage<std::runtime_error>(HasSubstr(text));
 }
 
 TEST(WithoutLoader, ThePluginSaysWhyAndStillCompiles) {
