@@ -1,5 +1,7 @@
 #include "argument_shapes.h"
 
+#include <filesystem>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "failure.h"
@@ -23,8 +25,11 @@ std::vector<int64_t> DimsOfFile(const std::string& path) {
 }  // namespace
 
 ArgumentShapes::ArgumentShapes(const Flags& flags) {
-  for (size_t i = 0; i < flags.arguments.size(); ++i)
-    shapes_[i].first = DimsOfFile(flags.arguments[i]);
+  for (size_t i = 0; i < flags.arguments.size(); ++i) {
+    // A pipe can be read only once, and the run needs its elements.
+    const std::string& path = flags.arguments[i];
+    if (!std::filesystem::is_other(path)) shapes_[i].first = DimsOfFile(path);
+  }
   for (const std::string& text : flags.shapes) {
     const std::pair<absl::string_view, absl::string_view> parts =
         absl::StrSplit(text, absl::MaxSplits('=', 1));

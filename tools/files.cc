@@ -1,7 +1,6 @@
 #include "files.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -9,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <random>
 
 #include "failure.h"
 
@@ -48,7 +48,9 @@ void WriteFileAtomically(const std::string& path, std::initializer_list<absl::st
     if (!Write(path, "wb", parts)) Fail("cannot write ", path, ": ", std::strerror(errno));
     return;
   }
-  const std::string temporary = absl::StrCat(path, ".", getpid(), ".tmp");
+  // The file's own name may be as long as a name can be, and process ids repeat across containers.
+  const std::string temporary = std::filesystem::path(path).replace_filename(
+      absl::StrCat(".tenon-", std::random_device()(), ".tmp"));
   if (Write(temporary, "wbx", parts) && std::rename(temporary.c_str(), path.c_str()) == 0) return;
   const int cause = errno;
   std::remove(temporary.c_str());

@@ -138,9 +138,11 @@ def test_the_command_takes_shapes_from_files_and_options(tmp_path, capfd):
 
     def command(*words):
         line = [tenon.prefix() / "bin" / "tenon", *words]
-        return subprocess.check_output(line, cwd=tmp_path, text=True)
+        piped = (tmp_path / "x.npy").read_bytes()
+        return subprocess.check_output(line, cwd=tmp_path, input=piped).decode()
 
     assert "[3, 3, 3]" in command("run", "f.mlirbc", "x.npy")
+    assert "[3, 3, 3]" in command("run", "f.mlirbc", "/dev/stdin", "--shape", "0=3")
     assert "result 0: tensor<7xf32>" in command(
         "signature", "f.mlirbc", "--shape", "0=7"
     )

@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,13 @@ CUDA = {
     "TENON_CUDA_DRIVER": STANDIN / "libcuda.so.1",
     "TENON_CUBLASLT": STANDIN / "libcublasLt.so.13",
 }
+each_way_to_save = pytest.mark.parametrize(
+    "save",
+    [
+        lambda path: command("compile", STEP, "-o", path),
+        lambda path: tenon.compile(STEP, save=path),
+    ],
+)
 needs_cuda = pytest.mark.skipif(
     not (LIBRARIES / "tenon" / "libtenon_plugin_cuda.so").exists()
     or not (STANDIN / "libcuda.so.1").exists(),
@@ -181,14 +190,7 @@ def test_the_command_saves_and_loads(tmp_path):
     assert f"{saved}: it is cut short" in command("run", saved, status=1)
 
 
-@needs_cuda
-@pytest.mark.parametrize(
-    "save",
-    [
-        lambda path: command("compile", STEP, "-o", path),
-        lambda path: tenon.compile(STEP, save=path),
-    ],
-)
+@each_way_to_save
 def test_saving_writes_through_links_and_pipes(save, tmp_path):
     link, pipe = tmp_path / "link", tmp_path / "pipe"
     link.symlink_to("target")
@@ -207,12 +209,50 @@ def test_a_failure_to_save_names_the_file(tmp_path):
         tenon.compile(STEP, save=tmp_path / "absent" / "step")
 
 
+@each_way_to_save
+def test_a_file_may_have_the_longest_name(save, tmp_path):
+    path = tmp_path / ("a" * os.pathconf(tmp_path, "PC_NAME_MAX"))
+    save(path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+# More than a pipe or a file's buffer holds.
+LARGE = f"""func.func @main() -> tensor<100000xi32> {{
+  %x = stablehlo.constant dense<{list(range(100000))}> : tensor<100000xi32>
+  return %x : tensor<100000xi32>
+}}"""
+
+
+def test_a_full_disk_is_an_os_error():
+    with pytest.raises(OSError, match="No space"):
+        tenon.compile(LARGE, save="/dev/full")
+
+
+def test_ctrl_c_during_a_save_is_not_lost(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+
+    def interrupt():
+        with open(tmp_path / "pipe", "rb") as reader:
+            reader.read(1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            reader.read()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tenon.compile(LARGE, save=tmp_path / "pipe")
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def test_a_program_without_a_name_is_dumped(tmp_path):
     (tmp_path / "empty.mlir").write_text("func.func @main() { return }")
     command("run", tmp_path / "empty.mlir", TENON_DUMP=tmp_path / "dump")
     assert len(list(tmp_path.glob("dump/program-*/run0.snapshot"))) == 1
 
 
+@needs_cuda
 def test_code_for_another_target_is_saved_without_a_device(tmp_path):
     saved = tmp_path / "step"
     no_driver = {"TENON_PLUGIN": "cuda", "TENON_CUDA_DRIVER": tmp_path / "none"}

@@ -5,11 +5,12 @@ import ctypes
 import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from tenon import _library
-from tenon._library import Code, Handle, create, library
+from tenon._library import Code, Error, Handle, create, library
 
 # A preset's name, or axes from minor to major by ("parameter" or "result", position).
 Layout = str | Mapping[tuple[str, int], Sequence[int]]
@@ -62,16 +63,27 @@ def open_output(path: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
-def save(executable: Handle, computation: Handle, path: Path) -> None:
-    with open_output(path) as file:
+def _write_executable(executable: Handle, computation: Handle, file: BinaryIO) -> None:
+    failures: list[Exception] = []
 
-        def write(_: object, address: int, size: int) -> Any:
-            try:
-                file.write((ctypes.c_char * size).from_address(address))
-            except BaseException as error:  # noqa: BLE001 (ctypes would drop it)
-                message = os.fsencode(f"cannot write {path}: {error!r}")
-                return library().tenon_error_create(Code.ABORTED, message)
-            return None
+    def write(_: object, address: int, size: int) -> Any:
+        try:
+            file.write((ctypes.c_char * size).from_address(address))
+        except Exception as error:  # noqa: BLE001 (ctypes would drop it)
+            failures.append(error)
+            return library().tenon_error_create(Code.ABORTED, b"cannot write")
+        return None
 
-        callback = _library.WriteCallback(write)
+    callback = _library.WriteCallback(write)
+    try:
         library().tenon_executable_save(executable, computation, callback, None)
+    except Error:
+        if not failures:
+            raise
+        raise failures[0] from None
+
+
+def save(executable: Handle, computation: Handle, path: Path) -> None:
+    # On the main thread, Ctrl-C could strike a callback before its `try`, losing a piece.
+    with open_output(path) as file, ThreadPoolExecutor(1) as thread:
+        thread.submit(_write_executable, executable, computation, file).result()
