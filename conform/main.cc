@@ -1,8 +1,10 @@
 // `tenon conform`: checks a plugin against the rules of docs/plugins.md.
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <cstring>
-#include <fstream>
+#include <filesystem>
 
 #include "absl/strings/match.h"
 #include "conform/corpus/corpus.h"
@@ -11,6 +13,7 @@
 #include "conform/suite/suite.h"
 #include "core/runtime/plugin_discovery.h"
 #include "core/runtime/processors.h"
+#include "tools/files.h"
 
 namespace tenon::test {
 namespace {
@@ -123,6 +126,12 @@ Report RunCases(const Flags& flags, const TestCases& cases) {
   return report;
 }
 
+// So that a wrong path shows before the cases have run.
+bool MayWrite(const std::string& path) {
+  const std::string folder = std::filesystem::absolute(path).parent_path();
+  return access(path.c_str(), W_OK) == 0 || access(folder.c_str(), W_OK) == 0;
+}
+
 int Run(const Flags& flags) {
   const std::string path = PathOf(flags);
   TestCases cases;
@@ -137,14 +146,12 @@ int Run(const Flags& flags) {
     for (const TestCase& test : cases) std::puts(test.name.c_str());
     return 0;
   }
-  std::ofstream junit;
-  if (!flags.junit.empty()) junit.open(flags.junit);
-  Require(junit.good(), "cannot write ", flags.junit);
+  Require(flags.junit.empty() || MayWrite(flags.junit), "cannot write ", flags.junit);
   std::printf("Checking %s\n", path.c_str());
   const Report report = RunCases(flags, cases);
   report.PrintSummary();
-  if (junit.is_open()) junit << report.JUnit(flags.plugin) << std::flush;
-  Require(junit.good(), "cannot write ", flags.junit);
+  std::fflush(stdout);  // The file may be this very stream.
+  if (!flags.junit.empty()) tools::WriteFileAtomically(flags.junit, {report.JUnit(flags.plugin)});
   return report.Count(Verdict::kFailed) == 0 ? 0 : kBroken;
 }
 

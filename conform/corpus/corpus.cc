@@ -1,18 +1,20 @@
 #include "conform/corpus/corpus.h"
 
 #include <filesystem>
-#include <fstream>
 #include <set>
-#include <sstream>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "conform/corpus/test_program.h"
 #include "core/import/bytecode_reader.h"
 #include "core/import/importer.h"
 #include "core/import/text_reader.h"
 #include "core/ir/printer.h"
 #include "core/reference/evaluate.h"
+#include "tools/files.h"
 
 namespace tenon::test {
 namespace {
@@ -93,19 +95,38 @@ std::set<fs::path> FilesAt(const fs::path& path) {
   return files;
 }
 
-std::vector<CorpusCase> ReadCases(const fs::path& path, const std::string& name) {
-  const std::ifstream file(path, std::ios::binary);
-  Require(file.is_open(), "cannot read ", path.string());
-  std::ostringstream content;
-  content << file.rdbuf();
-  const bool is_for_reading = fs::absolute(path).parent_path().filename() == "bytecode";
-  if (is_for_reading || source::IsBytecode(content.str())) {
-    return {{name, content.str(), is_for_reading}};
+// The texts between separator lines, without those that hold only comments.
+std::vector<std::string> PartsOf(absl::string_view text) {
+  std::vector<std::string> parts;
+  std::string part;
+  bool has_code = false;
+  const auto end_part = [&] {
+    if (std::exchange(has_code, false)) parts.push_back(part);
+    part.clear();
+  };
+  for (const absl::string_view line : absl::StrSplit(absl::StripPrefix(text, "\uFEFF"), '\n')) {
+    const absl::string_view trimmed = absl::StripAsciiWhitespace(line);
+    const bool is_comment = absl::StartsWith(trimmed, "//");
+    if (is_comment && absl::EndsWith(trimmed, "// -----")) {
+      end_part();
+    } else {
+      has_code |= !trimmed.empty() && !is_comment;
+      absl::StrAppend(&part, line, "\n");
+    }
   }
-  const std::vector<std::string> parts = absl::StrSplit(content.str(), "// -----");
+  end_part();
+  return parts;
+}
+
+std::vector<CorpusCase> ReadCases(const fs::path& path, const std::string& name) {
+  const std::string content = tools::ReadFile(path);
+  const bool is_for_reading = fs::absolute(path).parent_path().filename() == "bytecode";
+  if (is_for_reading || source::IsBytecode(content)) return {{name, content, is_for_reading}};
+  const std::vector<std::string> parts = PartsOf(content);
+  if (parts.size() <= 1) return {{name, content}};
   std::vector<CorpusCase> cases;
   for (const std::string& part : parts) {
-    cases.push_back({parts.size() == 1 ? name : absl::StrCat(name, ":", cases.size() + 1), part});
+    cases.push_back({absl::StrCat(name, ":", cases.size() + 1), part});
   }
   return cases;
 }

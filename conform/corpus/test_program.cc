@@ -53,7 +53,7 @@ void FindFixedValues(const Block& block, bool is_closed, std::set<int>& fixed) {
   for (const Operation& op : block.ops) {
     if (is_closed) fixed.insert(op.operands.begin(), op.operands.end());
     if (const auto first = kFirstShapeOperand.find(op.name); first != kFirstShapeOperand.end()) {
-      fixed.insert(op.operands.begin() + first->second, op.operands.end());
+      for (size_t i = first->second; i < op.operands.size(); ++i) fixed.insert(op.operands[i]);
     }
     const bool passes_values =
         op.name == "stablehlo.while" || op.name == "stablehlo.case" || op.name == "stablehlo.if";
@@ -95,6 +95,7 @@ class Converter {
         body.ops.push_back(std::move(op));
       }
     }
+    if (body.ops.empty()) return InvalidArgument("@main does not return");
     body.ops.back().operands = checked;
     const std::string entry = StringOf(*main, "sym_name");
     const source::Type* type = module_.NewFunction(TypesOf(body.arguments), TypesOf(checked));
@@ -116,12 +117,13 @@ class Converter {
         TENON_ASSIGN_OR_RETURN(test.run, ReadRun(op));
         results = op.results;
       } else if (absl::StartsWith(op.name, "check.")) {
+        TENON_RETURN_IF_ERROR(AddCheck(op, ""));
         const auto result = std::ranges::find(results, op.operands[0]);
         if (result == results.end()) return InvalidArgument("a check is not of the run's results");
-        TENON_RETURN_IF_ERROR(AddCheck(op, ""));
         test.checked_results.push_back(result - results.begin());
       }
     }
+    if (test.run.programs.empty()) return InvalidArgument("the run has no programs");
     test.checks = std::move(test_.checks);
     return test;
   }
@@ -146,7 +148,8 @@ class Converter {
          infeed != nullptr ? infeed->items : source::Dictionary()) {
       TENON_ASSIGN_OR_RETURN(const Program entry,
                              source::Import(module_, name_, function.value->text, {}));
-      const Literal* literal = ConstantOf(entry.main->results[0]);
+      const Values& values = entry.main->results;
+      const Literal* literal = values.empty() ? nullptr : ConstantOf(values[0]);
       if (literal == nullptr) return InvalidArgument("an infeed is not a constant");
       run.infeed.push_back(*literal);
     }
@@ -167,6 +170,8 @@ class Converter {
       const std::string callee = StringOf(op, "callee");
       if (callee != "inputs" && callee != "expected") continue;
       TENON_ASSIGN_OR_RETURN(const Program constants, source::Import(module_, name_, callee, {}));
+      if (op.results.size() != constants.main->results.size())
+        return InvalidArgument("a call of @", callee, " has the wrong number of results");
       for (size_t i = 0; i < op.results.size(); ++i) {
         const Literal* literal = ConstantOf(constants.main->results[i]);
         if (literal == nullptr) return InvalidArgument("@", callee, " gives more than constants");
@@ -178,12 +183,16 @@ class Converter {
 
   // `target` is empty unless the check is a custom call.
   absl::Status AddCheck(const Operation& op, const std::string& target) {
+    if (op.operands.empty()) return InvalidArgument("a check has no operand");
     const auto known = op.operands.size() == 2 ? known_.find(op.operands[1]) : known_.end();
     const Literal* expected = known != known_.end() ? &known->second : ArrayAttribute(op);
     if (expected == nullptr) return InvalidArgument("a check has no constant to compare with");
     Check& check = test_.checks.emplace_back(Check{*expected});
     const std::string& kind = target.empty() ? op.name : target;
-    if (kind == "check.expect_close") check.max_ulps = kUlpsOfClose;
+    if (kind == "check.expect_close") {
+      const Attribute* ulps = source::Find(op.attributes, "max_ulp_difference");
+      check.max_ulps = ulps != nullptr ? ulps->integer : kUlpsOfClose;
+    }
     if (absl::StartsWith(kind, "check.expect_almost_eq")) {
       const Attribute* tolerance = source::Find(op.attributes, "tolerance");
       check.max_difference = tolerance != nullptr ? tolerance->number

@@ -10,34 +10,32 @@
 #include <memory>
 #include <mutex>
 
-#include "c_api/tenon.h"
+#include "tools/owned.h"
 
 namespace tenon::test {
 namespace {
 
-absl::Status ToStatus(TenonError* error) {
-  if (error == nullptr) return absl::OkStatus();
-  absl::Status status(static_cast<absl::StatusCode>(tenon_error_code(error)),
-                      tenon_error_message(error));
-  tenon_error_destroy(error);
-  return status;
+using tools::Create;
+using tools::Owned;
+
+// Errors travel as exceptions within this file.
+template <typename Work>
+absl::StatusOr<std::invoke_result_t<Work>> Caught(const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    return absl::Status(static_cast<absl::StatusCode>(error.code()), error.what());
+  }
 }
 
-// Calls a function whose last parameter gives out a handle.
-template <typename Handle, typename Function, typename... Arguments>
-absl::StatusOr<std::shared_ptr<Handle>> Create(void (*destroy)(Handle*), Function function,
-                                               Arguments... arguments) {
-  Handle* handle = nullptr;
-  TENON_RETURN_IF_ERROR(ToStatus(function(arguments..., &handle)));
-  return std::shared_ptr<Handle>(handle, destroy);
+Shape ShapeOf(const TenonShape& shape) {
+  return {static_cast<ElementType>(shape.type), Dims(shape.dims, shape.dims + shape.rank)};
 }
 
-absl::StatusOr<Literal> Download(const TenonBuffer* buffer) {
-  const TenonShape& shape = *tenon_buffer_shape(buffer);
+Literal Download(const TenonBuffer* buffer) {
   std::vector<std::byte> bytes(tenon_buffer_size(buffer));
-  TENON_RETURN_IF_ERROR(ToStatus(tenon_buffer_to_host(buffer, bytes.data(), nullptr, nullptr)));
-  return Literal({static_cast<ElementType>(shape.type), Dims(shape.dims, shape.dims + shape.rank)},
-                 std::move(bytes));
+  Check(tenon_buffer_to_host(buffer, bytes.data(), nullptr, nullptr));
+  return Literal(ShapeOf(*tenon_buffer_shape(buffer)), std::move(bytes));
 }
 
 TenonShape ViewOf(const Shape& shape) {
@@ -68,58 +66,53 @@ class GuardedCopy {
   std::byte* data_;
 };
 
-absl::StatusOr<std::shared_ptr<TenonBuffer>> Upload(TenonClient* client, const TenonPort& port,
-                                                    const Literal& argument, bool guarded) {
+Owned<TenonBuffer> Upload(TenonClient* client, int32_t device, const TenonPort& port,
+                          const Literal& argument, bool guarded) {
   TenonShape shape = ViewOf(argument.shape());
-  shape.minor_to_major = port.shape.minor_to_major;
+  if (shape.rank == port.shape.rank) shape.minor_to_major = port.shape.minor_to_major;
   const Literal dense = argument.Dense();
   const bool is_row_major =
       shape.minor_to_major == nullptr ||
       std::is_sorted(shape.minor_to_major, shape.minor_to_major + shape.rank, std::greater());
-  if (!guarded || !is_row_major || tenon_device_has_host_memory(client, 0) == 0) {
-    return Create(tenon_buffer_destroy, tenon_buffer_from_host, client, 0, &shape,
-                  dense.bytes().data(), nullptr);
+  if (!guarded || !is_row_major || tenon_device_has_host_memory(client, device) == 0) {
+    return Create<TenonBuffer>(tenon_buffer_from_host, client, device, &shape, dense.bytes().data(),
+                               nullptr);
   }
-  auto* copy = new GuardedCopy(dense.bytes());
-  auto buffer = Create(tenon_buffer_destroy, tenon_buffer_import, client, 0, &shape, copy->data(),
-                       GuardedCopy::Release, copy);
-  if (!buffer.ok()) GuardedCopy::Release(copy);
+  auto copy = std::make_unique<GuardedCopy>(dense.bytes());
+  auto buffer = Create<TenonBuffer>(tenon_buffer_import, client, device, &shape, copy->data(),
+                                    GuardedCopy::Release, copy.get());
+  [[maybe_unused]] const auto* given = copy.release();  // The buffer owns it now.
   return buffer;
 }
 
-absl::StatusOr<Literals> Execute(TenonClient* client, const TenonExecutable* executable,
-                                 const Literals& arguments, bool guarded) {
+Literals Execute(TenonClient* client, const TenonExecutable* executable, const Literals& arguments,
+                 bool guarded) {
   const TenonSignature& signature = *tenon_executable_signature(executable);
   if (arguments.size() != signature.parameter_count) {
-    return InvalidArgument("expected ", signature.parameter_count, " arguments");
+    throw Error(TENON_INVALID_ARGUMENT,
+                absl::StrCat("expected ", signature.parameter_count, " arguments"));
   }
-  std::vector<std::shared_ptr<TenonBuffer>> owned;
+  std::vector<Owned<TenonBuffer>> owned;
   std::vector<TenonBuffer*> inputs;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    TENON_ASSIGN_OR_RETURN(owned.emplace_back(),
-                           Upload(client, *signature.parameters[i], arguments[i], guarded));
+    owned.push_back(Upload(client, 0, *signature.parameters[i], arguments[i], guarded));
     inputs.push_back(owned.back().get());
   }
   std::vector<TenonBuffer*> outputs(signature.result_count);
-  TENON_ASSIGN_OR_RETURN(const auto done,
-                         Create(tenon_event_destroy, tenon_execute, executable, inputs.data(),
-                                inputs.size(), nullptr, outputs.data(), outputs.size()));
-  for (TenonBuffer* output : outputs) owned.emplace_back(output, tenon_buffer_destroy);
-  TENON_RETURN_IF_ERROR(ToStatus(tenon_event_wait(done.get())));
+  const auto done = Create<TenonEvent>(tenon_execute, executable, inputs.data(), inputs.size(),
+                                       nullptr, outputs.data(), outputs.size());
+  for (TenonBuffer* output : outputs) owned.emplace_back(output);
+  Check(tenon_event_wait(done.get()));
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (signature.parameters[i]->donated != 0) continue;
-    TENON_ASSIGN_OR_RETURN(const Literal after, Download(inputs[i]));
-    if (after != arguments[i].Dense()) return Internal("the run changed argument ", i);
+    if (signature.parameters[i]->donated == 0 && Download(inputs[i]) != arguments[i].Dense())
+      throw Error(TENON_INTERNAL, absl::StrCat("the run changed argument ", i));
   }
   Literals results;
-  for (const TenonBuffer* output : outputs) {
-    TENON_ASSIGN_OR_RETURN(results.emplace_back(), Download(output));
-  }
+  for (const TenonBuffer* output : outputs) results.push_back(Download(output));
   return results;
 }
 
-absl::StatusOr<std::shared_ptr<TenonClient>> Open(const DeviceOptions& options,
-                                                  int device_count = 1) {
+Owned<TenonClient> Open(const DeviceOptions& options, int device_count = 1) {
   const std::string threads = absl::StrCat(options.threads);
   const std::string devices = absl::StrCat(device_count);
   const TenonOption list[] = {{"plugin", options.plugin.c_str()},
@@ -127,20 +120,18 @@ absl::StatusOr<std::shared_ptr<TenonClient>> Open(const DeviceOptions& options,
                               {"cache", "off"},
                               {"cpu_devices", devices.c_str()}};
   const TenonClientOptions client_options = {sizeof client_options, list, std::size(list)};
-  return Create(tenon_client_destroy, tenon_client_create, &client_options);
+  return Create<TenonClient>(tenon_client_create, &client_options);
 }
 
-absl::StatusOr<std::shared_ptr<TenonExecutable>> Compile(TenonClient* client,
-                                                         const std::string& program,
-                                                         int replicas = 0, int partitions = 0) {
-  TENON_ASSIGN_OR_RETURN(const auto computation,
-                         Create(tenon_computation_destroy, tenon_computation_read, program.data(),
-                                program.size(), nullptr));
+Owned<TenonExecutable> Compile(TenonClient* client, const std::string& program, int replicas = 0,
+                               int partitions = 0) {
+  const auto computation =
+      Create<TenonComputation>(tenon_computation_read, program.data(), program.size(), nullptr);
   const TenonCompileOptions options = {.struct_size = sizeof options,
                                        .verify_passes = 1,
                                        .replica_count = replicas,
                                        .partition_count = partitions};
-  return Create(tenon_executable_destroy, tenon_compile, client, 0, computation.get(), &options);
+  return Create<TenonExecutable>(tenon_compile, client, 0, computation.get(), &options);
 }
 
 // Hands what is sent on a channel to whoever receives on it.
@@ -153,23 +144,23 @@ class Relay {
                           void* const* data, size_t count) {
     Relay& self = *static_cast<Relay*>(context);
     const std::lock_guard lock(self.mutex_);
-    for (size_t i = 0; i < count; ++i) {
-      const Shape shape = {static_cast<ElementType>(shapes[i].type),
-                           Dims(shapes[i].dims, shapes[i].dims + shapes[i].rank)};
-      self.arrays_[channel].emplace_back(static_cast<char*>(data[i]), shape.bytes());
-    }
+    for (size_t i = 0; i < count; ++i)
+      self.arrays_[channel].emplace_back(static_cast<char*>(data[i]), ShapeOf(shapes[i]).bytes());
     self.has_news_.notify_all();
     return nullptr;
   }
 
-  static TenonError* Receive(void* context, int64_t channel, const TenonShape* /*shapes*/,
+  static TenonError* Receive(void* context, int64_t channel, const TenonShape* shapes,
                              void* const* data, size_t count) {
     Relay& self = *static_cast<Relay*>(context);
     std::unique_lock lock(self.mutex_);
     std::deque<std::string>& arrays = self.arrays_[channel];
     self.has_news_.wait(lock, [&] { return arrays.size() >= count; });
-    for (size_t i = 0; i < count; ++i, arrays.pop_front())
+    for (size_t i = 0; i < count; ++i, arrays.pop_front()) {
+      if (std::ssize(arrays.front()) != ShapeOf(shapes[i]).bytes())
+        return tenon_error_create(TENON_INVALID_ARGUMENT, "what was sent has another size");
       std::ranges::copy(arrays.front(), static_cast<char*>(data[i]));
+    }
     return nullptr;
   }
 
@@ -185,84 +176,85 @@ struct Part {
   ~Part() {
     std::ranges::for_each(inputs, tenon_buffer_destroy);
     std::ranges::for_each(outputs, tenon_buffer_destroy);
+    tenon_event_destroy(done);
   }
 
   // Takes its arguments from the front of `arguments`.
-  absl::Status Prepare(TenonClient* client, int32_t place, std::span<const Literal>& arguments,
-                       const Relay& relay) {
+  void Prepare(TenonClient* client, int32_t place, std::span<const Literal>& arguments,
+               const Relay& relay) {
     const TenonSignature& signature = *tenon_executable_signature(executable.get());
-    if (arguments.size() < signature.parameter_count) return InvalidArgument("too few arguments");
-    for (const Literal& argument : arguments.first(signature.parameter_count)) {
-      const TenonShape shape = ViewOf(argument.shape());
-      TENON_RETURN_IF_ERROR(
-          ToStatus(tenon_buffer_from_host(client, place, &shape, argument.Dense().bytes().data(),
-                                          nullptr, &inputs.emplace_back())));
+    if (arguments.size() < signature.parameter_count)
+      throw Error(TENON_INVALID_ARGUMENT, "too few arguments");
+    for (size_t i = 0; i < signature.parameter_count; ++i) {
+      inputs.push_back(
+          Upload(client, place, *signature.parameters[i], arguments[i], /*guarded=*/false)
+              .release());
     }
     arguments = arguments.subspan(inputs.size());
     outputs.resize(signature.result_count);
-    launch = {sizeof launch, executable.get(), place,          inputs.data(),
-              inputs.size(), relay.options(),  outputs.data(), outputs.size()};
-    return absl::OkStatus();
+    launch = {sizeof launch,   executable.get(), place,          inputs.data(), inputs.size(),
+              relay.options(), outputs.data(),   outputs.size(), &done};
   }
 
-  std::shared_ptr<TenonExecutable> executable;
+  Owned<TenonExecutable> executable;
   std::vector<TenonBuffer*> inputs;
   std::vector<TenonBuffer*> outputs;
+  TenonEvent* done = nullptr;
   TenonLaunch launch = {};
 };
 
-}  // namespace
-
-absl::StatusOr<std::string> FindPlugin(const std::string& name) {
-  TENON_ASSIGN_OR_RETURN(const auto client, Open({name}));
-  return tenon_client_plugin(client.get())->path;
-}
-
-absl::StatusOr<Literals> RunOnDevices(const DeviceOptions& options, const ParallelRun& run) {
+Literals RunTogether(const DeviceOptions& options, const ParallelRun& run) {
   const int count = static_cast<int>(run.programs.size());
-  TENON_ASSIGN_OR_RETURN(const auto client, Open(options, count));
+  const Owned<TenonClient> client = Open(options, count);
   if (tenon_device_count(client.get()) < count)
-    return absl::OutOfRangeError(absl::StrCat("needs ", count, " devices"));
+    throw Error(TENON_OUT_OF_RANGE, absl::StrCat("needs ", count, " devices"));
   Relay relay;
   std::vector<Part> parts(count);
   std::vector<const TenonLaunch*> launches;
   std::span<const Literal> arguments = run.arguments;
   for (int place = 0; place < count; ++place) {
-    TENON_ASSIGN_OR_RETURN(parts[place].executable, Compile(client.get(), run.programs[place],
-                                                            run.replicas, count / run.replicas));
-    TENON_RETURN_IF_ERROR(parts[place].Prepare(client.get(), place, arguments, relay));
+    parts[place].executable =
+        Compile(client.get(), run.programs[place], run.replicas, count / run.replicas);
+    parts[place].Prepare(client.get(), place, arguments, relay);
     launches.push_back(&parts[place].launch);
   }
   for (const Literal& entry : run.infeed) {
     const Literal dense = entry.Dense();
     const TenonShape shape = ViewOf(dense.shape());
     const void* data = dense.bytes().data();
-    TENON_RETURN_IF_ERROR(ToStatus(tenon_infeed(parts[0].executable.get(), 0, &shape, &data, 1)));
+    Check(tenon_infeed(parts[0].executable.get(), 0, &shape, &data, 1));
   }
-  TENON_RETURN_IF_ERROR(ToStatus(tenon_execute_together(launches.data(), launches.size(), 0)));
-  absl::Status status;
+  Check(tenon_execute_together(launches.data(), launches.size(), 0));
+  // All must have finished with the relay before one's error is thrown.
+  for (const Part& part : parts) tenon_error_destroy(tenon_event_wait(part.done));
   Literals results;
   for (const Part& part : parts) {
-    for (const TenonBuffer* output : part.outputs) {
-      const absl::StatusOr<Literal> result = Download(output);
-      status.Update(result.status());  // The other places may still be using the relay.
-      results.push_back(result.value_or(Literal()));
-    }
+    Check(tenon_event_wait(part.done));
+    for (const TenonBuffer* output : part.outputs) results.push_back(Download(output));
   }
-  TENON_RETURN_IF_ERROR(status);
   return results;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> FindPlugin(const std::string& name) {
+  return Caught([&] { return std::string(tenon_client_plugin(Open({name}).get())->path); });
+}
+
+absl::StatusOr<Literals> RunOnDevices(const DeviceOptions& options, const ParallelRun& run) {
+  return Caught([&] { return RunTogether(options, run); });
 }
 
 absl::StatusOr<Literals> RunOnDevice(const DeviceOptions& options, const std::string& program,
                                      const Literals& arguments) {
-  TENON_ASSIGN_OR_RETURN(const auto client, Open(options));
-  TENON_ASSIGN_OR_RETURN(const auto executable, Compile(client.get(), program));
-  TENON_ASSIGN_OR_RETURN(Literals first,
-                         Execute(client.get(), executable.get(), arguments, /*guarded=*/false));
-  TENON_ASSIGN_OR_RETURN(const Literals second,
-                         Execute(client.get(), executable.get(), arguments, /*guarded=*/true));
-  if (first != second) return Internal("two runs on the same arguments differ");
-  return first;
+  return Caught([&] {
+    const Owned<TenonClient> client = Open(options);
+    const Owned<TenonExecutable> executable = Compile(client.get(), program);
+    Literals first = Execute(client.get(), executable.get(), arguments, /*guarded=*/false);
+    if (first != Execute(client.get(), executable.get(), arguments, /*guarded=*/true))
+      throw Error(TENON_INTERNAL, "two runs on the same arguments differ");
+    return first;
+  });
 }
 
 }  // namespace tenon::test

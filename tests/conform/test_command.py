@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -105,6 +106,86 @@ def test_files_are_run_and_their_names_stay_text_in_junit(tmp_path):
     names = [case.get("name") for case in suite]
     assert names == ['<a&"é\ufffd\ufffd>.mlir', "parts.mlir:1", "parts.mlir:2"]
     assert "element 1 is 9, not 8" in suite[0].find("failure").text
+
+
+def test_comments_are_neither_cases_nor_separators(tmp_path):
+    square = SQUARE.replace("RESULT", "9")
+    parts = ["\ufeff// RUN: it\n", f"\n// ------- Squares{square}// ", square, "\n"]
+    (tmp_path / "parts.mlir").write_text("// -----".join(parts), encoding="utf-8")
+    assert conform(tmp_path).stdout.endswith("2 passed, 0 failed, 0 skipped\n")
+
+
+CLOSE = """
+func.func @main() {
+  %x = stablehlo.constant dense<1.0> : tensor<f32>
+  %near = stablehlo.constant dense<1.00001> : tensor<f32>
+  check.expect_close %x, %near, max_ulp_difference = 100 : tensor<f32>, tensor<f32>
+  func.return
+}
+"""
+
+
+def test_a_check_may_set_its_own_bound(tmp_path):
+    (tmp_path / "close.mlir").write_text(CLOSE)
+    run = conform(tmp_path)
+    assert run.returncode == 0
+    assert "higher-precision" not in run.stdout
+
+
+TOKEN = "!stablehlo.token"
+CHANNEL = "channel_handle = #stablehlo.channel_handle<handle = 1, type"
+SENDS_TOO_MUCH = f"""
+func.func @send(%t: {TOKEN}) {{
+  %x = stablehlo.constant dense<7> : tensor<4096xi32>
+  %r = "stablehlo.send"(%x, %t) {{{CHANNEL} = 2>, is_host_transfer = true}}
+      : (tensor<4096xi32>, {TOKEN}) -> {TOKEN}
+  return
+}}
+func.func @receive(%t: {TOKEN}) {{
+  %r:2 = "stablehlo.recv"(%t) {{{CHANNEL} = 3>, is_host_transfer = true}}
+      : ({TOKEN}) -> (tensor<i32>, {TOKEN})
+  return
+}}
+func.func @main() {{
+  %t = stablehlo.after_all : {TOKEN}
+  "interpreter.run_parallel"(%t, %t) {{programs = [[@send], [@receive]]}}
+      : ({TOKEN}, {TOKEN}) -> ()
+  return
+}}
+"""
+
+
+def main_with(op):
+    return f"func.func @main() {{\n{op} : () -> ()\nreturn\n}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SENDS_TOO_MUCH, "what was sent has another size"),
+        (main_with('"check.expect_eq"()'), "a check has no operand"),
+        (main_with('"interpreter.run_parallel"() {programs = []}'), "no programs"),
+    ],
+    ids=["send", "check", "run"],
+)
+def test_a_faulty_file_is_not_taken_for_a_crash(tmp_path, text, cause):
+    (tmp_path / "faulty.mlir").write_text(text)
+    assert cause in conform(tmp_path, plugin="cpu").stdout
+
+
+def test_an_interrupted_run_leaves_the_earlier_report(tmp_path):
+    report = tmp_path / "results.xml"
+    report.write_text("earlier")
+    line = [os.environ["COMMAND"], "conform", "--plugin", FAULTY, "--junit", report]
+    with subprocess.Popen(
+        [*line, "--filter", "opcode/floor/f32"],
+        env={**os.environ, "FAULT": "floor_hangs"},
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    ) as run:
+        assert run.stdout.readline().startswith(b"Checking")
+        os.killpg(run.pid, signal.SIGTERM)
+    assert report.read_text() == "earlier"
 
 
 def test_strides_share_out_the_list():
