@@ -1,7 +1,7 @@
 #include "c_api/tenon_builder.h"
 #include "tests/c_client.h"
 
-void test_c(void) {
+int main(void) {
 #include "the-builder.inc"
   TenonClient* client = open_client("plugin", "cpu");
   TenonExecutable* executable;
@@ -14,4 +14,5 @@ void test_c(void) {
   tenon_computation_destroy(computation);
   tenon_computation_destroy(add);
   tenon_builder_destroy(builder);
+  return 0;
 }

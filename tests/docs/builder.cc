@@ -3,10 +3,7 @@
 
 #include "cpp_api/tenon_builder.h"
 
-extern "C" void test_c();
-
 int main() try {
-  test_c();
 #include "c.inc"
   for (int i = 1; i <= 3; ++i) {
     if (!(std::abs(output.at(i - 1) - std::tanh(i * i)) < 1e-6)) return 1;

@@ -1,7 +1,5 @@
 #include "tests/c_client.h"
 
-int first_program(void);
-
 static void test_layouts(TenonClient* client) {
   TenonComputation* computation = read_program(
       "func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> { return %x : tensor<2x3xf32> }");
@@ -32,11 +30,9 @@ static void test_custom_call(TenonClient* client) {
 }
 
 int main(void) {
-  EXPECT(first_program() == 0);
   TenonClient* client = open_client("plugin", "cpu");
   test_layouts(client);
   test_custom_call(client);
   tenon_client_destroy(client);
-  puts("Passed");
   return 0;
 }

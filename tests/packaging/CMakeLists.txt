@@ -1,4 +1,4 @@
-foreach(check library includes headers install vendor privileged)
+foreach(check library includes headers install privileged)
   add_test(NAME packaging_${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${check})
   set_property(TEST packaging_${check} PROPERTY ENVIRONMENT
     SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} LIBRARY=$<TARGET_FILE:tenon>

@@ -85,23 +85,6 @@ END
   expect "$plugin" env LD_LIBRARY_PATH="$prefix/$LIBDIR" ./query
 }
 
-# What a vendor does with an installation alone.
-check_vendor() {
-  install_and_move
-  local tenon=$prefix/bin/tenon
-  cp -r "$prefix/share/tenon/samples/plugin" mine
-  "$CMAKE" -S mine -B mine/build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
-  "$CMAKE" --build mine/build
-  TENON_PLUGIN_PATH=$PWD/mine/build "$tenon" conform --plugin sample --stride 20
-
-  # shellcheck disable=SC2016
-  sed -n '/^```c$/,/^```$/{/^```/!p}' "$prefix/share/tenon/docs/plugins.md" >acme.c
-  "$CC" -std=c99 -pedantic -Wall -Werror -shared -fPIC -I"$prefix/include/tenon" acme.c \
-    -o libtenon_plugin_acme.so
-  "$tenon" conform --plugin ./libtenon_plugin_acme.so \
-    --filter rule/table --filter rule/description --filter rule/allocation --filter rule/transfers
-}
-
 # Only root can be sure to make a program that runs with another group's privileges.
 check_privileged() {
   install_and_move

@@ -10,7 +10,8 @@ import tenon
 import tensorflow as tf
 from tenon.tensorflow import from_function, from_graph
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "aot"))
+sys.path[:0] = [str(Path(__file__).parents[1] / name) for name in ("aot", "docs")]
+from manual import blocks_of
 from standalone import Library
 
 layers = tf.keras.layers
@@ -229,6 +230,13 @@ def test_ops(name):
 def test_a_size_that_depends_on_data_is_refused():
     with pytest.raises(tenon.Error, match="at Where.*cannot depend on data"):
         from_function(lambda x: tf.where(x > 0), random(4))(random(4))
+
+
+def test_the_example_of_the_manual(tmp_path):
+    (example,) = blocks_of("tensorflow")
+    subprocess.run([sys.executable, "-c", example.text], cwd=tmp_path, check=True)
+    (result,) = tenon.compile(tmp_path / "model.mlir")(random(1, 8))
+    assert result.shape == (1, 2)
 
 
 def test_importing_tenon_leaves_tensorflow_alone():

@@ -1,0 +1,42 @@
+"""The manual's blocks, and commands of shell blocks, that test_manual.py does not run."""
+
+from typing import NamedTuple
+
+
+class Exemption(NamedTuple):
+    page: str
+    start: str  # How the block or the command begins.
+    reason: str
+    place: str  # The file that covers it instead, with any arguments.
+
+
+INSTALLS = "builds Tenon again, and needs the network"
+SLOW = "takes minutes"
+RELEASE = "scripts/release-check"
+
+_TABLE = [
+    ("README", "scripts/demo", INSTALLS, "tests/docs/test_manual.py test_the_demo"),
+    ("README", "scripts/test", "runs these tests", ".ci/run"),
+    ("README", "pip install", INSTALLS, f"{RELEASE} wheel"),
+    ("architecture", "text, bytecode", "is a diagram", ""),
+    ("jax", "pip install", INSTALLS, f"{RELEASE} wheel"),
+    ("numerics", "TENON_TEST_MATH_SAMPLES=", SLOW, f"{RELEASE} math"),
+    (
+        "performance",
+        "scripts/demo",
+        INSTALLS,
+        "tests/docs/test_manual.py test_the_demo",
+    ),
+    ("performance", "python benchmarks/workloads/", SLOW, f"{RELEASE} workloads"),
+    ("performance", "python benchmarks/chart.py", "rewrites the page's own chart", ""),
+    ("plugins", "[project.entry-points", "is part of a wheel", f"{RELEASE} vendor"),
+    ("python", "bash -c 'source scripts/setup.sh", "installs packages", "scripts/test"),
+    ("tensorflow", "import tensorflow", "needs TensorFlow", f"{RELEASE} tensorflow"),
+    ("testing", "TENON_TEST_SEED=", SLOW, f"{RELEASE} graphs"),
+    ("testing", "build/bin/tenon conform FOLDER", "needs outside files", ".ci/run"),
+    ("testing", "scripts/gpu-bundle", SLOW, f"{RELEASE} bundle"),
+    ("testing", "tar -xf tenon-gpu", "needs the bundle", f"{RELEASE} bundle"),
+    ("testing", "tenon-gpu/run", "needs the bundle", f"{RELEASE} bundle"),
+    ("testing", "JAX_PLATFORMS=", "needs JAX's sources, so it is run by hand", ""),
+]
+NOT_RUN = [Exemption(*row) for row in _TABLE]
