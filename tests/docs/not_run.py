@@ -15,18 +15,13 @@ SLOW = "takes minutes"
 RELEASE = "scripts/release-check"
 
 _TABLE = [
-    ("README", "scripts/demo", INSTALLS, "tests/docs/test_manual.py test_the_demo"),
-    ("README", "scripts/test", "runs these tests", ".ci/run"),
+    ("README", "scripts/demo", INSTALLS, f"{RELEASE} debian"),
+    ("README", "scripts/test", "runs these tests", f"{RELEASE} debian"),
     ("README", "pip install", INSTALLS, f"{RELEASE} wheel"),
     ("architecture", "text, bytecode", "is a diagram", ""),
     ("jax", "pip install", INSTALLS, f"{RELEASE} wheel"),
     ("numerics", "TENON_TEST_MATH_SAMPLES=", SLOW, f"{RELEASE} math"),
-    (
-        "performance",
-        "scripts/demo",
-        INSTALLS,
-        "tests/docs/test_manual.py test_the_demo",
-    ),
+    ("performance", "scripts/demo", INSTALLS, f"{RELEASE} debian"),
     ("performance", "python benchmarks/workloads/", SLOW, f"{RELEASE} workloads"),
     ("performance", "python benchmarks/chart.py", "rewrites the page's own chart", ""),
     ("plugins", "[project.entry-points", "is part of a wheel", f"{RELEASE} vendor"),
