@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <numeric>
 
 #include "conform/rules.h"
@@ -30,10 +31,13 @@ TenonError* MakeError(TenonCode code, const char* message) {
   return reinterpret_cast<TenonError*>(error);
 }
 
+std::string BundledPlugin(const std::string& name) {
+  return std::filesystem::canonical("/proc/self/exe")
+      .replace_filename("../lib/tenon/libtenon_plugin_" + name + ".so");
+}
+
 TenonPlugin LoadTable(const std::string& plugin) {
-  // The dynamic loader expands $ORIGIN to this program's folder.
-  const std::string path =
-      IsPluginPath(plugin) ? plugin : "$ORIGIN/../lib/tenon/libtenon_plugin_" + plugin + ".so";
+  const std::string path = IsPluginPath(plugin) ? plugin : BundledPlugin(plugin);
   const Plugin loaded = LoadPlugin({plugin, path});
   if (!loaded.problem.ok()) throw Violation(Rule::kTable, std::string(loaded.problem.message()));
   return loaded.table;

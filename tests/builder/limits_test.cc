@@ -1,10 +1,10 @@
 // Programs at and past the limits on nesting and size, by each way in.
 #include <gmock/gmock.h>
-#include <pthread.h>
 
 #include <functional>
 
 #include "cpp_api/tenon_builder.h"
+#include "tests/stated_stack.h"
 
 namespace tenon {
 namespace {
@@ -15,29 +15,6 @@ using testing::ThrowsMessage;
 constexpr TenonType kI32 = TENON_TYPE_I32;
 constexpr int kMostLevels = 200;
 constexpr int kMostLevelsInText = 196;  // The module, attributes and types take the rest.
-
-// What docs/programs.md asks for. AddressSanitizer makes frames several times as large.
-#if defined(__SANITIZE_ADDRESS__)
-constexpr size_t kStackBytes = 8 << 20;
-#elif defined(__has_feature)
-constexpr size_t kStackBytes = (__has_feature(address_sanitizer) ? 8 : 1) << 20;
-#else
-constexpr size_t kStackBytes = 1 << 20;
-#endif
-
-void OnStatedStack(std::function<void()> body) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  const auto run = [](void* function) -> void* {
-    EXPECT_NO_THROW((*static_cast<std::function<void()>*>(function))());
-    return nullptr;
-  };
-  pthread_t thread = {};
-  ASSERT_EQ(pthread_create(&thread, &attributes, run, &body), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-}
 
 Computation Function(const std::function<Value(const Value&)>& body) {
   const Builder builder("level");

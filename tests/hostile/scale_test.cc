@@ -1,29 +1,14 @@
-// Large programs. benchmarks/compile_time.py measures how their time grows.
+// Large programs. benchmarks/scale.py measures how their time and memory grow.
 #include <gmock/gmock.h>
-#include <pthread.h>
 
 #include "cpp_api/tenon_builder.h"
+#include "tests/stated_stack.h"
 
 namespace tenon {
 namespace {
 
-// Recursion over the ops would overflow this stack, which is that of many runtimes' threads.
-void OnSmallStack(void (*body)()) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, size_t{1} << 20);
-  pthread_t thread = {};
-  const auto run = [](void* function) -> void* {
-    EXPECT_NO_THROW(reinterpret_cast<void (*)()>(function)());
-    return nullptr;
-  };
-  ASSERT_EQ(pthread_create(&thread, &attributes, run, reinterpret_cast<void*>(body)), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-}
-
 TEST(Scale, AChainOfAHundredThousandOps) {
-  OnSmallStack([] {
+  OnStatedStack([] {
     const Builder builder("chain");
     const Value x = builder.Parameter({TENON_TYPE_I32, {2}});
     Value sum = x;
@@ -38,7 +23,7 @@ TEST(Scale, AChainOfAHundredThousandOps) {
 }
 
 TEST(Scale, FiveThousandParameters) {
-  OnSmallStack([] {
+  OnStatedStack([] {
     const Client client;
     const Builder builder("running_sums");
     Values sums;
