@@ -1,6 +1,10 @@
-"""Reads the manual's pages: their code blocks, headings and links."""
+"""Reads the manual's pages: their code blocks, headings and links.
+
+`manual.py PAGE FOLDER` writes a page's blocks as the fragments that its drivers include.
+"""
 
 import re
+import sys
 import textwrap
 from collections import Counter
 from dataclasses import dataclass
@@ -34,6 +38,11 @@ class Block:
         match = re.match(r"(?:#|/\*) (\w+\.\w+)(?: \*/)?\n", self.text)
         return match[1] if match else None
 
+    def save_as_fragment(self, folder: Path) -> None:
+        is_c = self.language in ("c", "cpp")
+        origin = f'#line {self.line} "{PAGES[self.page]}"\n' if is_c else ""
+        (folder / f"{self.name}.inc").write_text(origin + self.text)
+
 
 def _anchor(heading: str) -> str:
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
@@ -63,3 +72,8 @@ def anchors_of(path: Path) -> set[str]:
 def links_of(page: str) -> list[str]:
     prose = _PART.sub("", PAGES[page].read_text("utf-8"))
     return re.findall(r"\]\((?!https://)([^)]+)\)", prose)
+
+
+if __name__ == "__main__":
+    for block in blocks_of(sys.argv[1]):
+        block.save_as_fragment(Path(sys.argv[2]))

@@ -100,9 +100,7 @@ class Session:
         code = code_to_run(block)
         shell = ["bash", "-euo", "pipefail", "-c"]
         if is_fragment(block):
-            origin = f'#line {block.line} "{PAGES[block.page]}"\n'
-            text = origin + code if block.language in ("c", "cpp") else code
-            (self.folder / f"{block.name}.inc").write_text(text)
+            block.save_as_fragment(self.folder)
         elif block.file_name:
             (self.folder / block.file_name).write_text(code)
         elif block.language == "python":
