@@ -14,7 +14,8 @@ from statistics import median
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
-from check_exported import Failure, check, numbered
+from check_exported import numbered
+from workloads.compare import Failure, check
 
 DRIVER = Path(__file__).with_name("aot_driver.c").resolve()
 MAX_RATIO = 1.1

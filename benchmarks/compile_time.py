@@ -38,7 +38,7 @@ def eager(platform: str, op: Callable[[Any], Any], shapes: int) -> tuple[float, 
     """Returns the medians, over new shapes, of the whole first call and of compiling alone."""
     device = jax.devices(platform)[0]
 
-    def array(rows: int) -> jax.Array:
+    def array(rows: int) -> Any:
         return jax.device_put(np.ones((rows, 48), np.float32), device)
 
     whole = [seconds_of(op, array(10 + i)) for i in range(shapes)]

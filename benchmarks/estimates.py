@@ -13,7 +13,7 @@ import tenon
 def explain(folder: Path) -> list[dict[str, float]]:
     arguments = sorted(folder.glob("arg*.npy"), key=lambda path: int(path.stem[3:]))
     command = tenon.prefix() / "bin" / "tenon"
-    line = [
+    line: list[str | Path] = [
         command,
         "explain",
         "--measure",

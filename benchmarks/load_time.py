@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -33,6 +34,7 @@ def lower(name: str) -> jax.stages.Lowered:
 
 def measure(way: str, name: str, folder: Path) -> float:
     """Times reading the program, and all else from there to an executable."""
+    action: Callable[[], object]
     if way == "jax":
         action = lower(name).compile
     elif way == "saved":

@@ -55,7 +55,7 @@ def measure(size: int, dtype: str, form: str, rounds: int) -> np.ndarray:
     for _ in range(rounds):
         time.sleep(SETTLE_SECONDS)
         seconds.append([median(take_turn(call)) for call in rivals])
-    return 2e-9 * size**3 / np.array(seconds)
+    return np.asarray(2e-9 * size**3 / np.array(seconds))
 
 
 def main() -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks" / "workloads"))
-from compare import Failure, check
+sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+from workloads.compare import Failure, check
 
 FORMATS = ("program.mlir", "program.mlirbc", "program.hlo")
 

@@ -98,7 +98,7 @@ def _keep_cpu_backend() -> None:
     """JAX hands a callback its arguments on a CPU device, so it needs that backend."""
     platforms = jax.config.values["jax_platforms"] or ""
     if PLATFORM in platforms.split(",") and "cpu" not in platforms.split(","):
-        jax.config.update("jax_platforms", f"{platforms},cpu")  # type: ignore[no-untyped-call]
+        jax.config.update("jax_platforms", f"{platforms},cpu")
 
 
 def _register_callback_rule(primitive: Any, rule: Any) -> None:
