@@ -19,7 +19,9 @@ Cluster::Cluster(std::shared_ptr<const Backend> backend, std::chrono::millisecon
       first_ids_{0, static_cast<int>(backend_->devices().size())} {}
 
 absl::Status Cluster::Join(int process, int process_count, const TenonStore& store) {
-  if (store_.put != nullptr) return absl::FailedPreconditionError("the client has already joined");
+  if (store_.put != nullptr) {
+    return absl::FailedPreconditionError("a client can try to join only once");
+  }
   if (process < 0 || process >= process_count) {
     return InvalidArgument("there is no process ", process, " among ", process_count);
   }
