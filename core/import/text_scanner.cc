@@ -167,9 +167,12 @@ int64_t TextScanner::Integer() {
 absl::string_view TextScanner::RawString() {
   const size_t start = Offset();
   if (!Accept("\"")) FailExpecting("a string");
-  for (size_t end = offset_; end < text_.size() && text_[end] != '\n'; ++end) {
-    if (text_[end] == '"') return absl::StripSuffix(TakeUpTo(end + 1), "\"");
-    if (text_[end] == '\\') ++end;
+  // Searching beats stepping, since the strings of constants run to gigabytes.
+  for (size_t end = offset_; (end = text_.find('"', end)) != text_.npos; ++end) {
+    const size_t backslashes = end - 1 - text_.find_last_not_of('\\', end - 1);
+    if (backslashes % 2 == 1) continue;
+    if (absl::StrContains(text_.substr(offset_, end - offset_), '\n')) break;
+    return absl::StripSuffix(TakeUpTo(end + 1), "\"");
   }
   Fail(start, "the string is not closed");
   return {};
