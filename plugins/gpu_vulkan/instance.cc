@@ -1,9 +1,11 @@
 #include "gpu_vulkan/instance.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <cstdio>
 #include <utility>
+#include <vector>
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TENON_FIND(name) Find<PFN_##name>(#name)
@@ -37,6 +39,22 @@ PFN_vkGetInstanceProcAddr OpenLoader(const char* name) {
   void* entry = library ? dlsym(library, "vkGetInstanceProcAddr") : nullptr;
   if (entry) return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
   throw Failure(TENON_UNAVAILABLE, std::string("cannot open the Vulkan loader: ") + dlerror());
+}
+
+// The loader unloads its drivers with the last instance, and each time Mesa's lose the memory that
+// their globals hold.
+void KeepDriversLoaded() {
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, size_t, void* list) {
+        static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
+        return 0;
+      },
+      &paths);
+  for (const std::string& path : paths) {
+    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (library && !dlsym(library, "vk_icdGetInstanceProcAddr")) dlclose(library);
+  }
 }
 
 }  // namespace
@@ -95,6 +113,7 @@ void Instance::Create(const void* validation) {
                                      .ppEnabledExtensionNames = extensions};
   VkInstance instance = nullptr;
   Check(TENON_FIND(vkCreateInstance)(&info, nullptr, &instance), "start Vulkan");
+  KeepDriversLoaded();
   const auto destroy =
       reinterpret_cast<PFN_vkDestroyInstance>(find_(instance, "vkDestroyInstance"));
   instance_ = {instance, [destroy](VkInstance made) { destroy(made, nullptr); }};
@@ -110,7 +129,7 @@ VkBool32 Instance::Hear(VkDebugUtilsMessageSeverityFlagBitsEXT, VkDebugUtilsMess
   return VK_FALSE;
 }
 
-void Instance::ThrowFindings() {
+void Instance::ThrowFindings() const {
   const std::lock_guard lock(mutex_);
   if (finding_.empty()) return;
   throw Failure(TENON_INTERNAL, "Vulkan validation: " + std::exchange(finding_, ""));

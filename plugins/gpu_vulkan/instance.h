@@ -46,7 +46,7 @@ class Instance {
 
   VkInstance handle() const { return instance_.get(); }
   // Throws the first of the validation layer's findings since the last call, if there is one.
-  void ThrowFindings();
+  void ThrowFindings() const;
 
 #define TENON_DECLARE_FUNCTION(name) PFN_##name name = nullptr;
   TENON_VULKAN_FUNCTIONS(TENON_DECLARE_FUNCTION)
@@ -60,8 +60,8 @@ class Instance {
                        const VkDebugUtilsMessengerCallbackDataEXT* data, void* self);
 
   PFN_vkGetInstanceProcAddr find_ = nullptr;
-  std::mutex mutex_;
-  std::string finding_;
+  mutable std::mutex mutex_;
+  mutable std::string finding_;
   Owned<VkInstance> instance_;
   Owned<VkDebugUtilsMessengerEXT> messenger_;
 };

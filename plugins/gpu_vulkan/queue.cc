@@ -51,6 +51,7 @@ Ticket Queue::Submit(const std::function<void(VkCommandBuffer)>& record) {
   Barrier(batch.commands, VK_PIPELINE_STAGE_HOST_BIT,
           VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT);
   Check(vk_.vkEndCommandBuffer(batch.commands), "record commands");
+  vk_.ThrowFindings();  // A driver may do anything with invalid commands.
 
   const Ticket ticket = last_submitted_ + 1;
   VkSemaphore timeline = timeline_.get();

@@ -1,4 +1,5 @@
 // The Vulkan plugin through its ABI, and the programs that meet a driver's limits.
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 
 #include <bit>
@@ -179,6 +180,8 @@ TEST_F(Vulkan, ALongLoopFinishesOrFails) {
 }
 
 TEST(Validation, AFindingFailsTheWork) {
+  // Stays loaded, so that LeakSanitizer can match it to leaks.supp.
+  dlopen("libVkLayer_khronos_validation.so", RTLD_LAZY);
   Device device = Open({{"vulkan_validation", "1"}});
   REQUIRE_DEVICE(device);
   TenonMemory* memory = nullptr;
