@@ -19,8 +19,8 @@ absl::StatusOr<Image> Compile(const Request& request) {
 }
 
 absl::StatusOr<Copies> CompileAndLoad(const Request& request) {
-  TENON_ASSIGN_OR_RETURN(Plan plan, PlanFor(request));
-  return Executable::Load(std::move(plan), request.devices, request.target, request.options.dump);
+  TENON_ASSIGN_OR_RETURN(Image image, Compile(request));
+  return Executable::Load(std::move(image), request.devices, request.target);
 }
 
 absl::StatusOr<Copies> CompileWithDump(Request request, std::string path) {

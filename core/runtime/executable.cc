@@ -48,14 +48,6 @@ absl::StatusOr<Image> Executable::Generate(Plan plan, const Backend& backend,
 }
 
 absl::StatusOr<Executable::Copies> Executable::Load(
-    Plan plan, const std::vector<std::shared_ptr<Device>>& devices,
-    const TenonDeviceDescription& target, const Dump& dump) {
-  TENON_ASSIGN_OR_RETURN(Image image,
-                         Generate(std::move(plan), devices[0]->backend(), target, dump));
-  return Load(std::move(image), devices, target);
-}
-
-absl::StatusOr<Executable::Copies> Executable::Load(
     Image image, const std::vector<std::shared_ptr<Device>>& devices,
     const TenonDeviceDescription& target) {
   const auto code = std::make_shared<const std::string>(std::move(image.code));

@@ -37,9 +37,6 @@ class Executable {
   static absl::StatusOr<Copies> Load(Image image,
                                      const std::vector<std::shared_ptr<Device>>& devices,
                                      const TenonDeviceDescription& target);
-  // Does both.
-  static absl::StatusOr<Copies> Load(Plan plan, const std::vector<std::shared_ptr<Device>>& devices,
-                                     const TenonDeviceDescription& target, const Dump& dump);
 
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;

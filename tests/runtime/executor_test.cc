@@ -70,9 +70,10 @@ class Executor : public testing::Test {
   // Runs a plan of one parameter and one result of the same shape.
   ArrayRef Run(Plan plan, ArrayRef argument, HostTransferHandler handler = {}) {
     plan.result_donors.resize(1, -1);
+    const TenonDeviceDescription& target = device_->description();
+    Image image = Executable::Generate(std::move(plan), device_->backend(), target, {}).value();
     Execution execution = {
-        .executable =
-            Executable::Load(std::move(plan), {device_}, device_->description(), {}).value()[0],
+        .executable = Executable::Load(std::move(image), {device_}, target).value()[0],
         .done = std::make_shared<Event>(),
         .host_transfer = std::move(handler)};
     const auto result = std::make_shared<Array>(device_, argument->shape, execution.done);
