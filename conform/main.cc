@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
@@ -127,9 +128,11 @@ Report RunCases(const Flags& flags, const TestCases& cases) {
 }
 
 // So that a wrong path shows before the cases have run.
-bool MayWrite(const std::string& path) {
-  const std::string folder = std::filesystem::absolute(path).parent_path();
-  return access(path.c_str(), W_OK) == 0 || access(folder.c_str(), W_OK) == 0;
+void RequireWritable(const std::string& path) {
+  Require(!std::filesystem::is_directory(path), "cannot write ", path, ": it is a folder");
+  const std::string folder = std::filesystem::absolute(path).replace_filename(".");
+  const bool may_write = access(path.c_str(), W_OK) == 0 || access(folder.c_str(), W_OK) == 0;
+  Require(may_write, "cannot write ", path, ": ", std::strerror(errno));
 }
 
 int Run(const Flags& flags) {
@@ -146,7 +149,7 @@ int Run(const Flags& flags) {
     for (const TestCase& test : cases) std::puts(test.name.c_str());
     return 0;
   }
-  Require(flags.junit.empty() || MayWrite(flags.junit), "cannot write ", flags.junit);
+  if (!flags.junit.empty()) RequireWritable(flags.junit);
   std::printf("Checking %s\n", path.c_str());
   const Report report = RunCases(flags, cases);
   report.PrintSummary();

@@ -75,6 +75,9 @@ bool IsAsAccurate(const Check& check, const Literal& actual, const Array& precis
     size += std::norm(exact);
   }
   const Real unit = std::ldexp(Real{1}, -FormatOf(type).mantissa_bits - 1);
+  // Rounding does not explain the loss of over half the bits. The reference evaluates the program
+  // as Tenon read it, so it would excuse a misreading.
+  if (their_error > unit * size) return false;
   return std::sqrt(our_error) <= std::sqrt(their_error) + kUnitsOfRounding * unit * std::sqrt(size);
 }
 

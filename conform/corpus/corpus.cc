@@ -6,12 +6,13 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "conform/corpus/test_program.h"
 #include "core/import/bytecode_reader.h"
 #include "core/import/importer.h"
-#include "core/import/text_reader.h"
+#include "core/import/read_program.h"
 #include "core/ir/printer.h"
 #include "core/reference/evaluate.h"
 #include "tools/files.h"
@@ -22,22 +23,25 @@ namespace {
 namespace fs = std::filesystem;
 
 struct CorpusCase {
-  std::string name;
+  std::string file;
   std::string content;
   bool is_for_reading = false;
+  size_t lines_before = 0;  // In the file.
+
+  // So that messages count lines as the file does.
+  std::string Source() const { return std::string(lines_before, '\n') + content; }
 };
 
 // The files in a folder named bytecode name every op and are not meant to run, so their functions
 // may be refused, but never by an internal error.
 absl::Status ReadEveryFunction(const CorpusCase& test) {
   source::Module module;
-  const auto read = source::IsBytecode(test.content) ? source::ReadBytecode : source::ReadText;
-  TENON_RETURN_IF_ERROR(read(test.content, test.name, module));
+  TENON_RETURN_IF_ERROR(source::ReadStableHlo(test.content, test.file, module));
   int imported = 0;
   for (const source::Operation& function : FunctionsOf(module).ops) {
     const source::Attribute* name = source::Find(function.attributes, "sym_name");
     if (name == nullptr) continue;
-    const absl::Status status = source::Import(module, test.name, name->text, {}).status();
+    const absl::Status status = source::Import(module, test.file, name->text, {}).status();
     if (absl::IsInternal(status)) return status;
     imported += status.ok() ? 1 : 0;
   }
@@ -45,7 +49,7 @@ absl::Status ReadEveryFunction(const CorpusCase& test) {
 }
 
 absl::StatusOr<Outcome> JudgeParallel(const CorpusCase& test, const DeviceOptions& device) {
-  TENON_ASSIGN_OR_RETURN(const ParallelTest read, ReadParallelTest(test.content, test.name));
+  TENON_ASSIGN_OR_RETURN(const ParallelTest read, ReadParallelTest(test.Source(), test.file));
   const absl::StatusOr<Literals> results = RunOnDevices(device, read.run);
   if (absl::IsOutOfRange(results.status()))
     return Outcome{Verdict::kSkipped, std::string(results.status().message())};
@@ -66,7 +70,7 @@ absl::StatusOr<Outcome> Judge(const CorpusCase& test, const DeviceOptions& devic
   if (absl::StrContains(test.content, "interpreter.run_parallel")) {
     return JudgeParallel(test, device);
   }
-  TENON_ASSIGN_OR_RETURN(const TestProgram read, ReadTestProgram(test.content, test.name));
+  TENON_ASSIGN_OR_RETURN(const TestProgram read, ReadTestProgram(test.Source(), test.file));
   TENON_ASSIGN_OR_RETURN(const Literals results,
                          RunOnDevice(device, Print(read.program), read.arguments));
   Outcome outcome = {Verdict::kPassed};
@@ -96,39 +100,47 @@ std::set<fs::path> FilesAt(const fs::path& path) {
 }
 
 // The texts between separator lines, without those that hold only comments.
-std::vector<std::string> PartsOf(absl::string_view text) {
-  std::vector<std::string> parts;
-  std::string part;
+std::vector<CorpusCase> PartsOf(const std::string& file, absl::string_view content) {
+  const std::string text =
+      absl::StrReplaceAll(absl::StripPrefix(content, "\uFEFF"), {{"\r\n", "\n"}, {"\r", "\n"}});
+  std::vector<CorpusCase> parts;
+  CorpusCase part = {file};
+  size_t lines = 0;
   bool has_code = false;
   const auto end_part = [&] {
     if (std::exchange(has_code, false)) parts.push_back(part);
-    part.clear();
+    part = {.file = file, .lines_before = lines};
   };
-  for (const absl::string_view line : absl::StrSplit(absl::StripPrefix(text, "\uFEFF"), '\n')) {
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    ++lines;
     const absl::string_view trimmed = absl::StripAsciiWhitespace(line);
     const bool is_comment = absl::StartsWith(trimmed, "//");
     if (is_comment && absl::EndsWith(trimmed, "// -----")) {
       end_part();
     } else {
       has_code |= !trimmed.empty() && !is_comment;
-      absl::StrAppend(&part, line, "\n");
+      absl::StrAppend(&part.content, line, "\n");
     }
   }
   end_part();
   return parts;
 }
 
-std::vector<CorpusCase> ReadCases(const fs::path& path, const std::string& name) {
+std::vector<CorpusCase> ReadCases(const fs::path& path, const std::string& file) {
   const std::string content = tools::ReadFile(path);
   const bool is_for_reading = fs::absolute(path).parent_path().filename() == "bytecode";
-  if (is_for_reading || source::IsBytecode(content)) return {{name, content, is_for_reading}};
-  const std::vector<std::string> parts = PartsOf(content);
-  if (parts.size() <= 1) return {{name, content}};
-  std::vector<CorpusCase> cases;
-  for (const std::string& part : parts) {
-    cases.push_back({absl::StrCat(name, ":", cases.size() + 1), part});
-  }
-  return cases;
+  if (is_for_reading || source::IsBytecode(content)) return {{file, content, is_for_reading}};
+  std::vector<CorpusCase> parts = PartsOf(file, content);
+  if (parts.size() <= 1) return {{file, content}};
+  return parts;
+}
+
+TestCase CaseFor(std::string name, CorpusCase test, const DeviceOptions& device) {
+  return {
+      std::move(name), Rule::kResults, [test = std::move(test), device] {
+        const absl::StatusOr<Outcome> outcome = Judge(test, device);
+        return outcome.value_or(Outcome{Verdict::kFailed, std::string(outcome.status().message())});
+      }};
 }
 
 }  // namespace
@@ -136,12 +148,11 @@ std::vector<CorpusCase> ReadCases(const fs::path& path, const std::string& name)
 TestCases CorpusCases(const std::string& path, const DeviceOptions& device) {
   TestCases cases;
   for (const fs::path& file : FilesAt(path)) {
-    for (CorpusCase& test : ReadCases(file, file == path ? file : file.lexically_relative(path))) {
-      TestCase& added = cases.emplace_back(TestCase{test.name, Rule::kResults});
-      added.run = [test = std::move(test), device] {
-        const absl::StatusOr<Outcome> outcome = Judge(test, device);
-        return outcome.value_or(Outcome{Verdict::kFailed, std::string(outcome.status().message())});
-      };
+    const std::string name = file == path ? file : file.lexically_relative(path);
+    std::vector<CorpusCase> parts = ReadCases(file, name);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      cases.push_back(CaseFor(parts.size() == 1 ? name : absl::StrCat(name, ":", i + 1),
+                              std::move(parts[i]), device));
     }
   }
   return cases;

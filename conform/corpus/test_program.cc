@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "core/import/importer.h"
-#include "core/import/text_reader.h"
+#include "core/import/read_program.h"
 #include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 
@@ -68,11 +68,13 @@ class Converter {
   explicit Converter(absl::string_view name) : name_(name) {}
 
   absl::StatusOr<TestProgram> Convert(absl::string_view text) {
-    TENON_RETURN_IF_ERROR(source::ReadText(text, name_, module_));
+    TENON_RETURN_IF_ERROR(source::ReadStableHlo(text, name_, module_));
     Block& top = FunctionsOf(module_);
     Operation* main = top.ops.size() == 1 ? &top.ops[0] : FindFunction(top, "main");
     if (main == nullptr || main->regions.empty()) return InvalidArgument("there is no @main");
     Block& body = main->regions[0];
+    if (!body.arguments.empty())
+      return InvalidArgument("this is no test: its @main has parameters, where a test's has none");
     TENON_RETURN_IF_ERROR(FindKnownValues(body));
     const bool has_inputs = FindFunction(top, "inputs") != nullptr;
     std::set<int> fixed;
@@ -106,7 +108,7 @@ class Converter {
   }
 
   absl::StatusOr<ParallelTest> ConvertParallel(absl::string_view text) {
-    TENON_RETURN_IF_ERROR(source::ReadText(text, name_, module_));
+    TENON_RETURN_IF_ERROR(source::ReadStableHlo(text, name_, module_));
     const Operation* main = FindFunction(FunctionsOf(module_), "main");
     if (main == nullptr || main->regions.empty()) return InvalidArgument("there is no @main");
     TENON_RETURN_IF_ERROR(FindKnownValues(main->regions[0]));

@@ -7,6 +7,11 @@
 
 namespace tenon {
 
+absl::Status source::ReadStableHlo(absl::string_view bytes, absl::string_view source_name,
+                                   Module& module) {
+  return (IsBytecode(bytes) ? ReadBytecode : ReadText)(bytes, source_name, module);
+}
+
 absl::StatusOr<Program> ReadProgram(absl::string_view bytes, absl::string_view source_name,
                                     absl::string_view entry, const ArgumentSizes& sizes) {
   source::Module module;
@@ -14,8 +19,7 @@ absl::StatusOr<Program> ReadProgram(absl::string_view bytes, absl::string_view s
     TENON_ASSIGN_OR_RETURN(const std::string marked, source::ReadHlo(bytes, source_name, module));
     return source::Import(module, source_name, entry.empty() ? marked : entry, sizes);
   }
-  const auto read = source::IsBytecode(bytes) ? source::ReadBytecode : source::ReadText;
-  TENON_RETURN_IF_ERROR(read(bytes, source_name, module));
+  TENON_RETURN_IF_ERROR(source::ReadStableHlo(bytes, source_name, module));
   return source::Import(module, source_name, entry, sizes);
 }
 

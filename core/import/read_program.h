@@ -6,6 +6,14 @@
 #include "core/ir/program.h"
 
 namespace tenon {
+namespace source {
+
+class Module;
+
+// Reads text or a portable artifact, without importing it.
+absl::Status ReadStableHlo(absl::string_view bytes, absl::string_view source_name, Module& module);
+
+}  // namespace source
 
 // By position among the entry's flattened parameters. Only those of dynamic size need any.
 using ArgumentSizes = std::map<int64_t, Dims>;

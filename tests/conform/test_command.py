@@ -132,6 +132,26 @@ def test_a_check_may_set_its_own_bound(tmp_path):
     assert "higher-precision" not in run.stdout
 
 
+@pytest.mark.parametrize(("expected", "status"), [("1.00001", 0), ("1.01", 1)])
+def test_only_rounding_excuses_an_expected_value(tmp_path, expected, status):
+    strict = CLOSE.replace("= 100", "= 1").replace("1.00001", expected)
+    (tmp_path / "close.mlir").write_text(strict)
+    assert conform(tmp_path).returncode == status
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_fault_in_a_part_has_its_line_in_the_file(tmp_path, newline):
+    text = f"{SQUARE.replace('RESULT', '9')}// -----{SQUARE}"
+    (tmp_path / "parts.mlir").write_text(text, newline=newline)
+    output = conform(tmp_path).stdout
+    assert "parts.mlir:12:" in output and "1 passed, 1 failed" in output
+
+
+def test_bytecode_is_read_outside_its_folder():
+    artifact = Path(__file__).parents[1] / "import" / "data" / "ops.1.0.0.mlirbc"
+    assert "its @main has parameters" in conform(artifact).stdout
+
+
 TOKEN = "!stablehlo.token"
 CHANNEL = "channel_handle = #stablehlo.channel_handle<handle = 1, type"
 SENDS_TOO_MUCH = f"""
@@ -200,12 +220,14 @@ def test_strides_share_out_the_list():
     [
         (["--filter", "no such case"], FAULTY, "leave no case"),
         (["/no/such/file.mlir"], FAULTY, "cannot read"),
-        (["--junit", "/no/such/folder/results.xml"], FAULTY, "cannot write"),
+        (["--junit", "/no/such/folder/results.xml"], FAULTY, "No such file"),
+        (["--junit", GUIDE / "results.xml"], FAULTY, "Not a directory"),
+        (["--junit", GUIDE.parent], FAULTY, "it is a folder"),
         (["--jobs", "0"], FAULTY, "--jobs"),
         ([], "nonesuch", 'no plugin named "nonesuch"'),
     ],
 )
 def test_a_run_that_cannot_start_says_why(arguments, plugin, cause):
     run = conform(*arguments, plugin=plugin)
-    assert run.returncode == 2
+    assert (run.returncode, run.stdout) == (2, "")
     assert cause in run.stderr
