@@ -24,13 +24,13 @@ std::vector<int64_t> DimsOfFile(const std::string& path) {
 
 }  // namespace
 
-ArgumentShapes::ArgumentShapes(const Flags& flags) {
-  for (size_t i = 0; i < flags.arguments.size(); ++i) {
+ArgumentShapes::ArgumentShapes(const std::vector<std::string>& stated,
+                               const std::vector<std::string>& files) {
+  for (size_t i = 0; i < files.size(); ++i) {
     // A pipe can be read only once, and the run needs its elements.
-    const std::string& path = flags.arguments[i];
-    if (!std::filesystem::is_other(path)) shapes_[i].first = DimsOfFile(path);
+    if (!std::filesystem::is_other(files[i])) shapes_[i].first = DimsOfFile(files[i]);
   }
-  for (const std::string& text : flags.shapes) {
+  for (const std::string& text : stated) {
     const std::pair<absl::string_view, absl::string_view> parts =
         absl::StrSplit(text, absl::MaxSplits('=', 1));
     size_t position = 0;

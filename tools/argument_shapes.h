@@ -1,17 +1,18 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <vector>
 
 #include "c_api/tenon.h"
-#include "commands.h"
 
 namespace tenon::tools {
 
-// The shapes that the command line gives a shape-polymorphic program: by --shape, and by its files.
+// The shapes that the command line gives a program's parameters.
 class ArgumentShapes {
  public:
-  explicit ArgumentShapes(const Flags& flags);
+  // Those of the .npy `files`, in order, except where a --shape option among `stated` differs.
+  ArgumentShapes(const std::vector<std::string>& stated, const std::vector<std::string>& files);
   ArgumentShapes(const ArgumentShapes&) = delete;
   ArgumentShapes& operator=(const ArgumentShapes&) = delete;
 

@@ -61,7 +61,7 @@ void DevicesCommand(const Flags& flags) {
 void SignatureCommand(const Flags& flags) {
   const Owned<TenonComputation> computation = ReadComputation(flags);
   const TenonSignature& signature = *tenon_computation_signature(computation.get());
-  absl::PrintF("%s\n", signature.name);
+  absl::PrintF("%s\n", NameOf(signature));
   PrintPorts("parameter", ParametersOf(signature));
   PrintPorts("result", ResultsOf(signature));
 }
@@ -72,7 +72,7 @@ void CompileCommand(const Flags& flags) {
   constexpr const char* kSources[] = {"", " from memory", " from the cache",
                                       " from its saved code"};
   absl::PrintF("%-13s%s%s in %s\n", info.cache_hit != 0 ? "loaded" : "compiled",
-               tenon_executable_signature(executable.get())->name, kSources[info.origin],
+               NameOf(*tenon_executable_signature(executable.get())), kSources[info.origin],
                FormatSeconds(info.compile_seconds));
   absl::PrintF("kernels      %d (%s of code)\n", info.kernel_count, FormatBytes(info.code_bytes));
   absl::PrintF("work         %.4g operations, %.4g bytes\n", info.flops, info.bytes_accessed);

@@ -157,7 +157,7 @@ void ReplayCommand(const Flags& flags) {
   const auto executable = Create<TenonExecutable>(tenon_compile, session.client(), flags.device,
                                                   snapshot.computation, &options);
   const TenonSignature& signature = *tenon_executable_signature(executable.get());
-  absl::PrintF("recorded  %s on %s, %s, by Tenon %s\n", signature.name, snapshot.plugin,
+  absl::PrintF("recorded  %s on %s, %s, by Tenon %s\n", NameOf(signature), snapshot.plugin,
                snapshot.device_name, snapshot.release);
   absl::PrintF("replayed  on %s, %s\n", session.plugin_name(), session.device_name());
 

@@ -26,10 +26,11 @@ Owned<TenonComputation> Parse(const std::string& source, const TenonReadOptions*
 }
 
 Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& flags) {
-  TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str()};
   std::string complaint;
   // Null if the program is shape-polymorphic and lacks a shape.
-  const auto read = [&]() -> Owned<TenonComputation> {
+  const auto read = [&](const ArgumentShapes& shapes) -> Owned<TenonComputation> {
+    const TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str(),
+                                      shapes.list().data(), shapes.list().size()};
     try {
       return Parse(source, &options);
     } catch (const Error& error) {
@@ -38,11 +39,8 @@ Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& fla
       return nullptr;
     }
   };
-  if (auto computation = read()) return computation;
-  const ArgumentShapes shapes(flags);
-  options.argument_shapes = shapes.list().data();
-  options.argument_count = shapes.list().size();
-  if (auto computation = read()) return computation;
+  if (auto computation = read({flags.shapes, {}})) return computation;
+  if (auto computation = read({flags.shapes, flags.arguments})) return computation;
   Fail(complaint, ", as in --shape 0=8x3");
 }
 
@@ -92,10 +90,11 @@ Owned<TenonExecutable> Session::Compile(const TenonComputation& computation) con
 }
 
 Owned<TenonExecutable> Session::Load(const std::string& bytes) const {
-  if (!flags_.entry.empty() || !flags_.target.empty() || !flags_.disabled_passes.empty() ||
-      flags_.fast_math || flags_.verify_passes || flags_.column_major) {
+  if (!flags_.entry.empty() || !flags_.shapes.empty() || !flags_.target.empty() ||
+      !flags_.disabled_passes.empty() || flags_.fast_math || flags_.verify_passes ||
+      flags_.column_major) {
     Fail(flags_.program,
-         " is a saved executable, which has its own entry, target, layouts and "
+         " is a saved executable, which has its own entry, shapes, target, layouts and "
          "compiler options");
   }
   const TenonLoadOptions options = {.struct_size = sizeof options,

@@ -15,6 +15,9 @@ namespace tenon::tools {
 using Buffers = std::vector<Owned<TenonBuffer>>;
 using Ports = std::span<const TenonPort* const>;
 
+inline const char* NameOf(const TenonSignature& signature) {
+  return *signature.name != '\0' ? signature.name : "program";
+}
 inline Ports ParametersOf(const TenonSignature& signature) {
   return {signature.parameters, signature.parameter_count};
 }

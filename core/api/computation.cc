@@ -19,15 +19,37 @@ absl::StatusOr<ArgumentSizes> SizesOf(const TenonReadOptions& options) {
   return sizes;
 }
 
-absl::StatusOr<Program> Read(absl::string_view bytes, const TenonReadOptions& options) {
-  const char* name = options.source_name != nullptr ? options.source_name : "program";
-  const absl::string_view entry = absl::NullSafeStringView(options.entry);
-  TENON_ASSIGN_OR_RETURN(const ArgumentSizes sizes, SizesOf(options));
-  if (!store::KindOf(bytes)) return ReadProgram(bytes, name, entry, sizes);
+// Specialising has looked only at the parameters of dynamic size.
+absl::Status CheckSizes(const Signature& signature, const ArgumentSizes& sizes) {
+  for (const auto& [position, dims] : sizes) {
+    if (position >= std::ssize(signature.parameters))
+      return InvalidArgument("a shape is given for parameter ", position, ", but there is none");
+    const Shape& shape = signature.parameters[position].shape;
+    if (shape.type != ElementType::kToken && shape.dims != dims) {
+      return InvalidArgument("parameter ", position, " is ", ToString(shape),
+                             ", but its argument has the shape ", ToString(dims));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Program> ReadStored(absl::string_view bytes, const char* name,
+                                   absl::string_view entry) {
   if (!entry.empty())
     return InvalidArgument(name, ": it holds one program, and no entry to choose");
   absl::StatusOr<Program> program = store::DecodeProgramOf(bytes);
   return program.ok() ? program : Annotate(name, program.status());
+}
+
+absl::StatusOr<Program> Read(absl::string_view bytes, const TenonReadOptions& options) {
+  const char* name = options.source_name != nullptr ? options.source_name : "program";
+  const absl::string_view entry = absl::NullSafeStringView(options.entry);
+  TENON_ASSIGN_OR_RETURN(const ArgumentSizes sizes, SizesOf(options));
+  TENON_ASSIGN_OR_RETURN(Program program, store::KindOf(bytes)
+                                              ? ReadStored(bytes, name, entry)
+                                              : ReadProgram(bytes, name, entry, sizes));
+  TENON_RETURN_IF_ERROR(Annotate(name, CheckSizes(program.signature, sizes)));
+  return program;
 }
 
 }  // namespace

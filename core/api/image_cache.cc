@@ -18,10 +18,9 @@ constexpr double kSmallEntryBytes = 1 << 20;
 constexpr double kBytesPerCompileSecond = 200e6;
 
 std::optional<std::string> FolderOf(const Options& options) {
-  if (const char* chosen = options.Find("cache")) {
-    if (absl::string_view(chosen) == "off") return std::nullopt;
-    return chosen;
-  }
+  const absl::string_view chosen = absl::NullSafeStringView(options.Find("cache"));
+  if (chosen == "off" || chosen == "0") return std::nullopt;
+  if (!chosen.empty() && chosen != "on" && chosen != "1") return std::string(chosen);
   for (const auto& [variable, rest] :
        {std::pair("XDG_CACHE_HOME", "/tenon"), std::pair("HOME", "/.cache/tenon")}) {
     const char* base = secure_getenv(variable);

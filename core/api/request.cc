@@ -22,9 +22,10 @@ absl::StatusOr<Assignment> ChooseAssignment(const Program& program,
   if (options.replica_count != 0) replicas = options.replica_count;
   if (options.partition_count != 0) partitions = options.partition_count;
   if (const int64_t count = int64_t{replicas} * partitions; count > cluster.device_count()) {
-    return InvalidArgument(program.name, " needs ", count, " devices, for ", replicas,
-                           " replicas of ", partitions, " partitions, but plugin ",
-                           cluster.backend().plugin().file.name, " has ", cluster.device_count());
+    return InvalidArgument(program.name.empty() ? "the program" : program.name, " needs ", count,
+                           " devices, for ", replicas, " replicas of ", partitions,
+                           " partitions, but plugin ", cluster.backend().plugin().file.name,
+                           " has ", cluster.device_count());
   }
   if (given == nullptr) {
     const int32_t id = cluster.GlobalId(device);

@@ -76,6 +76,11 @@ def test_element_types(element, name):
     assert result.tolist() == [1, 0]
 
 
+def test_lists_of_large_integers_or_of_none():
+    assert identity("tensor<2xui64>")([2**64 - 1, 0])[0].tolist() == [2**64 - 1, 0]
+    assert identity("tensor<0xi32>")([])[0].dtype == np.int32
+
+
 def test_layouts_tokens_and_empty_arrays():
     assert_array_equal(
         identity("tensor<2x3xf32>", '{mhlo.layout_mode = "{0,1}"}')(X)[0], X
@@ -92,8 +97,9 @@ def test_refuses_arguments_that_would_lose_data():
         tenon.compile(SCALE)(X)
     with pytest.raises(tenon.Error, match="f64"):
         identity("tensor<i32>")(1.5)
-    with pytest.raises(OverflowError):
-        identity("tensor<ui8>")(256)
+    for element in "ui8", "i4":
+        with pytest.raises(OverflowError):
+            identity(f"tensor<{element}>")(256)
     with pytest.raises(TypeError, match="no element type"):
         identity("tensor<i32>")("1")
 
@@ -103,6 +109,17 @@ def test_names_the_file_and_line_of_a_fault(tmp_path):
     path.write_text(SCALE.replace("multiply", "mangle"))
     with pytest.raises(tenon.Error, match=r"scale\.mlir:4"):
         tenon.compile(path)
+    with pytest.raises(TypeError, match="give the file as Path"):
+        tenon.compile(str(path))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [([(3, 2)], r"2x3xf32>, but .* \[3, 2\]"), ([(2, 3), (), ()], "parameter 2")],
+)
+def test_shapes_must_fit_a_static_program(shapes, message):
+    with pytest.raises(tenon.Error, match=message):
+        tenon.compile(SCALE, shapes=shapes)
 
 
 def test_client_options(tmp_path):
@@ -116,6 +133,9 @@ def test_client_options(tmp_path):
     assert_array_equal(scale(X, 3)[0], 3 * X)
     with pytest.raises(tenon.Error, match="absent"):
         tenon.Client(plugin="absent")
+    assert len(tenon.Client(cpu_devices=np.int64(2)).devices()) == 2
+    with pytest.raises(tenon.Error, match="threads.*whole number"):
+        tenon.Client(threads=1.5)
 
 
 def test_threads_share_an_executable():

@@ -149,3 +149,7 @@ def test_the_command_takes_shapes_from_files_and_options(tmp_path, capfd):
     with pytest.raises(subprocess.CalledProcessError):
         command("run", "f.mlirbc", "--random")
     assert "--shape 0=8x3" in capfd.readouterr().err
+    (tmp_path / "fixed.mlirbc").write_bytes(export(lambda x: x + 1, "3"))
+    with pytest.raises(subprocess.CalledProcessError):
+        command("run", "fixed.mlirbc", "--random", "--shape", "0=7")
+    assert "its argument has the shape [7]" in capfd.readouterr().err

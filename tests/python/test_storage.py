@@ -184,7 +184,8 @@ def test_the_command_saves_and_loads(tmp_path):
     for plugin in ("cpu", "sample"):
         assert command("run", saved, "--random", "--plugin", plugin) == expected
     assert "median" in command("bench", saved, "--random", "--seconds", 0)
-    assert "its own entry" in command("run", saved, "--fast-math", status=1)
+    for option in "--fast-math", "--shape=0=2x3":
+        assert "its own entry" in command("run", saved, option, status=1)
     assert f"{saved}: it is not a snapshot" in command("replay", saved, status=1)
     os.truncate(saved, 200)
     assert f"{saved}: it is cut short" in command("run", saved, status=1)
@@ -250,6 +251,15 @@ def test_a_program_without_a_name_is_dumped(tmp_path):
     (tmp_path / "empty.mlir").write_text("func.func @main() { return }")
     command("run", tmp_path / "empty.mlir", TENON_DUMP=tmp_path / "dump")
     assert len(list(tmp_path.glob("dump/program-*/run0.snapshot"))) == 1
+    assert command("signature", tmp_path / "empty.mlir").startswith("program\n")
+
+
+@pytest.mark.parametrize(
+    ("switch", "is_on"), [("off", False), ("0", False), ("on", True), ("1", True)]
+)
+def test_a_switch_is_no_name_of_a_folder(tmp_path, switch, is_on):
+    output = command("cache", TENON_CACHE=switch, XDG_CACHE_HOME=tmp_path)
+    assert (str(tmp_path) if is_on else "is off") in output
 
 
 @needs_cuda

@@ -75,11 +75,17 @@ def read_port(port: _library.Port) -> Port:
 
 def _as_array(value: ArrayLike, wanted: np.dtype[Any]) -> NDArray[Any]:
     """Python's numbers take the wanted type if their kind fits. Arrays keep theirs."""
-    array = np.asarray(value)
     if hasattr(value, "dtype"):
+        array = np.asarray(value)
         return array.astype(array.dtype.newbyteorder("="), copy=False)
-    if array.dtype.kind in "biufc" and _generality(array.dtype) <= _generality(wanted):
-        return np.asarray(value, wanted)
+    # NumPy's own choice would be floats for an empty list, or for large integers.
+    numbers = np.asarray(value, object)
+    for given in map(np.dtype, set(map(type, numbers.flat))):
+        if given.kind not in "biufc" or _generality(given) > _generality(wanted):
+            return np.asarray(value)
+    array = np.asarray(value, wanted)
+    if "int" in wanted.name and array.tolist() != numbers.tolist():
+        raise OverflowError(f"an integer is out of bounds for {wanted}")
     return array
 
 

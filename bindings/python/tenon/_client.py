@@ -109,9 +109,7 @@ class Client:
             os.fspath(folders) if isinstance(folders, str | os.PathLike) else None
         )
         pairs = [
-            _library.Option(
-                encode(name), encode(f"{value:d}" if isinstance(value, int) else value)
-            )
+            _library.Option(encode(name), encode(_option_text(value)))
             for name, value in options.items()
         ]
         given = (_library.Option * len(pairs))(*pairs)
@@ -181,7 +179,17 @@ class Client:
         return Executable(self._handle, handle)
 
 
+def _option_text(value: str | int | os.PathLike[str]) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return str(int(value) if isinstance(value, bool) else value)
+
+
 def _read(program: Program, entry: str | None, shapes: Shapes) -> Handle:
+    if isinstance(program, str) and "\n" not in program and os.path.isfile(program):
+        raise TypeError(
+            f"a str is a program's text; give the file as Path({program!r})"
+        )
     views = (POINTER(_library.Shape) * len(shapes))()
     for i, dims in enumerate(shapes):
         views[i] = pointer(
