@@ -103,7 +103,7 @@ def test_another_build_misses(name, cache, tmp_path):
         **cache,
         "TENON_PLUGIN": "sample",
         "TENON_PLUGIN_PATH": f"{tmp_path}:{LIBRARIES / 'tenon'}",
-        "LD_LIBRARY_PATH": tmp_path,
+        "LD_PRELOAD": copy,  # A wheel's RPATH would win over LD_LIBRARY_PATH.
     }
     command("compile", STEP, **cache, TENON_PLUGIN="sample")
     assert "from the cache" in command("compile", STEP, **variables)
