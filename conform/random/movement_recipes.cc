@@ -189,7 +189,8 @@ void AddScatter(Scope& s) {
   Tensors inputs = {s.AnyFilled(1)};
   Indexing indexing = AnyIndexing(s, inputs[0]);
   if (s.random.OneIn(6)) inputs.push_back(s.Like(inputs[0].shape().WithType(s.AnyType())));
-  if (indexing.is_unique) indexing.attrs.Set(Attr::kUniqueIndices, s.random.Below(2));
+  const bool says_unique = indexing.is_unique && s.random.Below(2) == 1;
+  if (indexing.is_unique) indexing.attrs.Set(Attr::kUniqueIndices, int64_t{says_unique});
   Tensors updates;
   std::vector<Shape> scalars;
   std::vector<Opcode> combiners;
@@ -199,7 +200,8 @@ void AddScatter(Scope& s) {
     scalars.push_back({type, {}});
     const bool adds = IsComplex(type) || (!IsNarrowFloat(type) && s.random.OneIn(2));
     combiners.push_back(adds ? Opcode::kAdd : AnyReducer(s.random, type));
-    if (!adds || indexing.is_unique) continue;
+    if (!adds || says_unique) continue;
+    // A device may add these atomically: in any order, and flushing subnormals.
     input = s.Summable(input, 2);
     updates.back() = s.Summable(
         updates.back(), 2 * indexing.indices.shape().elements() + 2 * Product(indexing.dims));
