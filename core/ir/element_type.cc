@@ -52,8 +52,9 @@ constexpr TypeInfo kTypes[] = {
     {"complex<f32>", 64},
     {"complex<f64>", 128},
     {"!stablehlo.token", 0},
+    {"f8E5M3FNU", 8, {5, 3, 15, Specials::kNanAllOnes, false}},
 };
-static_assert(std::size(kTypes) == static_cast<size_t>(ElementType::kToken) + 1);
+static_assert(std::size(kTypes) == static_cast<size_t>(kLastElementType) + 1);
 
 const TypeInfo& InfoOf(ElementType type) { return kTypes[static_cast<int>(type)]; }
 

@@ -18,14 +18,16 @@ enum class ElementType : uint8_t {
   kF8E3M4, kF8E4M3, kF8E4M3FN, kF8E4M3FNUZ, kF8E4M3B11FNUZ, kF8E5M2, kF8E5M2FNUZ, kF8E8M0FNU,
   kF6E2M3FN, kF6E3M2FN, kF4E2M1FN,
   kC64, kC128, kToken,
+  kF8E5M3FNU,
 };
 // clang-format on
+constexpr ElementType kLastElementType = ElementType::kF8E5M3FNU;
 
 constexpr bool IsSigned(ElementType t) { return t >= ElementType::kI2 && t <= ElementType::kI64; }
 constexpr bool IsUnsigned(ElementType t) { return t >= ElementType::kU2 && t <= ElementType::kU64; }
 constexpr bool IsInteger(ElementType t) { return IsSigned(t) || IsUnsigned(t); }
 constexpr bool IsFloat(ElementType t) {
-  return t >= ElementType::kF16 && t <= ElementType::kF4E2M1FN;
+  return (t >= ElementType::kF16 && t <= ElementType::kF4E2M1FN) || t == ElementType::kF8E5M3FNU;
 }
 constexpr bool IsNarrowFloat(ElementType t) {
   return IsFloat(t) && t != ElementType::kF32 && t != ElementType::kF64;
@@ -56,7 +58,10 @@ struct FloatFormat {
   int mantissa_bits;
   int bias;
   Specials specials;
-  bool has_sign;  // False for f8E8M0FNU alone, which has no zero and no subnormals either.
+  bool has_sign;
+
+  // f8E8M0FNU, which is an exponent alone, has no zero and no subnormals.
+  bool has_zero() const { return mantissa_bits > 0; }
 };
 FloatFormat FormatOf(ElementType float_type);
 

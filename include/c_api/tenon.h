@@ -39,7 +39,7 @@ typedef struct TenonSnapshot TenonSnapshot;
 
 /* The version of these headers. A library serves its own minor version and all earlier ones. */
 #define TENON_ABI_MAJOR 1
-#define TENON_ABI_MINOR 0
+#define TENON_ABI_MINOR 1
 
 /* The library's, which may differ. */
 TENON_EXPORT uint32_t tenon_abi_major(void);

@@ -21,7 +21,7 @@ extern "C" {
 /* Core accepts a plugin of the same major version. A minor version only adds to the interface, and
  * core sends a later opcode, command, flag or type only to a plugin that asks for it. */
 #define TENON_PLUGIN_ABI_MAJOR 1
-#define TENON_PLUGIN_ABI_MINOR 0
+#define TENON_PLUGIN_ABI_MINOR 1
 
 /* The plugin defines these four. */
 typedef struct TenonBackend TenonBackend;

@@ -66,7 +66,8 @@ typedef enum TenonType {
   TENON_TYPE_F4E2M1FN = 29,
   TENON_TYPE_C64 = 30,
   TENON_TYPE_C128 = 31,
-  TENON_TYPE_TOKEN = 32
+  TENON_TYPE_TOKEN = 32,
+  TENON_TYPE_F8E5M3FNU = 33 /* Since 1.1. */
 } TenonType;
 
 /* The numeric rules of tenon_kernel.h that a device may be unable to keep, as bits. */
