@@ -5,6 +5,9 @@
 
 namespace tenon {
 
+// How a cancelled run gets out of a long loop whose trips are too small to dispatch one by one.
+enum class LoopStop : uint8_t { kNever, kByPolling, kBetweenDispatches };
+
 // The part of a TenonDeviceDescription that decides how code is generated.
 struct Target {
   double flops_per_second = 1e11;
@@ -19,6 +22,7 @@ struct Target {
   int max_group_size = 0;
   int64_t shared_bytes = 0;
   int64_t max_loop_trips = 0;
+  LoopStop loop_stop = LoopStop::kNever;
 
   bool is_gpu() const { return subgroup_size > 0; }
 };

@@ -360,6 +360,10 @@ void Code::Prefetch(ElementType type, Reg memory, Reg index) {
   state_->InOrder({TENON_OP_PREFETCH, type, 1, {memory.id, index.id}});
 }
 
+Reg Code::Poll(Reg binding) {
+  return state_->InOrder({TENON_OP_POLL, ElementType::kU32, 1, {binding.id}});
+}
+
 Reg Code::Variable(Reg initial) {
   return state_->InOrder({TENON_OP_VARIABLE, initial.type, initial.lanes, {initial.id}});
 }

@@ -67,6 +67,7 @@ class Code {
   Reg Gather(ElementType type, Reg memory, Reg index, Reg offsets, Reg mask = {});
   void Store(Reg memory, Reg index, Reg value, int64_t stride = 1);
   void Prefetch(ElementType type, Reg memory, Reg index);
+  Reg Poll(Reg binding);
 
   Reg Variable(Reg initial);
   Reg Get(Reg variable);

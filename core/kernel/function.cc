@@ -24,8 +24,9 @@ constexpr const char* kOpcodeNames[] = {"constant", "task",     "argument", "ram
                                         "shr",      "clz",      "popcount", "eq",
                                         "ne",       "lt",       "le",       "select",
                                         "convert",  "bitcast",  "thread",   "shared",
-                                        "barrier",  "exchange", "atomic",   "compare_exchange"};
-static_assert(std::size(kOpcodeNames) == TENON_OP_COMPARE_EXCHANGE + 1);
+                                        "barrier",  "exchange", "atomic",   "compare_exchange",
+                                        "poll"};
+static_assert(std::size(kOpcodeNames) == TENON_OP_POLL + 1);
 
 std::string ConstantText(ElementType type, uint64_t bits) {
   if (type == ElementType::kF32) return absl::StrFormat("%.9g", DecodeFloat(type, bits));

@@ -16,6 +16,8 @@ std::string Describe(const Slot& slot) {
       return absl::StrCat("constants + ", slot.offset);
     case Slot::Space::kArena:
       return absl::StrCat("arena + ", slot.offset);
+    case Slot::Space::kStopFlag:
+      return "stop flag";
   }
   return {};
 }

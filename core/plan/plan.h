@@ -21,7 +21,8 @@ inline constexpr int64_t kSlotAlignment = 64;
 
 // A range of device memory that steps refer to by its position in Plan::slots.
 struct Slot {
-  enum class Space : uint8_t { kParameter, kResult, kConstants, kArena };
+  // kStopFlag is a u32 that is set when the run is cancelled.
+  enum class Space : uint8_t { kParameter, kResult, kConstants, kArena, kStopFlag };
   Space space = Space::kArena;
   int index = 0;  // Which parameter or result.
   int64_t offset = 0;

@@ -12,6 +12,9 @@
  *
  * A function that cannot return an error answers a null handle with zero or null.
  *
+ * In a forked child, a client of the parent's only lets ready buffers in host memory be read. Other
+ * uses fail with TENON_FAILED_PRECONDITION. The child may create a client of its own.
+ *
  * Structs that begin with `struct_size` grow at the end in later versions; the others never change.
  * Zero one, then set that field to its `sizeof`, also in a copy of one that Tenon gave. Fields that
  * a caller lacks count as zero. One that the library lacks must be zero, or the call fails with
@@ -89,8 +92,8 @@ typedef struct TenonOption {
  *   cache_disk_size  Bytes that it may hold. Default 1 GiB.
  *   cache_min_ms  A quicker compilation is not written to it. Default 5.
  *   cache_size    Bytes of executables to keep after their last handle is gone. Default 64 MiB.
- *   pool_size     Bytes of freed memory that each device keeps for reuse.
- *   memory_limit  Bytes that each device may have in use. Default: its memory.
+ *   pool_size     Bytes of freed memory that each device keeps for reuse, until it is long idle.
+ *   memory_limit  Bytes that each device may have in use. Default: its memory, within the cgroup's.
  *   timeout_ms    How long a device waits for another, or for a feed. Default 300000.
  * Any other is the plugin's to read, such as `cpu_devices`. */
 typedef struct TenonClientOptions {
@@ -121,8 +124,12 @@ TENON_EXPORT const TenonPluginInfo* tenon_plugin_list_get(const TenonPluginList*
 /* Opens one plugin, which blocks. `options` may be null. */
 TENON_EXPORT TenonError* tenon_client_create(const TenonClientOptions* options,
                                              TenonClient** client);
-/* Work in flight goes on. Wait for it before the process exits. */
+/* Work in flight goes on. */
 TENON_EXPORT void tenon_client_destroy(TenonClient* client);
+/* Since 1.1. Gives the work of all clients up to `timeout_ms` to end, cancels the rest, and blocks
+ * until that has stopped or is in a callback. Tenon does this when the process exits; a framework
+ * whose callbacks stop working before then calls it first. */
+TENON_EXPORT void tenon_drain(int32_t timeout_ms);
 /* Lives as long as the client. */
 TENON_EXPORT const TenonPluginInfo* tenon_client_plugin(const TenonClient* client);
 
@@ -202,6 +209,13 @@ TENON_EXPORT void tenon_event_destroy(TenonEvent* event);
 TENON_EXPORT int32_t tenon_event_is_ready(const TenonEvent* event);
 /* Blocks until the work has ended and returns its error, on every call. */
 TENON_EXPORT TenonError* tenon_event_wait(const TenonEvent* event);
+/* Since 1.1. Blocks for up to `timeout_ms`, and returns whether `tenon_event_wait` would now return
+ * at once. */
+TENON_EXPORT int32_t tenon_event_wait_for(const TenonEvent* event, int32_t timeout_ms);
+/* Since 1.1. Asks the work to stop. It then fails with TENON_CANCELLED, as does all that needs its
+ * results, unless it ends first. A run stops before it starts, between the trips of a loop, or while
+ * it waits for a feed, an argument or another device. A callback is left to return. */
+TENON_EXPORT void tenon_event_cancel(const TenonEvent* event);
 /* Calls back once: before returning if the event is ready, otherwise on the thread that ends the
  * work. The callback may destroy the event and issue work, but must not wait for queued work. */
 TENON_EXPORT TenonError* tenon_event_on_ready(const TenonEvent* event, TenonReadyCallback callback,
@@ -490,8 +504,9 @@ TENON_EXPORT const TenonSnapshotInfo* tenon_snapshot_info(const TenonSnapshot* s
 
 /* Serves a `send` by reading, or a `recv` by filling, `count` dense row-major arrays that are valid
  * for the call. It runs on a thread of Tenon's while the program waits, and may block. Work that it
- * issues on ready buffers runs at once, on that thread. An error that it returns passes to Tenon
- * and fails the execution. */
+ * issues on ready buffers runs at once, on that thread, and other work that does not depend on its
+ * run may pass it. Its own wait for what does depend on it fails. An error that it returns passes
+ * to Tenon and fails the execution. */
 typedef TenonError* (*TenonChannelCallback)(void* context, int64_t channel,
                                             const TenonShape* shapes, void* const* data,
                                             size_t count);
@@ -504,6 +519,10 @@ typedef struct TenonExecuteOptions {
   TenonChannelCallback send;
   TenonChannelCallback receive;
   void* context; /* For both. It must stay valid until the execution has ended. */
+  /* Since 1.1. Runs that call back or communicate keep their order on a device if they have the
+   * same number here. With a number for each of its threads, a framework lets one thread's callback
+   * wait for another's. */
+  uint64_t effect_order;
 } TenonExecuteOptions;
 
 /* Starts a run and fills `results`; both counts must be the signature's. A token parameter accepts
@@ -511,8 +530,8 @@ typedef struct TenonExecuteOptions {
  *
  * A call that fails consumes nothing. One that succeeds deletes the donated arguments; a later
  * failure, also an argument's own, then arrives in `*done` and in the results' events. A device
- * runs its work in order. The call blocks only to do tiny work itself, or while the device is more
- * than 32 runs behind. */
+ * runs its work in order, except while some run is in a callback or waits for a feed. The call
+ * blocks only to do tiny work itself, or while the device is more than 32 runs behind. */
 TENON_EXPORT TenonError* tenon_execute(const TenonExecutable* executable,
                                        TenonBuffer* const* arguments, size_t argument_count,
                                        const TenonExecuteOptions* options, TenonBuffer** results,

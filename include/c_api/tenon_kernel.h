@@ -11,9 +11,10 @@
  * SHUFFLE, GATHER or mask.
  *
  * On a device with a `subgroup_size`, a task is a group of threads that each run the whole kernel
- * with values and variables of their own. Such a device sees the opcodes from THREAD on, and no
- * SCRATCH, PREFETCH or subroutine. Its memories start at multiples of 16 bytes, and a binding may
- * be accessed up to its size rounded up to 4. No other device sees those opcodes. */
+ * with values and variables of their own. Such a device sees the opcodes from THREAD to
+ * COMPARE_EXCHANGE, and no SCRATCH, PREFETCH or subroutine. Its memories start at multiples of 16
+ * bytes, and a binding may be accessed up to its size rounded up to 4. No other device sees those
+ * opcodes. */
 #ifndef TENON_KERNEL_H_
 #define TENON_KERNEL_H_
 
@@ -105,7 +106,11 @@ typedef enum TenonOpcode {
   TENON_OP_ATOMIC = 50,
   /* (binding, index, expected, desired): atomically stores `desired` if the U32 or U64 element is
    * `expected`. Its value is what the element was. */
-  TENON_OP_COMPARE_EXCHANGE = 51
+  TENON_OP_COMPARE_EXCHANGE = 51,
+
+  /* Since 1.1, for a device with `can_poll`. (binding): its first U32, which another thread may
+   * change meanwhile. It is read afresh each time, and orders no other access. */
+  TENON_OP_POLL = 52
 } TenonOpcode;
 
 typedef struct TenonInstruction {

@@ -142,6 +142,10 @@ typedef struct TenonPlugin {
 
   /* Optional: the reason that `device_count` is 0, which lives as long as the backend. */
   const char* (*why_no_devices)(TenonBackend* backend);
+
+  /* Optional, since 1.1: gives the system what the plugin keeps for reuse on a device. Core calls
+   * it after freeing memory that has long been idle. Work may be running. */
+  void (*trim)(TenonBackend* backend, int32_t device);
 } TenonPlugin;
 
 /* Offered by devices whose memory is the host's, so that core can skip transfers. */

@@ -128,6 +128,8 @@ class BodyEmitter {
         return Access().Load(current_.immediate, OptionalOperand(2));
       case TENON_OP_GATHER:
         return Access().Gather(Operand(2), OptionalOperand(3));
+      case TENON_OP_POLL:
+        return builder_.CreateLoad(ResultType(), Operand(0), /*isVolatile=*/true);
       case TENON_OP_VARIABLE:
         return Variable();
       case TENON_OP_GET:
