@@ -45,6 +45,7 @@ constexpr TenonType kTypes[] = {
     TENON_TYPE_INVALID,
     TENON_TYPE_F6E2M3FN,
     TENON_TYPE_F6E3M2FN,
+    TENON_TYPE_F8E5M3FNU,
 };
 
 }  // namespace

@@ -50,7 +50,10 @@ bool IsAmong(Opcode opcode, std::initializer_list<Opcode> list) {
 }
 
 // These turn the unspecified sign of a NaN into a number's, or have no sign.
-bool IsIrregular(ElementType type) { return type >= kF8E8M0FNU && type <= kF4E2M1FN; }
+bool IsIrregular(ElementType type) {
+  return IsFloat(type) &&
+         (FormatOf(type).specials == FloatFormat::Specials::kNone || !FormatOf(type).has_sign);
+}
 
 bool Takes(Opcode opcode, ElementType type) {
   if (opcode == kComplex) return type == kF32 || type == kF64;
@@ -125,7 +128,8 @@ Case ElementwiseCase(Opcode opcode, ElementType type, uint64_t deviations) {
   Builder builder;
   Tensors operands;
   const bool divides = IsAmong(opcode, {kDivide, kRemainder, kSqrt});
-  const int64_t least = divides || type == kF8E8M0FNU || deviations != 0 ? 1 : -6;
+  const bool is_unsigned_float = IsFloat(type) && !FormatOf(type).has_sign;
+  const int64_t least = divides || is_unsigned_float || deviations != 0 ? 1 : -6;
   for (int i = 0; i < InfoOf(opcode).operand_count; ++i) {
     const Shape shape = {opcode == kSelect && i == 0 ? kBool : type, {kElements}};
     const bool is_tame = IsComplex(type) || IsIrregular(type) || (IsFloat(type) && deviations != 0);
@@ -232,8 +236,10 @@ void AddOpCases(Suite& suite) {
   }
   opcodes.insert(opcodes.end(), std::begin(kStructuredOps), std::end(kStructuredOps));
   for (const Opcode opcode : opcodes) {
-    for (int number = static_cast<int>(kBool); number <= static_cast<int>(kC128); ++number) {
+    for (int number = static_cast<int>(kBool); number <= static_cast<int>(kLastElementType);
+         ++number) {
       const auto type = static_cast<ElementType>(number);
+      if (type == kToken) continue;
       // The other types take turns, since they differ only in how they are loaded and rounded.
       const bool is_chosen = suite.is_thorough || type == kI32 || type == kF32 || type == kF64 ||
                              IsAmong(opcode, {kConvert, kAdd}) ||

@@ -19,7 +19,9 @@ absl::Status UnknownFieldsError(FirstVersion first) {
 
 namespace {
 
-bool IsType(int32_t type) { return type > TENON_TYPE_INVALID && type <= TENON_TYPE_TOKEN; }
+bool IsType(int32_t type) {
+  return type > TENON_TYPE_INVALID && type <= static_cast<int32_t>(kLastElementType);
+}
 
 }  // namespace
 

@@ -71,18 +71,18 @@ uint64_t LargestFinite(const FloatFormat& format) {
 
 // Rounds as if the exponent had no upper limit.
 uint64_t RoundMagnitude(const FloatFormat& format, double magnitude) {
-  const int min_exponent = (format.has_sign ? 1 : 0) - format.bias;
+  const int min_exponent = (format.has_zero() ? 1 : 0) - format.bias;
   const int exponent = std::max(std::ilogb(magnitude), min_exponent);
   auto significand =
       static_cast<uint64_t>(std::nearbyint(std::ldexp(magnitude, format.mantissa_bits - exponent)));
   // The leading bit carries into the exponent field, unless the format has no subnormals.
-  if (!format.has_sign && significand > 0) --significand;
+  if (!format.has_zero() && significand > 0) --significand;
   return (static_cast<uint64_t>(exponent - min_exponent) << format.mantissa_bits) + significand;
 }
 
 uint64_t EncodeNarrow(const FloatFormat& format, double value) {
   const uint64_t all_ones = MagnitudeMask(format);
-  if (!format.has_sign && value <= 0) return all_ones;
+  if ((!format.has_sign && value < 0) || (!format.has_zero() && value == 0)) return all_ones;
   const uint64_t sign_bit = format.has_sign ? all_ones + 1 : 0;
   const uint64_t sign = std::signbit(value) ? sign_bit : 0;
   const uint64_t largest = LargestFinite(format);
@@ -120,7 +120,7 @@ double DecodeNarrow(const FloatFormat& format, uint64_t bits) {
   if (magnitude > LargestFinite(format)) {
     const bool infinite = format.specials == Specials::kIeee && mantissa == 0;
     value = infinite ? std::numeric_limits<double>::infinity() : kNan;
-  } else if (exponent == 0 && format.has_sign) {
+  } else if (exponent == 0 && format.has_zero()) {
     value = std::ldexp(static_cast<double>(mantissa), 1 + scale);
   } else {
     value = std::ldexp(static_cast<double>(leading_bit | mantissa), exponent + scale);

@@ -88,7 +88,7 @@ absl::Status CheckResults(const std::vector<Shape>& shapes) {
 }  // namespace
 
 absl::Status CheckShape(const Shape& shape) {
-  TENON_REQUIRE(shape.type != ElementType::kInvalid && shape.type <= ElementType::kToken,
+  TENON_REQUIRE(shape.type != ElementType::kInvalid && shape.type <= kLastElementType,
                 "the element type is not valid");
   TENON_REQUIRE(shape.type != ElementType::kToken || shape.dims.empty(),
                 "a token cannot have dimensions");

@@ -43,8 +43,10 @@ CollectiveStep MakeCollective(const Action& action, TenonCollectiveKind kind) {
                                     "all_to_all", "collective_broadcast", "collective_permute"};
   constexpr const char* kReductions[] = {"add", "multiply", "minimum", "maximum"};
   const Op& op = *action.op;
+  // A plugin of ABI 1.0 does not know this type, which collectives only move.
+  const bool is_new_type = op.shape().type == ElementType::kF8E5M3FNU;
   CollectiveStep step = {.kind = kind,
-                         .type = op.shape().type,
+                         .type = is_new_type ? ElementType::kU8 : op.shape().type,
                          .groups = GroupsOf(op),
                          .source = action.reads[0],
                          .destination = action.writes[0],

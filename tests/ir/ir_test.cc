@@ -18,7 +18,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 Shape F32(Dims dims) { return {kF32, std::move(dims)}; }
 
 TEST(ElementTypeTest, EveryNarrowFloatDecodesAndEncodesToItself) {
-  for (int t = 0; t <= static_cast<int>(kToken); ++t) {
+  for (int t = 0; t <= static_cast<int>(kLastElementType); ++t) {
     const auto type = static_cast<ElementType>(t);
     if (!IsFloat(type) || BitWidth(type) > 16) continue;
     for (uint64_t bits = 0; bits < uint64_t{1} << BitWidth(type); ++bits) {
@@ -46,6 +46,11 @@ TEST(ElementTypeTest, RoundsToNearestEvenAndOverflowsAsEachFormatDoes) {
   EXPECT_EQ(EncodeFloat(kF8E5M2FNUZ, -0.0), 0);
   EXPECT_EQ(rounded(kF4E2M1FN, -kInfinity), -6);
   EXPECT_EQ(DecodeFloat(kF8E8M0FNU, 0), 0x1p-127);
+  EXPECT_EQ(EncodeFloat(kF8E5M3FNU, -0.0), 0);
+  EXPECT_EQ(DecodeFloat(kF8E5M3FNU, 1), 0x1p-17);
+  EXPECT_EQ(rounded(kF8E5M3FNU, 118784), 114688);
+  EXPECT_TRUE(std::isnan(rounded(kF8E5M3FNU, 118785)));
+  EXPECT_TRUE(std::isnan(rounded(kF8E5M3FNU, -1e-30)));
 }
 
 TEST(LiteralTest, WrapsAndExtendsNarrowIntegers) {

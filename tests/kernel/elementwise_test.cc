@@ -20,7 +20,7 @@ Column Integers(ElementType type, const Longs& values) {
 
 std::vector<ElementType> NarrowFloats() {
   std::vector<ElementType> types;
-  for (int i = 0; i < static_cast<int>(kToken); ++i) {
+  for (int i = 0; i <= static_cast<int>(kLastElementType); ++i) {
     if (IsNarrowFloat(static_cast<ElementType>(i))) types.push_back(static_cast<ElementType>(i));
   }
   return types;

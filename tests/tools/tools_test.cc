@@ -53,7 +53,8 @@ TEST(Npy, SwapsEachPartOfABigEndianNumber) {
 
 TEST(Npy, ReadsBackEveryTypeThatItWrites) {
   const int64_t dims[] = {2, 1, 3};
-  for (int32_t type = TENON_TYPE_BOOL; type < TENON_TYPE_TOKEN; ++type) {
+  for (int32_t type = TENON_TYPE_BOOL; tenon_type_name(type) != nullptr; ++type) {
+    if (type == TENON_TYPE_TOKEN) continue;
     for (int rank = 0; rank <= 3; ++rank) {
       const HostArray array = HostArray::Zeros({type, rank, dims});
       EXPECT_EQ(NpyHeader(array).size() % 64, 0);

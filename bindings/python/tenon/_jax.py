@@ -93,6 +93,12 @@ def initialize() -> None:
         rule = functools.partial(_lower_sqrt, _lowerings[lax.sqrt_p].rule)
         mlir.register_lowering(lax.sqrt_p, rule, platform=PLATFORM)
 
+    with feature("nextafter for floats without a sign"):
+        from jax._src.interpreters.mlir import _lowerings
+
+        rule = functools.partial(_lower_nextafter, _lowerings[lax.nextafter_p].rule)
+        mlir.register_lowering(lax.nextafter_p, rule, platform=PLATFORM)
+
 
 def _keep_cpu_backend() -> None:
     """JAX hands a callback its arguments on a CPU device, so it needs that backend."""
@@ -148,6 +154,18 @@ def _lower_sqrt(generic_rule: Any, ctx: Any, x: Any, **params: Any) -> Any:
 
     both = ctx.replace(avals_in=[*ctx.avals_in, *ctx.avals_out])
     return mlir.lower_fun(on_the_side_of, multiple_results=False)(both, x, *roots)
+
+
+def _lower_nextafter(generic_rule: Any, ctx: Any, *operands: Any) -> Any:
+    """jaxlib expands it before Tenon sees it, taking any float's top bit for a sign."""
+    if jnp.finfo(ctx.avals_out[0].dtype).min < 0:
+        return generic_rule(ctx, *operands)
+
+    def step(x: jax.Array, toward: jax.Array) -> jax.Array:
+        moved = (x.view(jnp.uint8) + (toward > x) - (toward < x)).view(x.dtype)
+        return jnp.where(jnp.isnan(toward), toward, moved)
+
+    return mlir.lower_fun(step, multiple_results=False)(ctx, *operands)
 
 
 class _Disguised:

@@ -84,6 +84,7 @@ Reg RoundToSmallRange(Reg x, ElementType type) {
     case Specials::kIeee:
       return FlipSign(Select(overflows, kInfinity, rounded), SignBit(x));
     case Specials::kNanAllOnes:
+      if (!layout.has_sign) return Select(overflows | Lt(x, 0), kNan, rounded);
       return FlipSign(Select(overflows, kNan, rounded), SignBit(x));
     case Specials::kNanNegativeZero:
       return Select(Le(rounded, largest), FlipSign(rounded, SignBit(x)) + 0, kNan);
@@ -102,7 +103,7 @@ Reg DecodeNarrow(Reg bits, ElementType type) {
   const Reg magnitude = Bitcast(bits & (layout.sign - 1), kI32);
   const Reg in_place = magnitude << layout.dropped_bits;
   const Reg is_special = Gt(magnitude, layout.largest);
-  if (!layout.has_sign) {
+  if (!layout.has_zero()) {
     return Select(is_special, kNan, Bitcast(Max(in_place, kLeastScaleBits), kF32));
   }
   Reg value = Select(Lt(magnitude, 1 << layout.mantissa_bits),
@@ -114,6 +115,7 @@ Reg DecodeNarrow(Reg bits, ElementType type) {
   } else if (layout.specials == Specials::kNanAllOnes) {
     value = Select(is_special, kNan, value);
   }
+  if (!layout.has_sign) return value;
   value = FlipSign(value, (bits & layout.sign) << (31 - layout.magnitude_bits));
   if (layout.specials != Specials::kNanNegativeZero) return value;
   return Select(Eq(bits, layout.sign), kNan, value);
@@ -125,7 +127,7 @@ Reg EncodeNarrow(Reg value, ElementType type) {
   if (layout.is_truncated_f32) return BitsOf(value) >> layout.dropped_bits;
   const Reg magnitude = Abs(value);
   const Reg normal = (BitsOf(magnitude) - layout.rebias) >> layout.dropped_bits;
-  if (!layout.has_sign) return Min(normal, layout.sign - 1);
+  if (!layout.has_zero()) return Min(normal, layout.sign - 1);
   const Reg subnormal = Bitcast(Cast(magnitude * (1 / layout.least_subnormal), kI32), kU32);
   Reg bits = Select(Lt(magnitude, layout.least_normal), subnormal, normal);
   if (layout.specials == Specials::kIeee) {
@@ -134,13 +136,13 @@ Reg EncodeNarrow(Reg value, ElementType type) {
   } else {
     bits = Min(bits, layout.largest + 1);  // The NaN.
   }
-  return bits | (SignBit(value) >> (31 - layout.magnitude_bits));
+  return layout.has_sign ? bits | (SignBit(value) >> (31 - layout.magnitude_bits)) : bits;
 }
 
 Reg RoundToNarrow(Reg value, ElementType type) {
   const Reg x = ToOddF32(value);
   const Layout layout(type);
-  if (!layout.has_sign) return RoundToScale(x);
+  if (!layout.has_zero()) return RoundToScale(x);
   return layout.is_truncated_f32 ? RoundToTruncatedF32(x, layout) : RoundToSmallRange(x, type);
 }
 

@@ -50,7 +50,8 @@ Tensor NextByBits(Tensor x, Tensor toward, Tensor grows, Tensor is_zero) {
   // The last digit of a tf32 is 13 bits up in its f32.
   const double unit = x.type() == ElementType::kTF32 ? 0x1p13 : 1;
   const Tensor bits = BitsOf(x);
-  const Tensor least = (BitsOf(toward) & SignBit(bits)) | unit;
+  const Tensor sign = FormatOf(x.type()).has_sign ? SignBit(bits) : SplatLike(bits, 0);
+  const Tensor least = (BitsOf(toward) & sign) | unit;
   return Bitcast(Select(is_zero, least, Select(grows, bits + unit, bits - unit)), x.type());
 }
 
