@@ -9,8 +9,10 @@ namespace tenon::pjrt {
 namespace {
 
 // A framework writes this version of StableHLO or its own, whichever is older.
-constexpr int64_t kNewestStablehlo[] = {1, 25, 0};
+constexpr int64_t kNewestStablehlo[] = {1, 27, 4};
 constexpr int64_t kOldestStablehlo[] = {1, 0, 0};
+// Without this, the version of Shardy that it writes would move with each of its releases.
+constexpr int64_t kNewestShardy[] = {0, 0, 2};
 
 NamedValue Version(std::string_view name, std::span<const int64_t> parts) {
   NamedValue value = Named(name, NamedValue::kIntegerList, parts.size());
@@ -131,7 +133,8 @@ Device& Client::FindLocalDevice(int64_t index) const {
 
 void GetPluginAttributes(PluginAttributesArguments& call) {
   static const NamedValue kAttributes[] = {Version("stablehlo_current_version", kNewestStablehlo),
-                                           Version("stablehlo_minimum_version", kOldestStablehlo)};
+                                           Version("stablehlo_minimum_version", kOldestStablehlo),
+                                           Version("sdy_current_version", kNewestShardy)};
   call.attributes = {kAttributes, std::size(kAttributes)};
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "core/import/bytecode_tables.h"
+#include "core/import/sharding_syntax.h"
 #include "core/import/vhlo_ops.h"
 
 namespace tenon::source {
@@ -56,6 +57,10 @@ VhloOp OtherOp(absl::string_view dialect, absl::string_view name) {
     op.attributes = {"in_shardings", "manual_axes", "out_shardings"};
   if (name == "sharding_group") op.attributes = {"group_id"};
   if (name == "constant") op.attributes = {"value"};
+  // Of a collective, only the sharding of its result matters.
+  if (IsShardyCollective(op.name)) op.attributes = {"out_sharding"};
+  if (name == "all_gather" || name == "sharded_to_unreduced" || name == "replicated_to_unreduced")
+    op.attributes = {"axes", "out_sharding"};
   return op;
 }
 
@@ -104,7 +109,7 @@ class BytecodeReader {
 
   void Refuse(absl::string_view cause) {
     file_.status.Update(Unimplemented(file_.name, ": ", cause,
-                                      "; expected a portable artifact of StableHLO 1.0 to 1.20"));
+                                      "; expected a portable artifact of StableHLO 1.0 to 1.27"));
   }
 
   void LoadDialects(Cursor in) {

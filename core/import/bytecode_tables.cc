@@ -36,7 +36,7 @@ enum AttributeCode : uint8_t {
 };
 enum TypeCode : uint8_t {
   kComplex = 1, kFunction = 8, kTensor = 20, kEncodedTensor = 21, kTuple = 23, kQuantized = 24,
-  kUnrankedTensor = 25, kQuantizedPerAxis = 30,
+  kUnrankedTensor = 25, kQuantizedPerAxis = 30, kBuffer = 41, kFuture = 42,
 };
 using enum ElementType;
 constexpr std::pair<uint64_t, ElementType> kElements[] = {
@@ -44,7 +44,7 @@ constexpr std::pair<uint64_t, ElementType> kElements[] = {
     {9, kI64}, {10, kI4}, {11, kI8}, {12, kI16}, {13, kI32}, {14, kI64}, {15, kU4}, {16, kU8},
     {17, kU16}, {18, kU32}, {19, kU64}, {22, kToken}, {27, kF8E4M3FNUZ}, {28, kF8E5M2FNUZ},
     {29, kF8E4M3B11FNUZ}, {31, kI2}, {32, kU2}, {34, kTF32}, {35, kF8E4M3}, {36, kF8E3M4},
-    {37, kF4E2M1FN}, {38, kF6E2M3FN}, {39, kF6E3M2FN}, {40, kF8E8M0FNU},
+    {37, kF4E2M1FN}, {38, kF6E2M3FN}, {39, kF6E3M2FN}, {40, kF8E8M0FNU}, {43, kF8E5M3FNU},
 };
 constexpr const char* kComparisonTypes[] = {"NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"};
 }  // namespace vhlo
@@ -334,9 +334,12 @@ const Type* BytecodeTables::DecodeVhloType(Cursor in) {
       return module_.NewComplex(*ReadType(in));
     case vhlo::kTensor:
     case vhlo::kEncodedTensor:
+    case vhlo::kBuffer:
       return ReadTensorType(in, code == vhlo::kEncodedTensor);
     case vhlo::kTuple:
       return module_.NewTuple(ReadTypes(in));
+    case vhlo::kFuture:
+      return module_.NewFuture(ReadTypes(in));
     case vhlo::kQuantized:
     case vhlo::kQuantizedPerAxis:
       return ReadQuantizedType(in, code == vhlo::kQuantizedPerAxis);

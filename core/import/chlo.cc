@@ -14,10 +14,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <Tensor (*kFunction)(Tensor)>
 Results Unary(Draft& draft) {
-  TENON_RETURN_IF_ERROR(ExpectCounts(draft, 1));
-  if (draft.op.operands[0].type() == ElementType::kToken)
-    return InvalidArgument("expected an array");
-  return Values{kFunction({draft.op.operands[0], &draft.builder})};
+  TENON_ASSIGN_OR_RETURN(const Tensors x, ArraysOf(draft, 1));
+  return Values{kFunction(x[0])};
 }
 
 Tensor Square(Tensor x) {
@@ -34,7 +32,7 @@ Tensor IsNegativeInfinity(Tensor x) { return Eq(Widened(x), -kInfinity); }
 Results ConstantLike(Draft& draft) {
   TENON_RETURN_IF_ERROR(ExpectCounts(draft, 1));
   const Attribute* value = Find(draft.source.attributes, "value");
-  const Shape& shape = draft.op.shape();
+  const Shape shape = draft.op.operands[0].shape().WithType(draft.op.shape().type);
   if (value != nullptr && value->kind == Attribute::Kind::kFloat && !IsInteger(shape.type)) {
     return Values{Splat(draft.builder, shape, value->number)};
   }
@@ -46,6 +44,31 @@ Results ConstantLike(Draft& draft) {
   return Values{Convert(number, shape.type)};
 }
 
+bool AreDistinctAxes(Dims axes, int rank) {
+  std::ranges::sort(axes);
+  return axes.empty() || (axes.front() >= 0 && axes.back() < rank &&
+                          std::ranges::adjacent_find(axes) == axes.end());
+}
+
+// Where an operand's axes lie among the result's.
+Dims AxesInResult(const Op& op, Value operand) {
+  const Dims& stated = op.attrs.Ints(Attr::kBroadcastDimensions);
+  const int missing = op.shape().rank() - operand.rank();
+  return missing > 0 && !stated.empty() ? stated : Sequence(operand.rank(), missing);
+}
+
+absl::StatusOr<Dims> InferBroadcast(const Op& op) {
+  std::vector<Dims> shapes;
+  for (const Value operand : op.operands) {
+    const Dims axes = AxesInResult(op, operand);
+    if (std::ssize(axes) != operand.rank() || !AreDistinctAxes(axes, op.shape().rank()))
+      return InvalidArgument(ToString(operand.shape()), " does not fit among its result's axes");
+    Dims& aligned = shapes.emplace_back(op.shape().rank(), 1);
+    for (int i = 0; i < operand.rank(); ++i) aligned[axes[i]] = operand.dims()[i];
+  }
+  return BroadcastTogether(shapes);
+}
+
 // chlo.broadcast_add and its kin broadcast as NumPy does, or by broadcast_dimensions.
 Results Broadcasting(Draft& draft) {
   absl::string_view name = absl::StripPrefix(draft.source.name, "chlo.broadcast_");
@@ -55,25 +78,18 @@ Results Broadcasting(Draft& draft) {
     return Unimplemented("this op is not supported");
   }
   TENON_RETURN_IF_ERROR(ExpectCounts(draft, InfoOf(*opcode).operand_count));
-  const Dims& dims = draft.op.shape().dims;
-  const Dims& stated = draft.op.attrs.Ints(Attr::kBroadcastDimensions);
-  for (Value& operand : draft.op.operands) {
-    const int missing = draft.op.shape().rank() - operand.rank();
-    const Dims axes = missing > 0 && !stated.empty() ? stated : Sequence(operand.rank(), missing);
-    operand = Broadcast({operand, &draft.builder}, dims, axes);
+  Dims& dims = draft.op.shapes[0].dims;
+  if (Contains(dims, kDynamicSize)) {
+    TENON_ASSIGN_OR_RETURN(dims, InferBroadcast(draft.op));
   }
+  for (Value& operand : draft.op.operands)
+    operand = Broadcast({operand, &draft.builder}, dims, AxesInResult(draft.op, operand));
   Attributes kept;
   for (const auto& [key, value] : draft.op.attrs.entries()) {
     if (key != Attr::kBroadcastDimensions) kept.Set(key, value);
   }
   draft.op.attrs = std::move(kept);
   return AddInNormalForm(draft, *opcode);
-}
-
-bool AreDistinctAxes(Dims axes, int rank) {
-  std::ranges::sort(axes);
-  return axes.empty() || (axes.front() >= 0 && axes.back() < rank &&
-                          std::ranges::adjacent_find(axes) == axes.end());
 }
 
 // `x` with a last axis of groups, and zero wherever its ragged axis is outside the group. `leading`

@@ -27,11 +27,6 @@ absl::StatusOr<Literal> Evaluate(Value value, absl::string_view name) {
   return Unimplemented("its ", name, " operand must fold to a constant");
 }
 
-absl::StatusOr<Dims> Fold(Value value, absl::string_view name) {
-  TENON_ASSIGN_OR_RETURN(const Literal literal, Evaluate(value, name));
-  return IntsOf(literal, name);
-}
-
 absl::StatusOr<Dims> PopConstant(Op& op, absl::string_view name) {
   if (op.operands.empty()) return InvalidArgument("its ", name, " operand is missing");
   const Value operand = op.operands.back();
@@ -180,6 +175,11 @@ constexpr Entry kTranslations[] = {
 };
 
 }  // namespace
+
+absl::StatusOr<Dims> Fold(Value value, absl::string_view name) {
+  TENON_ASSIGN_OR_RETURN(const Literal literal, Evaluate(value, name));
+  return IntsOf(literal, name);
+}
 
 void FoldSizes(Builder& builder, Values& values) {
   for (Value& value : values) {

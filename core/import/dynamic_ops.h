@@ -5,6 +5,9 @@
 
 namespace tenon::source {
 
+// The integers of an operand that constants alone determine. Errors call it `name`.
+absl::StatusOr<Dims> Fold(Value value, absl::string_view name);
+
 // Replaces each short array of integers, which may hold sizes, with its value if that is known.
 // Constants reach into regions, where sizes are needed too.
 void FoldSizes(Builder& builder, Values& values);

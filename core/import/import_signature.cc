@@ -88,6 +88,7 @@ absl::Status SetAlias(Port& parameter, int64_t position, const std::vector<Port>
 
 absl::Status AppendLeaves(const Type& type, std::vector<Shape>& leaves) {
   switch (type.kind) {
+    case Type::Kind::kElement:  // A scalar of the arith dialect.
     case Type::Kind::kValue:
       leaves.push_back(type.shape);
       return absl::OkStatus();

@@ -16,6 +16,7 @@
 #include "core/import/normal_forms.h"
 #include "core/import/quantization.h"
 #include "core/import/result_types.h"
+#include "core/import/scaled_dot.h"
 #include "core/import/shardings.h"
 #include "core/import/specialization.h"
 #include "core/import/translations.h"
@@ -139,10 +140,7 @@ class Importer {
       bindings_.Bind(block.arguments[i], std::move(arguments[i]));
     TENON_ASSIGN_OR_RETURN(const Values captured, bindings_.Enter(builder, captures));
 
-    for (const Operation& op : std::span(block.ops).first(block.ops.size() - 1)) {
-      TENON_RETURN_IF_ERROR(locator_.Blame(op, ImportOp(builder, op)));
-    }
-    TENON_ASSIGN_OR_RETURN(Values results, bindings_.OperandsOf(block.ops.back()));
+    TENON_ASSIGN_OR_RETURN(Values results, ImportOps(builder, block));
     if (returns_captures) results.insert(results.end(), captured.begin(), captured.end());
 
     bindings_.Leave(block, captures);
@@ -151,6 +149,28 @@ class Importer {
     // `depth_` misses functions that were imported before, and regions that translations make.
     TENON_RETURN_IF_ERROR(limits_.Check(*graph));
     return graph;
+  }
+
+  // Returns the operands of the block's last op, which ends it.
+  absl::StatusOr<Values> ImportOps(Builder& builder, const Block& block) {
+    for (const Operation& op : std::span(block.ops).first(block.ops.size() - 1)) {
+      TENON_RETURN_IF_ERROR(locator_.Blame(op, ImportOp(builder, op)));
+    }
+    return bindings_.OperandsOf(block.ops.back());
+  }
+
+  // What a shape.assuming assumes has been checked, so its ops join those around it.
+  absl::StatusOr<Values> BuildInPlace(Draft& draft) {
+    const std::vector<Block>& regions = draft.source.regions;
+    if (regions.size() != 1 || regions[0].ops.empty() ||
+        regions[0].ops.back().name != "shape.assuming_yield") {
+      return InvalidArgument("expected a region that ends with shape.assuming_yield");
+    }
+    TENON_RETURN_IF_ERROR(CheckLevels(++depth_));
+    TENON_ASSIGN_OR_RETURN(Values results, ImportOps(draft.builder, regions[0]));
+    bindings_.Leave(regions[0], {});
+    --depth_;
+    return results;
   }
 
   // Gives the draft its regions, and the operands and results that their captures need.
@@ -225,14 +245,15 @@ class Importer {
     if (opcode == Opcode::kShardingGroup && !shardings_.are_kept()) return Values{};
     if (shardings_.ChangesView(source)) return shardings_.AddChangeOfView(draft);
     Translation translation = FindCallTranslation(source);
-    const bool infers_sizes =
-        translation || FindDynamicTranslation(source.name) || source.name == "stablehlo.if";
+    const bool infers_sizes = translation || InfersSizes(source.name);
     if (!translation) translation = FindTranslation(source.name);
     if (translation) {
       if (!infers_sizes) TENON_RETURN_IF_ERROR(ExpectStaticResults(module_, source));
       TENON_RETURN_IF_ERROR(ImportRegions(draft));
       return translation(draft);
     }
+    if (source.name == "shape.assuming") return BuildInPlace(draft);
+    if (IsScaledDot(source)) return AddScaledDot(draft);
     if (opcode == Opcode::kCustomCall) return BuildCustomCall(draft);
     if (opcode == Opcode::kCall) return BuildCall(draft, "callee");
     if (opcode && opcode != Opcode::kParameter) {

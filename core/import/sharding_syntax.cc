@@ -165,6 +165,18 @@ const Attribute* ReadShardyAttribute(absl::string_view name, TextScanner& in, Mo
   return list;
 }
 
+bool IsShardyCollective(absl::string_view op_name) {
+  constexpr absl::string_view kNames[] = {"sdy.all_gather",
+                                          "sdy.all_reduce",
+                                          "sdy.all_slice",
+                                          "sdy.all_to_all",
+                                          "sdy.collective_permute",
+                                          "sdy.reduce_scatter",
+                                          "sdy.replicated_to_unreduced",
+                                          "sdy.sharded_to_unreduced"};
+  return std::ranges::count(kNames, op_name) > 0;
+}
+
 const Attribute* ReadHloMeshGroups(TextScanner& in, Module& module) {
   Dictionary mesh = {{"axes", ReadMeshAxes(in, module)}};
   if (in.Accept(",")) {

@@ -20,6 +20,9 @@ const Attribute* ReadShardings(TextScanner& in, Module& module);  // [<...>, <..
 // What follows a name such as #sdy.sharding. Null if the name is not of one of the above.
 const Attribute* ReadShardyAttribute(absl::string_view name, TextScanner& in, Module& module);
 
+// Whether the op, such as sdy.all_gather, only gives an array the sharding `out_sharding`.
+bool IsShardyCollective(absl::string_view op_name);
+
 // ['x'=2,'y'=2], device_ids=(3,2,1,0) {'x'}, as the dictionary {mesh, axes}.
 const Attribute* ReadHloMeshGroups(TextScanner& in, Module& module);
 

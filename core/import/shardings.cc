@@ -33,6 +33,8 @@ std::vector<const Attribute*> ShardingsOf(const Operation& op) {
     shardings = {text};
   } else if (op.name == "sdy.sharding_constraint" || op.name == "sdy.reshard") {
     if (const Attribute* one = Find(op.attributes, "sharding")) shardings = {one};
+  } else if (const Attribute* wanted = Find(op.attributes, "out_sharding")) {
+    shardings = {wanted};
   }
   return shardings;
 }

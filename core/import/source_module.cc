@@ -102,6 +102,10 @@ const Type* Module::NewTuple(std::vector<const Type*> members) {
                                      " elements or ", kMaxNesting, " levels"));
 }
 
+const Type* Module::NewFuture(std::vector<const Type*> results) {
+  return results.size() == 1 ? results[0] : NewTuple(std::move(results));
+}
+
 const Type* Module::NewFunction(std::vector<const Type*> inputs, std::vector<const Type*> results) {
   Type* type = NewType(Type::Kind::kFunction);
   type->inputs = std::move(inputs);

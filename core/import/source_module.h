@@ -129,6 +129,7 @@ class Module {
   const Type* NewQuantized(const Type& storage, const Type& expressed, Quantization quantization);
   const Type* NewUnranked();
   const Type* NewTuple(std::vector<const Type*> members);
+  const Type* NewFuture(std::vector<const Type*> results);  // It is the results themselves.
   const Type* NewFunction(std::vector<const Type*> inputs, std::vector<const Type*> results);
 
   Attribute* NewOpaque(std::string why = {});

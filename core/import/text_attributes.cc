@@ -10,6 +10,25 @@
 namespace tenon::source {
 namespace {
 
+// The attributes whose fields Tenon needs.
+constexpr absl::string_view kStructs[] = {
+    "#chlo.ragged_dot",
+    "#stablehlo.axis_ref",
+    "#stablehlo.block_scaling_config",
+    "#stablehlo.channel_handle",
+    "#stablehlo.conv",
+    "#stablehlo.dot",
+    "#stablehlo.gather",
+    "#stablehlo.mesh",
+    "#stablehlo.mesh_axis",
+    "#stablehlo.output_operand_alias",
+    "#stablehlo.replica_group_mesh_axes",
+    "#stablehlo.scatter",
+    "#stablehlo.sparsity_config",
+    "#stablehlo.tensor_block_scaling_config",
+    "#stablehlo.tensor_sparsity_config",
+};
+
 std::optional<ElementType> ElementNamed(absl::string_view word) {
   if (word == "index") return ElementType::kI64;
   return TypeNamed(absl::StartsWith(word, "si") ? word.substr(1) : word);
@@ -31,13 +50,9 @@ const Type* AttributeReader::ReadType() {
   }
   if (in_.PeekWord().empty()) in_.FailExpecting("a type");
   const absl::string_view word = in_.Word();
-  if (word == "tensor") return ReadTensorType();
+  if (word == "tensor" || word == "memref") return ReadTensorType();
   if (const auto element = ElementNamed(word)) return module_.NewElement(*element);
-  if (word == "tuple") {
-    std::vector<const Type*> members;
-    in_.List("<", ">", [&] { members.push_back(ReadType()); });
-    return module_.NewTuple(std::move(members));
-  }
+  if (word == "tuple") return module_.NewTuple(ReadTypeParameters());
   if (word == "complex") {
     in_.Expect("<");
     const Type* component = ReadType();
@@ -81,6 +96,11 @@ const Type* AttributeReader::ReadDialectType() {
     return alias->second;
   }
   if (name == "!quant.uniform") return ReadQuantizedType();
+  if (name == "!stablehlo.future") return module_.NewFuture(ReadTypeParameters());
+  if (name == "!shape.witness") return module_.NewElement(ElementType::kBool);
+  if (name == "!shape.size") return module_.NewElement(ElementType::kI64);
+  if (name == "!shape.shape")
+    return module_.NewTensor({kDynamicSize}, *module_.NewElement(ElementType::kI64));
   if (const auto token = TypeNamed(name)) return module_.NewElement(*token);
   if (in_.Peek() == '<') in_.SkipBrackets();
   return module_.NewUnsupported(absl::StrCat("the type ", name, " is not supported"));
@@ -123,6 +143,12 @@ const Type* AttributeReader::ReadQuantizedType() {
 std::vector<const Type*> AttributeReader::ReadTypes() {
   std::vector<const Type*> types = {ReadType()};
   while (in_.Accept(",")) types.push_back(ReadType());
+  return types;
+}
+
+std::vector<const Type*> AttributeReader::ReadTypeParameters() {
+  std::vector<const Type*> types;
+  in_.List("<", ">", [&] { types.push_back(ReadType()); });
   return types;
 }
 
@@ -250,29 +276,30 @@ const Attribute* AttributeReader::ReadDialectAttribute() {
     return enumerator;
   }
   if (const Attribute* sharding = ReadShardyAttribute(name, in_, module_)) return sharding;
-  Dictionary fields;
-  const auto read_field = [&] {
-    in_.AcceptWord("raw");
-    if (in_.Peek() == '[') return ReadConvolutionAxes(fields);
-    const absl::string_view key = in_.Word();
-    in_.Expect("=");
-    fields.push_back({key == "handle" ? "channel_id" : key,
-                      key == "sub_axis_info" ? ReadSubAxis(in_, module_) : ReadAttribute()});
-  };
-  if (name == "#stablehlo.conv" || name == "#stablehlo.dot" || name == "#stablehlo.gather" ||
-      name == "#stablehlo.scatter" || name == "#stablehlo.channel_handle" ||
-      name == "#stablehlo.output_operand_alias" || name == "#chlo.ragged_dot" ||
-      name == "#stablehlo.replica_group_mesh_axes" || name == "#stablehlo.mesh" ||
-      name == "#stablehlo.mesh_axis" || name == "#stablehlo.axis_ref") {
-    in_.List("<", ">", read_field);
-    return module_.NewDictionary(std::move(fields));
-  }
+  if (std::ranges::count(kStructs, name) > 0) return ReadStruct();
   if (in_.Peek() == '<') {
     in_.SkipBrackets();
   } else if (!absl::StrContains(name, '.') && !place_aliases_.contains(name)) {
     in_.Fail(start, absl::StrCat("the alias ", name, " is not defined"));
   }
   return module_.NewOpaque(absl::StrCat(name, " is not supported"));
+}
+
+// <key = value, ...>, in which another struct may leave out its name.
+const Attribute* AttributeReader::ReadStruct() {
+  const TextScanner::Nested nested(in_);
+  Dictionary fields;
+  in_.List("<", ">", [&] {
+    in_.AcceptWord("raw");
+    if (in_.Peek() == '[') return ReadConvolutionAxes(fields);
+    const absl::string_view key = in_.Word();
+    in_.Expect("=");
+    const Attribute* value = key == "sub_axis_info" ? ReadSubAxis(in_, module_)
+                             : in_.Peek() == '<'    ? ReadStruct()
+                                                    : ReadAttribute();
+    fields.push_back({key == "handle" ? "channel_id" : key, value});
+  });
+  return module_.NewDictionary(std::move(fields));
 }
 
 absl::string_view AttributeReader::ReadKey() {

@@ -44,11 +44,13 @@ class AttributeReader {
   const Type* ReadNewTensorType();
   const Type* ReadDialectType();
   const Type* ReadQuantizedType();
+  std::vector<const Type*> ReadTypeParameters();  // <a, b>
   const Attribute* ReadNumber();
   const Attribute* ReadDense();
   const Attribute* ReadDenseResource();
   const Attribute* ReadDenseArray();
   const Attribute* ReadDialectAttribute();
+  const Attribute* ReadStruct();
   void ReadAxisLabels(const char* const (&names)[3], absl::string_view labels, Dictionary& entries);
   absl::string_view ReadKey();
   const Place* ReadPlace();

@@ -1,5 +1,5 @@
 // Reads the operations of MLIR text. text_reader.cc has the structure and the generic form, and
-// text_pretty_forms.cc the forms that are particular to an op.
+// text_pretty_forms.cc and text_size_forms.cc the forms that are particular to an op.
 #pragma once
 
 #include <vector>
@@ -60,12 +60,21 @@ class OperationReader {
   Types ReadScan(Operation& op);
   Types ReadMesh(Operation& op);
   Types ReadManualComputation(Operation& op);
+  Types ReadComputationBody(Operation& op);
+  Types ReadNamedComputation(Operation& op);
+  Types ReadShardyCollective(Operation& op);
   Types ReadCommonForm(Operation& op);
   void ReadItem(Operation& op);
   void ReadKeywordItem(Operation& op);
   void ReadSliceRanges(Operation& op);
   Types ReadTrailingTypes(const Operation& op);
   Block ApplyingRegion(absl::string_view name, const Operation& reduce, const Types& results);
+
+  Types ReadSizeForm(Operation& op);
+  Types ReadSizeTypes(const Operation& op);
+  Types ReadAssuming(Operation& op);
+  Types ReadArithConstant(Operation& op);
+  void MakeScalarAnArray(Operation& constant, const Types& results);
 
   TextScanner& in_;
   Module& module_;

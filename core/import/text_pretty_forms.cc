@@ -4,6 +4,7 @@
 #include "absl/strings/strip.h"
 #include "core/import/sharding_syntax.h"
 #include "core/import/text_operations.h"
+#include "core/import/translations.h"
 
 namespace tenon::source {
 namespace {
@@ -68,7 +69,10 @@ OperationReader::Types OperationReader::ReadPretty(Operation& op, size_t offset)
       {"sdy.return", &OperationReader::ReadReturn},
       {"stablehlo.constant", &OperationReader::ReadConstant},
       {"chlo.constant", &OperationReader::ReadConstant},
-      {"arith.constant", &OperationReader::ReadConstant},
+      {"sdy.constant", &OperationReader::ReadConstant},
+      {"arith.constant", &OperationReader::ReadArithConstant},
+      {"shape.assuming", &OperationReader::ReadAssuming},
+      {"shape.assuming_yield", &OperationReader::ReadReturn},
       {"stablehlo.reduce", &OperationReader::ReadReduce},
       {"stablehlo.while", &OperationReader::ReadWhile},
       {"stablehlo.convolution", &OperationReader::ReadConvolution},
@@ -76,11 +80,14 @@ OperationReader::Types OperationReader::ReadPretty(Operation& op, size_t offset)
       {"chlo.scan", &OperationReader::ReadScan},
       {"sdy.mesh", &OperationReader::ReadMesh},
       {"sdy.manual_computation", &OperationReader::ReadManualComputation},
+      {"sdy.named_computation", &OperationReader::ReadNamedComputation},
   };
   for (const auto& [name, read] : kForms) {
     if (op.name == name) return (this->*read)(op);
   }
+  if (IsShardyCollective(op.name)) return ReadShardyCollective(op);
   if (HasCommonForm(op.name)) return ReadCommonForm(op);
+  if (FindSizeTranslation(op.name)) return ReadSizeForm(op);
   if (op.name == "HloModule") {
     in_.Fail(offset, "this is HLO text, and only StableHLO is supported",
              absl::StatusCode::kUnimplemented);
@@ -279,10 +286,37 @@ OperationReader::Types OperationReader::ReadManualComputation(Operation& op) {
     in_.Expect("=");
     op.attributes.push_back({keyword, read(in_, module_)});
   }
+  return ReadComputationBody(op);
+}
+
+// <"name">(%x) [in_shardings=[...]] [out_shardings=[...]] (%local: TYPE) {...} : TYPE
+OperationReader::Types OperationReader::ReadNamedComputation(Operation& op) {
+  in_.List("<", ">", [&] { op.attributes.push_back({"name", module_.NewString(in_.String())}); });
+  in_.List("(", ")", [&] { op.operands.push_back(ReadOperand()); });
+  while (in_.AcceptWord("in_shardings") || in_.AcceptWord("out_shardings")) {
+    in_.Expect("=");
+    ReadShardings(in_, module_);
+  }
+  return ReadComputationBody(op);
+}
+
+OperationReader::Types OperationReader::ReadComputationBody(Operation& op) {
   op.regions.push_back(ReadRegion(ReadArguments()));
   attributes_.ReadOptionalDictionary(op.attributes);
   in_.Expect(":");
   return ReadFunctionType(op);
+}
+
+// [REDUCTION] [AXES] %x out_sharding=<...> : TYPE
+OperationReader::Types OperationReader::ReadShardyCollective(Operation& op) {
+  if (!in_.PeekWord().empty()) in_.Word();
+  if (in_.Peek() == '[' || in_.Peek() == '{') in_.SkipBrackets();
+  op.operands.push_back(ReadOperand());
+  in_.ExpectWord("out_sharding");
+  in_.Expect("=");
+  op.attributes.push_back({"out_sharding", ReadSharding(in_, module_)});
+  attributes_.ReadOptionalDictionary(op.attributes);
+  return ReadTrailingTypes(op);
 }
 
 // [@symbol | "name"] ITEMS [{attributes}] : TYPES, where the items may be in parentheses.
@@ -319,6 +353,8 @@ OperationReader::Types OperationReader::ReadCommonForm(Operation& op) {
 void OperationReader::ReadItem(Operation& op) {
   if (in_.Peek() == '%') {
     op.operands.push_back(ReadOperand());
+  } else if (in_.Peek() == '[' && op.name == "stablehlo.dot_general") {
+    in_.List("[", "]", [&] { op.operands.push_back(ReadOperand()); });
   } else if (absl::StartsWith(in_.PeekWord(), "dense")) {
     op.attributes.push_back({"value", attributes_.ReadAttribute()});
   } else if (op.name == "stablehlo.compare") {

@@ -45,6 +45,7 @@ Operation OperationReader::ReadOperation() {
   if (!is_generic && in_.PeekWord().empty()) in_.FailExpecting("an op");
   op.name = is_generic ? in_.String() : std::string(in_.Word());
   const Types types = is_generic ? ReadGeneric(op) : ReadPretty(op, name_offset);
+  if (op.name == "arith.constant") MakeScalarAnArray(op, types);
   op.place = attributes_.ReadOptionalLocation();
 
   if (!groups.empty() && named_count != std::ssize(types)) {

@@ -8,6 +8,8 @@
 #include "absl/strings/str_split.h"
 #include "core/import/dynamic_ops.h"
 #include "core/import/import_attributes.h"
+#include "core/import/sharding_syntax.h"
+#include "core/ir/shape_inference.h"
 #include "core/ir/tensor.h"
 
 namespace tenon::source {
@@ -17,9 +19,17 @@ Results Identity(Draft& draft) { return draft.op.operands; }
 
 Results Nothing(Draft&) { return Values{}; }
 
-template <Opcode kOpcode>
-Results Renamed(Draft& draft) {
-  return AddInNormalForm(draft, kOpcode);
+// An op that runs its region on its operands.
+Results CallOfRegion(Draft& draft) {
+  draft.op.attrs = {{Attr::kName, draft.source.name}};
+  return AddInNormalForm(draft, Opcode::kCall);
+}
+
+// A buffer is an array like any other, which custom calls update by their aliases.
+Results CreateBuffer(Draft& draft) {
+  TENON_RETURN_IF_ERROR(ExpectCounts(draft, 0));
+  TENON_RETURN_IF_ERROR(CheckShape(draft.op.shape()));
+  return Values{Splat(draft.builder, draft.op.shape(), 0)};
 }
 
 // A case, whose branch 0 is for false.
@@ -187,17 +197,21 @@ Results CalledOp(Draft& draft) {
 }
 
 constexpr Entry kTranslations[] = {
-    {"arith.constant", Renamed<Opcode::kConstant>},
     {"builtin.unrealized_conversion_cast", Identity},
     {"chlo.constant", Renamed<Opcode::kConstant>},
     {"chlo.tan", Renamed<Opcode::kTan>},
     {"mhlo.copy", Identity},
     {"mhlo.erf", Renamed<Opcode::kErf>},
     {"sdy.constant", Renamed<Opcode::kConstant>},
+    {"sdy.data_flow_edge", Identity},
+    {"sdy.func_data_flow_edge", Identity},
+    {"sdy.named_computation", CallOfRegion},
     {"sdy.propagation_barrier", Identity},
     {"sdy.reshard", Identity},
     {"sdy.sharding_constraint", Identity},
     {"stablehlo.all_to_all", AllToAll},
+    {"stablehlo.async_done", Identity},
+    {"stablehlo.async_start", CallOfRegion},
     {"stablehlo.broadcast", LeadingBroadcast},
     {"stablehlo.create_token", Renamed<Opcode::kAfterAll>},
     {"stablehlo.cross-replica-sum", CrossReplicaSum},
@@ -213,16 +227,28 @@ constexpr Entry kTranslations[] = {
 };
 
 constexpr Entry kCallTranslations[] = {
-    {"LayoutConstraint", Identity},           {"SPMDFullToShardShape", Identity},
-    {"SPMDShardToFullShape", Identity},       {"Sharding", Identity},
-    {"annotate_device_placement", Identity},  {"chlo.erf", CalledOp<Opcode::kErf>},
-    {"chlo.top_k", CalledOp<Opcode::kTopK>},  {"dce_sink", Nothing},
-    {"mhlo.erf", CalledOp<Opcode::kErf>},     {"mhlo.tan", CalledOp<Opcode::kTan>},
-    {"mhlo.topk", CalledOp<Opcode::kTopK>},   {"xla.sdy.FuncResultSharding", Identity},
-    {"chlo.acos", CalledOp<Opcode::kAcos>},   {"chlo.acosh", CalledOp<Opcode::kAcosh>},
-    {"chlo.asin", CalledOp<Opcode::kAsin>},   {"chlo.asinh", CalledOp<Opcode::kAsinh>},
-    {"chlo.atanh", CalledOp<Opcode::kAtanh>}, {"chlo.cosh", CalledOp<Opcode::kCosh>},
+    {"LayoutConstraint", Identity},
+    {"SPMDFullToShardShape", Identity},
+    {"SPMDShardToFullShape", Identity},
+    {"Sharding", Identity},
+    {"annotate_device_placement", Identity},
+    {"chlo.erf", CalledOp<Opcode::kErf>},
+    {"chlo.top_k", CalledOp<Opcode::kTopK>},
+    {"dce_sink", Nothing},
+    {"mhlo.erf", CalledOp<Opcode::kErf>},
+    {"mhlo.tan", CalledOp<Opcode::kTan>},
+    {"mhlo.topk", CalledOp<Opcode::kTopK>},
+    {"xla.sdy.FuncResultSharding", Identity},
+    {"chlo.acos", CalledOp<Opcode::kAcos>},
+    {"chlo.acosh", CalledOp<Opcode::kAcosh>},
+    {"chlo.asin", CalledOp<Opcode::kAsin>},
+    {"chlo.asinh", CalledOp<Opcode::kAsinh>},
+    {"chlo.atanh", CalledOp<Opcode::kAtanh>},
+    {"chlo.cosh", CalledOp<Opcode::kCosh>},
     {"chlo.sinh", CalledOp<Opcode::kSinh>},
+    {"CreateBuffer", CreateBuffer},
+    {"Pin", Identity},
+    {"Unpin", Identity},
 };
 
 }  // namespace
@@ -240,6 +266,30 @@ absl::Status ExpectCounts(const Draft& draft, size_t operand_count) {
                          draft.op.operands.size(), " and ", draft.op.shapes.size());
 }
 
+absl::StatusOr<Tensors> ArraysOf(Draft& draft, size_t operand_count) {
+  TENON_RETURN_IF_ERROR(ExpectCounts(draft, operand_count));
+  const auto is_token = [](const Shape& shape) { return shape.type == ElementType::kToken; };
+  if (is_token(draft.op.shape()) || std::ranges::any_of(ShapesOf(draft.op.operands), is_token))
+    return InvalidArgument("expected an array");
+  return ToTensors(draft.builder, draft.op.operands);
+}
+
+absl::StatusOr<Dims> BroadcastTogether(std::span<const Dims> shapes) {
+  Dims common;
+  for (const Dims& shape : shapes) {
+    Dims next = Join(Dims(std::max(common.size(), shape.size()) - common.size(), 1), common);
+    auto size = next.end() - std::ssize(shape);
+    for (const int64_t other : shape) {
+      if (*size == 1) *size = other;
+      if (*size++ == other || other == 1) continue;
+      return InvalidArgument("the shapes ", ToString(common), " and ", ToString(shape),
+                             " cannot be broadcast together");
+    }
+    common = std::move(next);
+  }
+  return common;
+}
+
 void SetList(Op& op, Attr key, Dims values) {
   if (!values.empty()) op.attrs.Set(key, std::move(values));
 }
@@ -247,7 +297,15 @@ void SetList(Op& op, Attr key, Dims values) {
 Translation FindTranslation(absl::string_view name) {
   if (const Translation translation = FindIn(kTranslations, name)) return translation;
   if (const Translation translation = FindChloTranslation(name)) return translation;
-  return FindDynamicTranslation(name);
+  if (const Translation translation = FindSizeTranslation(name)) return translation;
+  return IsShardyCollective(name) ? Identity : FindDynamicTranslation(name);
+}
+
+bool InfersSizes(absl::string_view name) {
+  if (FindChloTranslation(name)) return name != "chlo.ragged_dot" && name != "chlo.scan";
+  const Translation translation = FindIn(kTranslations, name);
+  return translation == Identity || translation == If || translation == PlainDot ||
+         name == "chlo.tan" || FindDynamicTranslation(name) || FindSizeTranslation(name);
 }
 
 Translation FindCallTranslation(const Operation& call) {

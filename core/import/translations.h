@@ -4,6 +4,7 @@
 #include <span>
 
 #include "core/import/normal_forms.h"
+#include "core/ir/tensor.h"
 
 namespace tenon::source {
 
@@ -18,9 +19,23 @@ struct Entry {
 Translation FindIn(std::span<const Entry> entries, absl::string_view name);
 Translation FindChloTranslation(absl::string_view name);
 Translation FindDynamicTranslation(absl::string_view name);
+Translation FindSizeTranslation(absl::string_view name);  // Those of arith among them.
+Translation FindArithTranslation(absl::string_view name);
+
+// Whether the op's translation can do without the sizes of its results.
+bool InfersSizes(absl::string_view name);
+
+template <Opcode kOpcode>
+Results Renamed(Draft& draft) {
+  return AddInNormalForm(draft, kOpcode);
+}
 
 // Expects this many operands, and one result.
 absl::Status ExpectCounts(const Draft& draft, size_t operand_count);
+// The same, and gives the operands, none of which may be a token.
+absl::StatusOr<Tensors> ArraysOf(Draft& draft, size_t operand_count);
+// The shape that NumPy would broadcast these to.
+absl::StatusOr<Dims> BroadcastTogether(std::span<const Dims> shapes);
 // An empty list is left out, as in the normal form.
 void SetList(Op& op, Attr key, Dims values);
 

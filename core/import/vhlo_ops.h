@@ -1,4 +1,4 @@
-// The versioned ops of portable artifacts, from StableHLO 1.0 to 1.20.
+// The versioned ops of portable artifacts, from StableHLO 1.0 to 1.27.
 #pragma once
 
 #include <string>

@@ -130,7 +130,7 @@ TEST(HloTest, ErrorsNameTheirCauseAndPlace) {
       {"y = f32[9] constant({...})", "in:4:21: the constant's elements are left out"},
       {"y = f32[2] constant({1})", "in:4:21: expected 2 elements"},
       {"y = f32[2]{1} copy(x)", "in:4:11: a layout must list each axis once"},
-      {"y = f32[<=2] copy(x)", "dynamic dimension"},
+      {"y = f32[<=2] parameter(1)", "dynamic dimension"},
       {"y = f32[3] copy(x)", "at in:4:1: its results are (tensor<2xf32>)"},
       {"y = f32[3] bitcast(x)", "at in:4:1: "},
       {"y = f32[2] call(x), to_apply=f", "in:4:30: the computation f is not defined"},

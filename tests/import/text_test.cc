@@ -84,7 +84,7 @@ TEST(TextTest, ErrorsGiveThePlaceAndTheCause) {
   EXPECT_EQ(error("%r = stablehlo.add %x, %y : $F"), "in:2:24: the value %y is not defined");
   EXPECT_EQ(error("%x = stablehlo.abs %x : $F"), "in:2:1: the value %x is already defined");
   EXPECT_EQ(error("%r = stablehlo.abs %x $F"), "in:2:23: expected ':', found 'tensor<f32>'");
-  EXPECT_EQ(error("%r = arith.addf %x, %x : $F"), "in:2:6: the op arith.addf is not supported");
+  EXPECT_EQ(error("%r = math.cos %x : $F"), "in:2:6: the op math.cos is not supported");
   EXPECT_EQ(error("%r = stablehlo.frob %x : $F"),
             "stablehlo.frob at in:2:1: this op is not supported");
   EXPECT_EQ(error("%r = stablehlo.not %x : $F"),

@@ -83,6 +83,10 @@ std::optional<double> FoldFloat(Opcode opcode, double a, double b) {
       return -a;
     case Opcode::kSqrt:
       return std::sqrt(a);
+    case Opcode::kCeil:
+      return std::ceil(a);
+    case Opcode::kFloor:
+      return std::floor(a);
     default:
       return std::nullopt;
   }
@@ -92,7 +96,12 @@ std::optional<uint64_t> FoldConvert(const Literal& x, int64_t i, ElementType to)
   const double number = x.DoubleAt(i);
   if (to == ElementType::kBool) return number != 0;
   const bool from_float = IsFloat(x.shape().type);
-  if (IsInteger(to)) return from_float ? std::nullopt : std::optional<uint64_t>(x.IntAt(i));
+  if (IsInteger(to) && !from_float) return x.IntAt(i);
+  if (IsInteger(to)) {
+    const double limit = std::ldexp(1, BitWidth(to) - 1);
+    const bool fits = number < limit && number > (IsSigned(to) ? -limit : -1);
+    return fits ? std::optional<uint64_t>(static_cast<int64_t>(number)) : std::nullopt;
+  }
   if (std::isnan(number) || (!from_float && std::abs(number) >= 0x1p53)) return std::nullopt;
   return EncodeFloat(to, number);
 }
