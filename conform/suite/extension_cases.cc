@@ -66,7 +66,7 @@ void CheckClaims(Device& device) {
   using Extension = TenonClaimsExtension;
   const auto& extension =
       Offered<Extension>(device, TENON_EXTENSION_CLAIMS, &Extension::library, &Extension::claim);
-  for (int op = 0; op <= TENON_CLAIM_DOT; ++op) {
+  for (int op = 0; op <= TENON_CLAIM_EIGH_BY_REDUCTION; ++op) {
     Require((extension.ops >> op & 1) == 0 || extension.library(device.backend(), op) != nullptr,
             "library is null for op ", op);
   }

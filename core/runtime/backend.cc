@@ -168,8 +168,10 @@ absl::StatusOr<TenonClaimTerms> Backend::Offer(const char* target, const TenonCl
     return Unimplemented("it needs a library, and plugin ", plugin_.file.name, " has none");
   }
   RoomFor<TenonClaimTerms> terms;
-  TENON_RETURN_IF_ERROR(ToStatus(claims_->claim(handle_, target, &claim, terms.get())));
-  return terms.Take();
+  const absl::Status status = ToStatus(claims_->claim(handle_, target, &claim, terms.get()));
+  if (status.ok()) return terms.Take();
+  if (terms.get()->forbids_expansion != 0) return absl::OutOfRangeError(status.message());
+  return absl::IsOutOfRange(status) ? Unimplemented(status.message()) : status;
 }
 
 absl::Status Backend::Wait(TenonFence* fence) const {

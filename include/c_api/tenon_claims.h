@@ -44,7 +44,11 @@ typedef enum TenonClaimOp {
   TENON_CLAIM_TRIANGULAR_SOLVE = 11,
   /* gemm, with TF32: lhs[m,depth], rhs[depth,n] -> product[m,n] of `result_type`. Sums are in at
    * least f32. The operands are laid out as their strides say, and the product by rows. */
-  TENON_CLAIM_DOT = 12
+  TENON_CLAIM_DOT = 12,
+  /* Since 1.1: SVD and EIGH for a program that names its method, so they have no expansion. */
+  TENON_CLAIM_SVD_BY_QR = 13,        /* gesvd */
+  TENON_CLAIM_SVD_BY_DIVISION = 14,  /* gesdd */
+  TENON_CLAIM_EIGH_BY_REDUCTION = 15 /* syevd, or another that reduces to tridiagonal form */
 } TenonClaimOp;
 
 typedef enum TenonClaimFlag {
@@ -90,6 +94,8 @@ typedef struct TenonClaimTerms {
   size_t struct_size;
   int32_t column_major; /* The layout of a factorisation's matrices. The batch is outermost. */
   uint64_t scratch_bytes;
+  /* Since 1.1. Set it when declining, and core refuses the op with that error, not expands it. */
+  int64_t forbids_expansion;
 } TenonClaimTerms;
 
 #define TENON_EXTENSION_CLAIMS "claims"

@@ -132,7 +132,6 @@ const void* FindCollectives() {
 const void* Extension(TenonBackend* /*backend*/, const char* name) {
   static constexpr TenonHostMemoryExtension kHostMemory = {sizeof(TenonHostMemoryExtension),
                                                            HostAddress, Wrap};
-  constexpr uint64_t kFactorizations = (2 << TENON_CLAIM_TRIANGULAR_SOLVE) - 1;
   static constexpr TenonClaimsExtension kClaims = {sizeof(TenonClaimsExtension), kFactorizations,
                                                    Library, ClaimOp};
   static constexpr TenonStandaloneExtension kStandalone = {sizeof(TenonStandaloneExtension),

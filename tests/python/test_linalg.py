@@ -301,3 +301,176 @@ def test_approximate_top_k_is_exact():
     np.testing.assert_array_equal(positions, order[:4])
     np.testing.assert_array_equal(values, np.sort(x, axis=0)[:4])
     np.testing.assert_array_equal(jax.lax.approx_max_k(x.T, 4)[1], order[::-1][:4].T)
+
+
+def dense(below, diagonal, above):
+    size = diagonal.shape[-1]
+    parts = zip((below, diagonal, above), (-1, 0, 1), strict=True)
+    return sum(part[..., None] * np.eye(size, k=offset) for part, offset in parts)
+
+
+@pytest.mark.parametrize("provider", ["default", "sample"])
+@every_type
+def test_tridiagonal_solve_exchanges_rows(provider, dtype):
+    below, diagonal, above = random((3, 2, 3, 12), dtype)
+    diagonal[0] = 0
+    diagonal[1, :, 0] = 1e-12
+    sides = random((2, 3, 12, 2), dtype)
+    matrices = dense(below, diagonal, above)
+    below[..., 0] = above[..., -1] = np.nan  # They lie outside the matrix.
+    x = run(provider, jax.lax.linalg.tridiagonal_solve, below, diagonal, above, sides)
+    bound = 12 * np.finfo(dtype).eps * (abs(matrices) @ abs(x)).max(-2, keepdims=True)
+    assert x.dtype == dtype and (abs(matrices @ x - sides) <= bound).all()
+
+
+def test_tridiagonal_solve_of_edge_cases():
+    solve = jax.jit(jax.lax.linalg.tridiagonal_solve)
+    ones = np.ones((2, 2))
+    x = np.asarray(solve(ones, np.array([[1.0, 1], [0, 0]]), ones, ones[..., None]))
+    assert np.isnan(x[0]).all() and x[1].tolist() == [[1], [1]]
+    assert solve(*np.array([[0.0], [4], [0]]), ones[:1]).tolist() == [[0.25, 0.25]]
+    assert solve(*np.ones((3, 0)), np.ones((0, 2))).shape == (0, 2)
+
+
+def test_tridiagonal_solve_of_a_long_system_and_its_gradient():
+    ones = np.ones(200_000)
+    sides = np.r_[1, 2 * ones[2:], 1][:, None]
+
+    def total(sides):
+        return jax.lax.linalg.tridiagonal_solve(ones, 0 * ones, ones, sides).sum()
+
+    value, gradient = jax.jit(jax.value_and_grad(total))(sides)
+    assert value == ones.size
+    np.testing.assert_array_equal(gradient[:, 0], np.resize([0, 1, 1, 0], ones.size))
+
+
+def test_tridiagonal_solve_of_sharded_batches():
+    mesh = jax.make_mesh((4,), ("d",), (jax.sharding.AxisType.Explicit,))
+    rows = jax.P("d")
+    arrays = (*random((3, 8, 5), "f8"), random((8, 5, 2), "f8"))
+    solve = jax.lax.linalg.tridiagonal_solve
+    with jax.set_mesh(mesh):
+        for function in solve, jax.shard_map(solve, in_specs=rows, out_specs=rows):
+            x = np.asarray(jax.jit(function)(*jax.device_put(arrays, rows)))
+            np.testing.assert_allclose(dense(*arrays[:3]) @ x, arrays[3], atol=1e-10)
+
+
+def test_inverse_iteration_perturbs_singular_pivots():
+    diagonal, beside = np.array([2.0, 2, 2, 2, 2]), -np.ones(4)
+    w, v = jsl.eigh_tridiagonal(diagonal, beside, key=jax.random.key(0))
+    matrix = dense(np.r_[0, beside], diagonal, np.r_[beside, 0])
+    np.testing.assert_allclose(matrix @ v, v * w, atol=1e-12)
+    solve = functools.partial(jax.lax.linalg.tridiagonal_solve, perturb_singular=True)
+    x = np.asarray(solve(*np.ones((3, 2)), np.array([[1.0], [0]])))
+    assert_close(x / x[1], np.array([[-1.0], [1]]))
+    assert (
+        solve(*np.array([[0, 0], [1, 2**-80], [0, 0]]), np.ones((2, 1)))[1] == 2.0**80
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("f4", (2, 5, 7)), ("c16", (2, 90, 70))], ids=str
+)
+@pytest.mark.parametrize("left", [True, False])
+@pytest.mark.parametrize("transpose", [True, False])
+def test_multiplying_by_q(dtype, shape, left, transpose):
+    a, c = random(shape, dtype), random((2, shape[1], 3), dtype)
+    a[0, 1:, 0] = 0  # A reflector that is left out.
+    factors, taus = np.linalg.qr(a, mode="raw")
+    q = np.linalg.qr(a, mode="complete").Q
+    q = adjoint(q) if transpose else q
+    multiply = functools.partial(jax.lax.linalg.ormqr, left=left, transpose=transpose)
+    product = run("default", multiply, factors.mT, taus, c if left else c.mT)
+    assert_close(product, q @ c if left else c.mT @ q)
+
+
+Svd = jax.lax.linalg.SvdAlgorithm
+Eigh = jax.lax.linalg.EighImplementation
+
+
+@every_type
+@pytest.mark.parametrize("name", ["QR", "JACOBI", "DIVIDE_AND_CONQUER"])
+@pytest.mark.parametrize(("shape", "full"), [((2, 7, 4), True), ((3, 6), False)])
+def test_svd_by_each_algorithm(name, dtype, shape, full):
+    if not hasattr(Svd, name):
+        pytest.skip("this JAX lacks the algorithm")
+    a = random(shape, dtype)
+    svd = functools.partial(jax.lax.linalg.svd, algorithm=Svd[name], full_matrices=full)
+    u, s, vh = run("default", svd, a)
+    assert_close(s, np.linalg.svdvals(a))
+    assert_close(u[..., : s.shape[-1]] * s[..., None, :] @ vh, a)
+    assert_orthonormal(u)
+
+
+@every_lapack
+def test_svd_by_qr_keeps_small_singular_values(provider):
+    a = (random((40, 40), "f8") * np.logspace(0, -12, 40)).astype("f4")
+    exact = scipy.linalg.svd(a.astype("f8"), lapack_driver="gesvd")[1]
+    svd = functools.partial(jax.lax.linalg.svd, algorithm=Svd.QR, full_matrices=False)
+    np.testing.assert_allclose(run(provider, svd, a)[1], exact, rtol=1e-2)
+    last = run(provider, functools.partial(svd, subset_by_index=(39, 40)), a)[1]
+    np.testing.assert_allclose(last, exact[39:], rtol=1e-2)
+
+
+@pytest.mark.parametrize(("name", "is_library"), [("QR", True), ("JACOBI", False)])
+def test_a_named_method_is_the_one_that_runs(name, is_library):
+    a = np.array([[2.0, 1], [1, 2]])
+    for values_of in (
+        lambda x: jax.lax.linalg.eigh(x, implementation=Eigh[name])[1],
+        lambda x: jax.lax.linalg.svd(x, algorithm=Svd[name])[1][::-1],
+    ):
+        values = run("default", values_of, a)
+        assert_close(values, np.array([1.0, 3]))
+        if is_library:
+            with pytest.raises(jax.errors.JaxRuntimeError, match="needs LAPACK"):
+                run("no-lapack", values_of, a)
+        else:
+            np.testing.assert_array_equal(run("no-lapack", values_of, a), values)
+
+
+def test_methods_that_tenon_lacks_are_refused():
+    linalg = jax.lax.linalg
+    for function, choice, others in (
+        (linalg.svd, {"algorithm": Svd.POLAR}, "JACOBI, QR"),
+        (linalg.eigh, {"implementation": Eigh.QDWH}, "JACOBI, QR"),
+        (linalg.eig, {"implementation": linalg.EigImplementation.MAGMA}, "LAPACK"),
+    ):
+        with pytest.raises(NotImplementedError, match=f"does not have.*{others}"):
+            function(np.eye(2), **choice)
+
+
+def compile_for(function, *shape):
+    return jax.jit(function).lower(jax.ShapeDtypeStruct(shape, "f4")).compile()
+
+
+def thin_svd(a):
+    return jnp.linalg.svd(a, full_matrices=False)
+
+
+@pytest.mark.parametrize(
+    ("function", "small", "large"),
+    [
+        (jsl.lu_factor, (999, 999), (50_000, 50_000)),
+        (jnp.linalg.cholesky, (999, 999), (70_000, 70_000)),
+        (jnp.linalg.eigh, (999, 999), (32_766, 32_766)),
+        (jnp.linalg.eigvals, (999, 999), (50_000, 50_000)),
+        (jnp.linalg.qr, (999, 300), (10**7, 300)),
+        (jnp.linalg.svdvals, (999, 999), (50_000, 50_000)),
+        (thin_svd, (999, 300), (10**7, 300)),
+    ],
+)
+def test_huge_matrices_stay_with_lapack(function, small, large):
+    counts = [
+        compile_for(function, *s).cost_analysis()["kernels"] for s in (small, large)
+    ]
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    ("function", "size", "routine"),
+    [(jnp.linalg.eigh, 32_767, "ssyevd"), (thin_svd, 24_000, "sgesdd")],
+)
+def test_a_matrix_that_lapack_cannot_count_is_refused(function, size, routine):
+    reason = f"{size} x {size} is too large for LAPACK's {routine}"
+    with pytest.raises(jax.errors.JaxRuntimeError, match=reason):
+        compile_for(function, size, size)

@@ -4,6 +4,7 @@ QR needs no rule here, since JAX's default is such a call already.
 """
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,24 @@ from jax.interpreters import mlir
 from jax.lax import linalg
 
 from tenon._jax import PLATFORM, feature
+from tenon._jax_reflectors import multiply_by_q
+from tenon._jax_tridiagonal import solve_tridiagonal
 
 Values = Sequence[Any]
+
+# The target for each method that a caller may name.
+_EIG_TARGETS = {"DEFAULT": "tenon.eig", "LAPACK": "tenon.eig"}
+_EIGH_TARGETS = {
+    "DEFAULT": "Eigh",
+    "JACOBI": "tenon.eigh_by_jacobi",
+    "QR": "tenon.eigh_by_reduction",
+}
+_SVD_TARGETS = {
+    "DEFAULT": "tenon.svd",
+    "DIVIDE_AND_CONQUER": "tenon.svd_by_division",
+    "JACOBI": "tenon.svd_by_jacobi",
+    "QR": "tenon.svd_by_qr",
+}
 
 
 def register_linalg() -> None:
@@ -24,9 +41,11 @@ def register_linalg() -> None:
         "eigh": _eigh,
         "hessenberg": _hessenberg,
         "lu": _lu,
+        "ormqr": mlir.lower_fun(multiply_by_q, multiple_results=False),
         "schur": _schur,
         "svd": _svd,
         "tridiagonal": _tridiagonal,
+        "tridiagonal_solve": mlir.lower_fun(solve_tridiagonal, multiple_results=False),
     }
     for name, rule in rules.items():
         with feature(f"jax.lax.linalg.{name}"):
@@ -73,6 +92,16 @@ def _shape_operand(ctx: Any, shape: Sequence[Any]) -> Any:
     return eval_dynamic_shape_as_tensor(ctx, tuple(shape))
 
 
+def _target_for(method: Enum | None, targets: dict[str, str]) -> str:
+    name = "DEFAULT" if method is None else method.name
+    if name in targets:
+        return targets[name]
+    others = ", ".join(other for other in targets if other != "DEFAULT")
+    raise NotImplementedError(
+        f"Tenon does not have {method}; leave it out, or choose among: {others}"
+    )
+
+
 def _take(x: Any, subset: tuple[int, int], axis: int) -> Any:
     return lax.slice_in_dim(x, *subset, axis=axis)
 
@@ -83,21 +112,31 @@ def _eig(
     *,
     compute_left_eigenvectors: bool,
     compute_right_eigenvectors: bool,
+    implementation: Enum | None,
     **_: Any,
 ) -> Values:
+    target = _target_for(implementation, _EIG_TARGETS)
     return _call(
-        ctx, "tenon.eig", [a], compute_left_eigenvectors, compute_right_eigenvectors
+        ctx, target, [a], compute_left_eigenvectors, compute_right_eigenvectors
     )
 
 
 def _eigh(
-    ctx: Any, a: Any, *, lower: bool, subset_by_index: tuple[int, int] | None, **_: Any
+    ctx: Any,
+    a: Any,
+    *,
+    lower: bool,
+    subset_by_index: tuple[int, int] | None,
+    algorithm: Any,
+    **_: Any,
 ) -> Values:
     if subset_by_index is None:
-        return _call(ctx, "Eigh", [a], lower)
+        return _call(ctx, _target_for(algorithm, _EIGH_TARGETS), [a], lower)
 
     def subset(matrix: Any) -> Values:
-        whole = linalg.eigh(matrix, lower=lower, symmetrize_input=False)
+        whole = linalg.eigh(
+            matrix, lower=lower, symmetrize_input=False, implementation=algorithm
+        )
         return [_take(part, subset_by_index, -1) for part in whole]
 
     return list(mlir.lower_fun(subset)(ctx, a))
@@ -130,16 +169,22 @@ def _svd(
     full_matrices: bool,
     compute_uv: bool,
     subset_by_index: tuple[int, int] | None,
+    algorithm: Any = None,
     **_: Any,
 ) -> Values:
     if subset_by_index in (None, (0, min(ctx.avals_in[0].shape[-2:]))):
-        return _call(ctx, "tenon.svd", [a], compute_uv, full_matrices)
+        return _call(
+            ctx, _target_for(algorithm, _SVD_TARGETS), [a], compute_uv, full_matrices
+        )
 
     def subset(matrix: Any) -> Values:
         assert subset_by_index is not None
         if not compute_uv:
-            return [_take(linalg.svd(matrix, compute_uv=False), subset_by_index, -1)]
-        u, s, vh = linalg.svd(matrix, full_matrices=False, compute_uv=True)
+            s = linalg.svd(matrix, compute_uv=False, algorithm=algorithm)
+            return [_take(s, subset_by_index, -1)]
+        u, s, vh = linalg.svd(
+            matrix, full_matrices=False, compute_uv=True, algorithm=algorithm
+        )
         return [
             _take(part, subset_by_index, axis)
             for part, axis in ((s, -1), (u, -1), (vh, -2))

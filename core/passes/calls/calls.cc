@@ -197,10 +197,12 @@ std::optional<Tensors> Expand(const TenonClaim& claim, const Tensors& operands) 
 absl::StatusOr<Tensors> Factor(const Factorization& factorization, const Tensors& operands,
                                const CallProviders& providers) {
   if (operands[0].shape().elements() == 0) return FactorEmpty(factorization, *operands[0].builder);
+  if (factorization.is_expanded) return *Expand(factorization.claim, operands);
   const absl::StatusOr<TenonClaimTerms> terms =
       providers.offer ? providers.offer(factorization.claim)
                       : Unimplemented("the plugin has no library for it");
   if (terms.ok()) return BindClaim(factorization, *terms, operands);
+  if (absl::IsOutOfRange(terms.status())) return terms.status();
   if (std::optional<Tensors> expanded = Expand(factorization.claim, operands)) return *expanded;
   return terms.status();
 }
@@ -227,7 +229,7 @@ uint64_t OpsToOffer(const Graph& graph, std::unordered_set<const Graph*>& seen) 
       const absl::StatusOr<Factorization> found = FactorizationOf(*op);
       if (!found.ok()) continue;
       const TenonClaim& claim = found->claim;
-      ops |= uint64_t{1} << claim.op;
+      if (!found->is_expanded) ops |= uint64_t{1} << claim.op;
       if (std::max(claim.rows, claim.columns) >= kLeastSideWithLargeDots) ops |= kDots;
     }
     for (const Region& region : op->regions) {
@@ -248,10 +250,12 @@ absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& provid
                                                 ? BindFactorization(op, operands, providers)
                                                 : BindFunction(op, operands, builder, providers);
     if (results.ok()) return *results;
-    if (is_call) {  // The others have expansions in a later pass.
-      builder.Fail({results.status().code(), absl::StrCat(Describe(op), ": cannot call '",
-                                                          op.attrs.String(Attr::kCallTargetName),
-                                                          "': ", results.status().message())});
+    // An op that is no call has an expansion in a later pass.
+    if (is_call || absl::IsOutOfRange(results.status())) {
+      const std::string& target = op.attrs.String(Attr::kCallTargetName);
+      builder.Fail({results.status().code(),
+                    absl::StrCat(Describe(op), is_call ? ": cannot call '" + target + "'" : "",
+                                 ": ", results.status().message())});
     }
     return std::nullopt;
   };

@@ -16,6 +16,7 @@ namespace tenon {
 inline constexpr Attr kAliases = Attr::kStartIndexMap;
 
 // Who can run such ops. Each function answers with an error that says why not, and may be empty.
+// An op that `offer` finds OUT_OF_RANGE is refused, even if it has an expansion.
 struct CallProviders {
   std::function<absl::StatusOr<TenonClaimTerms>(const TenonClaim& claim)> offer;
   std::function<absl::Status(const std::string& target)> find_function;

@@ -18,7 +18,10 @@ struct Target {
   TenonClaimOp op;
   // backend_config is a list such as "1,0", which turns these on or off.
   std::array<int, 2> flags = {};
+  bool is_expanded = false;
 };
+
+constexpr std::array<int, 2> kSvdFlags = {TENON_CLAIM_VECTORS, TENON_CLAIM_FULL};
 
 // The names without a prefix are XLA's.
 constexpr Target kTargets[] = {
@@ -27,10 +30,15 @@ constexpr Target kTargets[] = {
     {"ProductOfElementaryHouseholderReflectors", TENON_CLAIM_HOUSEHOLDER_PRODUCT},
     {"Qr", TENON_CLAIM_QR},
     {"tenon.eig", TENON_CLAIM_EIG, {TENON_CLAIM_LEFT_VECTORS, TENON_CLAIM_VECTORS}},
+    {"tenon.eigh_by_jacobi", TENON_CLAIM_EIGH, {TENON_CLAIM_LOWER}, /*is_expanded=*/true},
+    {"tenon.eigh_by_reduction", TENON_CLAIM_EIGH_BY_REDUCTION, {TENON_CLAIM_LOWER}},
     {"tenon.hessenberg", TENON_CLAIM_HESSENBERG},
     {"tenon.pivoted_qr", TENON_CLAIM_PIVOTED_QR},
     {"tenon.schur", TENON_CLAIM_SCHUR, {TENON_CLAIM_VECTORS}},
-    {"tenon.svd", TENON_CLAIM_SVD, {TENON_CLAIM_VECTORS, TENON_CLAIM_FULL}},
+    {"tenon.svd", TENON_CLAIM_SVD, kSvdFlags},
+    {"tenon.svd_by_division", TENON_CLAIM_SVD_BY_DIVISION, kSvdFlags},
+    {"tenon.svd_by_jacobi", TENON_CLAIM_SVD, kSvdFlags, /*is_expanded=*/true},
+    {"tenon.svd_by_qr", TENON_CLAIM_SVD_BY_QR, kSvdFlags},
     {"tenon.tridiagonal", TENON_CLAIM_TRIDIAGONAL, {TENON_CLAIM_LOWER}},
 };
 
@@ -81,8 +89,11 @@ std::pair<Shapes, Shapes> SignatureOf(const TenonClaim& claim, ElementType type)
     case TENON_CLAIM_HOUSEHOLDER_PRODUCT:
       return {{{type, {m, k}}, {type, {std::min(claim.reflectors, k)}}}, {matrix}};
     case TENON_CLAIM_EIGH:
+    case TENON_CLAIM_EIGH_BY_REDUCTION:
       return {{square}, {square, {real, {n}}}};
-    case TENON_CLAIM_SVD: {
+    case TENON_CLAIM_SVD:
+    case TENON_CLAIM_SVD_BY_QR:
+    case TENON_CLAIM_SVD_BY_DIVISION: {
       const bool full = has(TENON_CLAIM_FULL);
       Shapes results = {{real, {k}}, {type, {m, full ? m : k}}, {type, {full ? n : k, n}}};
       results.resize(has(TENON_CLAIM_VECTORS) ? 3 : 1);
@@ -156,12 +167,15 @@ absl::StatusOr<Factorization> FactorizationOf(const Op& op) {
                            ") -> (", List(op.shapes), ")");
   }
   const auto [wide_operands, wide_results] = SignatureOf(claim, type);
+  const Target* target = FindTarget(op.attrs.String(Attr::kCallTargetName));
   return Factorization{claim, Batched(wide_operands, {claim.batch}),
-                       Batched(wide_results, {claim.batch})};
+                       Batched(wide_results, {claim.batch}), target && target->is_expanded};
 }
 
 double FlopsOf(const TenonClaim& claim) {
-  const bool iterates = claim.op >= TENON_CLAIM_EIGH && claim.op <= TENON_CLAIM_SCHUR;
+  const bool iterates =
+      (claim.op >= TENON_CLAIM_EIGH && claim.op <= TENON_CLAIM_SCHUR) ||
+      (claim.op >= TENON_CLAIM_SVD_BY_QR && claim.op <= TENON_CLAIM_EIGH_BY_REDUCTION);
   const auto m = static_cast<double>(claim.rows);
   const auto n = static_cast<double>(claim.columns);
   double depth = std::min(m, n);

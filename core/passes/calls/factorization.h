@@ -14,6 +14,7 @@ struct Factorization {
   // As the claim has them, with one batch axis.
   std::vector<Shape> operands;
   std::vector<Shape> results;
+  bool is_expanded;  // The op names the method of its expansion, so it is offered to no plugin.
 };
 
 bool IsFactorizationTarget(absl::string_view target);

@@ -4,15 +4,18 @@
 #include <iterator>
 
 #include "common/failure.h"
+#include "common/lapack/large_stack.h"
+#include "common/lapack/limits.h"
 #include "common/parallel_for.h"
 
 namespace tenon::plugin {
 namespace {
 
-// LAPACK counts in 32 bits, also its workspace, which may be several times a matrix.
-constexpr double kMaxElements = 1 << 28;
-// Larger matrices are left to the library's own threads.
-constexpr int64_t kMaxSharedElements = 128 * 128;
+// The library's threads only slow down a matrix of this size.
+constexpr int64_t kMaxSmallElements = 128 * 128;
+// Up to this size, it is faster to deal out a batch than to split each of its matrices.
+constexpr int64_t kMaxMediumElements = 512 * 512;
+constexpr int64_t kMinMediumBatch = 8;
 constexpr int64_t kMinElementsPerTask = 2048;
 // OpenBLAS has buffers for a limited number of callers.
 constexpr int64_t kMaxTasks = 32;
@@ -26,38 +29,45 @@ struct Names {
 constexpr Names kRoutines[] = {
     {"getrf"}, {"geqrf"}, {"geqp3"}, {"orgqr", "ungqr"}, {"syevd", "heevd"}, {"gesdd"},
     {"geev"},  {"gees"},  {"gehrd"}, {"sytrd", "hetrd"}, {"potrf"},          {"trsm"},
+    {nullptr}, {"gesvd"}, {"gesdd"}, {"syevd", "heevd"},
 };
 
 bool IsComplex(int32_t type) { return type == TENON_TYPE_C64 || type == TENON_TYPE_C128; }
 bool IsDouble(int32_t type) { return type == TENON_TYPE_F64 || type == TENON_TYPE_C128; }
 
-void* RoutineFor(Lapack& lapack, const TenonClaim& claim) {
+std::string RoutineFor(const TenonClaim& claim) {
   const bool is_complex = IsComplex(claim.type);
   const char letter = (is_complex ? "cz" : "sd")[IsDouble(claim.type) ? 1 : 0];
   const Names& names = kRoutines[claim.op];
-  return lapack.Routine(letter + std::string(is_complex ? names.complex : names.real));
+  return letter + std::string(is_complex ? names.complex : names.real);
 }
 
-double LargestMatrix(const TenonClaim& claim) {
-  const auto m = static_cast<double>(claim.rows);
-  const auto n = static_cast<double>(claim.columns);
-  if (claim.op == TENON_CLAIM_TRIANGULAR_SOLVE) {
-    return std::max(m, n) * (claim.flags & TENON_CLAIM_LEFT_SIDE ? m : n);
-  }
-  const bool is_full = (claim.flags & TENON_CLAIM_FULL) && (claim.flags & TENON_CLAIM_VECTORS);
-  return std::max(m, n) * (is_full ? std::max(m, n) : std::min(m, n));
+// Whether each matrix is the work of one thread. If not, the library's threads share each.
+bool IsDealtOut(const TenonClaim& claim, const ThreadControls& controls) {
+  const int64_t side = claim.flags & TENON_CLAIM_LEFT_SIDE ? claim.rows : claim.columns;
+  const int64_t triangle = claim.op == TENON_CLAIM_TRIANGULAR_SOLVE ? side * side : 0;
+  const int64_t elements = std::max(claim.rows * claim.columns, triangle);
+  if (elements <= kMaxSmallElements) return true;
+  return controls.set_count && elements <= kMaxMediumElements && claim.batch >= kMinMediumBatch;
 }
 
 }  // namespace
 
 void Claim(Lapack& lapack, const TenonClaim& claim, TenonClaimTerms& terms) {
-  if (claim.op < 0 || claim.op >= std::ssize(kRoutines)) {
+  if (claim.op < 0 || claim.op >= std::ssize(kRoutines) || !kRoutines[claim.op].real) {
     throw Failure(TENON_UNIMPLEMENTED, "LAPACK has no routine for it");
   }
-  if (LargestMatrix(claim) > kMaxElements) {
-    throw Failure(TENON_UNIMPLEMENTED, "a matrix of over 2^28 elements is too large for LAPACK");
+  const std::string routine = RoutineFor(claim);
+  lapack.Routine(routine);
+  if (!FitsInLapack(claim)) {
+    // At such a size, core's kernels would take a hundred times as long.
+    if (terms.struct_size > offsetof(TenonClaimTerms, forbids_expansion))
+      terms.forbids_expansion = 1;
+    throw Failure(TENON_OUT_OF_RANGE, "a matrix of " + std::to_string(claim.rows) + " x " +
+                                          std::to_string(claim.columns) +
+                                          " is too large for LAPACK's " + routine +
+                                          ", which counts its sides and workspace in 32 bits");
   }
-  RoutineFor(lapack, claim);
   terms.column_major = 1;
   if (!NeedsScratch(claim)) return;
   const int element_bytes = (IsDouble(claim.type) ? 8 : 4) * (IsComplex(claim.type) ? 2 : 1);
@@ -66,13 +76,16 @@ void Claim(Lapack& lapack, const TenonClaim& claim, TenonClaimTerms& terms) {
 
 void ExecuteClaim(const TenonHost& host, Lapack& lapack, const TenonClaim& claim,
                   HostBindings bindings) {
-  void* routine = RoutineFor(lapack, claim);
-  const int64_t elements = claim.rows * claim.columns;
+  void* routine = lapack.Routine(RoutineFor(claim));
+  const bool is_dealt_out = IsDealtOut(claim, lapack.thread_controls());
   const int64_t wanted =
-      elements > kMaxSharedElements ? 1 : claim.batch * elements / kMinElementsPerTask;
+      is_dealt_out ? claim.batch * claim.rows * claim.columns / kMinElementsPerTask : 1;
   const int64_t tasks = std::clamp<int64_t>(wanted, 1, std::min(claim.batch, kMaxTasks));
+  const ThreadCountHold hold(lapack.thread_controls(), /*single_thread=*/is_dealt_out);
   ParallelFor(host, tasks, [&](int64_t task) {
-    Factor(routine, claim, bindings, claim.batch * task / tasks, claim.batch * (task + 1) / tasks);
+    const int64_t first = claim.batch * task / tasks;
+    const int64_t last = claim.batch * (task + 1) / tasks;
+    OnLargeStack([&] { Factor(routine, claim, bindings, first, last); });
   });
 }
 

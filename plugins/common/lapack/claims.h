@@ -22,6 +22,9 @@ void ExecuteClaimOnCopies(const TenonHost& host, Lapack& lapack, const TenonSegm
                           const std::function<void(const void*, const TenonBinding&)>& write);
 
 // Core has no kernels for these, so a GPU's plugin leaves them to the host.
-inline constexpr uint64_t kOpsWithoutKernels = 1 << TENON_CLAIM_EIG | 1 << TENON_CLAIM_SCHUR;
+inline constexpr uint64_t kOpsWithoutKernels =
+    1 << TENON_CLAIM_EIG | 1 << TENON_CLAIM_SCHUR | 1 << TENON_CLAIM_SVD_BY_QR |
+    1 << TENON_CLAIM_SVD_BY_DIVISION | 1 << TENON_CLAIM_EIGH_BY_REDUCTION;
+inline constexpr uint64_t kFactorizations = ((1 << TENON_CLAIM_DOT) - 1) | kOpsWithoutKernels;
 
 }  // namespace tenon::plugin

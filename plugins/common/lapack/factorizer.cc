@@ -117,7 +117,10 @@ class Factorizer {
       if (!call(&wanted, -1)) return false;
       // The answer is a float, which may have been rounded down.
       const double length = std::real(wanted) * (1 + 1e-6) + 1;
-      work_.resize(static_cast<size_t>(std::clamp<double>(length, 1, INT32_MAX)));
+      // For the QR of a very wide matrix it may also have overflowed, but then little is needed.
+      const bool is_qr = claim_.op == TENON_CLAIM_QR || claim_.op == TENON_CLAIM_PIVOTED_QR;
+      const double least = is_qr ? 3.0 * n_ + 1 : 1;
+      work_.resize(static_cast<size_t>(std::clamp<double>(length, least, INT32_MAX)));
     }
     return call(work_.data(), static_cast<int>(work_.size()));
   }
@@ -147,8 +150,11 @@ class Factorizer {
                CallWithWorkspace(m_, n_, static_cast<int>(claim_.reflectors), Copy(0, 2), m_,
                                  At(1));
       case TENON_CLAIM_EIGH:
+      case TENON_CLAIM_EIGH_BY_REDUCTION:
         return IsFinite(/*triangle_alone=*/true) && Eigh();
       case TENON_CLAIM_SVD:
+      case TENON_CLAIM_SVD_BY_QR:
+      case TENON_CLAIM_SVD_BY_DIVISION:
         return IsFinite() && Svd();
       case TENON_CLAIM_EIG:
         return IsFinite() && Eig();
@@ -216,6 +222,16 @@ class Factorizer {
     T* vh = vectors ? At(3) : nullptr;
     const int vh_rows = job == 'A' ? n_ : k_;
     const int64_t k = k_;
+    if (claim_.op == TENON_CLAIM_SVD_BY_QR) {
+      return WithWorkspace([&](T* work, int length) {
+        if constexpr (kIsComplex) {
+          return Call(job, job, m_, n_, a, m_, At<Real>(1), u, m_, vh, vh_rows, work, length,
+                      Room(reals_, 5 * k));
+        } else {
+          return Call(job, job, m_, n_, a, m_, At(1), u, m_, vh, vh_rows, work, length);
+        }
+      });
+    }
     int* integers = Room(integers_, 8 * k);
     return WithWorkspace([&](T* work, int length) {
       if constexpr (kIsComplex) {
@@ -259,9 +275,9 @@ class Factorizer {
 
   // A conjugate pair of vectors comes as one column of real parts and one of imaginary parts.
   void UnpackVectors(const Real* imaginary_values, const Real* packed, Complex* vectors) const {
-    for (int column = 0; column < n_;) {
+    for (int64_t column = 0; column < n_;) {
       const bool is_pair = imaginary_values[column] != 0 && column + 1 < n_;
-      for (int i = column * n_; i < (column + 1) * n_; ++i) {
+      for (int64_t i = column * n_; i < (column + 1) * n_; ++i) {
         vectors[i] = {packed[i], is_pair ? packed[i + n_] : 0};
         if (is_pair) vectors[i + n_] = std::conj(vectors[i]);
       }

@@ -17,7 +17,8 @@ void Factor(void* routine, const TenonClaim& claim, HostBindings bindings, int64
 
 // These routines destroy their input, and no result has its shape.
 inline bool NeedsScratch(const TenonClaim& claim) {
-  return claim.op == TENON_CLAIM_SVD || claim.op == TENON_CLAIM_EIG;
+  return claim.op == TENON_CLAIM_SVD || claim.op == TENON_CLAIM_SVD_BY_QR ||
+         claim.op == TENON_CLAIM_SVD_BY_DIVISION || claim.op == TENON_CLAIM_EIG;
 }
 
 }  // namespace tenon::plugin
