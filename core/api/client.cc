@@ -14,7 +14,7 @@ static_assert(TENON_ABI_MAJOR == TENON_PLUGIN_ABI_MAJOR);
 static_assert(TENON_ABI_MINOR == TENON_PLUGIN_ABI_MINOR);
 
 constexpr int64_t kDefaultCacheSize = 64 << 20;
-constexpr int64_t kDefaultTimeoutMs = 300'000;
+constexpr int64_t kDefaultTimeoutMs = 1'800'000;  // A peer may be compiling, or saving a model.
 
 absl::StatusOr<Options> ReadClientOptions(const TenonClientOptions* given) {
   TENON_ASSIGN_OR_RETURN(const TenonClientOptions list, ReadStruct(given));

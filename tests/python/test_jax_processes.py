@@ -72,3 +72,31 @@ def test_killing_one_gives_the_other_an_error():
         error = next(line for line in survivor.stdout if "JaxRuntimeError" in line)
     assert "all_reduce" in error
     assert "of process 1" in error
+
+
+def train_without_a_network(gloo_address):
+    """In namespaces that have only loopback, on a host whose name leads elsewhere."""
+    isolated = ["unshare", "-Urnupf", "--kill-child", "sh", "-c"]
+    setup = "ip link set lo up && hostname 192.0.2.1"
+    if subprocess.run([*isolated, setup], check=False).returncode != 0:
+        pytest.skip("namespaces cannot be made here")
+    train = '"$0" "$1" --coordinator 127.0.0.1:9911 --steps 1 --process'
+    direct = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    return subprocess.run(
+        [*isolated, f"{setup}; {train} 1 & {train} 0; wait", sys.executable, SAMPLE],
+        env=direct | {"TENON_GLOO_ADDRESS": gloo_address},
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+
+
+def test_processes_on_one_machine_need_only_loopback():
+    outcome = train_without_a_network("")
+    assert outcome.stdout.count("step 0 loss") == 2, outcome.stderr
+
+
+def test_an_error_in_the_address_names_the_option():
+    errors = train_without_a_network("192.0.2.7").stderr
+    assert "cannot listen on '192.0.2.7'; set the option gloo_address" in errors

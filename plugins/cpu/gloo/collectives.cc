@@ -3,9 +3,9 @@
 #include <gloo/allreduce.h>
 #include <gloo/alltoall.h>
 #include <gloo/broadcast.h>
+#include <gloo/common/error.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/rendezvous/store.h>
-#include <gloo/transport/tcp/device.h>
 
 #include <csignal>
 #include <cstring>
@@ -13,6 +13,7 @@
 #include "c_api/tenon_collectives.h"
 #include "common/failure.h"
 #include "cpu/backend.h"
+#include "cpu/gloo/listener.h"
 
 struct TenonCommunicator {
   std::shared_ptr<gloo::Context> context;
@@ -56,7 +57,11 @@ TenonError* OverNetwork(const TenonBackend& backend, const Work& work) {
   return Guard(backend.host, [&] {
     try {
       work();
-    } catch (const std::runtime_error& error) {
+    } catch (const Failure&) {
+      throw;
+    } catch (const std::bad_alloc&) {
+      throw;
+    } catch (const std::exception& error) {
       throw Failure(TENON_UNAVAILABLE, std::string("Gloo: ") + error.what());
     }
   });
@@ -66,11 +71,22 @@ TenonError* Connect(TenonBackend* backend, int32_t /*device*/, int32_t rank, int
                     const TenonPeers* peers, TenonCommunicator** communicator) {
   return OverNetwork(*backend, [&] {
     const char* address = backend->host.option(&backend->host, "gloo_address");
-    auto device = gloo::transport::tcp::CreateDevice(address ? address : "");
+    const auto store = std::make_shared<PeerStore>(*peers);
+    auto device = Listen(address, rank, rank_count, *store);
     auto context = std::make_shared<gloo::rendezvous::Context>(rank, rank_count);
     context->setTimeout(std::chrono::milliseconds(peers->timeout_ms));
-    PeerStore store(*peers);
-    context->connectFullMesh(store, device);
+    try {
+#ifdef GLOO_SHARED_STORE  // Gloo keeps the store, but only a lazy device would use it later.
+      context->connectFullMesh(store, device);
+#else
+      context->connectFullMesh(*store, device);
+#endif
+    } catch (const gloo::IoException& error) {
+      throw Failure(TENON_UNAVAILABLE,
+                    std::string("cannot connect; each process's option gloo_address "
+                                "(TENON_GLOO_ADDRESS) must be one that the others can reach: ") +
+                        error.what());
+    }
     *communicator = new TenonCommunicator{std::move(context)};
   });
 }
