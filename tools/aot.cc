@@ -7,7 +7,7 @@ namespace tenon::tools {
 void AotCommand(const Flags& flags) {
   const Session session(flags);
   const Owned<TenonComputation> computation = ReadComputation(flags);
-  const CompileOptions options(flags, *computation);
+  const CompileOptions options(flags, *session.client(), *computation);
   const auto files =
       Create<const TenonAotFiles>(tenon_aot_compile, session.client(), flags.device,
                                   computation.get(), options.get(), flags.name.c_str());

@@ -73,13 +73,17 @@ std::string NameOf(const TenonHolder& holder, const TenonSignature& signature,
 
 void ExplainCommand(const Flags& flags) {
   const Session session(flags);
-  const Owned<TenonExecutable> executable = session.Compile(*ReadComputation(flags));
+  Owned<TenonComputation> computation = ReadComputation(flags);
+  const Owned<TenonExecutable> executable = session.Compile(*computation);
+  const std::string target(absl::NullSafeStringView(
+      CompileOptions(flags, *session.client(), *computation).get()->target));
+  computation.reset();
   const TenonSignature& signature = *tenon_executable_signature(executable.get());
   const bool measures = flags.measure || !flags.trace.empty();
   const Report report = measures ? Measure(flags, session, *executable) : ReportOn(*executable);
 
   Explanation explanation = {.program = flags.program,
-                             .device = flags.target.empty() ? session.device_name() : flags.target,
+                             .device = target.empty() ? session.device_name() : target,
                              .flops_per_second = report->flops_per_second,
                              .bytes_per_second = report->bytes_per_second,
                              .is_measured = measures,

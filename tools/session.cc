@@ -55,6 +55,18 @@ void Save(const TenonExecutable& executable, const TenonComputation& computation
   WriteFileAtomically(path, {bytes});
 }
 
+TenonCompileOptions SavedOptions(const TenonClient& client, const TenonComputation& computation) {
+  TenonCompileOptions options = {sizeof options};
+  Check(tenon_computation_saved_options(&computation, &client, &options));
+  return options;
+}
+
+std::string DisabledPasses(const Flags& flags, const TenonCompileOptions& saved) {
+  std::vector<std::string> names = flags.disabled_passes;
+  if (saved.disabled_passes != nullptr) names.emplace_back(saved.disabled_passes);
+  return absl::StrJoin(names, ",");
+}
+
 }  // namespace
 
 Owned<TenonPluginList> ListPlugins(const Flags& flags) {
@@ -69,16 +81,18 @@ Owned<TenonComputation> ReadComputation(const Flags& flags) {
   return ParseProgram(ReadFile(flags.program), flags);
 }
 
-CompileOptions::CompileOptions(const Flags& flags, const TenonComputation& computation)
-    : disabled_passes_(absl::StrJoin(flags.disabled_passes, ",")),
+CompileOptions::CompileOptions(const Flags& flags, const TenonClient& client,
+                               const TenonComputation& computation)
+    : saved_(SavedOptions(client, computation)),
+      disabled_passes_(DisabledPasses(flags, saved_)),
       layout_(flags.column_major ? Create<TenonLayout>(tenon_layout_create,
                                                        tenon_computation_signature(&computation),
                                                        TENON_LAYOUT_COLUMN_MAJOR, nullptr, 0)
                                  : nullptr),
       options_{.struct_size = sizeof options_,
-               .fast_math = flags.fast_math,
-               .verify_passes = flags.verify_passes,
-               .target = flags.target.c_str(),
+               .fast_math = flags.fast_math || saved_.fast_math != 0,
+               .verify_passes = flags.verify_passes || saved_.verify_passes != 0,
+               .target = flags.target.empty() ? saved_.target : flags.target.c_str(),
                .dump_folder = flags.dump.c_str(),
                .disabled_passes = disabled_passes_.c_str(),
                .layout = layout_.get(),
@@ -86,7 +100,7 @@ CompileOptions::CompileOptions(const Flags& flags, const TenonComputation& compu
 
 Owned<TenonExecutable> Session::Compile(const TenonComputation& computation) const {
   return Create<TenonExecutable>(tenon_compile, client_.get(), flags_.device, &computation,
-                                 CompileOptions(flags_, computation).get());
+                                 CompileOptions(flags_, *client_, computation).get());
 }
 
 Owned<TenonExecutable> Session::Load(const std::string& bytes) const {

@@ -29,14 +29,17 @@ Owned<TenonPluginList> ListPlugins(const Flags& flags);
 Owned<TenonClient> OpenClient(const Flags& flags, std::vector<TenonOption> more = {});
 Owned<TenonComputation> ReadComputation(const Flags& flags);  // From the file `flags.program`.
 
-// Those that the command line asks for. `flags` must outlive them.
+// Those that the command line asks for, on top of a saved executable's. `flags` and `computation`
+// must outlive them.
 class CompileOptions {
  public:
-  CompileOptions(const Flags& flags, const TenonComputation& computation);
+  CompileOptions(const Flags& flags, const TenonClient& client,
+                 const TenonComputation& computation);
 
   const TenonCompileOptions* get() const { return &options_; }
 
  private:
+  const TenonCompileOptions saved_;
   const std::string disabled_passes_;
   const Owned<TenonLayout> layout_;
   const TenonCompileOptions options_;

@@ -34,19 +34,20 @@ absl::Status CheckSizes(const Signature& signature, const ArgumentSizes& sizes) 
 }
 
 absl::StatusOr<Program> ReadStored(absl::string_view bytes, const char* name,
-                                   absl::string_view entry) {
+                                   absl::string_view entry, std::optional<store::Recipe>& recipe) {
   if (!entry.empty())
     return InvalidArgument(name, ": it holds one program, and no entry to choose");
-  absl::StatusOr<Program> program = store::DecodeProgramOf(bytes);
+  absl::StatusOr<Program> program = store::DecodeProgramOf(bytes, &recipe);
   return program.ok() ? program : Annotate(name, program.status());
 }
 
-absl::StatusOr<Program> Read(absl::string_view bytes, const TenonReadOptions& options) {
+absl::StatusOr<Program> Read(absl::string_view bytes, const TenonReadOptions& options,
+                             std::optional<store::Recipe>& recipe) {
   const char* name = options.source_name != nullptr ? options.source_name : "program";
   const absl::string_view entry = absl::NullSafeStringView(options.entry);
   TENON_ASSIGN_OR_RETURN(const ArgumentSizes sizes, SizesOf(options));
   TENON_ASSIGN_OR_RETURN(Program program, store::KindOf(bytes)
-                                              ? ReadStored(bytes, name, entry)
+                                              ? ReadStored(bytes, name, entry, recipe)
                                               : ReadProgram(bytes, name, entry, sizes));
   TENON_RETURN_IF_ERROR(Annotate(name, CheckSizes(program.signature, sizes)));
   return program;
@@ -64,8 +65,11 @@ TenonError* tenon_computation_read(const void* source, size_t size, const TenonR
     if (size > 0) TENON_REQUIRE_POINTER(source);
     TENON_ASSIGN_OR_RETURN(const TenonReadOptions given, ReadStruct(options));
     const DefaultFloatMode float_mode;
-    TENON_ASSIGN_OR_RETURN(Program program, Read({static_cast<const char*>(source), size}, given));
+    std::optional<store::Recipe> recipe;
+    TENON_ASSIGN_OR_RETURN(Program program,
+                           Read({static_cast<const char*>(source), size}, given, recipe));
     *computation = new TenonComputation(std::move(program));
+    (*computation)->recipe = std::move(recipe);
     return absl::OkStatus();
   });
 }

@@ -62,6 +62,7 @@ struct TenonComputation {
 
   const tenon::Program program;
   const std::shared_ptr<const tenon::SignatureView> signature;
+  std::optional<tenon::store::Recipe> recipe;  // Of the saved executable that it was read from.
   mutable std::mutex text_mutex;
   mutable std::string text;  // Printed on demand.
 };

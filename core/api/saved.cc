@@ -82,3 +82,17 @@ TenonError* tenon_executable_load(TenonClient* client, int32_t device, const voi
     return absl::OkStatus();
   });
 }
+
+TenonError* tenon_computation_saved_options(const TenonComputation* computation,
+                                            const TenonClient* client,
+                                            TenonCompileOptions* options) {
+  return Guard([&] {
+    TENON_REQUIRE_POINTER(computation);
+    TENON_REQUIRE_POINTER(client);
+    TENON_REQUIRE_POINTER(options);
+    const std::optional<store::Recipe>& recipe = computation->recipe;
+    TenonCompileOptions saved = recipe ? OptionsOf(*recipe) : TenonCompileOptions{sizeof saved};
+    if (recipe && recipe->plugin == client->plugin.name) saved.target = recipe->target.c_str();
+    return WriteStruct(options, saved);
+  });
+}

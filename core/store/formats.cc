@@ -74,12 +74,13 @@ absl::StatusOr<Snapshot> DecodeSnapshot(absl::string_view file) {
   return snapshot;
 }
 
-absl::StatusOr<Program> DecodeProgramOf(absl::string_view file) {
+absl::StatusOr<Program> DecodeProgramOf(absl::string_view file, std::optional<Recipe>* recipe) {
   if (KindOf(file) == FileKind::kSnapshot) {
     TENON_ASSIGN_OR_RETURN(Snapshot snapshot, DecodeSnapshot(file));
     return std::move(snapshot.program);
   }
   TENON_ASSIGN_OR_RETURN(SavedExecutable saved, DecodeExecutable(file));
+  if (recipe != nullptr) *recipe = std::move(saved.recipe);
   return std::move(saved.program);
 }
 

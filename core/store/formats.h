@@ -46,7 +46,8 @@ absl::StatusOr<SavedExecutable> DecodeExecutable(absl::string_view file);
 Encoder EncodeSnapshot(const Snapshot& snapshot);
 absl::StatusOr<Snapshot> DecodeSnapshot(absl::string_view file);
 
-// The program of a file of either kind.
-absl::StatusOr<Program> DecodeProgramOf(absl::string_view file);
+// The program of a file of either kind. A saved executable also gives its `recipe`.
+absl::StatusOr<Program> DecodeProgramOf(absl::string_view file,
+                                        std::optional<Recipe>* recipe = nullptr);
 
 }  // namespace tenon::store

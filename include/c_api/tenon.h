@@ -94,7 +94,7 @@ typedef struct TenonOption {
  *   cache_size    Bytes of executables to keep after their last handle is gone. Default 64 MiB.
  *   pool_size     Bytes of freed memory that each device keeps for reuse, until it is long idle.
  *   memory_limit  Bytes that each device may have in use. Default: its memory, within the cgroup's.
- *   timeout_ms    How long a device waits for another, or for a feed. Default 300000.
+ *   timeout_ms    How long a device waits for another, or for a feed. Default 1800000.
  * Any other is the plugin's to read, such as `cpu_devices`. */
 typedef struct TenonClientOptions {
   size_t struct_size;
@@ -213,8 +213,8 @@ TENON_EXPORT TenonError* tenon_event_wait(const TenonEvent* event);
  * at once. */
 TENON_EXPORT int32_t tenon_event_wait_for(const TenonEvent* event, int32_t timeout_ms);
 /* Since 1.1. Asks the work to stop. It then fails with TENON_CANCELLED, as does all that needs its
- * results, unless it ends first. A run stops before it starts, between the trips of a loop, or while
- * it waits for a feed, an argument or another device. A callback is left to return. */
+ * results, unless it ends first. A run stops before it starts, between the trips of a loop, or
+ * while it waits for a feed, an argument or another device. A callback is left to return. */
 TENON_EXPORT void tenon_event_cancel(const TenonEvent* event);
 /* Calls back once: before returning if the event is ready, otherwise on the thread that ends the
  * work. The callback may destroy the event and issue work, but must not wait for queued work. */
@@ -471,6 +471,12 @@ TENON_EXPORT TenonError* tenon_executable_load(TenonClient* client, int32_t devi
                                                const void* bytes, size_t size,
                                                const TenonLoadOptions* options,
                                                TenonExecutable** executable);
+/* Since 1.1. Fills `options`, whose `struct_size` the caller has set, with those of the saved
+ * executable that the computation was read from, or else with zeros. The target is left out if
+ * `client` has another plugin. The strings live as long as the computation. */
+TENON_EXPORT TenonError* tenon_computation_saved_options(const TenonComputation* computation,
+                                                         const TenonClient* client,
+                                                         TenonCompileOptions* options);
 
 /* ---- Snapshots: runs that a dump has recorded. They hold no code. ---- */
 

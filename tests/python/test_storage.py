@@ -1,6 +1,7 @@
 """The cache on disk, saved executables and snapshots, as separate processes meet them."""
 
 import os
+import platform
 import re
 import shutil
 import signal
@@ -344,3 +345,21 @@ def test_jax_keeps_its_own_cache(tmp_path):
     }
     assert "cache_hits" not in with_jax(code, **variables)
     assert with_jax(code, **variables).count("cache_hits") == 2
+
+
+def test_aot_and_explain_keep_the_saved_options(tmp_path):
+    options = ["--fast-math", "--disable-pass", "fuse-outputs"]
+    if platform.machine() == "x86_64":
+        options += ["--target", "x86-64"]
+    saved = tmp_path / "step"
+    command("compile", STEP, *options, "--column-major", "-o", saved)
+
+    def library(*words):
+        command("aot", *words, "--name", "step", "--out", tmp_path)
+        return (tmp_path / "libstep.a").read_bytes()
+
+    assert library(saved) == library(STEP, *options, "--column-major")
+    assert library(saved) != library(STEP, "--column-major")
+    command("compile", STEP, *options, "-o", saved)
+    explained = command("explain", saved).replace(str(saved), str(STEP))
+    assert explained == command("explain", STEP, *options) != command("explain", STEP)
