@@ -53,7 +53,7 @@ absl::StatusOr<Blocks> BlocksOf(const Dictionary& config, int64_t axis, int64_t 
 
 // Repeats each block's number along the axis, at the places of the block's elements.
 Tensor RepeatForBlocks(Tensor numbers, int64_t axis, int64_t length, const Blocks& blocks) {
-  const Dims dims = numbers.dims();
+  const Dims& dims = numbers.dims();
   const int64_t count = (length - 1) / blocks.size + 1;
   const int64_t woven = blocks.stride / blocks.step;
   const Tensor grouped =
@@ -127,7 +127,7 @@ class FactorBuilder {
     if (FindInt(config, "num_non_zero", 0) != 1)
       return Unimplemented("a sparse factor must keep one element of each group");
     TENON_ASSIGN_OR_RETURN(const Tensor places, OperandAt(config, "idx", stored));
-    const Dims dims = stored.dims();
+    const Dims& dims = stored.dims();
     const int64_t axis = FindInt(config, "dimension", 0);
     const int64_t group = FindInt(config, "block_size", 0);
     const int64_t stride = FindInt(config, "stride", 1);

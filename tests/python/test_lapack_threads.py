@@ -61,7 +61,8 @@ ON_A_SMALL_STACK = """
 import threading
 import jax, numpy as np
 
-matrix = jax.device_put(2 * np.eye(150, dtype="f4")).block_until_ready()
+jax.config.update("jax_enable_x64", True)
+matrix = jax.device_put(2 * np.eye(150)).block_until_ready()
 factor = jax.jit(jax.lax.linalg.lu).lower(matrix).compile()
 threading.stack_size(256 * 1024)
 for _ in range(5):

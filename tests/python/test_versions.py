@@ -110,6 +110,9 @@ SHARDY = """module attributes {mhlo.num_partitions = $N : i32} {
 }""".replace("$T", "tensor<4x4xf32>")
 
 
+@pytest.mark.skipif(
+    jax.__version_info__ < (0, 11), reason="this jaxlib cannot write the collectives"
+)
 @pytest.mark.parametrize("count", [1, 4])
 def test_shardy_ops(count):
     x = np.arange(16, dtype="f4").reshape(4, 4)

@@ -80,6 +80,7 @@ def _as_array(value: ArrayLike, wanted: np.dtype[Any]) -> NDArray[Any]:
         return array.astype(array.dtype.newbyteorder("="), copy=False)
     # NumPy's own choice would be floats for an empty list, or for large integers.
     numbers = np.asarray(value, object)
+    given: np.dtype[Any]
     for given in map(np.dtype, set(map(type, numbers.flat))):
         if given.kind not in "biufc" or _generality(given) > _generality(wanted):
             return np.asarray(value)

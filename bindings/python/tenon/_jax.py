@@ -158,7 +158,7 @@ def _lower_sqrt(generic_rule: Any, ctx: Any, x: Any, **params: Any) -> Any:
 
 def _lower_nextafter(generic_rule: Any, ctx: Any, *operands: Any) -> Any:
     """jaxlib expands it before Tenon sees it, taking any float's top bit for a sign."""
-    if jnp.finfo(ctx.avals_out[0].dtype).min < 0:
+    if not ctx.avals_out[0].dtype.name.endswith("fnu"):
         return generic_rule(ctx, *operands)
 
     def step(x: jax.Array, toward: jax.Array) -> jax.Array:

@@ -10,7 +10,6 @@ from jax import export, lax
 _PANEL = 64
 
 
-@jax.default_matmul_precision("highest")
 def multiply_by_q(
     factors: jax.Array, taus: jax.Array, c: jax.Array, *, left: bool, transpose: bool
 ) -> jax.Array:
@@ -30,7 +29,10 @@ def multiply_by_q(
         mixer = mixer.mT.conj() if transpose else mixer
         return c - vectors.mT @ (mixer @ (vectors.conj() @ c)), None
 
-    return lax.scan(apply_panel, c, _panels(factors, taus), reverse=not transpose)[0]
+    with jax.default_matmul_precision("highest"):
+        return lax.scan(apply_panel, c, _panels(factors, taus), reverse=not transpose)[
+            0
+        ]
 
 
 def _panels(factors: jax.Array, taus: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 
@@ -70,7 +71,7 @@ def _perturbation(upper: _Row) -> jax.Array:
     """The size of the rounding errors in each system's pivots."""
     largest = jnp.maximum(abs(upper.first), abs(upper.second))
     largest = jnp.maximum(largest, abs(upper.third)).max(0)
-    return jnp.where(largest == 0, 1, largest) * jnp.finfo(largest.dtype).eps
+    return jnp.where(largest == 0, 1, largest) * float(np.finfo(largest.dtype).eps)
 
 
 def _substitute(upper: _Row, perturbation: jax.Array | None) -> jax.Array:
@@ -81,7 +82,7 @@ def _substitute(upper: _Row, perturbation: jax.Array | None) -> jax.Array:
         pivot = row.first
         if perturbation is not None:
             # Only a pivot that would overflow the quotient is replaced.
-            least = abs(rest).max(-1, keepdims=True) * jnp.finfo(rest.dtype).tiny
+            least = abs(rest).max(-1, keepdims=True) * np.finfo(rest.dtype).tiny
             enough = jnp.maximum(perturbation, least).astype(pivot.dtype)
             pivot = jnp.where(abs(pivot) <= least, enough, pivot)
         unknown = rest / pivot

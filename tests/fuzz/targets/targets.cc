@@ -137,7 +137,8 @@ constexpr Target kTargets[] = {
     {"text", ReadSource,
      [] {
        return Seeds{Own("tests/import/data/ops.mlir"), Own("tests/fuzz/seeds/loop.mlir"),
-                    Own("tests/fuzz/seeds/dynamic.mlir"), Own("samples/programs/softmax.mlir")};
+                    Own("tests/fuzz/seeds/dynamic.mlir"), Own("tests/fuzz/seeds/sizes.mlir"),
+                    Own("samples/programs/softmax.mlir")};
      }},
     {"bytecode", ReadSource,
      [] {
