@@ -70,6 +70,7 @@ class Builder {
   void BreakIf(Value condition);
   void End();
   bool has_loops() const { return has_loops_; }
+  size_t body_words() const { return body_.size(); }
 
   std::string Finish();
 

@@ -1,6 +1,7 @@
 #include "gpu_vulkan/card.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 
 namespace tenon::plugin::vulkan {
@@ -90,16 +91,34 @@ Target TargetOf(const Properties& properties, const Features& features) {
              features.v11.storageBuffer16BitAccess && features.v12.storageBuffer8BitAccess);
   target.Set(kAtomic64, features.v12.shaderBufferInt64Atomics);
   target.Set(kAtomicFloatAdd, features.atomics.shaderBufferFloat32AtomicAdd);
-  target.Set(kSubnormalMode, floats.shaderDenormPreserveFloat16 &&
-                                 floats.shaderDenormPreserveFloat32 &&
-                                 floats.shaderDenormPreserveFloat64);
-  target.Set(kIeeeModes, floats.shaderRoundingModeRTEFloat16 &&
-                             floats.shaderRoundingModeRTEFloat32 &&
-                             floats.shaderRoundingModeRTEFloat64 &&
-                             floats.shaderSignedZeroInfNanPreserveFloat16 &&
-                             floats.shaderSignedZeroInfNanPreserveFloat32 &&
-                             floats.shaderSignedZeroInfNanPreserveFloat64);
+  const auto set = [&](Feature modes, bool for_16, bool for_32, bool for_64) {
+    target.Set(OfWidth(modes, 16), for_16);
+    target.Set(OfWidth(modes, 32), for_32);
+    target.Set(OfWidth(modes, 64), for_64);
+  };
+  set(kSubnormalModes, floats.shaderDenormPreserveFloat16, floats.shaderDenormPreserveFloat32,
+      floats.shaderDenormPreserveFloat64);
+  set(kIeeeModes,
+      floats.shaderRoundingModeRTEFloat16 && floats.shaderSignedZeroInfNanPreserveFloat16,
+      floats.shaderRoundingModeRTEFloat32 && floats.shaderSignedZeroInfNanPreserveFloat32,
+      floats.shaderRoundingModeRTEFloat64 && floats.shaderSignedZeroInfNanPreserveFloat64);
   return target;
+}
+
+// A mode is set for all of the widths that the device ties together, or for none of them.
+void DropPartlySetModes(Feature modes, VkShaderFloatControlsIndependence independence,
+                        Target& target) {
+  if (independence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL) return;
+  const bool frees_32 = independence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY;
+  const auto tied = static_cast<Feature>(frees_32 ? modes & ~OfWidth(modes, 32) : modes);
+  target.Set(tied, target.has(tied));
+}
+
+// A card has one UUID, whichever driver lists it. The driver that offers the most serves.
+void AddOnce(const Card& card, std::vector<Card>& cards) {
+  const auto same = std::ranges::find(cards, card.uuid, &Card::uuid);
+  if (same == cards.end()) return cards.push_back(card);
+  if (std::popcount(card.target.features) > std::popcount(same->target.features)) *same = card;
 }
 
 int Merit(const Card& card) {
@@ -122,6 +141,10 @@ Card::Card(const Instance& vk, VkPhysicalDevice handle, uint32_t unwanted)
 
   target = TargetOf(more, features);
   target.features &= ~unwanted;
+  subnormal_independence = more.v12.denormBehaviorIndependence;
+  rounding_independence = more.v12.roundingModeIndependence;
+  target = WithValidModes(target);
+  std::ranges::copy(more.v11.deviceUUID, uuid.begin());
   queue_family = ChooseQueueFamily(*this);
   max_buffer_bytes =
       std::min({more.v11.maxMemoryAllocationSize, more.v13.maxBufferSize, MemoryBytes()});
@@ -140,6 +163,12 @@ Card::Card(const Instance& vk, VkPhysicalDevice handle, uint32_t unwanted)
        "subgroups of a fixed size of 4 or more");
   Need(*this, group_size >= kMaxGroupSize, "groups of 256 threads");
   Need(*this, limits.maxComputeSharedMemorySize >= kLeastSharedBytes, "32 KiB of shared memory");
+}
+
+Target Card::WithValidModes(Target wanted) const {
+  DropPartlySetModes(kSubnormalModes, subnormal_independence, wanted);
+  DropPartlySetModes(kIeeeModes, rounding_independence, wanted);
+  return wanted;
 }
 
 uint64_t Card::MemoryBytes() const {
@@ -208,7 +237,7 @@ std::vector<Card> FindCards(const Instance& vk, const char* wanted, uint32_t unw
         Need(card, card.name().find(wanted) != std::string::npos,
              "'" + std::string(wanted) + "' in its name");
       }
-      cards.push_back(card);
+      AddOnce(card, cards);
     } catch (const Failure& failure) {
       reasons.append(reasons.empty() ? "" : "; ").append(failure.what());
     }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/lapack/claims.h"
+#include "gpu_vulkan/submissions.h"
 
 namespace tenon::plugin::vulkan {
 namespace {
@@ -132,19 +133,27 @@ std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram* program, const Teno
 
 void Gpu::Enqueue(const TenonProgram* program, const TenonSegment& segment, Commands commands,
                   TenonFence& fence) {
-  const auto record = [&](VkCommandBuffer buffer) {
-    for (const TenonCommand& command : commands) {
-      if (command.kind == TENON_COMMAND_COPY) {
-        RecordCopy(buffer, RangeOf(segment.slots[command.slots[0]]),
-                   RangeOf(segment.slots[command.slots[1]]));
+  const auto record = [&](const Submission& pieces, VkCommandBuffer buffer) {
+    for (const auto& [command, first_task, task_count] : pieces) {
+      if (command->kind == TENON_COMMAND_COPY) {
+        RecordCopy(buffer, RangeOf(segment.slots[command->slots[0]]),
+                   RangeOf(segment.slots[command->slots[1]]));
       } else {
-        const Kernel& kernel = program->KernelOf(command);
-        RecordDispatch(buffer, kernel, ArgumentsOf(kernel, segment, command, fence),
-                       command.task_count);
+        const Kernel& kernel = program->KernelOf(*command);
+        Arguments arguments = ArgumentsOf(kernel, segment, *command, fence);
+        arguments.first_task = first_task;
+        RecordDispatch(buffer, kernel, arguments, task_count);
       }
     }
   };
-  fence.ticket = commands.empty() ? queue_.last_submitted() : queue_.Submit(record);
+  fence.ticket = queue_.last_submitted();
+  try {
+    for (const Submission& pieces : CutIntoSubmissions(card(), program, segment, commands))
+      fence.ticket = queue_.Submit([&](VkCommandBuffer buffer) { record(pieces, buffer); });
+  } catch (...) {
+    queue_.Wait(fence.ticket);  // Without a fence, core takes it that nothing is running.
+    throw;
+  }
 }
 
 Arguments Gpu::ArgumentsOf(const Kernel& kernel, const TenonSegment& segment,
@@ -170,19 +179,15 @@ Arguments Gpu::ArgumentsOf(const Kernel& kernel, const TenonSegment& segment,
   return arguments;
 }
 
-// A device may take as few as 65,535 groups at once.
-void Gpu::RecordDispatch(VkCommandBuffer buffer, const Kernel& kernel, Arguments arguments,
+// The pieces of one dispatch need no barrier between them.
+void Gpu::RecordDispatch(VkCommandBuffer buffer, const Kernel& kernel, const Arguments& arguments,
                          int64_t tasks) {
   const Instance& vk = context_.vk();
-  const int64_t most = card().properties.limits.maxComputeWorkGroupCount[0];
-  queue_.Order(buffer);
+  if (arguments.first_task == 0) queue_.Order(buffer);
   vk.vkCmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, kernel.pipeline.get());
-  for (int64_t first = 0; first < tasks; first += most) {
-    arguments.first_task = first;
-    vk.vkCmdPushConstants(buffer, pipelines_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                          sizeof arguments, &arguments);
-    vk.vkCmdDispatch(buffer, std::min(most, tasks - first), 1, 1);
-  }
+  vk.vkCmdPushConstants(buffer, pipelines_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                        sizeof arguments, &arguments);
+  vk.vkCmdDispatch(buffer, tasks, 1, 1);
 }
 
 }  // namespace tenon::plugin::vulkan

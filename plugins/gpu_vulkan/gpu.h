@@ -50,7 +50,7 @@ class Gpu {
                TenonFence& fence);
   Arguments ArgumentsOf(const Kernel& kernel, const TenonSegment& segment,
                         const TenonCommand& command, TenonFence& fence);
-  void RecordDispatch(VkCommandBuffer buffer, const Kernel& kernel, Arguments arguments,
+  void RecordDispatch(VkCommandBuffer buffer, const Kernel& kernel, const Arguments& arguments,
                       int64_t tasks);
   void RecordCopy(VkCommandBuffer buffer, const Range& from, const Range& to);
   Ticket Copy(const Range& from, const Range& to);

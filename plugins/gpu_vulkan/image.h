@@ -10,7 +10,7 @@
 namespace tenon::plugin::vulkan {
 
 struct Image {
-  static constexpr std::string_view kMagic = "TenonVulkan1";
+  static constexpr std::string_view kMagic = "TenonVulkan2";
 
   struct Kernel {
     std::string name;
@@ -18,9 +18,12 @@ struct Image {
     uint64_t binding_count = 0;
     uint64_t shared_bytes = 0;
     uint64_t reports_cut_loops = 0;
+    uint64_t threads = 0;           // Of a task.
+    uint64_t steps_per_thread = 0;  // An estimate, in simple instructions.
 
     static void Fields(auto& self, auto& archive) {
-      archive(self.name, self.spirv, self.binding_count, self.shared_bytes, self.reports_cut_loops);
+      archive(self.name, self.spirv, self.binding_count, self.shared_bytes, self.reports_cut_loops,
+              self.threads, self.steps_per_thread);
     }
   };
 

@@ -55,7 +55,9 @@ TenonError* Load(TenonBackend* backend, int32_t index, const void* code, size_t 
     const TenonBackend::Device& device = backend->device(index);
     Image image;
     Reader({static_cast<const char*>(code), size}, Image::kMagic, "vulkan")(image);
-    if (!TargetNamed(image.target).RunsOn(device.target)) {
+    const Target target = TargetNamed(image.target);
+    if (!target.RunsOn(device.target) ||
+        device.gpu->card().WithValidModes(target).features != target.features) {
       throw Failure(TENON_FAILED_PRECONDITION, "the code was compiled for " + image.target +
                                                    ", and the device is " + device.target.name());
     }

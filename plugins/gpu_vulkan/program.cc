@@ -63,8 +63,8 @@ TenonProgram::TenonProgram(const TenonHost& host, const vulkan::PipelineMaker& m
     : kernels(image.kernels.size()) {
   ParallelFor(host, std::ssize(kernels), [&](int64_t i) {
     const vulkan::Image::Kernel& kernel = image.kernels[i];
-    kernels[i] = {kernel.name, kernel.binding_count, kernel.reports_cut_loops != 0,
-                  maker.Make(kernel)};
+    kernels[i] = {kernel.name,    kernel.binding_count,    kernel.reports_cut_loops != 0,
+                  kernel.threads, kernel.steps_per_thread, maker.Make(kernel)};
   });
 }
 

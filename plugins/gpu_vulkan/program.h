@@ -24,6 +24,8 @@ struct Kernel {
   std::string name;
   uint64_t binding_count = 0;
   bool reports_cut_loops = false;
+  uint64_t threads = 0;
+  uint64_t steps_per_thread = 0;
   Owned<VkPipeline> pipeline;
 };
 

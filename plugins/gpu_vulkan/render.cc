@@ -7,6 +7,7 @@
 
 #include "common/failure.h"
 #include "gpu_vulkan/memory_access.h"
+#include "gpu_vulkan/step_counter.h"
 #include "gpu_vulkan/value_ops.h"
 
 namespace tenon::plugin::vulkan {
@@ -31,14 +32,22 @@ class Renderer {
     zero_ = Argument(offsetof(Arguments, zero));
     const bool has_idle_threads = LaunchedThreads() > function_.group_size;
     if (has_idle_threads) builder_.BeginIf(Lt(Thread(), function_.group_size));
+    StepCounter steps(function_);
     for (size_t i = 0; i < function_.instruction_count; ++i) {
+      const size_t words_before = builder_.body_words();
       values_[i] = Emit(function_.instructions[i]);
+      steps.Add(function_.instructions[i], builder_.body_words() - words_before);
     }
     if (has_idle_threads) builder_.End();
     const bool reports = builder_.has_loops() && !target_.has(kLongLoops);
     if (reports) ReportCutLoops();
-    return {function_.name, builder_.Finish(), static_cast<uint64_t>(function_.binding_count),
-            static_cast<uint64_t>(function_.shared_bytes), reports};
+    return {function_.name,
+            builder_.Finish(),
+            static_cast<uint64_t>(function_.binding_count),
+            static_cast<uint64_t>(function_.shared_bytes),
+            reports,
+            LaunchedThreads(),
+            steps.total()};
   }
 
  private:
@@ -51,18 +60,20 @@ class Renderer {
   // Whole subgroups, also for a kernel of one thread.
   uint32_t LaunchedThreads() const { return std::max(function_.group_size, target_.subgroup_size); }
 
-  // Some devices need the same modes for all widths.
+  // Also for widths that the kernel lacks, since some devices need the same modes for all.
   void DeclareModes() {
     builder_.AddMode(spv::ExecutionModeLocalSize, {LaunchedThreads(), 1, 1});
-    const auto add = [&](spv::Capability capability, spv::ExecutionMode mode) {
-      builder_.Require(capability);
-      for (const uint32_t width : {16, 32, 64}) builder_.AddMode(mode, {width});
+    const auto add = [&](Feature modes, spv::Capability capability, spv::ExecutionMode mode) {
+      for (const uint32_t width : kFloatWidths) {
+        if (!target_.has(OfWidth(modes, width))) continue;
+        builder_.Require(capability);
+        builder_.AddMode(mode, {width});
+      }
     };
-    if (target_.has(kSubnormalMode))
-      add(spv::CapabilityDenormPreserve, spv::ExecutionModeDenormPreserve);
-    if (!target_.has(kIeeeModes)) return;
-    add(spv::CapabilityRoundingModeRTE, spv::ExecutionModeRoundingModeRTE);
-    add(spv::CapabilitySignedZeroInfNanPreserve, spv::ExecutionModeSignedZeroInfNanPreserve);
+    add(kSubnormalModes, spv::CapabilityDenormPreserve, spv::ExecutionModeDenormPreserve);
+    add(kIeeeModes, spv::CapabilityRoundingModeRTE, spv::ExecutionModeRoundingModeRTE);
+    add(kIeeeModes, spv::CapabilitySignedZeroInfNanPreserve,
+        spv::ExecutionModeSignedZeroInfNanPreserve);
   }
 
   void DeclareArguments() {

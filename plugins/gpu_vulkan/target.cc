@@ -2,15 +2,34 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
+#include <vector>
 
 #include "common/failure.h"
 
 namespace tenon::plugin::vulkan {
 namespace {
 
-// By the number of their bit.
-constexpr std::string_view kFeatureNames[] = {"f64",  "fma",    "div",  "narrow", "atomic64",
-                                              "fadd", "denorm", "ieee", "loops"};
+// "denorm" stands for all widths, "denorm-16" for all but that one, and "denorm32" for one alone.
+// The longer sets come first.
+const std::vector<std::pair<std::string, uint32_t>>& FeatureNames() {
+  static const auto* const names = [] {
+    auto* list = new std::vector<std::pair<std::string, uint32_t>>{
+        {"f64", kF64},           {"fma", kFusedFma},
+        {"div", kExactDivision}, {"narrow", kNarrowAccess},
+        {"atomic64", kAtomic64}, {"fadd", kAtomicFloatAdd}};
+    for (const auto& [name, modes] : {std::pair("denorm", kSubnormalModes), {"ieee", kIeeeModes}}) {
+      list->emplace_back(name, modes);
+      for (const uint32_t width : kFloatWidths)
+        list->emplace_back(name + ("-" + std::to_string(width)), modes & ~OfWidth(modes, width));
+      for (const uint32_t width : kFloatWidths)
+        list->emplace_back(name + std::to_string(width), OfWidth(modes, width));
+    }
+    list->emplace_back("loops", kLongLoops);
+    return list;
+  }();
+  return *names;
+}
 
 constexpr TenonType kKernelTypes[] = {
     TENON_TYPE_BOOL, TENON_TYPE_I8,  TENON_TYPE_I16, TENON_TYPE_I32, TENON_TYPE_I64, TENON_TYPE_U8,
@@ -21,8 +40,10 @@ constexpr int64_t kSureLoopTrips = 32000;
 
 std::string Spell(uint32_t features) {
   std::string text;
-  for (size_t bit = 0; bit < std::size(kFeatureNames); ++bit) {
-    if (features >> bit & 1) text.append("+").append(kFeatureNames[bit]);
+  for (const auto& [name, set] : FeatureNames()) {
+    if ((features & set) != set) continue;
+    text += "+" + name;
+    features &= ~set;
   }
   return text;
 }
@@ -38,12 +59,13 @@ uint32_t FeaturesNamed(std::string_view list) {
   while (!list.empty()) {
     const std::string_view word = list.substr(0, list.find('+'));
     list.remove_prefix(std::min(list.size(), word.size() + 1));
-    const auto* found = std::ranges::find(kFeatureNames, word);
-    if (found == std::end(kFeatureNames)) {
+    const auto found =
+        std::ranges::find_if(FeatureNames(), [&](const auto& each) { return each.first == word; });
+    if (found == FeatureNames().end()) {
       throw Failure(TENON_NOT_FOUND, "no Vulkan feature is named '" + std::string(word) +
                                          "'; there are " + Spell(~0U).substr(1));
     }
-    features |= 1U << (found - kFeatureNames);
+    features |= found->second;
   }
   return features;
 }
@@ -62,6 +84,8 @@ Target TargetNamed(std::string_view name) {
 
 void Describe(const Target& target, TenonDeviceDescription& description) {
   const std::string name = target.name();
+  if (name.size() >= sizeof description.target)
+    throw Failure(TENON_INVALID_ARGUMENT, "the name of the target " + name + " is too long");
   std::snprintf(description.name, sizeof description.name, "Vulkan %s", name.c_str());
   std::snprintf(description.target, sizeof description.target, "%s", name.c_str());
   std::snprintf(description.fingerprint, sizeof description.fingerprint, "%s %s", TENON_VERSION,
@@ -79,8 +103,8 @@ void Describe(const Target& target, TenonDeviceDescription& description) {
   description.max_group_size = kMaxGroupSize;
   description.shared_bytes = kLeastSharedBytes;
   description.max_loop_trips = target.has(kLongLoops) ? 0 : kSureLoopTrips;
-  description.deviations = (target.has(kSubnormalMode) ? 0 : TENON_DEVIATION_SUBNORMALS) |
-                           (target.has(kIeeeModes) ? 0 : TENON_DEVIATION_SPECIAL_VALUES);
+  description.deviations = (target.Keeps(kSubnormalModes) ? 0 : TENON_DEVIATION_SUBNORMALS) |
+                           (target.Keeps(kIeeeModes) ? 0 : TENON_DEVIATION_SPECIAL_VALUES);
 }
 
 }  // namespace tenon::plugin::vulkan
