@@ -5,6 +5,7 @@
 
 #include "common/parallel_for.h"
 #include "gpu_cuda/image.h"
+#include "gpu_cuda/min_max_guard.h"
 #include "llvm-c/Target.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/MDBuilder.h"
@@ -205,6 +206,7 @@ void Compile(const TenonHost& host, const Target& target, const TenonModule& mod
                             static_cast<uint64_t>(source.group_size)};
       }
     });
+    parts[chunk].object = GuardMinimaAndMaxima(parts[chunk].object);
   });
 
   if (with_listings) AppendListings(parts, output);
