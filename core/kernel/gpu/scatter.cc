@@ -12,6 +12,10 @@ namespace {
 
 using enum ElementType;
 
+// A GPU's atomic addition of f32 may flush subnormals. From this size of update on, that changes
+// nothing: a subnormal is under half of its last digit, and a sum that cancels leaves 0 or 2^-125.
+constexpr double kLeastAtomicUpdate = 0x1p-101;
+
 std::optional<TenonOpcode> NativeAtomic(const Graph& region, ElementType type) {
   const std::optional<Opcode> simple = SimpleReducer(region);
   if (!simple || RegisterType(type) != type || BitWidth(type) < 32) return std::nullopt;
@@ -51,8 +55,9 @@ void CompareAndExchange(Nest& nest, Scatter& scatter, const Index& position, con
     const Reg current =
         FromStorage(Bitcast(Cast(word >> shift, raw_type), StorageType(type)), type);
     const Reg combined = Bitcast(ToStorage(scatter.Combine({current}, updates)[0], type), raw_type);
-    const Reg found = code.CompareExchange(nest.results[0].handle, index, word,
-                                           (word & others) | (Cast(combined, word_type) << shift));
+    const Reg wanted = (word & others) | (Cast(combined, word_type) << shift);
+    code.BreakIf(Eq(wanted, word));
+    const Reg found = code.CompareExchange(nest.results[0].handle, index, word, wanted);
     code.Set(seen, found);
     code.BreakIf(Eq(found, word));
   });
@@ -60,16 +65,22 @@ void CompareAndExchange(Nest& nest, Scatter& scatter, const Index& position, con
 
 void ApplyAlongsideOthers(Nest& nest, Scatter& scatter, const Index& position,
                           const Regs& updates) {
+  Code& code = nest.emitter.code;
   const Op& op = *nest.hero;
   const Graph& region = *op.regions[0];
   if (op.attrs.Bool(Attr::kUniqueIndices) || region.results[0] == region.parameters[1]) {
-    scatter.Apply(position, updates);
-  } else if (const std::optional<TenonOpcode> atomic = NativeAtomic(region, op.shape().type)) {
-    nest.emitter.code.Atomic(*atomic, nest.results[0].handle, nest.emitter.math.ToReg(position),
-                             updates[0]);
-  } else {
-    CompareAndExchange(nest, scatter, position, updates);
+    return scatter.Apply(position, updates);
   }
+  const auto apply_in_loop = [&] { CompareAndExchange(nest, scatter, position, updates); };
+  const std::optional<TenonOpcode> atomic = NativeAtomic(region, op.shape().type);
+  if (!atomic) return apply_in_loop();
+  const auto apply_at_once = [&] {
+    code.Atomic(*atomic, nest.results[0].handle, nest.emitter.math.ToReg(position), updates[0]);
+  };
+  if (op.shape().type != kF32) return apply_at_once();
+  const Reg is_tiny = Lt(updates[0], kLeastAtomicUpdate) & Gt(updates[0], -kLeastAtomicUpdate);
+  code.If(is_tiny, apply_in_loop);
+  code.If(Not(is_tiny), apply_at_once);
 }
 
 // The updates are single elements, in the order of their one index.
