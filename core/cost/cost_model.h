@@ -27,6 +27,10 @@ inline int64_t ResidentThreads(const Target& target) {
 inline constexpr int64_t kFusionSharedBytes = 32 << 10;
 inline constexpr int64_t kRowSharedBytes = 16 << 10;
 
+// The most arrays that fusion gives one kernel of a GPU. Their addresses then fit 4 KiB of
+// parameters, above which some of NVIDIA's drivers fail.
+inline constexpr int kMaxGpuKernelArrays = 512;
+
 // The work to compute one element of an op from its operands' elements.
 double ElementWork(const Op& op);
 // The work to load or store one element of an array of this size.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
 
 #include "core/cost/cost_model.h"
 #include "core/ir/equality.h"
@@ -15,8 +16,8 @@ namespace {
 
 // A loop in one kernel compiles as one function, which gets slow past this many fusions.
 constexpr int kMaxActionsInKernel = 256;
-// A GPU takes a kernel's bindings in a block of limited size.
-constexpr size_t kMaxBindings = 2048;
+// So it does past this many reads and writes of arrays.
+constexpr size_t kMaxMentions = 2048;
 // Arrays up to this size move to scratch for a loop, where they can become registers.
 constexpr int64_t kMaxStagedBytes = 256;
 
@@ -28,6 +29,12 @@ std::string KernelName(const Action& action) {
   const Op* hero = HeroOf(region);
   const std::string name = InfoOf((hero != nullptr ? hero : region.results[0].op)->opcode).name;
   return name.substr(name.find('.') + 1);
+}
+
+size_t BufferCount(const Action& action) {
+  std::set<BufferId> buffers;
+  ForEachMention(action, [&](BufferId buffer, bool) { buffers.insert(buffer); });
+  return buffers.size();
 }
 
 // Of all a thread's loops together, with those that a plugin may need for one instruction. Infinite
@@ -214,8 +221,8 @@ bool KernelMaker::IsKernel(const Action& action) const {
       is_small = is_small && buffers_[carry.first].shape.bytes() <= 64 * kMaxStagedBytes;
     }
   });
-  return is_small && count <= kMaxActionsInKernel && mentions <= kMaxBindings &&
-         FitsLoopLimit(action);
+  return is_small && count <= kMaxActionsInKernel && mentions <= kMaxMentions &&
+         (!target_.is_gpu() || BufferCount(action) <= kMaxGpuKernelArrays) && FitsLoopLimit(action);
 }
 
 bool KernelMaker::FitsLoopLimit(const Action& loop) const {

@@ -49,6 +49,7 @@ class ProducerFuser {
         cones_(graph.ops.size()),
         demands_(graph.ops.size()),
         fusion_sizes_(graph.ops.size()),
+        fusion_arrays_(graph.ops.size()),
         stored_(graph.ops.size()),
         inlined_(graph.ops.size()) {}
 
@@ -107,6 +108,7 @@ class ProducerFuser {
     if (!stored_[op.id]) return;
     if (NeedsKernel(op)) {
       StoreUpdatedOperands(op);
+      fusion_arrays_[op.id] = op.result_count() + 1;
       PassOn(op, {.fusion = op.id, .path = 0, .elements = Elements(op.result())});
     } else {
       for (const Value operand : op.operands) stored_[operand.op->id] = true;
@@ -118,7 +120,9 @@ class ProducerFuser {
     if (op.kind() == OpKind::kSource) return true;
     double computed = 0;
     for (const Demand& demand : demands) {
-      if (fusion_sizes_[demand.fusion] >= kMaxFusedOps) return false;
+      if (fusion_sizes_[demand.fusion] >= kMaxFusedOps || !HasRoomForOperands(demand, op)) {
+        return false;
+      }
       computed += demand.elements;
     }
     if (stored_[op.id]) return !NeedsKernel(op);
@@ -131,6 +135,12 @@ class ProducerFuser {
     const double access = AccessWork(op.shape(), target_);
     return cone.work * computed <=
            (cone.work + 2 * access) * elements + access * computed + LaunchWork(target_);
+  }
+
+  // Inlined, the op's operands take its place among those of the fusion.
+  bool HasRoomForOperands(const Demand& demand, const Op& op) const {
+    return !target_.is_gpu() || op.operands.size() <= 1 ||
+           fusion_arrays_[demand.fusion] + std::ssize(op.operands) - 1 <= kMaxGpuKernelArrays;
   }
 
   // Inlined, such a read could be delayed past the update, which would then need a whole copy.
@@ -166,6 +176,7 @@ class ProducerFuser {
 
   void PassOn(const Op& op, const Demand& demand) {
     fusion_sizes_[demand.fusion] += op.kind() == OpKind::kSource ? 0 : 1;
+    fusion_arrays_[demand.fusion] += std::ssize(op.operands) - 1;
     const bool keeps_index = op.kind() == OpKind::kElementwise || op.opcode == Opcode::kReshape ||
                              op.opcode == Opcode::kBitcast;
     for (int i = InPlaceOperandCount(op); i < std::ssize(op.operands); ++i) {
@@ -272,7 +283,8 @@ class ProducerFuser {
   std::vector<Cone> cones_;
   std::vector<std::vector<Demand>> demands_;
   std::vector<int> fusion_sizes_;
-  std::vector<bool> stored_;   // The op's results exist in memory.
+  std::vector<int64_t> fusion_arrays_;  // An upper bound on its operands and results.
+  std::vector<bool> stored_;            // The op's results exist in memory.
   std::vector<bool> inlined_;  // Fusions compute the op themselves, even if it is also stored.
   absl::flat_hash_set<int> updated_;  // Ids of the values that some op updates in place.
 };

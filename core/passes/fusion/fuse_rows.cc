@@ -67,6 +67,7 @@ class RowFuser {
     Dims row_counts;
     double work = 0;
     int64_t most_steps = 0;  // Of any one stage's loops.
+    size_t arrays = 0;       // The operands and results of all stages.
     Values passed = {};      // From stage to stage.
 
     int64_t passed_bytes() const {
@@ -83,7 +84,8 @@ class RowFuser {
     groups_[fusion.id] = {
         .row_counts = RowCountsOf(region, target_),
         .work = TotalWork(fusion, target_),
-        .most_steps = fusion.shape().elements() * std::min(depth, kMinRowElements)};
+        .most_steps = fusion.shape().elements() * std::min(depth, kMinRowElements),
+        .arrays = fusion.operands.size() + fusion.shapes.size()};
     // A result that nothing uses is stored like one that passes.
     for (const Value result : fusion.results()) {
       if (uses_[result.id()] == 0) groups_[fusion.id].passed.push_back(result);
@@ -115,7 +117,7 @@ class RowFuser {
 
   // A row has at most one group of threads, however long it is.
   int64_t ChooseRowsForGroups(const Group& group) const {
-    if (group.row_counts.empty()) return 0;
+    if (group.row_counts.empty() || group.arrays > kMaxGpuKernelArrays) return 0;
     const int64_t rows = group.row_counts.back();
     const bool has_parallelism = rows >= target_.parallel_units ||
                                  group.work / static_cast<double>(rows) < WorkPerTask(target_);
@@ -132,6 +134,7 @@ class RowFuser {
     }
     Group merged{.work = first.work + second.work,
                  .most_steps = std::max(first.most_steps, second.most_steps),
+                 .arrays = first.arrays + second.arrays,
                  .passed = first.passed};
     merged.passed.insert(merged.passed.end(), second.passed.begin(), second.passed.end());
     std::ranges::set_intersection(first.row_counts, second.row_counts,
