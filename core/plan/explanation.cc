@@ -166,8 +166,11 @@ Cost CostOf(const Action& action, const BufferedProgram& program) {
     }
   }
   if (action.kind == Action::Kind::kCall) {
-    const std::optional<TenonClaim> claim = ExternalCallOf(*action.op).claim;
-    cost.flops = claim ? FlopsOf(*claim) : 0;
+    if (const std::optional<TenonClaim> claim = ExternalCallOf(*action.op).claim) {
+      cost.flops = FlopsOf(*claim);
+      // Its scratch memory is an upper bound, of which a library seldom touches much.
+      cost.bytes = -static_cast<double>(action.op->shapes.back().bytes());
+    }
   }
   if (action.kind == Action::Kind::kCall || action.kind == Action::Kind::kCopy) {
     ForEachMention(action, [&](BufferId buffer, bool) {
