@@ -30,6 +30,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
   return {
       {"inline", InlineCalls},
       {"lower-collectives", graph.spans_devices ? GraphPass(LowerCollectives) : nullptr},
+      {"order-keys", graph.spans_devices && target.is_gpu() ? GraphPass(ReduceOrderKeys) : nullptr},
       simplify,
       {"combine-all-reduces", graph.spans_devices ? GraphPass(CombineAllReduces) : nullptr, true},
       {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }},

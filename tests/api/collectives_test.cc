@@ -1,4 +1,5 @@
 // Collectives and their faults, on each transport. The CUDA tests compile this file too.
+#include <cmath>
 #include <condition_variable>
 #include <deque>
 #include <future>
@@ -6,6 +7,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "absl/strings/str_join.h"
 #include "tests/api/replicas.h"
 
 namespace tenon::replicas {
@@ -141,6 +143,23 @@ TEST_P(Collectives, Reduce) {
               testing::Each(Floats{1, -20, 3, 4}));
   EXPECT_EQ(Run(Program(Collective("reduce_scatter", "maximum", "scatter_dimension = 0,"), 4, 2)),
             (Both{{10, 2}, {30, 40}}));
+}
+
+TEST_P(Collectives, MinimaAndMaximaKeepNanAndOrderZeros) {
+  const Floats first = {NAN, 1, -NAN, -0.0F, -INFINITY, -2};
+  const Floats second = {1, NAN, 1, 0.0F, -0x1p-149F, -3};
+  const auto spell = [](const Floats& values) {
+    return absl::StrJoin(values, " ", [](std::string* out, float x) {
+      absl::StrAppend(out, std::isnan(x) ? NAN : x);
+    });
+  };
+  for (const Floats& most : Run(Program(Collective("all_reduce", "maximum"), 6), first, second))
+    EXPECT_EQ(spell(most), "nan nan nan 0 -1.4013e-45 -2");
+  const Both least =
+      Run(Program(Collective("reduce_scatter", "minimum", "scatter_dimension = 0,"), 6, 3), first,
+          second);
+  EXPECT_EQ(spell(least[0]), "nan nan nan");
+  EXPECT_EQ(spell(least[1]), "-0 -inf -3");
 }
 
 TEST_P(Collectives, ReduceSlicesOfUnequalSize) {

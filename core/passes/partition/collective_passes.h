@@ -21,6 +21,10 @@ absl::StatusOr<Region> ResolveCollectives(const Graph& graph, DeviceCounts count
 // To the form that the runtime gets. A graph that is still as read is taken to be for one device.
 absl::StatusOr<Region> LowerCollectives(const Graph& graph);
 
+// Takes the lowered minima and maxima of floats on integers of the same order. The libraries of
+// GPUs would pass over a NaN.
+absl::StatusOr<Region> ReduceOrderKeys(const Graph& graph);
+
 // Joins small lowered all-reduces that do not depend on one another.
 absl::StatusOr<Region> CombineAllReduces(const Graph& graph);
 
