@@ -20,6 +20,7 @@ struct Flags {
   std::string dump;
   std::vector<std::string> disabled_passes;
   bool fast_math = false;
+  bool allow_tf32 = false;
   bool verify_passes = false;
   bool column_major = false;
   bool recompile = false;

@@ -39,6 +39,7 @@ void AddCompileOptions(CLI::App& command, Flags& flags) {
   command.add_option("--target", flags.target,
                      "Generate code for this target, not the device's own");
   command.add_flag("--fast-math", flags.fast_math, "Let arithmetic depart from IEEE 754");
+  command.add_flag("--allow-tf32", flags.allow_tf32, "Let f32 matrix products round to TF32");
   command.add_flag("--verify-passes", flags.verify_passes, "Check the IR after each pass");
   command.add_option("--disable-pass", flags.disabled_passes, "Leave out an optimisation")
       ->allow_extra_args(false);

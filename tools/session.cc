@@ -96,7 +96,8 @@ CompileOptions::CompileOptions(const Flags& flags, const TenonClient& client,
                .dump_folder = flags.dump.c_str(),
                .disabled_passes = disabled_passes_.c_str(),
                .layout = layout_.get(),
-               .explain = flags.explain} {}
+               .explain = flags.explain,
+               .allow_tf32 = flags.allow_tf32 || saved_.allow_tf32 != 0} {}
 
 Owned<TenonExecutable> Session::Compile(const TenonComputation& computation) const {
   return Create<TenonExecutable>(tenon_compile, client_.get(), flags_.device, &computation,
@@ -106,7 +107,7 @@ Owned<TenonExecutable> Session::Compile(const TenonComputation& computation) con
 Owned<TenonExecutable> Session::Load(const std::string& bytes) const {
   if (!flags_.entry.empty() || !flags_.shapes.empty() || !flags_.target.empty() ||
       !flags_.disabled_passes.empty() || flags_.fast_math || flags_.verify_passes ||
-      flags_.column_major) {
+      flags_.column_major || flags_.allow_tf32) {
     Fail(flags_.program,
          " is a saved executable, which has its own entry, shapes, target, layouts and "
          "compiler options");

@@ -124,7 +124,9 @@ Program::Code Program::Compile(Client& client, const int32_t* devices,
                                         .disabled_passes = options.disabled_passes.c_str(),
                                         .replica_count = options.replicas,
                                         .partition_count = options.partitions,
-                                        .assignment = given};
+                                        .assignment = given,
+                                        // XLA and JAX define the default precision so.
+                                        .allow_tf32 = 1};
   Check(tenon_compile(client.handle.get(), device, Read(source).get(), &settings, &code));
   return Code(code);
 }

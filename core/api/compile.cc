@@ -96,7 +96,8 @@ store::Recipe RecipeOf(const Request& request, const TenonCompileOptions& option
           .verify_passes = request.options.verify_each_pass,
           .disabled_passes = std::string(absl::NullSafeStringView(options.disabled_passes)),
           .replica_count = request.assignment.replicas,
-          .partition_count = request.assignment.partitions};
+          .partition_count = request.assignment.partitions,
+          .allow_tf32 = request.options.allow_tf32};
 }
 
 // A run that talks to the host could not be replayed.
@@ -186,7 +187,8 @@ TenonCompileOptions OptionsOf(const store::Recipe& recipe) {
           .verify_passes = recipe.verify_passes,
           .disabled_passes = recipe.disabled_passes.c_str(),
           .replica_count = recipe.replica_count,
-          .partition_count = recipe.partition_count};
+          .partition_count = recipe.partition_count,
+          .allow_tf32 = recipe.allow_tf32};
 }
 
 }  // namespace tenon

@@ -62,6 +62,7 @@ absl::StatusOr<TenonDeviceDescription> ChooseTarget(const Device& device, const 
 
 PassOptions PassOptionsOf(const TenonCompileOptions& options) {
   return {.fast_math = options.fast_math != 0,
+          .allow_tf32 = options.allow_tf32 != 0,
           .verify_each_pass = options.verify_passes != 0,
           .disabled_passes = absl::StrSplit(absl::NullSafeStringView(options.disabled_passes),
                                             absl::ByAnyChar(", "), absl::SkipEmpty()),
@@ -86,7 +87,9 @@ CallProviders ProvidersFor(const Request& request) {
                 return FindCustomFunction(backend.plugin().file.name, target).status();
               },
           .libraries = std::move(libraries),
-          .offers_dots = (ops >> TENON_CLAIM_DOT & 1) != 0};
+          .offers_dots = (ops >> TENON_CLAIM_DOT & 1) != 0,
+          .uses_tf32 = claims != nullptr && claims->uses_tf32 != nullptr &&
+                       claims->uses_tf32(backend.handle(), request.target.target) != 0};
 }
 
 Target TargetOf(const TenonDeviceDescription& description) {

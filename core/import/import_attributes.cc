@@ -117,6 +117,16 @@ absl::Status ImportPrecision(const Attribute& config, Attributes& attrs) {
   return absl::OkStatus();
 }
 
+bool IsTf32Algorithm(const Dictionary& fields) {
+  const auto is_tf32 = [&](absl::string_view name) {
+    const Attribute* field = Find(fields, name);
+    if (field == nullptr || field->type == nullptr) return FindString(fields, name) == "tf32";
+    return field->type->shape.type == ElementType::kTF32;
+  };
+  return is_tf32("lhs_precision_type") && is_tf32("rhs_precision_type") &&
+         FindInt(fields, "num_primitive_operations", 0) == 1;
+}
+
 absl::Status ImportConvolutionAxes(const Dictionary& attributes, Attributes& attrs) {
   constexpr Attr kKeys[] = {Attr::kInputAxes, Attr::kKernelAxes, Attr::kOutputAxes};
   for (int i = 0; i < 3; ++i) {
@@ -147,8 +157,11 @@ absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes) {
       TENON_RETURN_IF_ERROR(ImportPrecision(*attribute, attrs));
     } else if (name == "algorithm" ||
                (name == "num_primitive_operations" && attribute->kind == Attribute::Kind::kInt)) {
-      // A dot's algorithm, in text or in bytecode. Full precision meets whichever it is.
-      attrs.Set(Attr::kPrecision, static_cast<int64_t>(Precision::kHighest));
+      // A dot's algorithm, in text or in bytecode. Full precision meets any other.
+      const bool is_tf32 = attribute->text == "DOT_TF32_TF32_F32" ||
+                           IsTf32Algorithm(name == "algorithm" ? attribute->items : attributes);
+      attrs.Set(Attr::kPrecision,
+                static_cast<int64_t>(is_tf32 ? Precision::kHigh : Precision::kHighest));
     } else if (name == "compare_type") {
       constexpr absl::string_view kOthers[] = {"NOTYPE", "FLOAT", "SIGNED", "UNSIGNED"};
       if (attribute->text == "TOTALORDER") {

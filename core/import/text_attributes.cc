@@ -18,6 +18,7 @@ constexpr absl::string_view kStructs[] = {
     "#stablehlo.channel_handle",
     "#stablehlo.conv",
     "#stablehlo.dot",
+    "#stablehlo.dot_algorithm",
     "#stablehlo.gather",
     "#stablehlo.mesh",
     "#stablehlo.mesh_axis",
@@ -196,6 +197,11 @@ const Attribute* AttributeReader::ReadAttribute() {
 const Attribute* AttributeReader::ReadUntypedAttribute() {
   const char next = in_.Peek();
   if (next == '<') {
+    const size_t start = in_.Offset();
+    in_.Expect("<");
+    const bool is_algorithm = in_.PeekWord() == "lhs_precision_type";
+    in_.Seek(start);
+    if (is_algorithm) return ReadStruct();
     in_.SkipBrackets();
     return module_.NewOpaque();
   }

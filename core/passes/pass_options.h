@@ -10,6 +10,7 @@ namespace tenon {
 
 struct PassOptions {
   bool fast_math = false;
+  bool allow_tf32 = false;
   bool verify_each_pass = false;
   // Names of passes to leave out. Only optimisations can be.
   std::vector<std::string> disabled_passes;

@@ -25,8 +25,9 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
   // A library reads past transposes, and wants operands in the types that legalize widens.
   const auto bind_dots = [&](const Graph& g) -> absl::StatusOr<Region> {
     TENON_ASSIGN_OR_RETURN(const Region folded, FoldTransposes(g));
-    return BindDots(*folded, options.calls);
+    return BindDots(*folded, options.calls, options.allow_tf32);
   };
+  const bool binds_dots = options.calls.offers_dots || options.calls.uses_tf32;
   return {
       {"inline", InlineCalls},
       {"lower-collectives", graph.spans_devices ? GraphPass(LowerCollectives) : nullptr},
@@ -37,7 +38,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"expand", ExpandOps},
       simplify,
       {"split-complex", [&](const Graph& g) { return SplitComplex(g, target); }},
-      {"bind-dots", options.calls.offers_dots ? GraphPass(bind_dots) : nullptr},
+      {"bind-dots", binds_dots ? GraphPass(bind_dots) : nullptr},
       {"legalize", Legalize},
       simplify,
       {"fold-transposes", FoldTransposes, true},

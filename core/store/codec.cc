@@ -13,7 +13,6 @@ namespace tenon::store {
 namespace {
 
 constexpr absl::string_view kMagic = "\x89Tenon\r\n";
-constexpr uint32_t kVersion = 1;
 constexpr size_t kMaxCopiedBytes = 4096;
 
 struct Header {
@@ -105,9 +104,9 @@ absl::StatusOr<Decoder> Decoder::Open(absl::string_view file, FileKind kind) {
   if (file.size() < kFrameBytes) return absl::DataLossError("it is cut short");
   Header header;
   std::memcpy(&header, file.data(), sizeof header);
-  if (header.version != kVersion) {
+  if (header.version < 1 || header.version > kVersion) {
     return Unimplemented("it is a ", NameOf(kind), " of format ", header.version,
-                         ", and this Tenon reads format ", kVersion);
+                         ", and this Tenon reads formats 1 to ", kVersion);
   }
   const size_t found = file.size() - kFrameBytes;
   if (found != header.content_bytes) {
@@ -119,7 +118,7 @@ absl::StatusOr<Decoder> Decoder::Open(absl::string_view file, FileKind kind) {
   if (BytesOf(HashPieces({&covered, 1})) != file.substr(covered.size())) {
     return absl::DataLossError("it is damaged: its checksum does not match");
   }
-  return Decoder(covered.substr(sizeof header));
+  return Decoder(covered.substr(sizeof header), header.version);
 }
 
 void Decoder::Require(bool condition, absl::string_view complaint) {

@@ -19,6 +19,9 @@ namespace tenon::store {
 
 enum class FileKind : char { kCacheEntry = 'C', kExecutable = 'E', kSnapshot = 'S' };
 
+// The format that is written. Every earlier one is read too.
+inline constexpr uint32_t kVersion = 2;
+
 // What the bytes claim to be, if they begin as one of these files does.
 std::optional<FileKind> KindOf(absl::string_view bytes);
 
@@ -29,6 +32,7 @@ class Encoder {
   void operator()(const Items&... items) {
     (Put(items), ...);
   }
+  static uint32_t version() { return kVersion; }
   // Adds what `part` holds as one string, which a reader can skip.
   void Nest(Encoder part);
   // Makes it a whole file, with a header and a checksum. The pieces live as long as this object.
@@ -82,7 +86,10 @@ class Decoder {
  public:
   // Checks the header and the checksum of a whole file, and stands at its content.
   static absl::StatusOr<Decoder> Open(absl::string_view file, FileKind kind);
-  explicit Decoder(absl::string_view bytes) : rest_(bytes) {}
+  explicit Decoder(absl::string_view bytes, uint32_t version = kVersion)
+      : rest_(bytes), version_(version) {}
+
+  uint32_t version() const { return version_; }
 
   template <typename... Items>
   void operator()(Items&... items) {
@@ -145,6 +152,7 @@ class Decoder {
   }
 
   absl::string_view rest_;
+  uint32_t version_;
   absl::Status status_;
   int depth_ = 0;
 };

@@ -10,6 +10,7 @@ namespace tenon::store {
 void Fields(auto& coder, Recipe& recipe) {
   coder(recipe.release, recipe.plugin, recipe.device, recipe.target, recipe.fast_math,
         recipe.verify_passes, recipe.disabled_passes, recipe.replica_count, recipe.partition_count);
+  if (coder.version() >= 2) coder(recipe.allow_tf32);
 }
 
 void Fields(auto& coder, RecordedRun& run) { coder(run.arguments, run.results); }

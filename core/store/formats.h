@@ -20,6 +20,7 @@ struct Recipe {
   std::string disabled_passes;
   int replica_count = 1;
   int partition_count = 1;
+  bool allow_tf32 = false;
 };
 
 struct SavedExecutable {

@@ -386,6 +386,8 @@ typedef struct TenonCompileOptions {
   const TenonAssignment* assignment;
   const TenonLayout* layout; /* In place of the program's own layouts. */
   int32_t explain;           /* Compiles afresh, for the reports of tenon_report.h. */
+  /* Since 1.1. Lets f32 dots of default precision round their operands to tf32, as HIGH does. */
+  int64_t allow_tf32;
 } TenonCompileOptions;
 
 /* Where an executable's code came from. */

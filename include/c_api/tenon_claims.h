@@ -109,6 +109,9 @@ typedef struct TenonClaimsExtension {
   /* Accepts the op by filling `terms`, or declines it with an error that says why. */
   TenonError* (*claim)(TenonBackend* backend, const char* target, const TenonClaim* claim,
                        TenonClaimTerms* terms);
+  /* Optional, since 1.1: whether the target's library makes use of TENON_CLAIM_TF32. Core then
+   * rounds the operands of such dots in kernels too, so that their size does not decide it. */
+  int32_t (*uses_tf32)(TenonBackend* backend, const char* target);
 } TenonClaimsExtension;
 
 #ifdef __cplusplus

@@ -136,11 +136,9 @@ TEST_F(Storage, TheDiskHitsOnlyWhileAllOfTheKeyIsTheSame) {
   EXPECT_EQ(OriginOf(Compile(Read(std::string("\n\n") + kScaleRows, "b"))), TENON_ORIGIN_DISK);
 
   const Layout columns = LayoutOf(signature_, TENON_LAYOUT_COLUMN_MAJOR);
-  const TenonCompileOptions changes[] = {{.fast_math = 1},
-                                         {.disabled_passes = "fuse-rows"},
-                                         {.replica_count = 2},
-                                         {.partition_count = 2},
-                                         {.layout = columns.get()}};
+  const TenonCompileOptions changes[] = {
+      {.fast_math = 1},     {.allow_tf32 = 1},      {.disabled_passes = "fuse-rows"},
+      {.replica_count = 2}, {.partition_count = 2}, {.layout = columns.get()}};
   for (const int32_t origin : {TENON_ORIGIN_COMPILED, TENON_ORIGIN_DISK}) {
     Restart();
     for (const TenonCompileOptions& options : changes) {

@@ -97,7 +97,7 @@ TEST(Fingerprint, IgnoresNamesAndLocations) {
 }
 
 TEST(Fingerprint, ChangesWithAllThatDecidesTheCode) {
-  std::vector<Sample> samples(9);
+  std::vector<Sample> samples(10);
   samples[1].value = 0.0;
   samples[2].value = -0.0;
   samples[3].result.shape.minor_to_major = {0, 1};
@@ -106,6 +106,7 @@ TEST(Fingerprint, ChangesWithAllThatDecidesTheCode) {
   samples[6].options.disabled_passes = {"fuse"};
   samples[7].target.fingerprint[0] = 'x';
   samples[8].target.parallel_units = 2;
+  samples[9].options.allow_tf32 = true;
   std::set<std::string> keys;
   for (const Sample& sample : samples) keys.insert(sample.Key());
   EXPECT_EQ(keys.size(), samples.size());

@@ -58,6 +58,7 @@ TEST(Formats, ReadVersion1) {
   EXPECT_EQ(Print(saved.program), Print(program));
   EXPECT_EQ(saved.recipe.release, "0.1.0");
   EXPECT_EQ(saved.recipe.disabled_passes, "fuse-rows");
+  EXPECT_FALSE(saved.recipe.allow_tf32);
 
   const Snapshot snapshot = DecodeSnapshot(Fixture("store/data/step.1.snapshot")).value();
   EXPECT_EQ(Print(snapshot.program), Print(program));
@@ -84,7 +85,7 @@ TEST(Formats, SayWhyAFileIsRefused) {
   for (size_t size = 9; size < file.size(); ++size) expect(file.substr(0, size), "cut short");
   expect(file + "\n", "too long");
   expect(std::string(file).replace(100, 4, "oops"), "checksum");
-  expect(std::string(file).replace(12, 1, "\x02"), "format 2");
+  expect(std::string(file).replace(12, 1, "\x03"), "format 3");
 }
 
 TEST(Formats, RefuseCallsThatNestTooDeeply) {

@@ -134,6 +134,7 @@ class Client:
         entry: str | None = None,
         shapes: Shapes = (),
         fast_math: bool = False,
+        allow_tf32: bool = False,
         dump: str | os.PathLike[str] | None = None,
         layout: _storage.Layout | None = None,
         save: str | os.PathLike[str] | None = None,
@@ -141,14 +142,17 @@ class Client:
         """Compiles the function `entry`, which defaults to `main` or the only one.
 
         A `str` is the program's text; give a file as a `Path`. `fast_math` lets
-        arithmetic depart from IEEE 754, and the folder `dump` gets each level of IR.
+        arithmetic depart from IEEE 754, and `allow_tf32` lets an NVIDIA GPU round the
+        operands of `f32` matrix products. The folder `dump` gets each level of IR.
         A shape-polymorphic program needs its arguments' `shapes`.
 
         `layout` is "row_major" or "column_major" for all parameters and results, or
         for some of them such as `{("parameter", 0): (0, 1)}`, with axes from minor to
         major. The file `save` gets the executable, for `load`.
         """
-        options = _library.CompileOptions(fast_math=fast_math, dump_folder=encode(dump))
+        options = _library.CompileOptions(
+            fast_math=fast_math, allow_tf32=allow_tf32, dump_folder=encode(dump)
+        )
         computation = _read(program, entry, shapes)
         if layout is not None:
             chosen = _storage.make_layout(computation, layout)

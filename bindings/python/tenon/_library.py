@@ -129,6 +129,7 @@ class CompileOptions(Sized):
         ("assignment", c_void_p),
         ("layout", c_void_p),
         ("explain", c_int32),
+        ("allow_tf32", c_int64),
     )
 
 

@@ -220,6 +220,20 @@ absl::StatusOr<Tensors> BindFactorization(const Op& op, Tensors operands,
   return results;
 }
 
+std::optional<Tensors> ClaimDot(const Op& op, const Tensors& operands,
+                                const CallProviders& providers, bool takes_tf32) {
+  if (!providers.offers_dots) return std::nullopt;
+  std::optional<MatrixProduct> product = MatrixProductOf(op, operands);
+  if (!product) return std::nullopt;
+  if (takes_tf32) product->claim.flags = TENON_CLAIM_TF32;
+  const absl::StatusOr<TenonClaimTerms> terms = providers.offer(product->claim);
+  if (!terms.ok()) return std::nullopt;
+  const Shape result = op.shape().WithType(static_cast<ElementType>(product->claim.result_type));
+  const Tensors results = Emit(Opcode::kCustomCall, product->operands, Pack(product->claim), {},
+                               {result, ScratchOf(*terms)});
+  return Tensors{Convert(results[0], op.shape().type)};
+}
+
 uint64_t OpsToOffer(const Graph& graph, std::unordered_set<const Graph*>& seen) {
   constexpr uint64_t kDots = uint64_t{1} << TENON_CLAIM_DOT;
   uint64_t ops = 0;
@@ -262,17 +276,15 @@ absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& provid
   return ApplyInsideOut(graph, [&](const Graph& each) { return Rewrite(each, bind); }, AnyOp);
 }
 
-absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers) {
+absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers,
+                                bool allow_tf32) {
   const RewriteRule bind = [&](const Op& op, const Tensors& operands,
                                Builder&) -> std::optional<Tensors> {
-    const std::optional<MatrixProduct> product = MatrixProductOf(op, operands);
-    if (!product) return std::nullopt;
-    const absl::StatusOr<TenonClaimTerms> terms = providers.offer(product->claim);
-    if (!terms.ok()) return std::nullopt;
-    const Shape result = op.shape().WithType(static_cast<ElementType>(product->claim.result_type));
-    const Tensors results = Emit(Opcode::kCustomCall, product->operands, Pack(product->claim), {},
-                                 {result, ScratchOf(*terms)});
-    return Tensors{Convert(results[0], op.shape().type)};
+    const bool takes_tf32 = TakesTf32(op, operands, allow_tf32);
+    if (auto claimed = ClaimDot(op, operands, providers, takes_tf32)) return claimed;
+    if (!takes_tf32 || !providers.uses_tf32) return std::nullopt;
+    return Emit(Opcode::kDot, {RoundToTf32(operands[0]), RoundToTf32(operands[1])}, op.attrs, {},
+                op.shapes);
   };
   return ApplyInsideOut(
       graph, [&](const Graph& each) { return Rewrite(each, bind); }, IsControlFlow);

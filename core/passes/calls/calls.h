@@ -22,14 +22,17 @@ struct CallProviders {
   std::function<absl::Status(const std::string& target)> find_function;
   std::string libraries;  // What the answers to `offer` depend on.
   bool offers_dots = false;
+  bool uses_tf32 = false;  // Whether the library rounds the operands that it may.
 };
 
 // Gives each such op to its provider, or else expands or refuses it. Afterwards every custom call
 // is bound: its arrays are as the provider wants them in memory.
 absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& providers);
 
-// Offers each large dot of real floats, and binds those that are taken.
-absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers);
+// Offers each large dot of real floats, and binds those that are taken. The others round their
+// operands wherever the library would have.
+absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers,
+                                bool allow_tf32);
 
 // Bit n is set if the graph is worth offering TenonClaimOp n for.
 uint64_t OpsToOffer(const Graph& graph);

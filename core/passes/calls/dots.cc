@@ -9,6 +9,8 @@ constexpr double kLeastMultiplications = 1 << 23;
 // Thinner products are bound by memory, and small tiles leave a library's kernels idle.
 constexpr int64_t kLeastSide = 8;
 constexpr int64_t kLeastResultElements = 1024;
+// Shorter sums are bound by memory even in f32, so tf32 would only cost them digits.
+constexpr int64_t kLeastTf32Depth = 64;
 
 bool Has16Bits(ElementType type) { return type == ElementType::kF16 || type == ElementType::kBF16; }
 
@@ -76,6 +78,11 @@ Tensor Narrowest(Tensor x) {
   return widens ? Tensor{x.op->operands[0], x.builder} : x;
 }
 
+Tensors FactorsOf(const Tensors& operands) {
+  const Tensors narrow = {Narrowest(operands[0]), Narrowest(operands[1])};
+  return narrow[0].type() == narrow[1].type() ? narrow : operands;
+}
+
 }  // namespace
 
 bool IsLargeDot(const Op& op) {
@@ -87,10 +94,28 @@ bool IsLargeDot(const Op& op) {
          sizes.rows * sizes.columns >= kLeastResultElements;
 }
 
+// A batch of examples may stand in a dot's batch, rows or columns, so none of their sizes counts.
+bool TakesTf32(const Op& op, const Tensors& operands, bool allow_tf32) {
+  if (op.opcode != Opcode::kDot || op.shape().type == ElementType::kF64) return false;
+  const auto precision = op.attrs.Enum<Precision>(Attr::kPrecision);
+  const bool is_allowed =
+      precision == Precision::kHigh || (precision == Precision::kDefault && allow_tf32);
+  const DotAxes axes = DotAxes::Of(op);
+  const bool has_two_matrices =
+      !axes.LhsFree(operands[0].rank()).empty() && !axes.RhsFree(operands[1].rank()).empty();
+  const auto is_single = [](Tensor x) { return x.type() == ElementType::kF32; };
+  return is_allowed && has_two_matrices && SizesOf(op).depth >= kLeastTf32Depth &&
+         std::ranges::all_of(FactorsOf(operands), is_single);
+}
+
+Tensor RoundToTf32(Tensor x) {
+  return Emit(Opcode::kReducePrecision, {x},
+              {{Attr::kExponentBits, int64_t{8}}, {Attr::kMantissaBits, int64_t{10}}})[0];
+}
+
 std::optional<MatrixProduct> MatrixProductOf(const Op& op, const Tensors& operands) {
   if (!IsLargeDot(op)) return std::nullopt;
-  Tensors factors = {Narrowest(operands[0]), Narrowest(operands[1])};
-  if (factors[0].type() != factors[1].type()) factors = operands;
+  Tensors factors = FactorsOf(operands);
   const ElementType type = factors[0].type();
   const ElementType result = op.shape().type;
   const bool is_single = type == ElementType::kF32;
@@ -103,9 +128,6 @@ std::optional<MatrixProduct> MatrixProductOf(const Op& op, const Tensors& operan
   TenonClaim claim = SizesOf(op);
   claim.type = static_cast<int32_t>(type);
   claim.result_type = Has16Bits(type) && result != type ? TENON_TYPE_F32 : claim.type;
-  if (is_single && op.attrs.Enum<Precision>(Attr::kPrecision) != Precision::kHighest) {
-    claim.flags = TENON_CLAIM_TF32;
-  }
   const DotAxes axes = InMemoryOrder(op);
   claim.lhs =
       AsMatrices(factors[0], axes.lhs_batch, axes.LhsFree(factors[0].rank()), axes.lhs_contracting);

@@ -16,6 +16,11 @@ struct MatrixProduct {
 // Whether the op is a dot of floats that gains more from a library than it would from fusion.
 bool IsLargeDot(const Op& op);
 
+// Whether the op is a dot whose f32 operands may be rounded to tf32. Each example of a batch gets
+// the same answer, whatever the batch's size.
+bool TakesTf32(const Op& op, const Tensors& operands, bool allow_tf32);
+Tensor RoundToTf32(Tensor x);
+
 // A large dot as a batch of matrix products, if a claim can have its types.
 std::optional<MatrixProduct> MatrixProductOf(const Op& op, const Tensors& operands);
 
