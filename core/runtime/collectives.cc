@@ -180,7 +180,9 @@ absl::Status RunCollective(Meeting& meeting, int place, const Executable& execut
     Dims neighbours;
     std::ranges::copy_if(member.group, std::back_inserter(neighbours), is_local);
     TENON_RETURN_IF_ERROR(meeting.Exchange(place, neighbours, {&step.terms}, [] {}));
-    return RunInPlugin(meeting, executable, member, step.terms, view);
+    const absl::Status served = CheckDevices(meeting, neighbours);
+    if (served.ok()) return RunInPlugin(meeting, executable, member, step.terms, view);
+    if (!is_in_process || !absl::IsUnimplemented(served)) return Annotate(step.terms, served);
   }
   if (is_in_process) return RunOnHost(meeting, device, member, step, view);
   return Unimplemented("plugin ", device.backend().plugin().file.name, " cannot run ", step.terms,

@@ -218,6 +218,15 @@ Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places) {
   return ids;
 }
 
+absl::Status CheckDevices(const Meeting& meeting, const Dims& places) {
+  Cluster& cluster = meeting.cluster();
+  const auto check = cluster.collectives()->check_devices;
+  if (check == nullptr) return absl::OkStatus();
+  std::vector<int32_t> devices = GlobalIdsOf(meeting, places);
+  for (int32_t& device : devices) device = cluster.LocalIndex(device);
+  return ToStatus(check(cluster.backend().handle(), devices.data(), devices.size()));
+}
+
 absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
                          const std::string& terms, const TenonCollective& collective) {
   const Cluster::Group ids = GlobalIdsOf(meeting, member.group);

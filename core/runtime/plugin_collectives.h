@@ -15,6 +15,9 @@ struct Membership {
 
 Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places);
 
+// Whether the plugin's library serves these places of this process; kUnimplemented if it declines.
+absl::Status CheckDevices(const Meeting& meeting, const Dims& places);
+
 // Connects the group first if need be.
 absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
                          const std::string& terms, const TenonCollective& collective);

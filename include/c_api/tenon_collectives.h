@@ -76,6 +76,11 @@ typedef struct TenonCollectivesExtension {
                      const TenonCollective* collective, const TenonPeers* peers);
   /* Must not wait for other ranks. */
   void (*disconnect)(TenonBackend* backend, TenonCommunicator* communicator);
+  /* Optional, since 1.1. Before each collective, every rank in this process asks whether the
+   * library can serve `devices`, which are theirs, and must get the same answer.
+   * TENON_UNIMPLEMENTED declines: core then copies through the host, or between processes fails
+   * with that reason. */
+  TenonError* (*check_devices)(TenonBackend* backend, const int32_t* devices, size_t count);
 } TenonCollectivesExtension;
 
 #ifdef __cplusplus

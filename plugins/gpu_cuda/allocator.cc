@@ -76,12 +76,7 @@ void Allocator::Free(CUdeviceptr address, uint64_t size) {
 }
 
 void Allocator::ShareWith(const Card& peer) {
-  const std::lock_guard lock(peers_mutex_);
-  if (!pool_ || !peers_.insert(peer.handle()).second) return;
-  int is_linked = 0;
-  driver_.Check(driver_.cuDeviceCanAccessPeer(&is_linked, peer.handle(), context_.card().handle()),
-                "ask whether two devices are peers");
-  if (is_linked == 0) return;
+  if (!pool_) return;
   CUmemAccessDesc access = {};
   access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   access.location.id = peer.handle();

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
-#include <set>
 
 #include "c_api/tenon_plugin.h"
 #include "gpu_cuda/context.h"
@@ -29,7 +27,7 @@ class Allocator {
   CUdeviceptr Allocate(uint64_t size);
   // Takes effect after the work that is on the compute stream.
   void Free(CUdeviceptr address, uint64_t size);
-  // Lets copies with `peer` go directly, if the hardware can. Otherwise they pass through the host.
+  // Lets `peer`, which must be able to, reach this memory directly.
   void ShareWith(const Card& peer);
 
  private:
@@ -43,8 +41,6 @@ class Allocator {
   Owned<CUmemoryPool> pool_;  // Null on the virtual GPUs that have no pools.
   const uint64_t max_unsettled_bytes_;
   std::atomic<uint64_t> unsettled_bytes_ = 0;  // Freed, but perhaps behind running kernels.
-  std::mutex peers_mutex_;
-  std::set<CUdevice> peers_;
 };
 
 }  // namespace tenon::plugin::cuda

@@ -1,7 +1,10 @@
 #include "gpu_cuda/backend.h"
 
+#include <algorithm>
+#include <charconv>
+#include <sstream>
+
 #include "common/options.h"
-#include "gpu_cuda/target.h"
 
 using namespace tenon::plugin;
 using namespace tenon::plugin::cuda;
@@ -11,8 +14,24 @@ namespace {
 Settings ReadSettings(const TenonHost& host) {
   const bool waits = Switch(host, "cuda_blocking", false);
   return {.uses_graphs = Switch(host, "cuda_graphs", true) && !waits,
-          .waits_for_each_command = waits,
-          .uses_peer_access = Switch(host, "cuda_peer_access", true)};
+          .waits_for_each_command = waits};
+}
+
+// The driver's numbers for the devices to use, in ascending order. Empty for all.
+std::vector<int> ChosenOrdinals(const TenonHost& host) {
+  const char* option = host.option(&host, "cuda_devices");
+  std::istringstream list(option ? option : "");
+  std::vector<int> ordinals;
+  for (std::string word; std::getline(list, word, ',');) {
+    int& ordinal = ordinals.emplace_back(-1);
+    const char* end = word.data() + word.size();
+    if (std::from_chars(word.data(), end, ordinal).ptr != end || ordinal < 0) {
+      throw Failure(TENON_INVALID_ARGUMENT,
+                    "cuda_devices must be numbers such as 0,2, not '" + list.str() + "'");
+    }
+  }
+  std::ranges::sort(ordinals);
+  return ordinals;
 }
 
 }  // namespace
@@ -20,9 +39,11 @@ Settings ReadSettings(const TenonHost& host) {
 TenonBackend::TenonBackend(const TenonHost& host)
     : host_(host),
       settings_(ReadSettings(host)),
-      libraries_{Lapack(host.option(&host, "lapack")), LazyBlas(host, driver_)} {
+      libraries_{Lapack(host.option(&host, "lapack")), LazyBlas(host, driver_)},
+      links_(Switch(host, "cuda_peer_access", true)) {
+  const std::vector<int> chosen = ChosenOrdinals(host);
   try {
-    FindDevices();
+    FindDevices(chosen);
   } catch (const Failure& failure) {
     devices_.clear();
     why_no_devices_ = failure.what();
@@ -37,12 +58,18 @@ TenonBackend::~TenonBackend() {
   }
 }
 
-void TenonBackend::FindDevices() {
+void TenonBackend::FindDevices(const std::vector<int>& chosen) {
   const Driver& driver = driver_.emplace(host_.option(&host_, "cuda_driver"));
   int count = 0;
   driver.Check(driver.cuDeviceGetCount(&count), "count the devices");
   why_no_devices_ = "NVIDIA's driver finds no GPU";
+  if (!chosen.empty() && chosen.back() >= count) {
+    throw Failure(TENON_NOT_FOUND, "GPU " + std::to_string(chosen.back()) +
+                                       " was chosen, but NVIDIA's driver finds only " +
+                                       std::to_string(count));
+  }
   for (int ordinal = 0; ordinal < count; ++ordinal) {
+    if (!chosen.empty() && !std::ranges::binary_search(chosen, ordinal)) continue;
     const Card card(driver, ordinal);
     if (TargetFor(card.Capability())) {
       devices_.emplace_back(card);
@@ -68,11 +95,19 @@ Gpu& TenonBackend::gpu(int32_t device) {
   return *found.gpu;
 }
 
-std::vector<Gpu*> TenonBackend::GpusInUse() {
-  std::vector<Gpu*> gpus;
-  for (Device& device : devices_) {
+// Any other failure may pass, and must not leave slow kernels in the cache. The run reports it.
+bool TenonBackend::LacksAlgorithmFor(const Target& target, const TenonClaim& dot,
+                                     uint64_t scratch_bytes) try {
+  if (devices_.empty()) return false;
+  const auto merit = [&](Device& device) {
     const std::lock_guard lock(device.mutex);
-    if (device.gpu) gpus.push_back(device.gpu.get());
-  }
-  return gpus;
+    return std::pair(TargetFor(device.card.Capability()) == &target, device.gpu != nullptr);
+  };
+  const auto best = std::ranges::max_element(devices_, {}, merit);
+  Gpu& asked = gpu(static_cast<int32_t>(best - devices_.begin()));
+  const Context::Scope scope(asked.context());
+  asked.RequireAlgorithmFor(dot, scratch_bytes);
+  return false;
+} catch (const Failure& failure) {
+  return failure.code() == TENON_UNIMPLEMENTED;
 }

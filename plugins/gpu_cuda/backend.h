@@ -10,6 +10,8 @@
 
 #include "gpu_cuda/collectives.h"
 #include "gpu_cuda/gpu.h"
+#include "gpu_cuda/peer_links.h"
+#include "gpu_cuda/target.h"
 
 struct TenonBackend {
  public:
@@ -23,7 +25,10 @@ struct TenonBackend {
   const std::string& why_no_devices() const { return why_no_devices_; }
   const tenon::plugin::cuda::Card& card(int32_t device) { return DeviceAt(device).card; }
   tenon::plugin::cuda::Gpu& gpu(int32_t device);
-  std::vector<tenon::plugin::cuda::Gpu*> GpusInUse();
+  // Whether cuBLASLt says that it cannot do the dot. False if there is no device to ask on.
+  bool LacksAlgorithmFor(const tenon::plugin::cuda::Target& target, const TenonClaim& dot,
+                         uint64_t scratch_bytes);
+  tenon::plugin::cuda::PeerLinks& links() { return links_; }
   // Null unless it has been opened.
   std::shared_ptr<const tenon::plugin::cuda::Nccl>& nccl() { return nccl_; }
 
@@ -37,7 +42,7 @@ struct TenonBackend {
     std::unique_ptr<tenon::plugin::cuda::Gpu> gpu;
   };
 
-  void FindDevices();
+  void FindDevices(const std::vector<int>& chosen);
   Device& DeviceAt(int32_t device);
 
   const TenonHost& host_;
@@ -45,6 +50,7 @@ struct TenonBackend {
   std::optional<tenon::plugin::cuda::Driver> driver_;
   tenon::plugin::cuda::Libraries libraries_;
   std::shared_ptr<const tenon::plugin::cuda::Nccl> nccl_;
+  tenon::plugin::cuda::PeerLinks links_;
   std::deque<Device> devices_;
   std::string why_no_devices_;
 };

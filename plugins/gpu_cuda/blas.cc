@@ -57,6 +57,8 @@ void LazyBlas::Open() {
     for (const std::string& path : Candidates(host_, driver_ ? driver_->version : INT32_MAX)) {
       try {
         name_ = "cuBLASLt " + std::to_string(blas_.emplace(path).cublasLtGetVersion());
+        // Without a device it cannot be asked for algorithms, and so more is claimed.
+        if (!driver_) name_ += ", unasked";
         return;
       } catch (const Failure& failure) {
         problem_ = failure.what();

@@ -7,6 +7,7 @@
 #include <bit>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
 #include <utility>
@@ -41,7 +42,7 @@ struct Nccl {
 
 }  // namespace tenon::plugin::cuda
 
-// It never blocks inside NCCL, so that it can be aborted at any time.
+// It polls NCCL instead of waiting in it, so that it can give up at any time. Only aborting blocks.
 struct TenonCommunicator {
   ~TenonCommunicator() { Abort(); }
 
@@ -80,6 +81,19 @@ ncclDataType_t TypeOf(const TenonCollective& op) {
   return ncclUint8;  // Of an op that only moves bytes.
 }
 
+bool NcclAvoidsPeerAccess() {
+  const char* value = std::getenv("NCCL_P2P_DISABLE");
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+// A link to another process's GPU cannot be tried beforehand. NCCL waits for writes that it loses.
+[[noreturn]] void GiveUp(const TenonCommunicator& self, const char* action) {
+  const bool is_suspect = !NcclAvoidsPeerAccess() && self.gpu.context().card().IsBehindIommu();
+  throw Failure(TENON_ABORTED,
+                std::string("NCCL did not ") + action +
+                    (is_suspect ? "; an IOMMU is on, so try NCCL_P2P_DISABLE=1" : ""));
+}
+
 // Waits until NCCL has done its own part and then, with a stream, until that has drained.
 void Await(const TenonCommunicator& self, const TenonPeers& peers, const char* action,
            CUstream stream = nullptr) {
@@ -94,8 +108,7 @@ void Await(const TenonCommunicator& self, const TenonPeers& peers, const char* a
       const CUresult result = stream ? driver.cuStreamQuery(stream) : CUDA_SUCCESS;
       if (result != CUDA_ERROR_NOT_READY) return driver.Check(result, action);
     }
-    if (peers.should_stop(peers.context) != 0)
-      throw Failure(TENON_ABORTED, std::string("NCCL did not ") + action);
+    if (peers.should_stop(peers.context) != 0) GiveUp(self, action);
     if (std::chrono::steady_clock::now() - start > kBusyTime) std::this_thread::sleep_for(kNap);
   }
 }
@@ -117,9 +130,6 @@ TenonError* Connect(TenonBackend* backend, int32_t device, int32_t rank, int32_t
     const Nccl& nccl = *backend->nccl();
     auto self = std::make_unique<TenonCommunicator>(nccl, backend->gpu(device), rank_count);
     const Context::Scope scope(self->gpu.context());
-    // Within a process NCCL's kernels reach into the other ranks' arrays. It enables peer access,
-    // but that does not extend to memory pools.
-    for (Gpu* peer : backend->GpusInUse()) self->gpu.ShareMemoryWith(*peer);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     nccl.Check(nccl.ncclCommInitRankConfig(&self->handle, rank_count, ShareId(nccl, rank, *peers),
@@ -127,6 +137,24 @@ TenonError* Connect(TenonBackend* backend, int32_t device, int32_t rank, int32_t
                "connect");
     Await(*self, *peers, "connect");
     *communicator = self.release();
+  });
+}
+
+// Within a process NCCL's kernels reach into the other ranks' arrays wherever the driver offers a
+// link. Establishing one also opens the memory pools to them, which NCCL does not do.
+TenonError* CheckDevices(TenonBackend* backend, const int32_t* devices, size_t count) {
+  return Guard(backend->host(), [&] {
+    if (NcclAvoidsPeerAccess()) return;
+    for (size_t i = 0; i < count; ++i) {
+      for (const int32_t other : std::span(devices, i)) {
+        const Link link = backend->links().Between(backend->gpu(other), backend->gpu(devices[i]));
+        if (link != Link::kUntrusted) continue;
+        throw Failure(TENON_UNIMPLEMENTED,
+                      "NCCL would copy directly between GPUs " + std::to_string(other) + " and " +
+                          std::to_string(devices[i]) +
+                          ", which is not safe here; set NCCL_P2P_DISABLE=1 in every process");
+      }
+    }
   });
 }
 
@@ -207,8 +235,8 @@ std::vector<std::string> Candidates(const TenonHost& host) {
 }  // namespace
 
 const TenonCollectivesExtension* OpenCollectives(TenonBackend& backend) {
-  static constexpr TenonCollectivesExtension kTable = {sizeof kTable, ReducedTypes(), Connect, Run,
-                                                       Disconnect};
+  static constexpr TenonCollectivesExtension kTable = {sizeof kTable, ReducedTypes(), Connect,
+                                                       Run,           Disconnect,     CheckDevices};
   std::string problem;
   for (const std::string& path : Candidates(backend.host())) {
     try {

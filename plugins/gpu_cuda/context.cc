@@ -1,7 +1,10 @@
 #include "gpu_cuda/context.h"
 
+#include <algorithm>
+#include <cctype>
 #include <cstdio>
 
+#include "gpu_cuda/iommu.h"
 #include "gpu_cuda/target.h"
 
 namespace tenon::plugin::cuda {
@@ -32,6 +35,33 @@ std::string Card::Name() const {
   char name[128] = {};
   driver_->Check(driver_->cuDeviceGetName(name, sizeof name - 1, handle_), "get a device's name");
   return name;
+}
+
+std::string Card::PciAddress() const {
+  char address[32] = {};
+  driver_->Check(driver_->cuDeviceGetPCIBusId(address, sizeof address - 1, handle_),
+                 "get a device's PCI address");
+  std::ranges::transform(address, address, [](unsigned char c) { return std::tolower(c); });
+  return address;
+}
+
+bool Card::IsBehindIommu() const { return IommuTranslates("/sys/bus/pci/devices/" + PciAddress()); }
+
+bool Card::CanAccess(const Card& peer) const {
+  int can = 0;
+  driver_->Check(driver_->cuDeviceCanAccessPeer(&can, handle_, peer.handle_),
+                 "ask whether two devices are peers");
+  return can != 0;
+}
+
+// The driver does not name the link, but PCIe lacks these atomics.
+bool Card::HasNvlinkTo(const Card& peer) const {
+  int has_atomics = 0;
+  driver_->Check(
+      driver_->cuDeviceGetP2PAttribute(
+          &has_atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, handle_, peer.handle_),
+      "ask how two devices are linked");
+  return has_atomics != 0;
 }
 
 void Card::Describe(TenonDeviceDescription& description) const {

@@ -17,6 +17,10 @@ class Card {
   int Capability() const;  // 90 for sm_90.
   uint64_t MemoryBytes() const;
   std::string Name() const;
+  std::string PciAddress() const;  // As Linux spells it: "0000:3b:00.0".
+  bool IsBehindIommu() const;
+  bool CanAccess(const Card& peer) const;
+  bool HasNvlinkTo(const Card& peer) const;
   // Only for a card that some target suits.
   void Describe(TenonDeviceDescription& description) const;
 

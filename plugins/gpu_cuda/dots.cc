@@ -57,6 +57,8 @@ Stored StorageOf(int32_t type, int64_t rows, int64_t columns, const TenonMatrixS
 
 }  // namespace
 
+bool HasTf32(int capability) { return capability >= kAmpere; }
+
 void ClaimDot(LazyBlas& blas, int capability, const TenonClaim& claim, TenonClaimTerms& terms) {
   const int64_t longest = std::max({claim.rows, claim.columns, claim.depth, claim.lhs.row,
                                     claim.lhs.column, claim.rhs.row, claim.rhs.column});
@@ -186,19 +188,25 @@ Dots::Dots(LazyBlas& blas, int capability) : blas_(blas), capability_(capability
 
 Dots::~Dots() = default;
 
+std::unique_ptr<Dots::Plan> Dots::NewPlan(const TenonClaim& claim, uint64_t scratch_bytes) {
+  const Blas& blas = blas_.Get();
+  if (!handle_) {
+    cublasLtHandle_t made = nullptr;
+    blas.Check(blas.cublasLtCreate(&made), "start");
+    handle_ = {made, blas.cublasLtDestroy};
+  }
+  return std::make_unique<Plan>(blas, handle_.get(), claim, HasTf32(capability_),
+                                scratch_bytes - kWorkspaceAlignment);
+}
+
+void Dots::RequireAlgorithmFor(const TenonClaim& claim, uint64_t scratch_bytes) {
+  NewPlan(claim, scratch_bytes);
+}
+
 void Dots::Launch(const TenonProgram& program, const TenonClaim& claim,
                   std::span<const CUdeviceptr> bindings, uint64_t scratch_bytes, CUstream stream) {
   std::unique_ptr<Plan>& plan = plans_[&program][&claim];
-  if (!plan) {
-    const Blas& blas = blas_.Get();
-    if (!handle_) {
-      cublasLtHandle_t made = nullptr;
-      blas.Check(blas.cublasLtCreate(&made), "start");
-      handle_ = {made, blas.cublasLtDestroy};
-    }
-    plan = std::make_unique<Plan>(blas, handle_.get(), claim, capability_ >= kAmpere,
-                                  scratch_bytes - kWorkspaceAlignment);
-  }
+  if (!plan) plan = NewPlan(claim, scratch_bytes);
   plan->Launch(bindings, stream);
 }
 

@@ -10,6 +10,8 @@
 
 namespace tenon::plugin::cuda {
 
+bool HasTf32(int capability);
+
 // Throws a Failure to decline.
 void ClaimDot(LazyBlas& blas, int capability, const TenonClaim& claim, TenonClaimTerms& terms);
 
@@ -19,6 +21,8 @@ class Dots {
   Dots(LazyBlas& blas, int capability);
   ~Dots();
 
+  // Throws TENON_UNIMPLEMENTED if the library has none.
+  void RequireAlgorithmFor(const TenonClaim& claim, uint64_t scratch_bytes);
   // `bindings` are the claim's, of which the scratch memory has `scratch_bytes`.
   void Launch(const TenonProgram& program, const TenonClaim& claim,
               std::span<const CUdeviceptr> bindings, uint64_t scratch_bytes, CUstream stream);
@@ -28,6 +32,8 @@ class Dots {
   template <typename Handle>
   using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
   class Plan;
+
+  std::unique_ptr<Plan> NewPlan(const TenonClaim& claim, uint64_t scratch_bytes);
 
   LazyBlas& blas_;
   const int capability_;

@@ -18,6 +18,8 @@
   X(cuDeviceGetAttribute)         \
   X(cuDeviceGetCount)             \
   X(cuDeviceGetName)              \
+  X(cuDeviceGetP2PAttribute)      \
+  X(cuDeviceGetPCIBusId)          \
   X(cuDevicePrimaryCtxRelease)    \
   X(cuDevicePrimaryCtxRetain)     \
   X(cuDeviceTotalMem)             \

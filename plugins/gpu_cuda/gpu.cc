@@ -9,6 +9,14 @@ namespace {
 
 // Fewer launches are no slower than a graph.
 constexpr size_t kLeastCommandsInGraph = 3;
+// Some drivers crash on a graph whose kernel has more than 4 KiB of parameters.
+constexpr size_t kMostBindingsInGraph = 512;
+
+bool SuitGraph(std::span<const TenonCommand> commands) {
+  return commands.size() >= kLeastCommandsInGraph &&
+         std::ranges::max(commands, {}, &TenonCommand::slot_count).slot_count <=
+             kMostBindingsInGraph;
+}
 
 bool RunsOnHost(const TenonSegment& segment, const TenonCommand& claim) {
   return segment.claims[claim.kernel]->op != TENON_CLAIM_DOT;
@@ -85,7 +93,7 @@ void Gpu::Enqueue(const TenonProgram& program, const TenonSegment& segment, Comm
     for (const TenonCommand& command : commands) Launch(program, segment, command, chain);
   };
   CUgraphExec graph = nullptr;
-  if (settings_.uses_graphs && commands.size() >= kLeastCommandsInGraph) {
+  if (settings_.uses_graphs && SuitGraph(commands)) {
     Sign(segment, commands);
     graph = graphs_.Find(&program, signature_, commands.size(),
                          [&](NodeChain& chain) { launch_all(&chain); });
@@ -184,15 +192,9 @@ void Gpu::Wait(TenonFence& fence) {
   spare_events_.push_back(std::move(event));
 }
 
-void Gpu::ShareMemoryWith(Gpu& peer) {
-  if (&peer == this || !settings_.uses_peer_access) return;
-  allocator_.ShareWith(peer.context_.card());
-  peer.allocator_.ShareWith(context_.card());
-}
-
-void Gpu::CopyTo(Gpu& peer, const TenonBinding& source, const TenonBinding& destination) {
-  ShareMemoryWith(peer);
-  transfers_.Copy(AddressOf(source), peer.context_, AddressOf(destination), source.size);
+void Gpu::RequireAlgorithmFor(const TenonClaim& dot, uint64_t scratch_bytes) {
+  const std::lock_guard lock(launch_mutex_);
+  dots_.RequireAlgorithmFor(dot, scratch_bytes);
 }
 
 void Gpu::Forget(const TenonProgram& program) {

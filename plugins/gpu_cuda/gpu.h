@@ -42,7 +42,6 @@ namespace tenon::plugin::cuda {
 struct Settings {
   bool uses_graphs;
   bool waits_for_each_command;
-  bool uses_peer_access;
 };
 
 // What claimed ops run on. Each is opened when it is first needed.
@@ -66,9 +65,7 @@ class Gpu {
   std::unique_ptr<TenonFence> Execute(const TenonProgram& program, const TenonSegment& segment);
   void Wait(TenonFence& fence);
   void Forget(const TenonProgram& program);
-  // For both, `peer` may be this device.
-  void ShareMemoryWith(Gpu& peer);
-  void CopyTo(Gpu& peer, const TenonBinding& source, const TenonBinding& destination);
+  void RequireAlgorithmFor(const TenonClaim& dot, uint64_t scratch_bytes);
 
  private:
   using Commands = std::span<const TenonCommand>;

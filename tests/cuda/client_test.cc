@@ -2,110 +2,14 @@
 #include <cublas_api.h>
 #include <cuda.h>
 
-#include <algorithm>
 #include <cstdlib>
-#include <numeric>
 
-#include "absl/strings/substitute.h"
-#include "tests/api/client_fixture.h"
-#include "tests/api/replicas.h"
-#include "tests/cuda/standin.h"
+#include "absl/strings/str_cat.h"
+#include "tests/cuda/client_fixture.h"
+#include "tests/scratch_folder.h"
 
 namespace tenon::test {
 namespace {
-
-using testing::HasSubstr;
-using Dims = std::vector<int64_t>;
-
-constexpr TenonOption kCuda = {"plugin", "cuda"};
-constexpr TenonOption kNoDriver = {"cuda_driver", "/nonexistent/libcuda.so.1"};
-
-constexpr char kDouble[] = R"(
-  func.func @main(%x: tensor<4xf32> {tf.aliasing_output = 0 : i32}) -> tensor<4xf32> {
-    %y = stablehlo.add %x, %x : tensor<4xf32>
-    return %y : tensor<4xf32>
-  })";
-
-Executable Compile(const Client& client, const std::string& text, int device = 0,
-                   const char* target = nullptr) {
-  const TenonReadOptions read = {sizeof read, "test.mlir"};
-  const Computation computation =
-      Create(tenon_computation_destroy, tenon_computation_read, text.data(), text.size(), &read);
-  const TenonCompileOptions options = {
-      .struct_size = sizeof options, .verify_passes = 1, .target = target};
-  return Create(tenon_executable_destroy, tenon_compile, client.get(), device, computation.get(),
-                &options);
-}
-
-Buffer Upload(const Client& client, const Floats& values, int device = 0) {
-  const auto size = static_cast<int64_t>(values.size());
-  const TenonShape shape = {TENON_TYPE_F32, 1, &size};
-  return Create(tenon_buffer_destroy, tenon_buffer_from_host, client.get(), device, &shape,
-                values.data(), nullptr);
-}
-
-Buffer CopyTo(const Buffer& buffer, const Client& client, int device) {
-  return Create(tenon_buffer_destroy, tenon_buffer_copy, buffer.get(), client.get(), device);
-}
-
-Buffer Call(const Executable& executable, const Buffer& argument) {
-  TenonBuffer* input = argument.get();
-  TenonBuffer* result = nullptr;
-  Check(tenon_execute(executable.get(), &input, 1, nullptr, &result, 1, nullptr));
-  return {result, tenon_buffer_destroy};
-}
-
-Floats Evaluate(const Client& client, const std::string& text, const Floats& argument) {
-  return Download(Call(Compile(client, text), Upload(client, argument)));
-}
-
-// A dot of two views of the program's one argument.
-struct Dot {
-  Dims lhs;
-  Dims rhs;
-  Dims result;
-  std::string axes;
-  std::string type = "f32";
-  std::string result_type = type;
-
-  static int64_t Count(const Dims& dims) {
-    return std::reduce(dims.begin(), dims.end(), int64_t{1}, std::multiplies());
-  }
-  static std::string Type(const Dims& dims, const std::string& element = "f32") {
-    std::string text = "tensor<";
-    for (const int64_t size : dims) text += std::to_string(size) + "x";
-    return text + element + ">";
-  }
-
-  std::string Text() const {
-    const std::string whole = Type({Count(lhs) + Count(rhs)});
-    const auto view = [&](const char* name, int64_t first, const Dims& dims) {
-      return absl::Substitute(R"(
-        %$0.1 = stablehlo.slice %x [$1:$2] : ($3) -> $4
-        %$0.2 = stablehlo.reshape %$0.1 : ($4) -> $5
-        %$0 = stablehlo.convert %$0.2 : ($5) -> $6)",
-                              name, first, first + Count(dims), whole, Type({Count(dims)}),
-                              Type(dims), Type(dims, type));
-    };
-    return absl::Substitute(R"(
-      func.func @main(%x: $0) -> $1 { $2 $3
-        %d = stablehlo.dot_general %a, %b, $4 : ($5, $6) -> $7
-        %r = stablehlo.convert %d : ($7) -> $1
-        return %r : $1
-      })",
-                            whole, Type(result), view("a", 0, lhs), view("b", Count(lhs), rhs),
-                            axes, Type(lhs, type), Type(rhs, type), Type(result, result_type));
-  }
-
-  // Small integers, whose sums are exact in any order.
-  Floats Argument() const {
-    Floats values(Count(lhs) + Count(rhs));
-    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 1009 % 7) - 3;
-    return values;
-  }
-};
-
-const Dot kPlainDot = {{256, 128}, {128, 320}, {256, 320}, "contracting_dims = [1] x [0]"};
 
 TEST(NoGpu, AClientSaysWhyAndTheCpuStillWorks) {
   EXPECT_FAILS(Open({kCuda, kNoDriver}), TENON_UNAVAILABLE,
@@ -125,28 +29,6 @@ TEST(NoGpu, AnAbsentTargetCompilesButDoesNotRun) {
   EXPECT_FAILS(Open({kCuda, kNoDriver, {"absent_target", "sm_9"}}), TENON_NOT_FOUND, "sm_9");
   EXPECT_INVALID(Open({kCuda, {"cuda_graphs", "no"}}), "cuda_graphs must be 0 or 1");
 }
-
-class Gpu : public testing::Test {
- protected:
-  void SetUp() override {
-    try {
-      gpu_ = Open({kCuda});
-    } catch (const Error& failure) {
-      if (IsStandin()) throw;
-      GTEST_SKIP() << failure.what();
-    }
-  }
-
-  void ExpectAsOnCpu(const Dot& dot) {
-    const Floats argument = dot.Argument();
-    EXPECT_TRUE(Evaluate(gpu_, dot.Text(), argument) == Evaluate(cpu_, dot.Text(), argument))
-        << dot.Text();
-  }
-
-  LeakCheck leaks_;
-  Client gpu_;
-  Client cpu_ = Open({{"plugin", "cpu"}});
-};
 
 TEST_F(Gpu, AChainOfRunsUpdatesOneBuffer) {
   const Executable twice = Compile(gpu_, kDouble);
@@ -211,16 +93,6 @@ TEST_F(Gpu, ADeviceWithoutPoolsWorks) {
   unsetenv("CUDA_STANDIN_MEMORY_POOLS");
 }
 
-TEST_F(Gpu, PeerAccessCanBeTurnedOff) {
-  REQUIRE_STANDIN();
-  for (const int is_on : {0, 1}) {
-    gpu_ = Open({kCuda, {"cuda_peer_access", is_on ? "1" : "0"}});
-    const Counter grants("cuMemPoolSetAccess");
-    EXPECT_EQ(Download(CopyTo(Upload(gpu_, {1, 2}), gpu_, 1)), (Floats{1, 2}));
-    EXPECT_EQ(grants(), 2 * is_on);
-  }
-}
-
 TEST_F(Gpu, AnotherLibraryMayCaptureAGraphMeanwhile) {
   const Executable twice = Compile(gpu_, kDouble);
   CUcontext context = nullptr;
@@ -248,71 +120,6 @@ TEST_F(Gpu, ErrorsOfTheMachineAreNotCalledInternal) {
   ClearFailures();
   FailCall("cuModuleLoadDataEx", 1, CUDA_ERROR_JIT_COMPILATION_DISABLED);
   EXPECT_FAILS(Compile(gpu_, kDouble), TENON_FAILED_PRECONDITION, "load the PTX");
-  FailCall("cublasLtMatmulAlgoGetHeuristic", 1, CUBLAS_STATUS_NOT_SUPPORTED);
-  EXPECT_FAILS(Evaluate(gpu_, kPlainDot.Text(), kPlainDot.Argument()), TENON_UNIMPLEMENTED,
-               "choose an algorithm");
-}
-
-TEST_F(Gpu, BuffersMoveBetweenDevicesAndClients) {
-  const int last = tenon_device_count(gpu_.get()) - 1;
-  const Counter peer_copies("cuMemcpyPeerAsync");
-  Buffer x = CopyTo(Upload(cpu_, {1, 2, 3, 4}), gpu_, 0);
-  x = CopyTo(Call(Compile(gpu_, kDouble), x), gpu_, last);
-  x = CopyTo(Call(Compile(gpu_, kDouble, last), x), gpu_, last);
-  EXPECT_EQ(Download(CopyTo(x, cpu_, 0)), (Floats{4, 8, 12, 16}));
-  REQUIRE_STANDIN();
-  EXPECT_EQ(peer_copies(), 1);
-}
-
-TEST_F(Gpu, LargeDotsOfEveryLayoutAndTypeGoToTheLibrary) {
-  const char* const batched = "batching_dims = [1] x [0], contracting_dims = [2] x [2]";
-  const std::vector<Dot> dots = {
-      kPlainDot,
-      {{128, 256}, {128, 320}, {256, 320}, "contracting_dims = [0] x [0]", "bf16"},
-      {{256, 128}, {320, 128}, {256, 320}, "contracting_dims = [1] x [1]", "f16"},
-      {{129, 255}, {321, 129}, {255, 321}, "contracting_dims = [0] x [1]", "f64"},
-      {{95, 9, 101}, {9, 99, 101}, {9, 95, 99}, batched, "bf16", "f32"},
-      {{96, 9, 100}, {9, 99, 100}, {9, 96, 99}, batched, "f32", "f16"},
-      {{4, 64, 8, 16}, {16, 8, 320}, {4, 64, 320}, "contracting_dims = [3, 2] x [0, 1]"},
-      {{4, 128, 64}, {128, 320}, {4, 64, 320}, "contracting_dims = [1] x [0]"},
-      {{96, 100, 9},
-       {100, 99, 9},
-       {9, 96, 99},
-       "batching_dims = [2] x [2], contracting_dims = [1] x [0]"}};
-  const Counter products("cublasLtMatmul");
-  for (const Dot& dot : dots) ExpectAsOnCpu(dot);
-  ExpectAsOnCpu({{16, 32}, {32, 8}, {16, 8}, "contracting_dims = [1] x [0]"});
-  REQUIRE_STANDIN();
-  EXPECT_EQ(products(), dots.size());
-}
-
-TEST_F(Gpu, OnlyThePrecisionsThatAllowItUseTf32) {
-  const auto first_sum = [&](const std::string& precision) {
-    Dot dot = kPlainDot;
-    dot.axes += precision;
-    Floats argument(dot.Argument().size(), 1);
-    std::fill_n(argument.begin(), 128, 1 + 0x1p-14F);
-    return Evaluate(gpu_, dot.Text(), argument)[0];
-  };
-  EXPECT_EQ(first_sum(", precision = [HIGHEST, DEFAULT]"), 128 + 0x1p-7F);
-  EXPECT_EQ(first_sum(R"(, algorithm = <lhs_precision_type = f32, rhs_precision_type = f32,
-      accumulation_type = f32, lhs_component_count = 1, rhs_component_count = 1,
-      num_primitive_operations = 1, allow_imprecise_accumulation = false>)"),
-            128 + 0x1p-7F);
-  REQUIRE_STANDIN();
-  EXPECT_EQ(first_sum(""), 128);
-}
-
-TEST_F(Gpu, KernelsServeWithoutCublasAfterOneWarning) {
-  gpu_ = Open({kCuda, {"cublaslt", "/nonexistent/libcublasLt.so"}});
-  Dot other = kPlainDot;
-  other.type = "bf16";
-  testing::internal::CaptureStderr();
-  ExpectAsOnCpu(kPlainDot);
-  Compile(gpu_, other.Text());
-  const std::string warnings = testing::internal::GetCapturedStderr();
-  EXPECT_THAT(warnings, HasSubstr("slow without cuBLASLt (/nonexistent"));
-  EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
 }
 
 TEST_F(Gpu, ACountedLoopOfKernelsAndProductsReadsNothingBack) {
@@ -353,38 +160,66 @@ TEST_F(Gpu, ACountedLoopOfKernelsAndProductsReadsNothingBack) {
   EXPECT_EQ(products(), 11);
 }
 
-TEST_F(Gpu, NcclKeepsItsCommunicatorsUntilOneFails) {
-  REQUIRE_STANDIN();
-  const Executable sum = replicas::CompileFor(
-      gpu_, {0, 1}, replicas::Program(replicas::Collective("all_reduce", "add"), 1));
-  const auto run = [&] { return replicas::Launch(gpu_, {{sum, 0, {1}}, {sum, 1, {2}}}); };
-  const auto succeed = [&] {
-    for (const Buffer& result : run()) EXPECT_EQ(Download(result), Floats{3});
-  };
-  const Counter connections("ncclCommInitRankConfig");
-  const Counter aborts("ncclCommAbort");
-  succeed();
-  succeed();
-  if (connections() == 0) GTEST_SKIP() << "there is no NCCL";
-  EXPECT_EQ(connections(), 2);
-  constexpr int kSystemError = 2;
-  FailCall("ncclAllReduce", 1, kSystemError);
-  for (const Buffer& result : run())
-    EXPECT_FAILS(Download(result), TENON_UNAVAILABLE, "NCCL cannot start");
-  EXPECT_EQ(aborts(), connections());
-  succeed();
-  EXPECT_EQ(connections() - aborts(), 2);
+TEST_F(Gpu, TheMaximumOfAnAbsoluteValueKeepsItsSign) {
+  constexpr char kDistance[] = R"(
+    !v = tensor<4xi32>
+    func.func @main(%flat: tensor<4xf32>) -> tensor<4xf32> {
+      %a = stablehlo.convert %flat : (tensor<4xf32>) -> !v
+      %b = stablehlo.reverse %a, dims = [0] : !v
+      %x = stablehlo.abs %a : !v
+      %y = stablehlo.abs %b : !v
+      %most = stablehlo.maximum %x, %y : !v
+      %r = stablehlo.convert %most : (!v) -> tensor<4xf32>
+      return %r : tensor<4xf32>
+    })";
+  EXPECT_EQ(Evaluate(gpu_, kDistance, {-9, 5, -2, 1}), (Floats{9, 5, 5, 9}));
 }
 
-TEST_F(Gpu, NcclMayReachIntoTheMemoryOfPeers) {
-  REQUIRE_STANDIN();
-  const Executable sum = replicas::CompileFor(
-      gpu_, {0, 1}, replicas::Program(replicas::Collective("all_reduce", "add"), 1));
-  const Counter connections("ncclCommInitRankConfig");
-  const Counter grants("cuMemPoolSetAccess");
-  for (const Buffer& result : replicas::Launch(gpu_, {{sum, 0, {1}}, {sum, 1, {2}}}))
-    EXPECT_EQ(Download(result), Floats{3});
-  EXPECT_EQ(grants(), connections());
+TEST_F(Gpu, AScatterThatAddsKeepsSubnormals) {
+  // Elements 4 to 7 and 8 to 11 are added to the first four.
+  constexpr char kAdd[] = R"(
+    func.func @main(%x: tensor<12xf32>) -> tensor<4xf32> {
+      %start = stablehlo.slice %x [0:4] : (tensor<12xf32>) -> tensor<4xf32>
+      %terms = stablehlo.slice %x [4:12] : (tensor<12xf32>) -> tensor<8xf32>
+      %at = stablehlo.constant dense<[[0], [1], [2], [3], [0], [1], [2], [3]]> : tensor<8x1xi32>
+      %r = "stablehlo.scatter"(%start, %at, %terms) ({
+        ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+          %sum = stablehlo.add %a, %b : tensor<f32>
+          stablehlo.return %sum : tensor<f32>
+      }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0],
+          scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}
+        : (tensor<4xf32>, tensor<8x1xi32>, tensor<8xf32>) -> tensor<4xf32>
+      return %r : tensor<4xf32>
+    })";
+  const Floats argument = {0x1p-140F, 0,         0x1.8p-126F, -0x1.8p-127F,  //
+                           0,         0x1p-149F, -0x1p-126F,  0x1p-102F,     //
+                           0,         0x3p-149F, 0,           0};
+  EXPECT_EQ(Evaluate(gpu_, kAdd, argument),
+            (Floats{0x1p-140F, 0x4p-149F, 0x1p-127F, 0x1.fffffep-103F}));
+}
+
+TEST(NoGpu, NoKernelTakesMoreThan4KibOfParameters) {
+  const ScratchFolder dump;
+  const Client client = Open({kCuda, kNoDriver, {"absent_target", "sm_90"}});
+  // With clamps, one fusion would have too many; with sums, a chain of them by rows.
+  for (const std::string op : {"add", "clamp"}) {
+    std::string parameters = "%s0: !v";
+    std::string body;
+    constexpr int kSteps = 700;
+    for (int i = 1; i <= kSteps; ++i) {
+      absl::StrAppend(&parameters, ", %a", i, ": !v, %b", i, ": !v");
+      absl::StrAppend(&body, "%s", i, " = stablehlo.", op, " %a", i, ", %s", i - 1,
+                      op == "clamp" ? absl::StrCat(", %b", i) : "", " : !v\n");
+    }
+    const std::string folder = dump.path() + "/" + op;
+    Compile(client,
+            absl::StrCat("!v = tensor<4xf32>\nfunc.func @main(", parameters, ") -> !v {\n", body,
+                         "return %s", kSteps, " : !v }"),
+            0, {.dump_folder = folder.c_str()});
+    const std::string ptx = ContentOf(folder + "/code.ptx");
+    EXPECT_NE(ptx.find("_param_100"), std::string::npos) << op;
+    EXPECT_EQ(ptx.find("_param_512"), std::string::npos) << op;
+  }
 }
 
 TEST_F(Gpu, SchurRunsOnTheHostBetweenKernels) {
@@ -406,7 +241,7 @@ TEST_F(Gpu, SchurRunsOnTheHostBetweenKernels) {
 }
 
 TEST_F(Gpu, CodeForAnOlderGpuRuns) {
-  const Executable executable = Compile(gpu_, kDouble, 0, "sm_75");
+  const Executable executable = Compile(gpu_, kDouble, 0, {.target = "sm_75"});
   EXPECT_EQ(Download(Call(executable, Upload(gpu_, {1, 2, 3, 4})))[3], 8);
 }
 

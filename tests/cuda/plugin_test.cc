@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <future>
+#include <regex>
 
 #include "c_api/tenon_collectives.h"
 #include "conform/direct/device.h"
@@ -56,6 +57,25 @@ TEST_F(WithoutDriver, PtxIsIeeeAndMovesWholeVectors) {
     EXPECT_THAT(ptx, HasSubstr(expected));
   }
   EXPECT_THAT(ptx, AllOf(testing::Not(HasSubstr("fma")), testing::Not(HasSubstr("ftz"))));
+}
+
+// scripts/check_sass.py checks what the assembler makes of such code.
+TEST_F(WithoutDriver, NothingFeedsAnIntegerMaximumDirectly) {
+  const Function kernel = GpuKernel(2, 32, [](Code& code, Reg thread) {
+    const Reg x = code.Load(kI32, code.Binding(0), thread);
+    const Reg y = code.Load(kI32, code.Binding(1), thread);
+    code.Store(code.Binding(1), thread, Max(Max(x, 0 - x), y + 1));
+  });
+  for (const char* target : {"sm_75", "sm_90"}) {
+    const std::string ptx = device_.Compile({kernel}, target).listings.at("ptx");
+    const auto count = [&](const char* pattern) {
+      const std::regex expression(pattern);
+      return std::distance(std::sregex_iterator(ptx.begin(), ptx.end(), expression), {});
+    };
+    EXPECT_GE(count(R"(\smax\.s32)"), 1);
+    EXPECT_EQ(count(R"(lop3.b32 (%\w+).*\s+lop3.b32 (%\w+).*\s+max\.s32\s+%\w+, \1, \2;)"),
+              count(R"(\smax\.s32)"));
+  }
 }
 
 TEST_F(WithoutDriver, TheListingIsOneModule) {
@@ -239,6 +259,19 @@ TEST_F(Streams, EachSetOfAddressesThatRecursGetsAGraph) {
   EXPECT_EQ(captures(), 0);
 }
 
+TEST_F(Streams, AKernelWithOver4KibOfParametersIsNoNodeOfAGraph) {
+  REQUIRE_STANDIN();
+  const Counter launches("cuGraphLaunch");
+  for (const int count : {513, 512}) {
+    TenonProgram* program =
+        device_.Load(device_.Compile({GpuKernel(count, 32, [](Code&, Reg) {})}).code);
+    const Command command = {TENON_COMMAND_DISPATCH, Iota(count), 1};
+    const std::vector slots(count, Zeros());
+    for (int i = 0; i < 3; ++i) Wait(device_.Issue(program, {command, command, command}, slots));
+    EXPECT_EQ(launches() > 0, count == 512);
+  }
+}
+
 TEST_F(Streams, GraphsAreBounded) {
   const TenonBinding wide = Upload(Iota(32 * 300));
   const std::vector rest = {Zeros(), Zeros(), Zeros()};
@@ -291,6 +324,7 @@ TEST_F(Streams, NcclSumsOverAllDevices) {
                     Upload(Ints(32, rank), rank), Upload(Ints(32), rank), TENON_TYPE_I32,
                     TENON_REDUCTION_ADD, 32});
   }
+  ThrowIf(nccl->check_devices(backend_, Iota(count).data(), count));
   TenonFence* increment = Chain({Zeros(), sums[0].source});
   std::vector<std::future<TenonCommunicator*>> ranks;
   for (int rank = 0; rank < count; ++rank) {

@@ -10,6 +10,9 @@ namespace cuda_standin {
 // Counts a call, and returns the code with which a test wants it to fail, or zero.
 int NoteCall(const char* function);
 
+// Whether the machine silently drops what another device writes directly into this one's memory.
+bool LosesPeerWritesTo(CUdevice device);
+
 // Prints one line on stderr.
 void Diagnose(const char* function, const std::string& message);
 

@@ -1,6 +1,7 @@
 """JAX on the CUDA plugin, with the stand-in for the driver."""
 
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -73,9 +74,62 @@ def test_precision_decides_whether_a_product_uses_tf32():
         a = np.full((256, 256), 1 + 2**-14, np.float32)
         b = np.ones((256, 256), np.float32)
         first = lambda precision: np.asarray(jnp.dot(a, b, precision=precision))[0, 0]
-        assert first(None) == 256
+        assert first(None) == first("TF32_TF32_F32") == 256
+        assert first("TF32_TF32_F32_X3") == 256 + 2**-6
+        assert np.asarray(jnp.dot(a[:1], b))[0, 0] == 256
         assert first("highest") == first("F32_F32_F32") == 256 + 2**-6
     """)
+
+
+def test_the_module_and_its_saved_executables_use_tf32_only_if_allowed(tmp_path):
+    check(f"""
+        import tenon
+        a = np.full((64, 64), 1 + 2**-14, np.float32)
+        b = np.ones((64, 64), np.float32)
+        saved = {str(tmp_path / "saved")!r}
+        for precision, allow_tf32, expected in [
+            (None, False, 64 + 2**-8),
+            (None, True, 64),
+            ("TF32_TF32_F32", False, 64),
+        ]:
+            product = jax.jit(lambda a, b: jnp.dot(a, b, precision=precision))
+            lowered = product.lower(a, b)
+            for program in (
+                jax.export.export(product)(a, b).mlir_module_serialized,
+                lowered.compiler_ir().operation.get_asm(print_generic_op_form=True),
+                lowered.as_text("hlo"),
+            ):
+                compiled = tenon.compile(program, allow_tf32=allow_tf32, save=saved)
+                for executable in compiled, tenon.load(saved, recompile=True):
+                    assert np.asarray(executable(a, b)[0]).flat[0] == expected, program
+    """)
+
+
+def test_a_process_takes_only_its_local_device_ids():
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+    check(
+        f"""
+        import ctypes, os
+        jax.distributed.initialize(
+            {address!r}, 1, 0, local_device_ids=[1, 3],
+            cluster_detection_method="deactivate", coordinator_bind_address={address!r},
+        )
+        assert len(jax.local_devices()) == 2
+        for device in jax.local_devices():
+            jax.device_put(1.0, device).block_until_ready()
+
+        def is_in_use(ordinal):
+            flags, active = ctypes.c_uint(), ctypes.c_int()
+            ctypes.CDLL(os.environ["TENON_CUDA_DRIVER"]).cuDevicePrimaryCtxGetState(
+                ordinal, ctypes.byref(flags), ctypes.byref(active)
+            )
+            return active.value
+
+        assert [is_in_use(ordinal) for ordinal in range(4)] == [0, 1, 0, 1]
+        """,
+        CUDA_STANDIN_DEVICES="4",
+    )
 
 
 def test_cublas_is_found_in_a_pip_package(tmp_path):

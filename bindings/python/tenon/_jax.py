@@ -40,7 +40,7 @@ def initialize() -> None:
 
     library = str(pjrt_library())
     xla_bridge.register_plugin(
-        PLATFORM, library_path=library, priority=_PRIORITY, options=library_options()
+        PLATFORM, library_path=library, priority=_PRIORITY, options=_client_options
     )
     _keep_cpu_backend()
     register_linalg()
@@ -98,6 +98,16 @@ def initialize() -> None:
 
         rule = functools.partial(_lower_nextafter, _lowerings[lax.nextafter_p].rule)
         mlir.register_lowering(lax.nextafter_p, rule, platform=PLATFORM)
+
+
+def _client_options() -> dict[str, str]:
+    """Called when the backend is made, and so after `jax.distributed.initialize`."""
+    options = library_options()
+    # That is where JAX keeps `local_device_ids`.
+    visible = jax.config.values.get("jax_cuda_visible_devices", "all")
+    if visible != "all":
+        options["cuda_devices"] = visible
+    return options
 
 
 def _keep_cpu_backend() -> None:

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "driver/state.h"
+#include "sibling.h"
 
 namespace cuda_standin {
 namespace {
@@ -102,7 +103,20 @@ void Fill(CUdeviceptr to, T value, size_t count, CUstream handle = nullptr) {
   if (count > 0) Submit(stream, FillCommand(to, value, sizeof(T), count));
 }
 
+// The driver stages a copy on the host unless the writer has been given access.
+bool IsLost(CUdeviceptr to, const Context& writer) {
+  const Allocation& allocation = AllocationHolding(to, 0, CUDA_ERROR_INVALID_VALUE);
+  const bool is_direct = allocation.pool ? allocation.pool->peers.contains(&writer)
+                                         : writer.peers.contains(allocation.context);
+  return is_direct && allocation.context != &writer &&
+         LosesPeerWritesTo(allocation.context->device);
+}
+
 }  // namespace
+
+bool LosesPeerWritesTo(CUdevice device) {
+  return (Setting("CUDA_STANDIN_LOST_PEER_WRITES", 0) >> device & 1) != 0;
+}
 
 Command CopyCommand(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
   const Range destination(to, bytes);
@@ -173,6 +187,7 @@ CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                            CUcontext from_context, size_t bytes, CUstream stream) {
   return Call(__func__, [&] {
+    if (IsLost(to, ContextOf(from_context))) return;
     Copy(InContext(to, to_context), InContext(from, from_context), bytes, Mode::kAsync, stream);
   });
 }

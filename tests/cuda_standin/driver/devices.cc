@@ -155,6 +155,16 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
               [&] { Deref(value) = DeviceAttribute(attribute, ContextOfDevice(device).device); });
 }
 
+// The devices are on PCIe.
+CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute attribute, CUdevice device,
+                                 CUdevice peer) {
+  return Call(__func__, [&] {
+    Require(&ContextOfDevice(device) != &ContextOfDevice(peer), CUDA_ERROR_INVALID_DEVICE);
+    Deref(value) =
+        attribute == CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED && Global<Machine>().peer_access;
+  });
+}
+
 CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
   return Call(__func__, [&] {
     Deref(can) =

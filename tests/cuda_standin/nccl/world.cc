@@ -4,6 +4,7 @@
 #include <cuda_fp16.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <tuple>
 
@@ -52,10 +53,9 @@ void Accumulate(const Call& call, std::byte* totals, const std::byte* terms) {
                  b = static_cast<Wide>(reinterpret_cast<const T*>(terms)[i]);
       // NOLINTEND(bugprone-signed-char-misuse)
       const ncclRedOp_t op = call.reduction;
-      total = static_cast<T>(op == ncclSum    ? a + b
-                             : op == ncclProd ? a * b
-                             : op == ncclMin  ? std::min(a, b)
-                                              : std::max(a, b));
+      // As fmin and fmax do, NCCL passes over a NaN.
+      const bool takes_b = a != a || (op == ncclMin ? b < a : b > a);
+      total = static_cast<T>(op == ncclSum ? a + b : op == ncclProd ? a * b : takes_b ? b : a);
     }
   });
 }
@@ -96,6 +96,13 @@ void InContextOf(const Call& call, const Work& work) {
   work();
 }
 
+// Of the current device.
+bool LosesWhatArrives() {
+  CUdevice device = 0;
+  Check(cuCtxGetDevice(&device));
+  return LosesPeerWritesTo(device) && std::getenv("NCCL_P2P_DISABLE") == nullptr;
+}
+
 // Each stream reads its input where the call stands, and writes once all inputs have been read.
 void Enqueue(const std::vector<Call>& calls) {
   const auto inputs = std::make_shared<std::vector<Bytes>>(calls.size());
@@ -120,6 +127,7 @@ void Enqueue(const std::vector<Call>& calls) {
   for (const Call& call : calls) {
     if (call.kind == Kind::kSend) continue;
     InContextOf(call, [&] {
+      if (calls.size() > 1 && LosesWhatArrives()) return;
       for (const auto& event : events) Check(cuStreamWaitEvent(call.stream, event.get(), 0));
       const auto comm = std::make_shared<ncclComm>(*call.comm);  // The original may be aborted.
       Check(EnqueueKernel(call.stream, "an NCCL call", [kept = call, comm, inputs]() mutable {
