@@ -116,14 +116,25 @@ TestCases Choose(const Flags& flags, TestCases cases) {
   return chosen;
 }
 
-Report RunCases(const Flags& flags, const TestCases& cases) {
-  Report report(cases.size(), flags.verbose);
-  IsolationOptions options = flags.isolation;
+void RunInBatches(std::span<const TestCase> cases, IsolationOptions options, Report& report) {
   options.on_end = [&](int64_t i, const ProcessOutput& text) {
     const auto [rule, outcome] = Decode(cases[i], text);
     report.Add(cases[i].name, rule, outcome);
   };
+  options.is_failure = [](const std::string& text) {
+    return Decode({}, text).second.verdict == Verdict::kFailed;
+  };
   RunIsolated(std::ssize(cases), [&](int64_t i) { return RunAndEncode(cases[i]); }, options);
+}
+
+Report RunCases(const Flags& flags, const std::string& path, TestCases cases) {
+  Report report(cases.size(), flags.verbose);
+  IsolationOptions options = flags.isolation;
+  options.on_start = [&] { KeepDeviceOpen(path); };
+  const auto alone = std::ranges::stable_partition(cases, std::not_fn(&TestCase::forks));
+  RunInBatches({cases.begin(), alone.begin()}, options, report);
+  options.batch = 1;
+  RunInBatches(alone, options, report);
   return report;
 }
 
@@ -151,7 +162,7 @@ int Run(const Flags& flags) {
   }
   if (!flags.junit.empty()) RequireWritable(flags.junit);
   std::printf("Checking %s\n", path.c_str());
-  const Report report = RunCases(flags, cases);
+  const Report report = RunCases(flags, path, std::move(cases));
   report.PrintSummary();
   std::fflush(stdout);  // The file may be this very stream.
   if (!flags.junit.empty()) tools::WriteFileAtomically(flags.junit, {report.JUnit(flags.plugin)});
@@ -175,6 +186,9 @@ int Main(int argc, char** argv) {
   app.add_option("--jobs", flags.isolation.jobs,
                  "Cases that run at once (default: a processor each, up to 8)")
       ->check(CLI::Range(1, 256));
+  app.add_option("--batch", flags.isolation.batch,
+                 "Cases that share a process, for a device that is slow to open (default: 1)")
+      ->check(CLI::Range(1, INT32_MAX));
   app.add_option("--timeout", flags.isolation.seconds_until_hung,
                  "Seconds until a case has hung (default: 120)")
       ->check(CLI::Range(1, INT32_MAX));

@@ -19,8 +19,9 @@ struct Outcome {
 struct TestCase {
   std::string name;
   Rule rule;
-  // Runs in a process of its own. An exception is a failure.
+  // Runs in a child process. An exception is a failure.
   std::function<Outcome()> run;
+  bool forks = false;  // If so, no other case may have run in that process.
 };
 
 using TestCases = std::vector<TestCase>;

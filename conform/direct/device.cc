@@ -292,4 +292,11 @@ Words Device::Map(const std::vector<Column>& inputs, ElementType result_type,
   return result;
 }
 
+void KeepDeviceOpen(const std::string& plugin) try {
+  static auto* const kept = new Device(plugin);
+  kept->Allocate(1);
+} catch (const std::exception&) {
+  return;
+}
+
 }  // namespace tenon::test

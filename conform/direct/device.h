@@ -135,4 +135,8 @@ class Device {
   std::vector<TenonProgram*> programs_;
 };
 
+// Keeps the plugin's first device in use until the process ends, so that later clients find its
+// driver started. A failure is left for them to report.
+void KeepDeviceOpen(const std::string& plugin);
+
 }  // namespace tenon::test

@@ -135,7 +135,8 @@ void AddCodeCases(Suite& suite) {
     RequireIncrement(device, device.Load(*code));
     return Outcome{Verdict::kPassed};
   };
-  suite.cases.push_back({"rule/code/works_in_another_process", Rule::kCode, load_elsewhere});
+  suite.cases.push_back(
+      {"rule/code/works_in_another_process", Rule::kCode, load_elsewhere, /*forks=*/true});
   suite.AddRule(Rule::kCode, "works_with_listings", [](Device& device) {
     RequireIncrement(
         device, device.Load(device.Compile({Increment(device)}, device.description().target).code));

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "conform/direct/device.h"
 #include "conform/isolation.h"
 #include "conform/programs/client.h"
 #include "conform/random/case.h"
@@ -31,7 +32,12 @@ void ExpectForSeeds(int64_t first, int64_t count, const CaseOptions& options,
     return test.ok() ? property(*test) : test.status().ToString();
   };
   const int jobs = std::max(1, std::stoi(Setting("TENON_TEST_JOBS", "2")));
-  const auto outcomes = RunIsolated(count, check, {.jobs = jobs});
+  const auto outcomes =
+      RunIsolated(count, check,
+                  {.jobs = jobs,
+                   .batch = std::max(1, std::stoi(Setting("TENON_TEST_BATCH", "1"))),
+                   .on_start = [] { KeepDeviceOpen(Plugin()); },
+                   .is_failure = [](const std::string& complaint) { return !complaint.empty(); }});
   for (int64_t i = 0; i < count; ++i) {
     if (outcomes[i].ok() && outcomes[i]->empty()) continue;
     ADD_FAILURE() << "Seed " << first + i << ": "
