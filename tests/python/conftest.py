@@ -9,19 +9,24 @@ for name in [name for name in os.environ if name.startswith(("TENON_", "JAX_"))]
 os.environ.update(JAX_PLATFORMS="tenon", TENON_CPU_DEVICES="4", TENON_CACHE="off")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", default="cuda", help="the plugin that open_gpu opens")
+
+
 @pytest.fixture(scope="session")
-def open_cuda():
-    """Gives a device of a new client of the CUDA plugin, on the driver that the loader finds."""
+def open_gpu(request):
+    """Gives a device of a new client of a GPU's plugin, on the driver that the loader finds."""
     import jax
     from jax._src.lib import xla_client
     from tenon._paths import library_options, prefix
 
-    if not (prefix() / "lib" / "tenon" / "libtenon_plugin_cuda.so").exists():
-        pytest.skip("the CUDA plugin is not built")
+    plugin = request.config.getoption("gpu")
+    if not (prefix() / "lib" / "tenon" / f"libtenon_plugin_{plugin}.so").exists():
+        pytest.skip(f"the plugin {plugin} is not built")
 
     def open_device(**options):
         jax.devices()  # Loads the PJRT adapter.
-        options = {"plugin": "cuda", **library_options(), **options}
+        options = {"plugin": plugin, **library_options(), **options}
         try:
             return xla_client.make_c_api_client("tenon", options).devices()[0]
         except jax.errors.JaxRuntimeError as error:

@@ -18,21 +18,23 @@ check = runpy.run_path(str(FOLDER / "compare.py"))["check"]
 
 
 @pytest.fixture(scope="module")
-def gpu(open_cuda):
-    return open_cuda()
+def gpu(open_gpu):
+    return open_gpu()
 
 
-def run(device, function, args, donated):
+def run(device, function, args, donated, precision):
     placed = jax.device_put(jax.tree.map(np.array, args), device)
-    with jax.default_matmul_precision("highest"):
+    with jax.default_matmul_precision(precision):
         results = jax.tree.leaves(jax.jit(function, donate_argnums=donated)(*placed))
     assert all(result.devices() == {device} for result in results)
     return [np.asarray(result) for result in results]
 
 
-def assert_agrees(gpu, function, args, tol, mismatch=0.0, donated=()):
-    expected = run(jax.devices("cpu")[0], function, args, donated)
-    check(run(gpu, function, args, donated), expected, tol, mismatch)
+def assert_agrees(
+    gpu, function, args, tol, mismatch=0.0, donated=(), precision="highest"
+):
+    expected = run(jax.devices("cpu")[0], function, args, donated, precision)
+    check(run(gpu, function, args, donated, precision), expected, tol, mismatch)
 
 
 def normal(*shape, dtype=np.float32):
@@ -57,6 +59,12 @@ def test_workload_in_bf16(gpu, name):
         lambda x: x.astype(jnp.bfloat16) if x.dtype == np.float32 else x, args
     )
     assert_agrees(gpu, function, args, WORKLOADS[name].gpu_tol)
+
+
+@pytest.mark.parametrize("name", ["matmul", "mlp_train", "gpt2_prefill"])
+def test_workload_at_the_default_precision(gpu, name):
+    function, args = WORKLOADS[name].build("small")
+    assert_agrees(gpu, function, args, WORKLOADS[name].gpu_tol, precision=None)
 
 
 def gram(a):

@@ -137,11 +137,11 @@ ROUNDED = {
 }
 
 
-@pytest.fixture(scope="module", params=["cpu", "cuda"])
+@pytest.fixture(scope="module", params=["cpu", "gpu"])
 def device(request):
     if request.param == "cpu":
         return jax.devices()[0]
-    return request.getfixturevalue("open_cuda")(cublaslt="off")
+    return request.getfixturevalue("open_gpu")(cublaslt="off")
 
 
 def results_on(device, function, *arguments):
