@@ -67,6 +67,13 @@ TEST(Formats, ReadVersion1) {
   EXPECT_EQ(snapshot.runs[0].results[2].BitsAt(0), 0x7FC01234);
 }
 
+TEST(Formats, ReadVersion2) {
+  const std::string file = Fixture("store/data/step.2.executable");
+  const SavedExecutable saved = DecodeExecutable(file).value();
+  EXPECT_EQ(Print(saved.program), Print(Read("store/data/step.mlir")));
+  EXPECT_TRUE(saved.recipe.allow_tf32);
+}
+
 // A release that renames an op, an attribute or a pass must translate what older files call it.
 TEST(Formats, KnowTheNamesOfVersion1) {
   EXPECT_EQ(DecodeProgramOf(Fixture("store/data/ops.1.executable")).status(), absl::OkStatus());

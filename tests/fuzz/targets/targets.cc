@@ -73,6 +73,11 @@ bool ReadSnapshot(const std::string& content) {
   return snapshot.ok() && IsSound(snapshot->program);
 }
 
+Seeds Snapshots() {
+  const store::Snapshot snapshot = *store::DecodeSnapshot(Own("tests/store/data/step.1.snapshot"));
+  return {Unsealed(FileOf(store::EncodeSnapshot(snapshot), store::FileKind::kSnapshot))};
+}
+
 const Program& CachedProgram() {
   static const Program kProgram = *ReadProgram(Own("tests/fuzz/seeds/loop.mlir"), "loop");
   return kProgram;
@@ -148,10 +153,9 @@ constexpr Target kTargets[] = {
      }},
     {"hlo", ReadSource, [] { return Seeds{Own("tests/fuzz/seeds/ops.hlo")}; }},
     {"npy", Catching<ReadNpy, std::runtime_error>, NpyFiles},
-    {"snapshot", ReadSnapshot,
-     [] { return Seeds{Unsealed(Own("tests/store/data/step.1.snapshot"))}; }},
+    {"snapshot", ReadSnapshot, Snapshots},
     {"executable", ReadExecutable,
-     [] { return Seeds{Unsealed(Own("tests/store/data/step.1.executable"))}; }},
+     [] { return Seeds{Unsealed(Own("tests/store/data/step.2.executable"))}; }},
     {"cache", ReadCacheEntry, CacheEntries},
     {"options", Catching<pjrt::ParseCompileOptions, pjrt::Error>, CompileOptions},
 };
