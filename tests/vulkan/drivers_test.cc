@@ -33,7 +33,10 @@ class OtherDrivers : public testing::Test {
     disguise_ = {};
   }
 
-  static Device Open() { return Device("vulkan", {{"vulkan_loader", LoaderPath()}}); }
+  static Device Open(Device::Options options = {}) {
+    options["vulkan_loader"] = LoaderPath();
+    return Device("vulkan", options);
+  }
 
   static int CountDevices(const Device& device) {
     return device.plugin().device_count(device.backend());
@@ -121,22 +124,24 @@ TEST_F(OtherDrivers, ACardWithTwoDriversIsListedOnce) {
 TEST_F(OtherDrivers, FloatModesAreTakenWidthByWidth) {
   const std::string name = Device("vulkan").description().name;
   if (!name.starts_with("llvmpipe")) GTEST_SKIP() << "a GPU must not get modes that it lacks";
+  // The layers stand behind the disguise, and know the real modes.
+  const auto open = [] { return Open({{"vulkan_validation", "0"}}); };
   const auto modes = [&](bool for_16, bool for_32, bool for_64, auto independence) {
     OfferModes(for_16, for_32, for_64, independence);
-    const std::string target = Open().description().target;
+    const std::string target = open().description().target;
     return target.substr(std::min(target.size(), target.find("+denorm")));
   };
   constexpr auto kAll = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
   constexpr auto kOnly32 = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY;
   constexpr auto kNone = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
   EXPECT_EQ(modes(false, true, true, kAll), "+denorm-16+ieee-16");
-  EXPECT_EQ(Open().description().deviations & TENON_DEVIATION_SPECIAL_VALUES, 0);
+  EXPECT_EQ(open().description().deviations & TENON_DEVIATION_SPECIAL_VALUES, 0);
   EXPECT_EQ(modes(true, true, false, kAll), "+denorm-64+ieee-64");
-  EXPECT_NE(Open().description().deviations & TENON_DEVIATION_SPECIAL_VALUES, 0);
+  EXPECT_NE(open().description().deviations & TENON_DEVIATION_SPECIAL_VALUES, 0);
   EXPECT_EQ(modes(false, true, true, kOnly32), "+denorm32+ieee32");
   EXPECT_EQ(modes(false, true, true, kNone), "");
   EXPECT_EQ(modes(true, true, true, kNone), "+denorm+ieee");
-  Device tied = Open();
+  Device tied = open();
   EXPECT_THAT([&] { tied.Load(tied.Compile({}, "subgroup8+ieee32").code); },
               Throws("compiled for"));
 }
