@@ -67,6 +67,14 @@ Reg Highest(Code& code, ElementType type) {
   return code.Bits(RegisterType(type), ~uint64_t{0} >> (64 - ValueBits(type)));
 }
 
+// Whether a bf16 holds every value of the type, as it does those of quantized weights.
+bool FitsBF16(ElementType type) {
+  const FloatFormat wide = FormatOf(kBF16);
+  if (IsInteger(type)) return ValueBits(type) <= wide.mantissa_bits + 1;
+  return IsFloat(type) && FormatOf(type).exponent_bits < wide.exponent_bits &&
+         FormatOf(type).mantissa_bits <= wide.mantissa_bits;
+}
+
 Reg SaturateToInteger(Reg x, ElementType type) {
   const double limit = std::ldexp(1.0, ValueBits(type));
   const Reg from_lowest = Max(x, IsSigned(type) ? -limit : 0);
@@ -362,6 +370,7 @@ Reg EmitConvert(Reg value, ElementType from, ElementType to) {
   value = ForArithmetic(value);
   if (value.type == kF32 && ConvertsNatively(value, to))
     return WidenHalf(Bitcast(Cast(value, kF16), kU16));
+  if (to == kBF16 && FitsBF16(from)) return Cast(value, kF32);
   if (IsNarrowFloat(to)) return math::RoundToNarrow(value, to);
   if (IsFloat(from) && IsInteger(to)) return SaturateToInteger(value, to);
   return Reinterpret(Cast(value, RegisterType(to)), to);

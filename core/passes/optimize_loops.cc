@@ -2,13 +2,11 @@
 #include <utility>
 
 #include "core/ir/rewrite.h"
+#include "core/passes/hoisting.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
 namespace {
-
-// Hoisting stores a value for the whole loop, so larger ones must not outgrow their inputs.
-constexpr int64_t kAlwaysHoistedElements = 4096;
 
 int PositionOf(Value parameter) { return static_cast<int>(parameter.op->attrs.Int(Attr::kIndex)); }
 bool IsParameter(Value value) { return value.op->opcode == Opcode::kParameter; }
@@ -59,55 +57,6 @@ std::optional<int64_t> TripCount(const Loop& loop) {
   return wraps ? std::nullopt : std::optional(trips);
 }
 
-// Which values of the body are the same on every trip.
-std::vector<bool> FindInvariants(const Loop& loop) {
-  std::vector<bool> invariant(loop.body.value_count);
-  for (const auto& op : loop.body.ops) {
-    const bool is_invariant =
-        op->opcode == Opcode::kParameter
-            ? loop.IsInvariant(PositionOf(op->result()))
-            : !HasEffects(*op) && !IsControlFlow(*op) &&
-                  std::ranges::all_of(op->operands, [&](Value v) { return invariant[v.id()]; });
-    for (const Value result : op->results()) invariant[result.id()] = is_invariant;
-  }
-  return invariant;
-}
-
-// Chooses the body's values to compute before the loop: the last invariant ones on each path that
-// are worth storing. Views and values that outgrow their inputs are cheaper to redo in a fusion.
-Values ChooseHoisted(const Loop& loop) {
-  const Graph& body = loop.body;
-  const std::vector<bool> invariant = FindInvariants(loop);
-  std::vector<int64_t> largest_input(body.ops.size());
-  for (const auto& op : body.ops) {
-    if (op->opcode == Opcode::kParameter) largest_input[op->id] = op->shape().elements();
-    for (const Value operand : op->operands) {
-      largest_input[op->id] = std::max(largest_input[op->id], largest_input[operand.op->id]);
-    }
-  }
-  std::vector<bool> needed_inside(body.value_count);
-  for (const Value result : body.results) needed_inside[result.id()] = true;
-  Values hoisted;
-  for (auto it = body.ops.rbegin(); it != body.ops.rend(); ++it) {
-    const Op& op = **it;
-    const bool is_view = op.opcode == Opcode::kReshape || op.opcode == Opcode::kBroadcast ||
-                         op.opcode == Opcode::kSlice || op.kind() == OpKind::kSource;
-    bool stays = HasEffects(op);
-    for (const Value result : op.results()) {
-      if (!needed_inside[result.id()]) continue;
-      const int64_t affordable = std::max(kAlwaysHoistedElements, 2 * largest_input[op.id]);
-      if (invariant[result.id()] && !is_view && result.shape().elements() <= affordable) {
-        hoisted.push_back(result);
-      } else {
-        stays = true;
-      }
-    }
-    if (!stays) continue;
-    for (const Value operand : op.operands) needed_inside[operand.id()] = true;
-  }
-  return hoisted;
-}
-
 // Copies the ops of `source` whose operands `map` has or gains. Values that it has already stay.
 void CopyMissing(const Graph& source, ValueMap& map, Builder& builder, bool with_effects = true) {
   for (const auto& op : source.ops) {
@@ -131,7 +80,7 @@ class LoopRebuilder {
     trips_ = op_.attrs.Has(Attr::kTripCount) ? op_.attrs.Int(Attr::kTripCount) : TripCount(loop_);
     if (trips_ == 0) return loop_.initial;
     if (trips_ == 1) return ToTensors(outer_, outer_.Inline(loop_.body, ToValues(loop_.initial)));
-    hoisted_ = ChooseHoisted(loop_);
+    hoisted_ = ChooseHoisted(loop_.body);
     FindLiveState(uses);
 
     Tensors operands;
