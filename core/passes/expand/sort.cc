@@ -33,7 +33,8 @@ bool AreMirrored(Value left, Value right) {
   return true;
 }
 
-// Unsigned integers that ascend as `x` does. Outside the total order, the two zeros are equal.
+// Unsigned integers that ascend as `x` does. Outside the total order, the two zeros are equal, and
+// so are all NaNs, which come last.
 Tensor AscendingKey(Tensor x, bool total_order) {
   if (IsNarrowFloat(x.type()) && BitWidth(x.type()) != 16) x = Convert(x, ElementType::kF32);
   if (BitWidth(x.type()) < 8) {
@@ -47,7 +48,8 @@ Tensor AscendingKey(Tensor x, bool total_order) {
   if (IsFloat(x.type())) {
     flipped = flipped | Apply(Opcode::kShiftRightArithmetic, {bits, SplatLike(bits, width - 1)});
   }
-  return bits ^ flipped;
+  if (!IsFloat(x.type()) || total_order) return bits ^ flipped;
+  return Select(Eq(x, x), bits ^ flipped, Not(SplatLike(bits, 0)));
 }
 
 std::optional<Tensor> ExtractKey(const Graph& comparator, const Tensors& operands) {
