@@ -1,5 +1,8 @@
 """The documented error bounds of the functions that the compiler expands, against mpmath."""
 
+import math
+
+import jax
 import mpmath
 import numpy as np
 import pytest
@@ -105,6 +108,63 @@ def test_two_argument_bound(op, exact, first, dtype):
     a, b = first(rng).astype(dtype), rng.uniform(0.1, 30, 200).astype(dtype)
     want = [exact(float(s), float(q)) for s, q in zip(a, b, strict=True)]
     assert worst_ulps(run(op, a, b), want) <= (1 if dtype is np.float32 else 64)
+
+
+def negative_axis(dtype):
+    """From beside the pole at 0 to where every number is whole."""
+    rng = np.random.default_rng(0)
+    reach = 2.0 ** (np.finfo(dtype).nmant - 1)
+    sizes = [rng.uniform(0, 40, 100), np.geomspace(1e-3, reach, 100), [8.5, 1000.5]]
+    x = -np.concatenate(sizes).astype(dtype)
+    return x[x != np.floor(x)]
+
+
+def reflected_polygamma(n, x):
+    """mpmath's own takes a time that grows with -x."""
+    poles = mpmath.diff(lambda t: mpmath.pi * mpmath.cot(mpmath.pi * t), x, n)
+    return (-1) ** n * mpmath.psi(n, 1 - x) - poles
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [1, 2, 5, 8])
+def test_zeta_and_polygamma_left_of_zero(n, dtype):
+    x = negative_axis(dtype)
+    want = [reflected_polygamma(n, mpmath.mpf(float(v))) for v in x]
+    # With an even n, the two nearest terms cancel in the middle between their poles.
+    nearest = 2.0 ** (n + 1)
+    scale = (-1) ** (n + 1) * math.factorial(n)
+    bound, floor = (1, 0) if dtype is np.float32 else (64, nearest)
+    zeta = run("chlo.zeta", np.full_like(x, n + 1), x)
+    assert worst_ulps(zeta, [w / scale for w in want], floor) <= bound
+    polygamma = run("chlo.polygamma", np.full_like(x, n), x)
+    assert worst_ulps(polygamma, want, floor * abs(scale)) <= bound
+
+
+def test_jax_reaches_them_too():
+    x = np.float32([[-8.25, -10.5], [-40.75, 3]])
+    want = [float(reflected_polygamma(1, v)) for v in x.ravel()[:3].tolist()]
+    want = np.reshape([*want, np.pi**2 / 6 - 1.25], x.shape)
+    slope = jax.grad(lambda x: jax.scipy.special.digamma(x).sum())
+    np.testing.assert_allclose(slope(x), want, rtol=2e-7)
+    zeta = jax.jit(lambda x: jax.lax.zeta(np.float32(2), x))
+    np.testing.assert_allclose(zeta(x), want, rtol=2e-7)
+    any_size = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 2"), x.dtype)
+    exported = jax.export.export(zeta)(any_size)
+    np.testing.assert_allclose(exported.call(x), want, rtol=2e-7)
+    portable = jax.export.export(zeta, platforms=["cpu", "tenon"])(x)
+    on_cpu = portable.call(jax.device_put(x, jax.devices("cpu")[0]))
+    np.testing.assert_allclose(on_cpu[1, 1], want[1, 1], rtol=1e-6)
+    specialised = tenon.Polymorphic(exported.mlir_module_serialized)
+    np.testing.assert_allclose(specialised(x)[0], want, rtol=2e-7)
+
+
+def test_zeta_where_the_terms_beside_zero_overflow():
+    s, q = (
+        np.array([2001, 2001, 2001, 2000, 2.5, 3]),
+        -np.array([9.4, 9.6, 9.5, 9.4, 9.4, 9]),
+    )
+    want = [-np.inf, np.inf, 0, np.inf, np.nan, np.nan]
+    np.testing.assert_array_equal(run("chlo.zeta", s, q), want)
 
 
 INF, NAN = np.inf, np.nan

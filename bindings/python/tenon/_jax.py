@@ -99,6 +99,14 @@ def initialize() -> None:
         rule = functools.partial(_lower_nextafter, _lowerings[lax.nextafter_p].rule)
         mlir.register_lowering(lax.nextafter_p, rule, platform=PLATFORM)
 
+    with feature("zeta and polygamma left of -8"):
+        from jax._src.export._export import _CUSTOM_CALL_TARGETS_GUARANTEED_STABLE
+
+        for primitive in lax.zeta_p, lax.polygamma_p:
+            _CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(f"chlo.{primitive.name}")
+            rule = functools.partial(_lower_whole, primitive.name)
+            mlir.register_lowering(primitive, rule, platform=PLATFORM)
+
 
 def _client_options() -> dict[str, str]:
     """Called when the backend is made, and so after `jax.distributed.initialize`."""
@@ -176,6 +184,15 @@ def _lower_nextafter(generic_rule: Any, ctx: Any, *operands: Any) -> Any:
         return jnp.where(jnp.isnan(toward), toward, moved)
 
     return mlir.lower_fun(step, multiple_results=False)(ctx, *operands)
+
+
+def _lower_whole(name: str, ctx: Any, *operands: Any) -> Any:
+    """Hides a function of chlo in a custom call, which jaxlib cannot expand."""
+    from tenon._jax_linalg import custom_call
+
+    alike = ctx.replace(avals_out=[*ctx.avals_out] * len(operands))
+    arrays = mlir.lower_fun(jnp.broadcast_arrays)(alike, *operands)
+    return custom_call(ctx, f"chlo.{name}", arrays)
 
 
 class _Disguised:

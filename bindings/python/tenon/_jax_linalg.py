@@ -58,7 +58,7 @@ def register_linalg() -> None:
         mlir.register_lowering(geqp3_p, _pivoted_qr, platform=PLATFORM)
 
 
-def _call(ctx: Any, target: str, operands: Values, *flags: bool) -> Values:
+def custom_call(ctx: Any, target: str, operands: Values, *flags: bool) -> Values:
     shapes = [aval.shape for aval in ctx.avals_out]
     dynamic = ir.ShapedType.get_dynamic_size()
     types = [
@@ -116,7 +116,7 @@ def _eig(
     **_: Any,
 ) -> Values:
     target = _target_for(implementation, _EIG_TARGETS)
-    return _call(
+    return custom_call(
         ctx, target, [a], compute_left_eigenvectors, compute_right_eigenvectors
     )
 
@@ -131,7 +131,7 @@ def _eigh(
     **_: Any,
 ) -> Values:
     if subset_by_index is None:
-        return _call(ctx, _target_for(algorithm, _EIGH_TARGETS), [a], lower)
+        return custom_call(ctx, _target_for(algorithm, _EIGH_TARGETS), [a], lower)
 
     def subset(matrix: Any) -> Values:
         whole = linalg.eigh(
@@ -143,15 +143,15 @@ def _eigh(
 
 
 def _hessenberg(ctx: Any, a: Any) -> Values:
-    return _call(ctx, "tenon.hessenberg", [a])
+    return custom_call(ctx, "tenon.hessenberg", [a])
 
 
 def _lu(ctx: Any, a: Any) -> Values:
-    return _call(ctx, "LuDecomposition", [a])
+    return custom_call(ctx, "LuDecomposition", [a])
 
 
 def _pivoted_qr(ctx: Any, a: Any, fixed_columns: Any, **_: Any) -> Values:
-    return _call(ctx, "tenon.pivoted_qr", [a, fixed_columns])
+    return custom_call(ctx, "tenon.pivoted_qr", [a, fixed_columns])
 
 
 def _schur(
@@ -159,7 +159,7 @@ def _schur(
 ) -> Values:
     if sort_eig_vals:
         raise NotImplementedError("Tenon does not sort a Schur form's eigenvalues")
-    return _call(ctx, "tenon.schur", [a], compute_schur_vectors)
+    return custom_call(ctx, "tenon.schur", [a], compute_schur_vectors)
 
 
 def _svd(
@@ -173,7 +173,7 @@ def _svd(
     **_: Any,
 ) -> Values:
     if subset_by_index in (None, (0, min(ctx.avals_in[0].shape[-2:]))):
-        return _call(
+        return custom_call(
             ctx, _target_for(algorithm, _SVD_TARGETS), [a], compute_uv, full_matrices
         )
 
@@ -194,4 +194,4 @@ def _svd(
 
 
 def _tridiagonal(ctx: Any, a: Any, *, lower: bool) -> Values:
-    return _call(ctx, "tenon.tridiagonal", [a], lower)
+    return custom_call(ctx, "tenon.tridiagonal", [a], lower)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <tuple>
 #include <utility>
 
 #include "core/passes/expand/special_functions.h"
@@ -133,6 +134,50 @@ Tensor PositiveLgamma(Tensor x, double precision) {
                 Select(Lt(x, kAsymptotic), (x - 2) * kMiddle.At(x, precision), stirling));
 }
 
+// For q > 0, by the Euler-Maclaurin formula.
+Tensor PositiveZeta(Tensor s, Tensor q) {
+  const Tensor y = q + kAsymptotic;
+  Tensor correction = y / (s - 1) + 0.5;
+  Tensor factor = s / (2 * y);
+  for (int k = 0; k < std::ssize(kBernoulli); ++k) {
+    correction = correction + kBernoulli[k] * factor;
+    factor =
+        factor * ((s + (2 * k + 1)) * (s + (2 * k + 2)) / (y * y * ((2 * k + 3) * (2 * k + 4))));
+  }
+  const Tensor last = Apply(Opcode::kPower, {y, -s});
+  // A loop, because a power is much code, above all on a device that has no FMA.
+  const auto add_term = [](Tensor trip, const Tensors& state) {
+    const Tensor k = Broadcast(Convert(kAsymptotic - 1 - trip, state[1].type()), state[1].dims());
+    return Tensors{state[0] + Apply(Opcode::kPower, {state[1] + k, state[2]}), state[1], state[2]};
+  };
+  return CountedLoop(kAsymptotic, {Select(Eq(last, 0), 0, last * correction), q, -s}, add_term)[0];
+}
+
+// For q < 0 and a whole s, the terms right of zero add up to zeta(s, q - floor(q)), and those left
+// of it to (-1)^s (zeta(s, ceil(q) - q) - zeta(s, 1 - q)). Each trip of a loop adds one of the
+// three, and where no q is negative it ends after the first.
+Tensor ReflectedZeta(Tensor s, Tensor q) {
+  const auto add_part = [](const Tensors& state) {
+    const auto [sum, s, q, trip, trips] =
+        std::tie(state[0], state[1], state[2], state[3], state[4]);
+    const auto is_trip = [](Tensor trip, Tensor like, int number) {
+      return Broadcast(Eq(trip, number), like.dims());
+    };
+    const Tensor is_first = is_trip(trip, q, 0);
+    const Tensor is_second = is_trip(trip, q, 1);
+    const Tensor start = Select(is_first, q - Apply(Opcode::kFloor, {q}),
+                                Select(is_second, Apply(Opcode::kCeil, {q}) - q, 1 - q));
+    const Tensor part = PositiveZeta(s, Select(Lt(q, 0), start, q));
+    const Tensor next = Select(Eq(is_second, IsWhole(s * 0.5)), sum + part, sum - part);
+    return Tensors{Select(is_first, part, Select(Lt(q, 0), next, sum)), s, q, trip + 1, trips};
+  };
+  const Tensor any_negative = Reduce(Lt(q, 0), Opcode::kOr, Sequence(q.rank()));
+  const Tensor trips = 1 + 2 * Convert(any_negative, ElementType::kI32);
+  return While(
+      {SplatLike(q, 0), s, q, SplatLike(trips, 0), trips},
+      [](const Tensors& state) { return Lt(state[3], state[4]); }, add_part)[0];
+}
+
 }  // namespace
 
 Tensor Erfc(Tensor x, double precision) {
@@ -190,24 +235,11 @@ Tensor Digamma(Tensor x) {
   return Select(Le(x, 0) & IsWhole(x), kNan, Select(Lt(x, 0), reflected, positive));
 }
 
-// By the Euler-Maclaurin formula.
 Tensor Zeta(Tensor s, Tensor q) {
-  const Tensor y = q + kAsymptotic;
-  Tensor correction = y / (s - 1) + 0.5;
-  Tensor factor = s / (2 * y);
-  for (int k = 0; k < std::ssize(kBernoulli); ++k) {
-    correction = correction + kBernoulli[k] * factor;
-    factor =
-        factor * ((s + (2 * k + 1)) * (s + (2 * k + 2)) / (y * y * ((2 * k + 3) * (2 * k + 4))));
-  }
-  const Tensor last = Apply(Opcode::kPower, {y, -s});
-  // A loop, because a power is much code, above all on a device that has no FMA.
-  const auto add_term = [](Tensor trip, const Tensors& state) {
-    const Tensor k = Broadcast(Convert(kAsymptotic - 1 - trip, state[1].type()), state[1].dims());
-    return Tensors{state[0] + Apply(Opcode::kPower, {state[1] + k, state[2]}), state[1], state[2]};
-  };
-  Tensor sum =
-      CountedLoop(kAsymptotic, {Select(Eq(last, 0), 0, last * correction), q, -s}, add_term)[0];
+  Tensor sum = ReflectedZeta(s, q);
+  // With an odd s, the terms on both sides of zero may overflow. The nearer one wins.
+  const Tensor lead = 0.5 - (q - Apply(Opcode::kFloor, {q}));
+  sum = Select(Lt(q, 0) & Ne(sum, sum) & Eq(s, s), Select(Eq(lead, 0), 0, lead * kInfinity), sum);
 
   const Tensor at_pole = Select(IsWhole(s * 0.5), kInfinity, SplatLike(s, kNan));
   sum = Select(Le(q, 0) & IsWhole(q), at_pole, sum);
