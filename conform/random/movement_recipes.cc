@@ -198,7 +198,7 @@ void AddScatter(Scope& s) {
     const ElementType type = input.type();
     updates.push_back(s.Like({type, indexing.dims}));
     scalars.push_back({type, {}});
-    const bool adds = IsComplex(type) || (!IsNarrowFloat(type) && s.random.OneIn(2));
+    const bool adds = IsComplex(type) || s.random.OneIn(2);
     combiners.push_back(adds ? Opcode::kAdd : AnyReducer(s.random, type));
     if (!adds || says_unique) continue;
     // A device may add these atomically: in any order, and flushing subnormals.

@@ -152,10 +152,9 @@ void AddSelectAndScatter(Scope& s) {
   const Region select = MakeRegion(s.builder, {scalar, scalar}, [&](const Tensors& p) {
     return Tensors{Compare(direction, p[0], p[1])};
   });
-  const Opcode combiner = IsNarrowFloat(x.type()) ? kMaximum : kAdd;
   s.Add(Emit(kSelectAndScatter,
-             {x, s.Summable(s.Like({x.type(), counts}), 16), Identity(s, combiner, x.type())},
-             window, {select, MakeReducer(s.builder, combiner, x.type())})[0]);
+             {x, s.Summable(s.Like({x.type(), counts}), 16), Identity(s, kAdd, x.type())}, window,
+             {select, MakeReducer(s.builder, kAdd, x.type())})[0]);
 }
 
 void AddSort(Scope& s) {

@@ -101,6 +101,7 @@ Target TargetOf(const TenonDeviceDescription& description) {
           .has_fast_fma = description.has_fast_fma != 0,
           .cache_bytes = description.cache_bytes,
           .converts_f16 = (description.element_types >> TENON_TYPE_F16 & 1) != 0,
+          .has_f64 = (description.element_types >> TENON_TYPE_F64 & 1) != 0,
           .subgroup_size = description.subgroup_size,
           .max_group_size = description.max_group_size,
           .shared_bytes = description.shared_bytes,

@@ -18,6 +18,7 @@ struct Target {
   bool has_fast_fma = true;
   int64_t cache_bytes = int64_t{512} << 10;
   bool converts_f16 = false;
+  bool has_f64 = true;
   int subgroup_size = 0;
   int max_group_size = 0;
   int64_t shared_bytes = 0;

@@ -5,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "core/import/import_attributes.h"
 #include "core/import/translations.h"
+#include "core/ir/reducer.h"
 #include "core/ir/tensor.h"
 
 namespace tenon::source {
@@ -152,11 +153,13 @@ class Scan {
         builder_(draft.builder),
         axis_(op_.attrs.Int(Attr::kDimension)),
         length_(FindInt(draft.source.attributes, "scan_dim_size", 0)),
-        is_reverse_(FindInt(draft.source.attributes, "is_reverse", 0) != 0) {}
+        is_reverse_(FindInt(draft.source.attributes, "is_reverse", 0) != 0),
+        is_associative_(FindInt(draft.source.attributes, "is_associative", 0) != 0) {}
 
   Results Build() {
     TENON_RETURN_IF_ERROR(CountOperands());
     Tensors state = ToTensors(builder_, op_.operands);
+    if (IsRunningTotal()) return RunningTotal(state[0], state[1]);
     for (int64_t i = 0; i < outputs_; ++i) state.push_back(Splat(builder_, op_.shapes[i], 0));
     if (length_ > 0 && !state.empty()) {
       state =
@@ -192,6 +195,29 @@ class Scan {
     return fits ? absl::OkStatus() : misfit;
   }
 
+  // Whether it is a cumulative sum or the like, as JAX writes one for a GPU.
+  bool IsRunningTotal() const {
+    const Graph& body = *op_.regions[0];
+    if (!is_associative_ || inputs_ != 1 || outputs_ != 1 || body.parameters.size() != 2 ||
+        length_ <= 0 || body.results[0] != body.results[1]) {
+      return false;
+    }
+    const Op& step = *body.results[0].op;
+    return HasIdentity(step.opcode) && std::ranges::is_permutation(step.operands, body.parameters);
+  }
+
+  // Unlike a loop, a cumulative op keeps the digits of its totals.
+  Values RunningTotal(Tensor x, Tensor initial) const {
+    const Opcode opcode = op_.regions[0]->results[0].op->opcode;
+    const Tensor running =
+        Emit(Opcode::kCumulative, {x}, {{Attr::kDimension, axis_}, {Attr::kReverse, is_reverse_}},
+             {MakeReducer(builder_, opcode, x.type())})[0];
+    const Tensor totals =
+        Apply(opcode, {Broadcast(initial, x.dims(), OtherAxes(x.rank(), {axis_})), running});
+    const int64_t last = is_reverse_ ? 0 : length_ - 1;
+    return {totals, Reshape(SliceAxis(totals, axis_, last, last + 1), initial.dims())};
+  }
+
   Tensors Step(Tensor counter, Tensors state) const {
     const auto start_in = [&](Tensor array) {
       Tensors start(array.rank(), SplatLike(counter, 0));
@@ -223,6 +249,7 @@ class Scan {
   const int64_t axis_;
   int64_t length_;
   const bool is_reverse_;
+  const bool is_associative_;
   int64_t inputs_ = 0;
   int64_t outputs_ = 0;
 };

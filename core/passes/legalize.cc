@@ -2,7 +2,6 @@
 // - A dot or convolution has operands of its result's type, which has at least 32 bits.
 // - A convolution has no padding, base dilation or reversal, and its result is [batch, spatial...,
 //   feature].
-// - Sums and products of narrow floats are in f32.
 // - A concatenation has few pieces.
 // - Tiny reductions are elementwise, and long ones with few results have two levels.
 #include <algorithm>
@@ -34,19 +33,10 @@ ElementType AccumulatorType(const Op& product) {
   return IntegerType(std::max(32, BitWidth(result)), IsSigned(result));
 }
 
-// Into how many parts to cut a reduction, so that threads share it and its sums stay short. A row
-// reduction is vectorised within each result, and so copes with far more than a column one.
-int64_t ReductionParts(int64_t size, int64_t results, bool reduces_last_axis) {
-  if (reduces_last_axis || results == 1) {
-    return size >= (results < 8 ? 65536 : 262144) ? size / 16384 : 1;
-  }
-  return size >= (results <= 512 ? 2048 : 32768) ? size / 512 : 1;
-}
-
 Tensor ReduceInShortSums(Tensor x, Opcode opcode, const Dims& axes) {
   const int64_t size = Product(Pick(x.dims(), axes));
   const int64_t parts =
-      ReductionParts(size, x.shape().elements() / size, Contains(axes, x.rank() - 1));
+      PartsForShortChains(size, x.shape().elements() / size, Contains(axes, x.rank() - 1));
   return ReduceInParts({x, Constant(*x.builder, IdentityOf(opcode, x.type()))},
                        MakeReducer(*x.builder, opcode, x.type()), axes, parts)[0];
 }
@@ -74,35 +64,20 @@ Tensors UnrollReduce(const Op& op, const Tensors& operands) {
   return totals;
 }
 
-// The op of a simple reducer on narrow floats, done in f32.
-Tensors Widen(const Op& op, Tensors operands, Opcode reducer) {
-  for (Tensor& operand : operands) operand = Convert(operand, ElementType::kF32);
-  const Region region = MakeReducer(*operands[0].builder, reducer, ElementType::kF32);
-  return {Convert(Emit(op.opcode, operands, op.attrs, {region})[0], op.shape().type)};
-}
-
-std::optional<Tensors> LegalizeReduction(const Op& op, const Tensors& operands) {
-  const std::optional<Opcode> simple = SimpleReducer(*op.regions[0]);
-  const bool widens = simple && IsNarrowFloat(op.shape().type);
-  if (op.opcode != Opcode::kReduce) {
-    return widens ? std::optional(Widen(op, operands, *simple)) : std::nullopt;
-  }
-  const int64_t size = ReductionSize(op);
-  if (size <= (widens ? 1 : kMaxUnrolledReduction) && IsElementwiseRegion(*op.regions[0])) {
+std::optional<Tensors> LegalizeReduce(const Op& op, const Tensors& operands) {
+  if (ReductionSize(op) <= kMaxUnrolledReduction && IsElementwiseRegion(*op.regions[0])) {
     return UnrollReduce(op, operands);
   }
+  const std::optional<Opcode> simple = SimpleReducer(*op.regions[0]);
   if (!simple) return std::nullopt;
-  const ElementType type = widens ? ElementType::kF32 : op.shape().type;
-  const Tensor total =
-      ReduceInShortSums(Convert(operands[0], type), *simple, op.attrs.Ints(Attr::kDimensions));
-  const Tensor initial = Broadcast(Convert(operands[1], type), op.shape().dims);
-  return Tensors{Convert(Apply(*simple, {initial, total}), op.shape().type)};
+  const Tensor total = ReduceInShortSums(operands[0], *simple, op.attrs.Ints(Attr::kDimensions));
+  return Tensors{Apply(*simple, {Broadcast(operands[1], op.shape().dims), total})};
 }
 
 Tensor LegalizeDot(const Op& op, Tensor lhs, Tensor rhs) {
   const DotAxes axes = DotAxes::Of(op);
   const int64_t size = ReductionSize(op);
-  if (op.shape().elements() == 1 && ReductionParts(size, 1, true) > 1) {
+  if (op.shape().elements() == 1 && PartsForShortChains(size, 1, true) > 1) {
     const auto flatten = [&](Tensor x, const Dims& contracting) {
       return Reshape(Transpose(x, Join(OtherAxes(x.rank(), contracting), contracting)), {size});
     };
@@ -127,10 +102,8 @@ std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, Builder
   switch (op.opcode) {
     case Opcode::kConcatenate:
       return Tensors{ConcatenateInGroups(operands, op.attrs.Int(Attr::kDimension))};
-    case Opcode::kCumulative:
     case Opcode::kReduce:
-    case Opcode::kReduceWindow:
-      return LegalizeReduction(op, operands);
+      return LegalizeReduce(op, operands);
     case Opcode::kConvolution:
     case Opcode::kDot: {
       const Tensor lhs = Convert(operands[0], AccumulatorType(op));

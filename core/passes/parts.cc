@@ -7,6 +7,11 @@
 
 namespace tenon {
 
+Tensors Join(Tensors front, const Tensors& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 int64_t PartsOf(int64_t length, int64_t most) {
   most = std::min(length, most);
   int64_t parts = most;
@@ -22,10 +27,12 @@ Tensor SplitAxis(Tensor x, int64_t axis, int64_t parts) {
   return Reshape(covered, dims);
 }
 
+int64_t MergedAxis(const Dims& axes) { return std::ranges::max(axes) + 1 - std::ssize(axes); }
+
 Tensor MergeAxes(Tensor x, Dims axes) {
   std::ranges::sort(axes);
   Dims order = OtherAxes(x.rank(), axes);
-  const int64_t place = axes.back() + 1 - std::ssize(axes);
+  const int64_t place = MergedAxis(axes);
   Dims dims = Pick(x.dims(), order);
   dims.insert(dims.begin() + place, Product(Pick(x.dims(), axes)));
   order.insert(order.begin() + place, axes.begin(), axes.end());
@@ -35,6 +42,14 @@ Tensor MergeAxes(Tensor x, Dims axes) {
 Dims AfterSplit(Dims axes, int64_t split_axis) {
   for (int64_t& axis : axes) axis += axis >= split_axis ? 1 : 0;
   return axes;
+}
+
+// A row reduction is vectorised within each result, and so copes with far more than a column one.
+int64_t PartsForShortChains(int64_t size, int64_t results, bool reduces_last_axis) {
+  if (reduces_last_axis || results == 1) {
+    return size >= (results < 8 ? 65536 : 262144) ? size / 16384 : 1;
+  }
+  return size >= (results <= 512 ? 2048 : 32768) ? size / 512 : 1;
 }
 
 Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims& axes,
@@ -52,7 +67,7 @@ Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims&
   if (most > 1 && axes.size() > 1 && (4 * dims[axis] < most || !SimpleReducer(*region))) {
     Tensors merged = operands;
     for (size_t i = 0; i < count; ++i) merged[i] = MergeAxes(operands[i], axes);
-    return ReduceInParts(merged, region, {std::ranges::max(axes) + 1 - std::ssize(axes)}, most);
+    return ReduceInParts(merged, region, {MergedAxis(axes)}, most);
   }
   const int64_t parts = PartsOf(dims[axis], most);
   if (parts == 1 || operands[0].rank() == kMaxRank)

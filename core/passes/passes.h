@@ -14,8 +14,9 @@ absl::StatusOr<Region> InlineCalls(const Graph& graph);
 // sweep. It also removes every computation on empty arrays, which later stages rely on.
 absl::StatusOr<Region> Simplify(const Graph& graph, bool fast_math);
 
-// Rewrites the ops that have no kernel of their own, FFT apart, in terms of others.
-absl::StatusOr<Region> ExpandOps(const Graph& graph);
+// Rewrites the ops that have no kernel of their own, FFT apart, in terms of others. It also
+// gives reductions, scans and scatters totals that are wide enough.
+absl::StatusOr<Region> ExpandOps(const Graph& graph, const Target& target);
 
 // Replaces each complex array with two real ones, and FFTs with real DFTs. A complex parameter or
 // result of the graph becomes a real array with a last axis of 2, which has the same bytes.

@@ -35,7 +35,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       simplify,
       {"combine-all-reduces", graph.spans_devices ? GraphPass(CombineAllReduces) : nullptr, true},
       {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }},
-      {"expand", ExpandOps},
+      {"expand", [&](const Graph& g) { return ExpandOps(g, target); }},
       simplify,
       {"split-complex", [&](const Graph& g) { return SplitComplex(g, target); }},
       {"bind-dots", binds_dots ? GraphPass(bind_dots) : nullptr},

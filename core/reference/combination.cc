@@ -1,7 +1,6 @@
 // Ops that combine or order elements by a region. Each goes through them in row-major order.
 #include <algorithm>
 
-#include "core/ir/reducer.h"
 #include "core/reference/ops.h"
 
 namespace tenon::reference {
@@ -27,19 +26,16 @@ Arrays Retyped(const Op& op, ArraySpan arrays) {
   return results;
 }
 
-// Fills the op's results with what `reduce` gives for each index, accumulating narrow floats wide.
+// Fills the op's results with what `reduce` gives for each index.
 Arrays Accumulate(const Context& context, const Op& op,
                   absl::FunctionRef<Scalars(const Context&, const Dims&)> reduce) {
-  Context inner = context;
-  const bool widens = context.rounding == Rounding::kToType && IsNarrowFloat(op.shape().type) &&
-                      SimpleReducer(*op.regions[0]);
-  if (widens) inner.rounding = Rounding::kNarrowToF32;
+  const Context inner = context.ForTotals(*op.regions[0]);
   Arrays results(op.shapes.begin(), op.shapes.end());
   ForEachIndex(op.shape().dims, [&](const Dims& index) {
-    Scalars totals = reduce(inner, index);
-    if (widens) totals[0] = context.Rounded(op.shape().type, totals[0].number);
+    const Scalars totals = reduce(inner, index);
     for (size_t i = 0; i < totals.size(); ++i) results[i][index] = totals[i];
   });
+  for (Array& result : results) result = context.RoundedTotals(std::move(result));
   return results;
 }
 
@@ -99,6 +95,7 @@ Arrays Cumulative(const Context& context, const Op& op, ArraySpan x) {
 
 Array SelectAndScatter(const Context& context, const Op& op, const Arrays& x) {
   const Array& operand = x[0];
+  const Context inner = context.ForTotals(*op.regions[1]);
   Array result(op.shape(), x[2].elements[0]);
   ForEachIndex(x[1].shape.dims, [&](const Dims& window) {
     std::optional<Dims> selected;
@@ -111,13 +108,14 @@ Array SelectAndScatter(const Context& context, const Op& op, const Arrays& x) {
       }
     });
     if (!selected) return;
-    result[*selected] = Combine(context, *op.regions[1], {result[*selected]}, {x[1][window]})[0];
+    result[*selected] = Combine(inner, *op.regions[1], {result[*selected]}, {x[1][window]})[0];
   });
-  return result;
+  return context.RoundedTotals(std::move(result));
 }
 
 Arrays Scatter(const Context& context, const Op& op, ArraySpan x) {
   Arrays results = Retyped(op, x.first(op.result_count()));
+  const Context inner = context.ForTotals(*op.regions[0]);
   const ArraySpan updates = x.last(op.result_count());
   const Dims& dims = updates[0].shape.dims;
   const Indexing indexing(op, x[op.result_count()], updates[0].shape.rank());
@@ -138,10 +136,11 @@ Arrays Scatter(const Context& context, const Op& op, ArraySpan x) {
       Place(index, window_axes, offset);
       const Dims target = target_of(start, index);
       const Scalars combined =
-          Combine(context, *op.regions[0], ElementsAt(results, target), ElementsAt(updates, index));
+          Combine(inner, *op.regions[0], ElementsAt(results, target), ElementsAt(updates, index));
       for (size_t i = 0; i < results.size(); ++i) results[i][target] = combined[i];
     });
   });
+  for (Array& result : results) result = context.RoundedTotals(std::move(result));
   return results;
 }
 

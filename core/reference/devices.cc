@@ -157,7 +157,7 @@ class Lockstep {
     const bool is_both = op.opcode == Opcode::kAllToAll;
     const int64_t split = op.attrs.Int(is_both ? Attr::kSplitDimension : Attr::kDimension);
     const int64_t joined = op.attrs.Int(is_both ? Attr::kConcatDimension : Attr::kDimension);
-    return Tabulate(shape, [&](Dims index) {
+    const Array result = Tabulate(shape, [&](Dims index) {
       int64_t source = 0;
       if (is_both || op.opcode == Opcode::kAllGather) {
         const int64_t length = shape.dims[joined] / std::ssize(x);
@@ -169,10 +169,12 @@ class Lockstep {
       }
       Scalar element = x[source][index];
       for (size_t i = 1; !op.regions.empty() && i < x.size(); ++i) {
-        element = context_.Call(*op.regions[0], Scalars{element, x[i][index]})[0];
+        const Graph& reducer = *op.regions[0];
+        element = context_.ForTotals(reducer).Call(reducer, Scalars{element, x[i][index]})[0];
       }
       return element;
     });
+    return op.regions.empty() ? result : context_.RoundedTotals(result);
   }
 
   const Context& context_;

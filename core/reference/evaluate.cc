@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/reducer.h"
 #include "core/reference/ops.h"
 
 namespace tenon::reference {
@@ -137,6 +138,18 @@ Scalar Context::Rounded(ElementType type, Complex value) const {
   if (rounding == Rounding::kNone) return {.number = value};
   return {.number = {Round(ComponentType(type), value.real()),
                      IsComplex(type) ? Round(ComponentType(type), value.imag()) : 0}};
+}
+
+// A product must not overflow on its way, and other totals have at least the digits of f32.
+Context Context::ForTotals(const Graph& reducer) const {
+  const bool is_exact = rounding == Rounding::kNone || SimpleReducer(reducer) == Opcode::kMultiply;
+  return {is_exact ? Rounding::kNone : Rounding::kNarrowToF32, error};
+}
+
+Array Context::RoundedTotals(Array totals) const {
+  if (!IsFloat(ComponentType(totals.shape.type))) return totals;
+  for (Scalar& total : totals.elements) total = Rounded(totals.shape.type, total.number);
+  return totals;
 }
 
 Arrays Context::Call(const Graph& graph, const Arrays& arguments) const {

@@ -17,6 +17,10 @@ struct Context {
 
   // The result of an op whose exact value is `value`.
   Scalar Rounded(ElementType type, Complex value) const;
+  // The context in which a reducer runs, and what then rounds each of its totals to the array's
+  // type.
+  Context ForTotals(const Graph& reducer) const;
+  Array RoundedTotals(Array totals) const;
   Arrays Call(const Graph& graph, const Arrays& arguments) const;
   Scalars Call(const Graph& graph, const Scalars& arguments) const;
 };

@@ -78,9 +78,27 @@ TEST(ExpandOps, RecognisesACumulativeSum) {
       }) : ($T, tensor<f32>) -> $T
       return %y : $T
     })")
-                                           .main));
+                                           .main,
+                                      kVectorTarget));
   EXPECT_EQ(Count(*graph, Opcode::kCumulative), 1);
   EXPECT_EQ(Count(*graph, Opcode::kReduceWindow), 0);
+}
+
+TEST(ExpandOps, NeedsNoF64OfADeviceWithoutIt) {
+  const Program program = Parse(R"(
+    func.func @main(%x: $T) -> (tensor<f32>, $T, $T) {
+      %one = stablehlo.constant dense<1.0> : tensor<f32>
+      %product = stablehlo.reduce(%x init: %one) applies stablehlo.multiply
+          across dimensions = [0, 1] : ($T, tensor<f32>) -> tensor<f32>
+      %zeta = "chlo.zeta"(%x, %x) : ($T, $T) -> $T
+      %polygamma = "chlo.polygamma"(%x, %x) : ($T, $T) -> $T
+      return %product, %zeta, %polygamma : tensor<f32>, $T, $T
+    })");
+  const auto uses_f64 = [&](const Target& target) {
+    return Print(*Must(ExpandOps(*program.main, target)), {}).find("f64") != std::string::npos;
+  };
+  EXPECT_TRUE(uses_f64({}));
+  EXPECT_FALSE(uses_f64({.has_f64 = false}));
 }
 
 TEST(OptimizeLoops, HoistsCountsAndDropsState) {
@@ -140,7 +158,7 @@ TEST(Expand, RefusesMatricesPastItsLimit) {
     const Program program =
         Parse(absl::StrCat("func.func @main(%a: $T) -> $T { %r = ", op, " return %r : $T }"),
               "tensor<1000000x1000000xf32>");
-    const absl::Status status = ExpandOps(*program.main).status();
+    const absl::Status status = ExpandOps(*program.main, kVectorTarget).status();
     EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
   }
 }

@@ -200,7 +200,7 @@ TEST(LoweringTest, LeavesTheRuntimeFewTypesAndReducers) {
   };
   EXPECT_EQ(CollectivesOf(*compiled("maximum", "bf16")), "all_reduce");
   EXPECT_EQ(CollectivesOf(*compiled("xor", "i32")), "all_gather");
-  EXPECT_EQ(CollectivesOf(*compiled("add", "f8E5M2")), "all_gather");
+  EXPECT_EQ(CollectivesOf(*compiled("maximum", "f8E5M2")), "all_gather");
   EXPECT_EQ(CollectivesOf(*compiled("or", "i1")), "all_gather");
   const Region sum = compiled("add", "complex<f32>");
   EXPECT_EQ(Find(*sum, Opcode::kAllReduce).at(0)->shape(), (Shape{ElementType::kF32, {3, 2}}));
@@ -208,6 +208,25 @@ TEST(LoweringTest, LeavesTheRuntimeFewTypesAndReducers) {
   const Region product = compiled("multiply", "complex<f32>");
   EXPECT_EQ(Find(*product, Opcode::kAllGather).at(0)->shape(),
             (Shape{ElementType::kF32, {2, 3, 2}}));
+}
+
+// A library's ring would round after each device.
+TEST(LoweringTest, LeavesNoNarrowSumOfManyDevicesToATransport) {
+  const auto compiled = [](const char* size, int devices) {
+    return Compiled(absl::StrReplaceAll(R"(func.func @main(%x: $T) -> $T {
+        %r = "stablehlo.all_reduce"(%x) ({ ^bb0(%a: tensor<bf16>, %b: tensor<bf16>):
+          %c = stablehlo.add %a, %b : tensor<bf16>
+          stablehlo.return %c : tensor<bf16> }) : ($T) -> $T
+        return %r : $T })",
+                                        {{"$T", absl::StrCat("tensor<", size, "xbf16>")}}),
+                    devices);
+  };
+  const auto summed_type = [](const Region& graph) {
+    return Find(*graph, Opcode::kAllReduce).at(0)->shape().type;
+  };
+  EXPECT_EQ(summed_type(compiled("3", 2)), ElementType::kBF16);
+  EXPECT_EQ(summed_type(compiled("3", 3)), ElementType::kF32);
+  EXPECT_EQ(CollectivesOf(*compiled("100000", 3)), "all_to_all all_gather");
 }
 
 TEST(LoweringTest, CombinesIndependentAllReduces) {

@@ -6,7 +6,9 @@ foreach(file ${files})
 endforeach()
 
 if(TARGET cuda_standin)
-  set_tests_properties(python_cuda python_schedules PROPERTIES ENVIRONMENT_MODIFICATION
+  set_tests_properties(python_accumulation python_cuda python_schedules PROPERTIES
+    ENVIRONMENT_MODIFICATION
     LD_LIBRARY_PATH=path_list_prepend:$<TARGET_PROPERTY:cuda_standin,LIBRARY_FOLDER>)
-  set_property(TEST python_schedules APPEND PROPERTY ENVIRONMENT CUDA_STANDIN_MULTIPROCESSORS=8)
+  set_property(TEST python_accumulation python_schedules
+    APPEND PROPERTY ENVIRONMENT CUDA_STANDIN_MULTIPROCESSORS=8)
 endif()

@@ -35,3 +35,13 @@ def open_gpu(request):
             pytest.skip(f"there is no driver: {error}")
 
     return open_device
+
+
+@pytest.fixture(scope="module", params=["cpu", "gpu"])
+def device(request):
+    """A JAX device for each family of schedules."""
+    import jax
+
+    if request.param == "cpu":
+        return jax.devices()[0]
+    return request.getfixturevalue("open_gpu")(cublaslt="off")

@@ -137,13 +137,6 @@ ROUNDED = {
 }
 
 
-@pytest.fixture(scope="module", params=["cpu", "gpu"])
-def device(request):
-    if request.param == "cpu":
-        return jax.devices()[0]
-    return request.getfixturevalue("open_gpu")(cublaslt="off")
-
-
 def results_on(device, function, *arguments):
     with jax.enable_x64(True):
         results = jax.jit(function)(*jax.device_put(arguments, device))

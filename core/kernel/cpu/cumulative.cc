@@ -1,4 +1,5 @@
-// Running sums and the like: in order along their axis, in vectors across the later axes.
+// Running sums and the like: in order along their axis, in vectors across the later axes or,
+// without any, along it.
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/hero/scan.h"
 
@@ -9,8 +10,10 @@ int64_t EmitCumulative(Nest& nest) {
   const Dims dims = scan.other_dims();
   VectorAxes axes{scan.outer_axes(), static_cast<int>(dims.size())};
   axes.lanes = nest.LanesForExtent(ExtentOf(dims, axes), 2);
-  return ForEachIndex(nest.emitter, dims, axes, {.max_tasks = nest.max_tasks},
-                      [&](const Indices& others, int lanes) { scan.EmitInOrder(others, lanes); });
+  const int steps_at_once = ExtentOf(dims, axes) == 1 ? nest.NativeLanes() : 1;
+  return ForEachIndex(
+      nest.emitter, dims, axes, {.max_tasks = nest.max_tasks},
+      [&](const Indices& others, int lanes) { scan.EmitInOrder(others, lanes, steps_at_once); });
 }
 
 }  // namespace tenon

@@ -63,35 +63,53 @@ Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const 
   return result;
 }
 
+// A lane may get all the huge terms of one sign. So a sum that is not finite is taken once more, by
+// the same code, with its terms scaled down.
+Regs SumWithinRange(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
+  Code& code = nest.emitter.code;
+  const Reg one = code.Number(reducer.total_type(), 1);
+  const Reg scale = code.Variable(one);
+  const Reg total = code.Variable(one);
+  code.Loop([&] {
+    const Reg used = code.Get(scale);
+    reducer.ScaleTerms(used);
+    const Reg sum = ReduceAlongVectors(nest, reducer, out, axes)[0];
+    code.Set(total, sum);
+    const Reg is_finite = Eq(sum - sum, 0);
+    code.BreakIf(is_finite | Lt(used, one));
+    code.Set(scale, ConstantLike(one, reducer.SafeScale()));
+  });
+  return {code.Get(total) / code.Get(scale)};
+}
+
 // Keeps the terms in order: each lane takes a stretch of them, starting from its first.
-Regs ReduceStretches(Nest& nest, Reducer& reducer, const Indices& out, int lanes) {
+Regs ReduceStretches(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
   IndexMath& math = nest.emitter.math;
+  const int lanes = axes.lanes;
   const int64_t depth = Product(reducer.space());
   const int64_t stretch = depth / lanes;
-  const Totals stretches(reducer.Initial(), lanes);
-  nest.emitter.For(0, stretch, [&](const Index& step) {
-    const Regs terms =
-        reducer.Elements(out, math.Unflatten(math.Lane(lanes) * stretch + step, reducer.space()));
-    stretches.Set(
-        SelectEach(math.IsWithin(step, {0, 0}), terms, reducer.Combine(stretches.Get(), terms)));
-  });
-  const Totals totals(
-      reducer.Combine(reducer.Initial(), reducer.CombineLanes(stretches.Get(), lanes)), 1);
+  const Regs stretches = reducer.Fold(
+      out, lanes, stretch, [&](const Index& step) { return math.Lane(lanes) * stretch + step; });
+  const Totals totals(reducer.Combine(reducer.Initial(), reducer.CombineLanes(stretches, lanes)),
+                      1);
   nest.emitter.For(stretch * lanes, depth, [&](const Index& step) {
     totals.Set(reducer.Accumulate(totals.Get(), out, math.Unflatten(step, reducer.space())));
   });
   return totals.Get();
 }
 
-int64_t EmitAlongReducedAxes(Nest& nest, const VectorAxes& axes) {
-  Reducer reducer(nest, axes.lanes);
-  return ForEachIndex(nest.emitter, nest.Inner(nest.hero->shape().dims), {},
-                      {.max_tasks = nest.max_tasks}, [&](const Indices& inner, int) {
-                        const Indices out = Join(nest.row, inner);
-                        reducer.Store(out, StartsFromIdentity(*nest.hero)
-                                               ? ReduceAlongVectors(nest, reducer, out, axes)
-                                               : ReduceStretches(nest, reducer, out, axes.lanes));
-                      });
+// One of the three above.
+using ReduceOne = Regs (*)(Nest&, Reducer&, const Indices& out, const VectorAxes&);
+
+Schedule AlongReducedAxes(const VectorAxes& axes, ReduceOne reduce) {
+  return [=](Nest& nest) {
+    return ForEachIndex(nest.emitter, nest.Inner(nest.hero->shape().dims), {},
+                        {.max_tasks = nest.max_tasks}, [&](const Indices& inner, int) {
+                          Reducer reducer(nest, axes.lanes);
+                          const Indices out = Join(nest.row, inner);
+                          reducer.Store(out, reduce(nest, reducer, out, axes));
+                        });
+  };
 }
 
 int64_t EmitAcrossResults(Nest& nest, const VectorAxes& axes) {
@@ -101,6 +119,9 @@ int64_t EmitAcrossResults(Nest& nest, const VectorAxes& axes) {
   options.max_unrolled = MaxUnrolledSteps(nest) / Product(reducer.space());
   const auto reduce = [&](const Indices& inner, int lanes) {
     const Indices out = Join(nest.row, inner);
+    if (reducer.NeedsBlocks(Product(reducer.space()))) {
+      return reducer.Store(out, reducer.ReduceInBlocks(out, lanes));
+    }
     const Totals totals(reducer.Initial(), lanes);
     ForEachIndex(nest.emitter, reducer.space(), {}, inner_options, [&](const Indices& at, int) {
       totals.Set(reducer.Accumulate(totals.Get(), out, at));
@@ -220,13 +241,14 @@ int64_t EmitReduction(Nest& nest) {
   if (!StartsFromIdentity(op)) {
     const VectorAxes stretches{.lanes =
                                    static_cast<int>(std::min<int64_t>(nest.NativeLanes(), depth))};
-    candidates.push_back({[=](Nest& each) { return EmitAlongReducedAxes(each, stretches); }, true});
+    candidates.push_back({AlongReducedAxes(stretches, ReduceStretches), true});
     return EmitCheapest(nest, candidates);
   }
   for (VectorAxes axes : VectorChoices(space, nest.NativeLanes())) {
     axes.lanes = nest.LanesForExtent(ExtentOf(space, axes), registers);
-    candidates.push_back({[=](Nest& each) { return EmitAlongReducedAxes(each, axes); },
-                          FillsVectors(nest, space, axes)});
+    candidates.push_back(
+        {AlongReducedAxes(axes, ReduceAlongVectors), FillsVectors(nest, space, axes)});
+    if (MayCancelHugeTerms(op)) candidates.back().refined = AlongReducedAxes(axes, SumWithinRange);
   }
   return EmitCheapest(nest, candidates);
 }

@@ -136,6 +136,10 @@ class SlicedReduction {
   }
 
   void Emit() {
+    // A thread may get all the huge terms of one sign, and cannot ask the others to start again.
+    if (layout_.slices * layout_.term_lanes > 1 && MayCancelHugeTerms(*nest_.hero)) {
+      reducer_.KeepScaledTotal();
+    }
     if (layout_.slices == 1) {
       return nest_.threads.ForEach(vectors_, [&](const Index& vector) { EmitAlone(Out(vector)); });
     }
@@ -156,6 +160,9 @@ class SlicedReduction {
 
   void EmitAlone(const Indices& out) {
     if (layout_.term_lanes > 1) return reducer_.Store(out, WithInitial(SumSlice(out, 0)));
+    if (reducer_.NeedsBlocks(steps_)) {
+      return reducer_.Store(out, reducer_.ReduceInBlocks(out, layout_.result_lanes));
+    }
     const Totals totals(reducer_.Initial(), layout_.result_lanes);
     ForEachTerm({},
                 [&](const Indices& at) { totals.Set(reducer_.Accumulate(totals.Get(), out, at)); });
@@ -203,9 +210,14 @@ class SlicedReduction {
   // Where the order matters, a slice's terms are consecutive.
   Regs SumStretch(const Indices& out, const Index& slice) {
     const Index begin = math_.DivMod(slice * steps_, layout_.slices).first;
-    const Totals totals(reducer_.Elements(out, At(begin)), layout_.result_lanes);
+    // Some slices have one term more than the least.
+    const int64_t least = steps_ / layout_.slices;
+    const int64_t folded = reducer_.NeedsBlocks(least) ? least : 1;
+    const Totals totals(reducer_.Fold(out, layout_.result_lanes, folded,
+                                      [&](const Index& step) { return begin + step; }),
+                        layout_.result_lanes);
     emitter_.For(
-        begin + 1, math_.DivMod((slice + 1) * steps_, layout_.slices).first,
+        begin + folded, math_.DivMod((slice + 1) * steps_, layout_.slices).first,
         [&](const Index& step) { totals.Set(reducer_.Accumulate(totals.Get(), out, At(step))); });
     return totals.Get();
   }

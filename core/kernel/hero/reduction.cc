@@ -2,18 +2,49 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "core/ir/reducer.h"
+#include "core/kernel/hero/blocks.h"
+#include "core/kernel/math/float_ops.h"
 #include "core/kernel/reg_ops.h"
+#include "core/passes/totals/rounding.h"
 
 namespace tenon {
 namespace {
 
 // An f32 total that takes more terms than this, one after another, loses too many digits.
 constexpr int64_t kMaxF32Terms = 16384;
+// Blocks cost each term of a window some index arithmetic, which a short sum need not pay.
+constexpr int64_t kMaxChainedWindowSum = 1024;
 
 bool IsProduct(const Op& op) {
   return op.opcode == Opcode::kDot || op.opcode == Opcode::kConvolution;
+}
+
+bool IsSum(const Op& op) { return !IsProduct(op) && SimpleReducer(*op.regions[0]) == Opcode::kAdd; }
+
+// Whether the ops that give a float show that it is never negative, or never huge.
+bool IsOneSignedOrSmall(Value x) {
+  const Op& op = *x.op;
+  switch (op.opcode) {
+    case Opcode::kAbs:
+    case Opcode::kExp:
+      return true;
+    case Opcode::kMultiply:
+      return op.operands[0] == op.operands[1];
+    case Opcode::kConvert: {
+      const ElementType from = op.operands[0].type();
+      return !IsFloat(from) || FormatOf(from).exponent_bits < FormatOf(x.type()).exponent_bits ||
+             IsOneSignedOrSmall(op.operands[0]);
+    }
+    case Opcode::kReshape:
+    case Opcode::kSlice:
+    case Opcode::kTranspose:
+      return IsOneSignedOrSmall(op.operands[0]);
+    default:
+      return false;
+  }
 }
 
 Regs LanesOfEach(const Regs& vectors, int width, int first, int count, int stride = 1) {
@@ -35,6 +66,10 @@ bool StartsFromIdentity(const Op& op) {
 
 bool Commutes(const Op& op) { return IsProduct(op) || SimpleReducer(*op.regions[0]); }
 
+bool MayCancelHugeTerms(const Op& op) {
+  return IsSum(op) && IsFloat(op.shape().type) && !IsOneSignedOrSmall(op.operands[0]);
+}
+
 Reducer::Reducer(FusionBody& body, int64_t terms_per_step) : body_(body), op_(*body.hero) {
   if (IsProduct(op_)) {
     space_ = product_.emplace(op_, body.emitter.math).depth();
@@ -46,17 +81,42 @@ Reducer::Reducer(FusionBody& body, int64_t terms_per_step) : body_(body), op_(*b
     space_ = op_.attrs.Ints(Attr::kWindowDimensions);
   }
   // Legalize has cut long reduce ops into parts.
-  const bool is_whole_sum = product_ || (op_.opcode == Opcode::kReduceWindow &&
-                                         SimpleReducer(*op_.regions[0]) == Opcode::kAdd);
+  const bool is_whole_sum = product_ || (op_.opcode == Opcode::kReduceWindow && IsSum(op_));
   sums_in_f64_ = is_whole_sum && op_.shape().type == ElementType::kF32 &&
                  Product(space_) / terms_per_step > kMaxF32Terms;
+}
+
+double Reducer::SafeScale() const {
+  return std::ldexp(0.5, -static_cast<int>(std::bit_width<uint64_t>(Product(space_))));
+}
+
+bool Reducer::NeedsBlocks(int64_t terms) const {
+  if (terms <= kMaxRoundingChain || product_ || !RoundsTotals(*op_.regions[0])) return false;
+  return !IsSum(op_) ||
+         (op_.opcode == Opcode::kReduceWindow && terms > kMaxChainedWindowSum && !sums_in_f64_);
+}
+
+Regs Reducer::Fold(const Indices& out, int lanes, int64_t count,
+                   const std::function<Index(const Index&)>& position) {
+  const auto elements = [&](const Index& step) {
+    return Elements(out, body_.emitter.math.Unflatten(position(step), space_));
+  };
+  if (count == 1) return elements(0);
+  const Blocks blocks(body_.emitter, Initial(), lanes,
+                      [&](const Regs& a, const Regs& b) { return Combine(a, b); });
+  const Blocks::Term term = [&](const Index& step, const auto&) { return elements(step); };
+  return NeedsBlocks(count) ? blocks.Fold(count, term) : blocks.Chain(0, count, count, term);
+}
+
+Regs Reducer::ReduceInBlocks(const Indices& out, int lanes) {
+  return Combine(Initial(), Fold(out, lanes, Product(space_), std::identity()));
 }
 
 Regs Reducer::Initial() {
   if (product_) return {body_.emitter.code.Number(total_type(), 0)};
   Regs initial;
   for (int i = 0; i < op_.result_count(); ++i) initial.push_back(AsTotal(InitialValue(i)));
-  return initial;
+  return WithScaled(initial);
 }
 
 Regs Reducer::Elements(const Indices& out, const Indices& at) {
@@ -66,18 +126,24 @@ Regs Reducer::Elements(const Indices& out, const Indices& at) {
                            ? body_.evaluator.At(op_.operands[i], OperandIndices(out, at))
                            : AsTotal(WindowElement(i, out, at)));
   }
-  return elements;
+  return WithScaled(elements);
 }
 
 Regs Reducer::Accumulate(const Regs& totals, const Indices& out, const Indices& at) {
+  if (scale_) return {AddProduct(Elements(out, at)[0], scale_, totals[0])};
   if (!product_) return Combine(totals, Elements(out, at));
   const Reg a = body_.evaluator.At(op_.operands[0], product_->Lhs(out, at));
   const Reg b = body_.evaluator.At(op_.operands[1], product_->Rhs(out, at));
+  return {AddProduct(a, b, totals[0])};
+}
+
+Reg Reducer::AddProduct(Reg a, Reg b, Reg total) const {
   const bool fuses = IsFloat(a.type) && body_.emitter.target.has_fast_fma && !sums_in_f64_;
-  return {fuses ? Fma(a, b, totals[0]) : totals[0] + AsTotal(a * b)};
+  return fuses ? Fma(a, b, total) : total + AsTotal(a * b);
 }
 
 Regs Reducer::Combine(Regs a, const Regs& b) {
+  if (keeps_scaled_total_) return {a[0] + b[0], a[1] + b[1]};
   if (product_ || sums_in_f64_) return {a[0] + b[0]};
   a.insert(a.end(), b.begin(), b.end());
   return ApplyRegion(body_.emitter, *op_.regions[0], a);
@@ -99,7 +165,17 @@ Regs Reducer::CombineLanes(const Regs& vectors, int lanes) {
 }
 
 void Reducer::Store(const Indices& out, const Regs& totals) {
-  body_.StoreResults(out, sums_in_f64_ ? Regs{Cast(totals[0], ElementType::kF32)} : totals);
+  Regs results = totals;
+  if (keeps_scaled_total_) {
+    results = {Select(Lt(math::Abs(totals[0]), math::kInfinity), totals[0],
+                      totals[1] * (1 / SafeScale()))};
+  }
+  body_.StoreResults(out, sums_in_f64_ ? Regs{Cast(results[0], ElementType::kF32)} : results);
+}
+
+Regs Reducer::WithScaled(Regs terms) const {
+  if (keeps_scaled_total_) terms.push_back(terms[0] * SafeScale());
+  return terms;
 }
 
 Reg Reducer::AsTotal(Reg term) const { return sums_in_f64_ ? Cast(term, ElementType::kF64) : term; }

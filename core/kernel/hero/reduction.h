@@ -1,6 +1,7 @@
 // The terms and totals of a reduction, a window or a product.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "core/kernel/hero/product.h"
@@ -13,6 +14,9 @@ bool StartsFromIdentity(const Op& op);
 // keeps the first NaN that it sees.
 bool Commutes(const Op& op);
 
+// Whether it is a sum whose terms might overflow in one order and undo each other in another.
+bool MayCancelHugeTerms(const Op& op);
+
 // `out` are the indices of a result, and `at` those of one of its terms in space().
 class Reducer {
  public:
@@ -23,6 +27,24 @@ class Reducer {
   const Dims& space() const { return space_; }
   // Of the first total.
   ElementType total_type() const { return sums_in_f64_ ? ElementType::kF64 : op_.shape().type; }
+
+  // A power of two by which the terms of a sum shrink, so that no order of them overflows.
+  double SafeScale() const;
+  // For a sum: from now on, Accumulate multiplies each term by `scale`.
+  void ScaleTerms(Reg scale) { scale_ = scale; }
+  // For a sum: from now on there is a second total, of safely scaled terms, which is the result
+  // if the first is not finite.
+  void KeepScaledTotal() { keeps_scaled_total_ = true; }
+
+  // Whether so many terms would lose digits in one chain. Those of a product or of a plain sum's
+  // parts do not count, as the passes have kept them short.
+  bool NeedsBlocks(int64_t terms) const;
+  // Combines the terms at these positions in their order, without the initial values, and in blocks
+  // if they need them.
+  Regs Fold(const Indices& out, int lanes, int64_t count,
+            const std::function<Index(const Index& step)>& position);
+  // The result from the initial values and all terms.
+  Regs ReduceInBlocks(const Indices& out, int lanes);
 
   Regs Initial();
   // Not for products.
@@ -37,6 +59,8 @@ class Reducer {
 
  private:
   Reg AsTotal(Reg term) const;
+  Regs WithScaled(Regs terms) const;
+  Reg AddProduct(Reg a, Reg b, Reg total) const;
   Reg InitialValue(int i);
   Indices OperandIndices(const Indices& out, const Indices& at) const;
   Reg WindowElement(int i, const Indices& out, const Indices& at);
@@ -47,6 +71,8 @@ class Reducer {
   Dims axes_;
   Dims space_;
   bool sums_in_f64_ = false;
+  Reg scale_;
+  bool keeps_scaled_total_ = false;
 };
 
 }  // namespace tenon

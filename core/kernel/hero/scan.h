@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/kernel/fusion_body.h"
+#include "core/kernel/hero/blocks.h"
 
 namespace tenon {
 
@@ -20,11 +21,15 @@ class Scan {
   Regs Elements(const Indices& others, const Index& step);
   Regs Combine(Regs earlier, const Regs& later);
   void Store(const Indices& others, const Index& step, const Regs& totals);
-  // All steps, one after another.
-  void EmitInOrder(const Indices& others, int lanes);
+  // All steps, in order. `others` has `lanes`. If that is one, a vector may take `steps_at_once`.
+  void EmitInOrder(const Indices& others, int lanes, int steps_at_once = 1);
 
  private:
   Indices IndicesAt(const Indices& others, const Index& step) const;
+  void EmitChain(const Indices& others, int lanes);
+  void EmitRuns(const Blocks& blocks, const Indices& others);
+  void EmitVectors(const Blocks& blocks, const Indices& others, int steps_at_once);
+  Regs ScanLanes(const Blocks& blocks, Regs vectors, int lanes);
 
   FusionBody& body_;
   const Op& op_;

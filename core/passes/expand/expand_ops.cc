@@ -5,6 +5,7 @@
 #include "core/passes/expand/special_functions.h"
 #include "core/passes/fusion/fusion_info.h"
 #include "core/passes/passes.h"
+#include "core/passes/totals/wide_totals.h"
 
 namespace tenon {
 namespace {
@@ -16,7 +17,8 @@ bool RunsInLanes(const Graph& region) {
   });
 }
 
-std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder& builder) {
+std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder& builder,
+                              const Target& target) {
   switch (op.opcode) {
     case Opcode::kBatchNormGrad:
     case Opcode::kBatchNormInference:
@@ -32,12 +34,18 @@ std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder& builder) 
     case Opcode::kReduce:
     case Opcode::kReduceWindow:
       if (!RunsInLanes(*op.regions[0])) return ReduceInLoops(op, x);
-      return op.opcode == Opcode::kReduce ? std::nullopt : ExpandCumulativeWindow(op, x);
+      if (auto running = ExpandCumulativeWindow(op, x)) return running;
+      if (auto product = MultiplyInF64(op, x, target)) return product;
+      [[fallthrough]];
+    case Opcode::kCumulative:
+      return EmitWideReduction(op.opcode, x, op.attrs, op.regions[0]);
     case Opcode::kRng:
       return Tensors{ExpandRng(op, x[0], x[1])};
     case Opcode::kRngBitGenerator:
       if (!ExpectPlainBits(op, op.shapes[1].type, builder)) return std::nullopt;
       return ExpandRngBitGenerator(op, x[0]);
+    case Opcode::kScatter:
+      return EmitWideScatter(x, op.attrs, op.regions[0]);
     case Opcode::kSelectAndScatter:
       return Tensors{ExpandSelectAndScatter(op, x)};
     case Opcode::kSort:
@@ -47,7 +55,7 @@ std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder& builder) 
     case Opcode::kTriangularSolve:
       return ExpandTriangularSolve(op, x[0], x[1]);
     default:
-      if (const auto value = ExpandSpecialFunction(op.opcode, x)) return Tensors{*value};
+      if (const auto value = ExpandSpecialFunction(op.opcode, x, target)) return Tensors{*value};
       return std::nullopt;
   }
 }
@@ -88,8 +96,11 @@ Tensors ApplyToElements(const Graph& region, const Tensors& arrays, const Values
   return ToTensors(builder, map.Of(outputs));
 }
 
-absl::StatusOr<Region> ExpandOps(const Graph& graph) {
-  return ApplyInsideOut(graph, [](const Graph& each) { return Rewrite(each, Expand); }, AnyOp);
+absl::StatusOr<Region> ExpandOps(const Graph& graph, const Target& target) {
+  const RewriteRule rule = [&](const Op& op, const Tensors& x, Builder& builder) {
+    return Expand(op, x, builder, target);
+  };
+  return ApplyInsideOut(graph, [&](const Graph& each) { return Rewrite(each, rule); }, AnyOp);
 }
 
 }  // namespace tenon

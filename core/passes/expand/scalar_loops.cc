@@ -1,5 +1,11 @@
 // Maps and reductions as loops over single elements, where a region may hold any op.
+#include <cmath>
+
+#include "core/cost/cost_model.h"
 #include "core/passes/expand/expansions.h"
+#include "core/passes/parts.h"
+#include "core/passes/totals/rounding.h"
+#include "core/passes/totals/wide_totals.h"
 
 namespace tenon {
 namespace {
@@ -27,18 +33,21 @@ Tensors ForEachPosition(int64_t count, Tensors state, const Tensors& fixed, cons
 
 Tensor Flat(Tensor x) { return Reshape(x, {x.shape().elements()}); }
 
-// Calls the region with `arguments`, and then an element of each flat array.
-Tensors CallAt(const Graph& region, Tensors arguments, std::span<const Tensor> arrays, Tensor at) {
-  for (const Tensor x : arrays) arguments.push_back(Reshape(DynamicSlice(x, {at}, {1}), {}));
-  return ToTensors(*at.builder, at.builder->Inline(region, ToValues(arguments)));
+Tensors ElementsAt(const Tensors& flat_arrays, Tensor at) {
+  return Each(flat_arrays, [&](Tensor x) { return Reshape(DynamicSlice(x, {at}, {1}), {}); });
 }
 
-// The op's results, of which `elements` gives those at one position.
-Tensors Tabulate(const Op& op, const Tensors& fixed,
+Tensors Call(const Graph& region, const Tensors& arguments) {
+  Builder& builder = *arguments[0].builder;
+  return ToTensors(builder, builder.Inline(region, ToValues(arguments)));
+}
+
+// Arrays of these shapes, of which `elements` gives those at one position.
+Tensors Tabulate(const std::vector<Shape>& shapes, const Tensors& fixed,
                  const std::function<Tensors(Tensor position, const Tensors& fixed)>& elements) {
   Tensors results;
-  for (const Shape& shape : op.shapes) results.push_back(Flat(Splat(*fixed[0].builder, shape, 0)));
-  results = ForEachPosition(op.shape().elements(), results, fixed,
+  for (const Shape& shape : shapes) results.push_back(Flat(Splat(*fixed[0].builder, shape, 0)));
+  results = ForEachPosition(shapes[0].elements(), results, fixed,
                             [&](Tensor position, const Tensors& state, const Tensors& inner) {
                               Tensors next = elements(position, inner);
                               for (size_t i = 0; i < next.size(); ++i) {
@@ -46,7 +55,7 @@ Tensors Tabulate(const Op& op, const Tensors& fixed,
                               }
                               return next;
                             });
-  for (Tensor& result : results) result = Reshape(result, op.shape().dims);
+  for (Tensor& result : results) result = Reshape(result, shapes[0].dims);
   return results;
 }
 
@@ -98,31 +107,64 @@ std::pair<Grid, Grid> LayOut(const Op& op, Tensors& operands) {
           Spaced(dims, ints(Attr::kWindowDimensions), ints(Attr::kWindowDilations))};
 }
 
+// Combines the taps of one window. `fixed` are the flat inputs, and then where the window starts.
+struct Taps {
+  const Graph& reducer;
+  Grid grid;
+
+  Tensors At(Tensor tap, const Tensors& fixed) const {
+    return ElementsAt({fixed.begin(), fixed.end() - 1}, fixed.back() + grid.OffsetOf(tap));
+  }
+
+  Tensors Chain(const Tensors& totals, Tensor first, int64_t count, const Tensors& fixed) const {
+    return ForEachPosition(count, totals, Join(fixed, {first}),
+                           [&](Tensor step, const Tensors& so_far, const Tensors& inner) {
+                             const Tensors terms =
+                                 At(inner.back() + step, {inner.begin(), inner.end() - 1});
+                             return Call(reducer, Join(so_far, terms));
+                           });
+  }
+
+  // A reducer that rounds takes them in blocks, each of which starts from its first term.
+  Tensors Combine(const Tensors& initial, const Tensors& fixed) const {
+    const int64_t count = Product(grid.counts);
+    const auto size = static_cast<int64_t>(std::sqrt(count));
+    const int64_t blocks = count > kMaxRoundingChain && RoundsTotals(reducer) ? count / size : 0;
+    const Tensors totals = ForEachPosition(
+        blocks, initial, fixed, [&](Tensor block, const Tensors& so_far, const Tensors& inner) {
+          const Tensor first = block * static_cast<double>(size);
+          return Call(reducer, Join(so_far, Chain(At(first, inner), first + 1, size - 1, inner)));
+        });
+    const int64_t covered = blocks * size;
+    return Chain(totals, SplatLike(fixed.back(), static_cast<double>(covered)), count - covered,
+                 fixed);
+  }
+};
+
 }  // namespace
 
 Tensors MapInLoop(const Op& op, const Tensors& operands) {
-  Tensors arrays;
-  for (const Tensor x : operands) arrays.push_back(Flat(x));
-  return Tabulate(op, arrays, [&](Tensor position, const Tensors& inner) {
-    return CallAt(*op.regions[0], {}, inner, position);
+  return Tabulate(op.shapes, Each(operands, Flat), [&](Tensor position, const Tensors& inner) {
+    return Call(*op.regions[0], ElementsAt(inner, position));
   });
 }
 
 Tensors ReduceInLoops(const Op& op, const Tensors& operands) {
   const int count = op.result_count();
-  Tensors inputs = operands;
+  const WideTotals wide(*operands[0].builder, op.regions[0], ReductionSize(op));
+  Tensors inputs = wide.Widen(operands);
   const std::pair<Grid, Grid> grids = LayOut(op, inputs);
-  for (int i = 0; i < count; ++i) inputs[i] = Flat(inputs[i]);
-  const Step add_tap = [&](Tensor tap, const Tensors& totals, const Tensors& fixed) {
-    return CallAt(*op.regions[0], totals, std::span(fixed).first(count),
-                  fixed.back() + grids.second.OffsetOf(tap));
-  };
-  return Tabulate(op, inputs, [&](Tensor position, const Tensors& inner) {
-    Tensors fixed(inner.begin(), inner.begin() + count);
-    fixed.push_back(grids.first.OffsetOf(position));
-    return ForEachPosition(Product(grids.second.counts), {inner.begin() + count, inner.end()},
-                           fixed, add_tap);
-  });
+  std::vector<Shape> shapes;
+  for (int i = 0; i < count; ++i) {
+    inputs[i] = Flat(inputs[i]);
+    shapes.push_back(op.shapes[i].WithType(inputs[i].type()));
+  }
+  const Taps taps{*wide.reducer(), grids.second};
+  return wide.Narrow(Tabulate(shapes, inputs, [&](Tensor position, const Tensors& inner) {
+    const auto initial = inner.begin() + count;
+    return taps.Combine({initial, inner.end()},
+                        Join(Tensors(inner.begin(), initial), {grids.first.OffsetOf(position)}));
+  }));
 }
 
 }  // namespace tenon

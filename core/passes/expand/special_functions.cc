@@ -162,15 +162,21 @@ Tensor Asinh(Tensor x) {
   return CopySign(Select(Gt(Abs(x), kHuge), Log(Abs(x)) + std::numbers::ln2, usual), x);
 }
 
-std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operands) {
+std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operands,
+                                            const Target& target) {
   if (opcode == Opcode::kMultiplyHigh) return MultiplyHigh(operands[0], operands[1]);
   if (opcode == Opcode::kNextAfter) return NextAfter(operands[0], operands[1]);
   if (operands.empty()) return std::nullopt;
   const ElementType type = operands[0].type();
   const Function function = FunctionFor(opcode, type != ElementType::kF64);
   if (function == nullptr || IsComplex(type)) return std::nullopt;
+  // JAX sends these two as they are to any device, and their formulas also work in f32.
+  const bool stays_f32 = !target.has_f64 && type != ElementType::kF64 &&
+                         (opcode == Opcode::kZeta || opcode == Opcode::kPolygamma);
   Tensors wide;
-  for (const Tensor operand : operands) wide.push_back(Convert(operand, ElementType::kF64));
+  for (const Tensor operand : operands) {
+    wide.push_back(Convert(operand, stays_f32 ? ElementType::kF32 : ElementType::kF64));
+  }
   return Convert(function(wide, type == ElementType::kF64 ? 1e-17 : 1e-9), type);
 }
 

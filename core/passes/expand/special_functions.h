@@ -3,14 +3,17 @@
 
 #include <optional>
 
+#include "core/cost/target.h"
 #include "core/ir/tensor.h"
 
 namespace tenon {
 
 // Expands one of chlo's functions of real operands. Nothing, for any other op.
-std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operands);
+std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operands,
+                                            const Target& target);
 
-// These take f64. `precision` is the relative error that the caller can afford.
+// These take f64, and the last two also f32. `precision` is the relative error that the caller can
+// afford.
 Tensor Sinh(Tensor x);
 Tensor Cosh(Tensor x);
 Tensor Asinh(Tensor x);

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
+#include "core/passes/totals/wide_totals.h"
 
 namespace tenon {
 namespace {
@@ -18,6 +20,9 @@ bool IsIdempotent(Value initial, const Graph& reducer) {
   const Literal* literal = ConstantOf(initial);
   if (literal == nullptr) return false;
   const std::optional<Opcode> simple = SimpleReducer(reducer);
+  if (!simple && IsComplex(initial.type())) {
+    return *literal == Literal::Splat(initial.shape(), -std::numeric_limits<double>::infinity());
+  }
   if (!simple) return IsFloat(initial.type()) && std::isinf(literal->DoubleAt(0));
   return *literal == IdentityOf(*simple, initial.type()) ||
          (simple == Opcode::kAdd && *literal == Literal::Splat(initial.shape(), 0));
@@ -70,10 +75,10 @@ std::optional<Tensors> ExpandCumulativeWindow(const Op& op, const Tensors& opera
   const auto ints = [&](Attr key) -> const Dims& { return op.attrs.Ints(key); };
   const Tensor x = operands[0];
   const Dims& window = ints(Attr::kWindowDimensions);
-  if (operands.size() != 2 || x.shape() != op.shape() || Product(window) == 1 ||
-      !IsIdempotent(operands[1], *op.regions[0]) || !IsElementwiseRegion(*op.regions[0]) ||
-      !AllEqual(ints(Attr::kWindowStrides), 1) || !AllEqual(ints(Attr::kBaseDilations), 1) ||
-      !AllEqual(ints(Attr::kWindowDilations), 1)) {
+  if (op.opcode != Opcode::kReduceWindow || operands.size() != 2 || x.shape() != op.shape() ||
+      Product(window) == 1 || !IsIdempotent(operands[1], *op.regions[0]) ||
+      !IsElementwiseRegion(*op.regions[0]) || !AllEqual(ints(Attr::kWindowStrides), 1) ||
+      !AllEqual(ints(Attr::kBaseDilations), 1) || !AllEqual(ints(Attr::kWindowDilations), 1)) {
     return std::nullopt;
   }
   const int64_t axis = std::ranges::max_element(window) - window.begin();
@@ -82,8 +87,9 @@ std::optional<Tensors> ExpandCumulativeWindow(const Op& op, const Tensors& opera
       !AllEqual(ints(reverse ? Attr::kPaddingLow : Attr::kPaddingHigh), 0)) {
     return std::nullopt;
   }
-  const Tensor running = Emit(Opcode::kCumulative, {x},
-                              {{Attr::kDimension, axis}, {Attr::kReverse, reverse}}, op.regions)[0];
+  const Tensor running =
+      EmitWideReduction(Opcode::kCumulative, {x},
+                        {{Attr::kDimension, axis}, {Attr::kReverse, reverse}}, op.regions[0])[0];
   return ApplyToElements(*op.regions[0], {Broadcast(operands[1], x.dims()), running});
 }
 
@@ -106,11 +112,11 @@ Tensor ExpandSelectAndScatter(const Op& op, const Tensors& operands) {
         ApplyToElements(*op.regions[1], {initial, SpreadOverWindows(op, source, 0)})[0];
     return Select(Eq(SpreadOverWindows(op, selected, -1), positions), hit, initial);
   }
-  const Tensor flat = Emit(Opcode::kScatter, {Reshape(initial, {count}), selected, source},
-                           {{Attr::kCollapsedSliceDims, Dims{0}},
-                            {Attr::kStartIndexMap, Dims{0}},
-                            {Attr::kIndexVectorDim, selected.rank()}},
-                           {op.regions[1]})[0];
+  const Tensor flat = EmitWideScatter({Reshape(initial, {count}), selected, source},
+                                      {{Attr::kCollapsedSliceDims, Dims{0}},
+                                       {Attr::kStartIndexMap, Dims{0}},
+                                       {Attr::kIndexVectorDim, selected.rank()}},
+                                      op.regions[1])[0];
   return Reshape(flat, dims);
 }
 

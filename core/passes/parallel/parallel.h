@@ -17,7 +17,8 @@ std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands, co
 // sort_order of `keys`, in terms of sort_runs.
 Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, int64_t wanted);
 
-// A scatter into several arrays, as one of single elements whose only index ascends.
-std::optional<Tensors> SortScatter(const Op& op, const Tensors& operands, const Target& target);
+// A scatter into several arrays becomes one of single elements whose only index ascends. A long f32
+// sum goes to copies of its array.
+std::optional<Tensors> SplitScatter(const Op& op, const Tensors& operands, const Target& target);
 
 }  // namespace tenon

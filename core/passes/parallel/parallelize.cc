@@ -17,7 +17,7 @@ absl::StatusOr<Region> Parallelize(const Graph& graph, const Target& target) {
       case Opcode::kReduceWindow:
         return SplitWindows(op, x, target);
       case Opcode::kScatter:
-        return SortScatter(op, x, target);
+        return SplitScatter(op, x, target);
       case Opcode::kSortOrder:
         return Tensors{SortByRuns(x, op.regions, op.attrs.Int(Attr::kK))};
       default:

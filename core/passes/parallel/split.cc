@@ -8,6 +8,7 @@
 #include "core/passes/fusion/fusion_info.h"
 #include "core/passes/parallel/parallel.h"
 #include "core/passes/parts.h"
+#include "core/passes/totals/rounding.h"
 
 namespace tenon {
 namespace {
@@ -158,12 +159,6 @@ std::optional<Tensors> ConvolutionInParts(const Op& op, Tensor input, Tensor ker
   return Tensors{Reshape(Reduce(by_part, Opcode::kAdd, {last + 1}), op.shape().dims)};
 }
 
-template <typename Function>
-Tensors Each(Tensors tensors, const Function& function) {
-  for (Tensor& tensor : tensors) tensor = function(tensor);
-  return tensors;
-}
-
 std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& region,
                                     const Target& target);
 
@@ -180,8 +175,11 @@ std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& regi
   const bool is_row = Product(std::span(dims).subspan(axis + 1)) == 1;
   const int64_t chunk = is_row ? kScanRowChunk : kScanColumnChunk;
   const int64_t threads = Product(dims) / length * (is_row ? GroupSize(target) : 1);
+  // A team carries one total along its row, and only a sum can do so in f64.
+  const bool loses_digits =
+      is_row && RoundsTotals(*region) && SimpleReducer(*region) != Opcode::kAdd;
   const bool is_fine_whole =
-      2 * threads > ResidentThreads(target) && FewestParts(length, target) <= 1;
+      2 * threads > ResidentThreads(target) && FewestParts(length, target) <= 1 && !loses_digits;
   if (length < 4 * chunk || is_fine_whole || xs[0].rank() == kMaxRank) return std::nullopt;
 
   const int64_t parts = CeilDiv(length, chunk);

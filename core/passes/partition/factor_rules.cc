@@ -5,6 +5,7 @@
 #include "core/ir/reducer.h"
 #include "core/ir/tensor.h"
 #include "core/passes/partition/factors.h"
+#include "core/passes/totals/rounding.h"
 
 namespace tenon::partition {
 namespace {
@@ -228,8 +229,9 @@ class RuleMaker {
       indexed.insert(indexed.end(), {i, result_ + i});
       updates.push_back(count + 1 + i);
     }
-    AddIndexing(indexed, count, updates,
-                SimpleReducer(*op_.regions[0]) ? Kind::kReduced : Kind::kWhole);
+    const Graph& combiner = *op_.regions[0];
+    const bool can_split = SimpleReducer(combiner) && !IsInexactProduct(combiner);
+    AddIndexing(indexed, count, updates, can_split ? Kind::kReduced : Kind::kWhole);
   }
 
   // Along an axis that the indices pick single elements of, a device can do the picks in its own

@@ -1,15 +1,23 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
+#include "core/passes/expand/expansions.h"
 #include "core/passes/partition/collective_passes.h"
 #include "core/passes/partition/emit.h"
+#include "core/passes/parts.h"
 #include "core/passes/passes.h"
+#include "core/passes/totals/rounding.h"
+#include "core/passes/totals/wide_totals.h"
 
 namespace tenon {
 namespace {
+
+// Above this, sending narrow floats as f32 costs more than one more meeting of the devices.
+constexpr int64_t kMaxWidenedBytes = int64_t{64} << 10;
 
 bool IsAsRead(const Graph& graph) {
   return graph.spans_devices && std::ranges::any_of(graph.ops, [](const auto& op) {
@@ -168,45 +176,87 @@ class Lowering {
     return ForThisDevice(builder_, members);
   }
 
-  // Combines, from the first place to the last, what the devices of a group hold. Groups of several
-  // sizes cannot gather into one shape, so their devices all gather as one.
-  Tensor Fold(Tensor x, const std::function<Tensor(Tensor, Tensor, int64_t place)>& combine) {
-    const bool is_even =
-        listed_count_ == device_count_ && listed_count_ == std::ssize(groups_) * size_;
+  bool HasEvenGroups() const {
+    return listed_count_ == device_count_ && listed_count_ == std::ssize(groups_) * size_;
+  }
+
+  // Combines, from the first place to the last, what the devices of a group hold. `next` gets no
+  // totals for the first. Groups of several sizes cannot gather into one shape, so their devices
+  // all gather as one.
+  Tensors Fold(
+      Tensor x,
+      const std::function<Tensors(const Tensors& totals, Tensor row, int64_t place)>& next) {
+    const bool is_even = HasEvenGroups();
     const Tensor rows = GatherRows(x, is_even ? groups_ : Groups{Sequence(device_count_)});
-    Tensor result;
+    Tensors totals;
     for (int64_t place = 0; place < size_; ++place) {
       const Tensor row = is_even ? Reshape(SliceAxis(rows, 0, place, place + 1), x.dims())
                                  : RowAt(rows, Member(place));
-      const Tensor next = place == 0 ? row : combine(result, row, place);
-      result = place == 0 || is_even ? next : SelectWhole(Ge(Member(place), 0), next, result);
+      const Tensors before = std::exchange(totals, next(totals, row, place));
+      for (size_t i = 0; !is_even && i < before.size(); ++i) {
+        totals[i] = SelectWhole(Ge(Member(place), 0), totals[i], before[i]);
+      }
     }
-    return result;
+    return totals;
+  }
+
+  // A transport rounds after each device, which does no harm if there are only two.
+  std::optional<Opcode> TransportedReduction(ElementType type) const {
+    const Graph& reducer = *op_.regions[0];
+    if (size_ > 2 && (IsInexactProduct(reducer) || IsNarrowSum(type))) return std::nullopt;
+    return NativeReduction(reducer, type);
+  }
+
+  bool IsNarrowSum(ElementType type) const {
+    return IsNarrowFloat(type) && SimpleReducer(*op_.regions[0]) == Opcode::kAdd;
   }
 
   Tensor AllReduce(Tensor x) {
     if (size_ == 1) return x;
-    if (const auto reduction = NativeReduction(*op_.regions[0], x.type())) {
+    if (const auto reduction = TransportedReduction(x.type())) {
       return Lowered(Opcode::kAllReduce, x, CompleteGroups(), reduction);
     }
-    return Fold(x, [&](Tensor a, Tensor b, int64_t) {
-      return Emit(Opcode::kMap, {a, b}, {{Attr::kDimensions, Sequence(a.rank())}}, op_.regions)[0];
-    });
+    if (IsNarrowSum(x.type())) return AllSumNarrow(x);
+    const WideTotals wide(builder_, op_.regions[0], size_);
+    return wide.Narrow(Fold(x, [&](const Tensors& totals, Tensor row, int64_t place) {
+      if (place == 0) return wide.Widen({row});
+      const Tensors arguments = Join(totals, wide.Widen({row}));
+      if (IsElementwiseRegion(*wide.reducer())) return ApplyToElements(*wide.reducer(), arguments);
+      return Emit(Opcode::kMap, arguments, {{Attr::kDimensions, Sequence(x.rank())}},
+                  {wide.reducer()});
+    }))[0];
+  }
+
+  // A large array travels narrow: each device sums a share of it in f32, and passes that around.
+  Tensor AllSumNarrow(Tensor x) {
+    if (x.shape().bytes() <= kMaxWidenedBytes || !HasEvenGroups()) {
+      return Convert(Lowered(Opcode::kAllReduce, Widened(x), CompleteGroups(), Opcode::kAdd),
+                     x.type());
+    }
+    const int64_t count = x.shape().elements();
+    const int64_t padded = RoundUp(count, size_);
+    const Tensor flat = PadAxisWithZeros(Reshape(x, {count}), 0, 0, padded - count);
+    const Tensor shares = GatherRows(ReduceScatter(PartsToRows(flat, 0, size_)), groups_);
+    return Reshape(SliceAxis(Reshape(shares, {padded}), 0, 0, count), x.dims());
   }
 
   Tensor ReduceScatter(Tensor rows) {
-    const auto reduction = NativeReduction(*op_.regions[0], rows.type());
-    if (!reduction) return RowAt(AllReduce(rows), Place());
-    return Reshape(Lowered(Opcode::kReduceScatter, rows, groups_, reduction),
-                   {rows.dims().begin() + 1, rows.dims().end()});
+    if (const auto reduction = TransportedReduction(rows.type())) {
+      return Reshape(Lowered(Opcode::kReduceScatter, rows, groups_, reduction),
+                     {rows.dims().begin() + 1, rows.dims().end()});
+    }
+    if (!IsNarrowSum(rows.type())) return RowAt(AllReduce(rows), Place());
+    const Tensor terms = Widened(Lowered(Opcode::kAllToAll, rows, groups_));
+    return Convert(Reduce(terms, Opcode::kAdd, {0}), rows.type());
   }
 
   Tensor Broadcasted(Tensor x, Tensor root) {
     if (size_ == 1) return x;
     if (!root) return Lowered(Opcode::kCollectiveBroadcast, x, CompleteGroups());
-    return Fold(x, [&](Tensor earlier, Tensor row, int64_t place) {
-      return SelectWhole(Eq(root, static_cast<double>(place)), row, earlier);
-    });
+    return Fold(x, [&](const Tensors& earlier, Tensor row, int64_t place) {
+      if (place == 0) return Tensors{row};
+      return Tensors{SelectWhole(Eq(root, static_cast<double>(place)), row, earlier[0])};
+    })[0];
   }
 
   const Op& op_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cost/cost_model.h"
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/sharding.h"
@@ -10,6 +11,9 @@
 #include "core/passes/partition/indexing.h"
 #include "core/passes/partition/propagate.h"
 #include "core/passes/partition/reshard.h"
+#include "core/passes/parts.h"
+#include "core/passes/totals/rounding.h"
+#include "core/passes/totals/wide_totals.h"
 
 namespace tenon::partition {
 namespace {
@@ -52,8 +56,24 @@ bool MayRepeat(Value initial, Opcode reduction) {
   return splat != nullptr && splat->DoubleAt(0) == (reduction == Opcode::kMultiply ? 1 : 0);
 }
 
+// The op by which a collective can join the devices' parts of a result. A part of a product of
+// floats might overflow where the whole does not.
+std::optional<Opcode> PartialReduction(const Op& op) {
+  if (op.regions.empty()) return Opcode::kAdd;
+  return IsInexactProduct(*op.regions[0]) ? std::nullopt : SimpleReducer(*op.regions[0]);
+}
+
+// Makes a device's part of a sum of narrow floats f32. Those of a gather are exact as they are.
+void WidenPartialSum(Builder& builder, Op& op) {
+  if (!IsNarrowFloat(op.shape().type) || op.opcode == Opcode::kGather) return;
+  op.shapes[0].type = ElementType::kF32;
+  if (op.regions.empty()) return;
+  op.regions = {MakeReducer(builder, Opcode::kAdd, ElementType::kF32)};
+  for (Value& operand : op.operands) operand = Widened({operand, &builder});
+}
+
 // Partitions one graph. A value stays as its op left it, perhaps partial, until a user wants it
-// otherwise.
+// otherwise. A partial sum is rounded to the value's type only then.
 class Partitioner {
  public:
   Partitioner(const Context& context, const Graph& graph, Splits manual)
@@ -92,15 +112,15 @@ class Partitioner {
   Tensor Get(Value value, const Sharding& wanted) {
     std::vector<Tile>& tiles = tiles_[value.id()];
     const auto find = [&] { return std::ranges::find(tiles, wanted, &Tile::sharding); };
-    if (find() != tiles.end()) return find()->value;
+    if (find() != tiles.end()) return Convert(find()->value, value.type());
     Tile source = tiles[0];
     // A partial value is reduced once, to the sharding that propagation chose.
     const Sharding home = Complete(homes_[value.id()]);
     if (!source.sharding.partial.empty() && wanted.partial.empty() && wanted != home) {
       source = {Get(value, home), home};
     }
-    return tiles.emplace_back(Tile{Reshard(grid_, manual_, std::move(source), wanted), wanted})
-        .value;
+    const Tensor resharded = Reshard(grid_, manual_, std::move(source), wanted);
+    return tiles.emplace_back(Tile{Convert(resharded, value.type()), wanted}).value;
   }
 
   Values GetAll(const Values& values, const Shardings& wanted) {
@@ -208,8 +228,7 @@ class Partitioner {
       if (rule.factors[factor].kind == Factor::Kind::kReduced)
         reduced = Join(reduced, chosen[factor]);
     }
-    const std::optional<Opcode> reduction =
-        op.regions.empty() ? Opcode::kAdd : SimpleReducer(*op.regions[0]);
+    const std::optional<Opcode> reduction = PartialReduction(op);
     const auto make_partial = [&](Sharding& sharding) {
       if (!reduced.empty() && reduction) sharding = {sharding.axes, reduced, *reduction};
     };
@@ -231,24 +250,33 @@ class Partitioner {
       shape = grid_.TileOf(shape, results.back());
     }
     if (RunsOnOnePartition(op)) return DefineAll(op, RunOnOnePartition(local), results);
+    if (!reduced.empty() && !reduction) {
+      return DefineAll(op, ReduceInTwoSteps(op, local, reduced, results[0]), results);
+    }
+    if (!reduced.empty() && reduction == Opcode::kAdd) WidenPartialSum(builder_, local);
     const bool is_indexed = op.opcode == Opcode::kGather || op.opcode == Opcode::kScatter;
-    const Values values =
-        is_indexed ? IndexTile(builder_, grid_, local, operands[0]) : builder_.Add(local);
-    if (reduced.empty() || reduction) return DefineAll(op, values, results);
-    DefineAll(op, FinishReduce(local, values, reduced, results[0]), results);
+    DefineAll(op, is_indexed ? IndexTile(builder_, grid_, local, operands[0]) : builder_.Add(local),
+              results);
   }
 
-  // A reducer that no collective has, such as argmax's, reduces the devices' results once more.
-  Values FinishReduce(Op reduce, const Values& partials, const Splits& reduced,
-                      const Sharding& sharding) {
+  // A reducer that no collective has, such as argmax's, reduces the devices' totals once more.
+  Values ReduceInTwoSteps(const Op& global, const Op& local, const Splits& reduced,
+                          const Sharding& sharding) {
+    const Tensors operands = ToTensors(builder_, local.operands);
+    const Tensors inputs(operands.begin(), operands.begin() + local.result_count());
+    const Tensors initial(operands.begin() + local.result_count(), operands.end());
+    const Tensors own_initial =
+        IsInexactProduct(*local.regions[0]) ? Tensors{SplatLike(initial[0], 1)} : initial;
+    const WideTotals wide(builder_, local.regions[0], ReductionSize(global) + 1);
     const Groups groups =
         grid_.ToDevices(grid_.GroupsAlong(reduced, Join(manual_, sharding.TileSplits())));
-    for (size_t i = 0; i < partials.size(); ++i) {
-      const Tensor row = Reshape({partials[i], &builder_}, Join({1}, partials[i].dims()));
-      reduce.operands[i] = Collective(Opcode::kAllGather, row, groups, {{Attr::kDimension, 0}});
-    }
-    reduce.attrs.Set(Attr::kDimensions, Dims{0});
-    return builder_.Add(std::move(reduce));
+    const Tensors rows =
+        Each(wide.Reduce(inputs, own_initial, local.attrs.Ints(Attr::kDimensions)), [&](Tensor x) {
+          return Collective(Opcode::kAllGather, Reshape(x, Join({1}, x.dims())), groups,
+                            {{Attr::kDimension, 0}});
+        });
+    return ToValues(wide.Narrow(Emit(Opcode::kReduce, Join(rows, wide.Widen(initial)),
+                                     {{Attr::kDimensions, Dims{0}}}, {wide.reducer()})));
   }
 
   // An effect happens once for each array that the program speaks of: once in all, or in a manual

@@ -1,0 +1,44 @@
+// Where the updates of a scatter go.
+#pragma once
+
+#include "core/ir/tensor.h"
+
+namespace tenon {
+
+class ScatterLayout {
+ public:
+  // The operands and attributes are the scatter's.
+  ScatterLayout(const Tensors& operands, Attributes attrs);
+
+  const Tensors& arrays() const { return arrays_; }
+  Tensor starts() const { return starts_; }
+  const Tensors& updates() const { return updates_; }
+  // The updates' axes that count windows, and those along which windows meet whole or not at all.
+  Dims BatchAxes() const;
+  Dims AlignedAxes() const;
+
+  // For each element of the updates, the element of `array` that it goes to, if it goes to any.
+  Tensor Gather(Tensor array) const;
+  // The same for its row-major position in the arrays, or else one past their end.
+  Tensor TargetPositions() const;
+
+ private:
+  const Dims& Ints(Attr key) const { return attrs_.Ints(key); }
+  // The arrays' axes that the updates' offset axes run along.
+  Dims WindowAxes() const;
+  Dims Window() const;
+
+  Attributes attrs_;
+  Tensors arrays_;
+  Tensor starts_;
+  Tensors updates_;
+};
+
+// How many of a scatter's updates may meet at one element.
+int64_t MostScatteredTerms(const Values& operands, const Attributes& attrs);
+
+// The attributes of a gather or scatter whose one list of indices picks along the first axis of an
+// array of this rank.
+Attributes PicksAlongFirstAxis(int rank);
+
+}  // namespace tenon

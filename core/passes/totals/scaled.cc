@@ -1,0 +1,116 @@
+#include "core/passes/totals/scaled.h"
+
+#include <cmath>
+
+#include "core/passes/totals/rounding.h"
+
+namespace tenon {
+namespace {
+
+Tensor Shift(Opcode direction, Tensor x, int bits) {
+  return Apply(direction, {x, SplatLike(x, bits)});
+}
+
+Tensor Real(Tensor x) { return Apply(Opcode::kReal, {x}); }
+Tensor Imag(Tensor x) { return Apply(Opcode::kImag, {x}); }
+
+// The exponent field of a float, in place, or the larger of those of a complex number.
+Tensor ExponentField(Tensor x) {
+  if (IsComplex(x.type())) return Max(ExponentField(Real(x)), ExponentField(Imag(x)));
+  const FloatFormat format = FormatOf(x.type());
+  return Bitcast(x, IntegerType(BitWidth(x.type()), /*is_signed=*/true)) &
+         std::ldexp(2 * format.bias + 1, format.mantissa_bits);
+}
+
+// `x` times the power of two that has this exponent field.
+Tensor TimesPower(Tensor x, Tensor field) {
+  if (!IsComplex(x.type())) return x * Bitcast(field, x.type());
+  return Apply(Opcode::kComplex, {TimesPower(Real(x), field), TimesPower(Imag(x), field)});
+}
+
+// Brings the value near 1: below 4, and a subnormal one above the type's epsilon. It multiplies,
+// so zeros, infinities and NaNs need no case of their own.
+Scaled Normalize(const Scaled& x) {
+  const FloatFormat format = FormatOf(ComponentType(x.value.type()));
+  const double unit = std::ldexp(1, format.mantissa_bits);
+  const Tensor field = Min(ExponentField(x.value), (2 * format.bias - 1) * unit);
+  const Tensor taken = Shift(Opcode::kShiftRightLogical, field, format.mantissa_bits) - format.bias;
+  const Tensor inverse = 2 * format.bias * unit - field;
+  return {TimesPower(x.value, inverse), x.exponent + Convert(taken, x.exponent.type()),
+          x.error ? TimesPower(x.error, inverse) : Tensor{}};
+}
+
+// What the rounding of a + b loses, by Knuth's two-sum.
+Tensor ErrorOfSum(Tensor a, Tensor b) {
+  const Tensor sum = a + b;
+  const Tensor share_of_b = sum - a;
+  return (a - (sum - share_of_b)) + (b - share_of_b);
+}
+
+// The same for a * b. A complex product is the plain formula.
+Tensor ErrorOfProduct(Tensor a, Tensor b) {
+  if (!IsComplex(a.type())) return Apply(Opcode::kFma, {a, b, -(a * b)});
+  const auto of_two = [](Tensor p, Tensor q, Tensor r, Tensor s) {
+    return ErrorOfSum(p * q, r * s) + (ErrorOfProduct(p, q) + ErrorOfProduct(r, s));
+  };
+  return Apply(Opcode::kComplex, {of_two(Real(a), Real(b), -Imag(a), Imag(b)),
+                                  of_two(Real(a), Imag(b), Imag(a), Real(b))});
+}
+
+// The error of an infinity is NaN, and that of a zero must leave its sign alone.
+Tensor Corrected(Tensor value, Tensor error) {
+  if (!IsComplex(value.type())) return Select(Gt(Abs(error), 0), value + error, value);
+  return Apply(Opcode::kComplex,
+               {Corrected(Real(value), Real(error)), Corrected(Imag(value), Imag(error))});
+}
+
+}  // namespace
+
+// Blocks do not help a product: each multiplication adds its relative error, and with similar
+// factors those errors lean one way.
+std::vector<ElementType> Scaled::PartTypes(ElementType type, int64_t factors) {
+  if (ComponentType(type) == ElementType::kF64) return {type, ElementType::kI64};
+  const ElementType value = IsNarrowFloat(type) ? ElementType::kF32 : type;
+  // No f32 has an exponent beyond 2^8 either way.
+  const ElementType exponent = factors < INT32_MAX >> 8 ? ElementType::kI32 : ElementType::kI64;
+  if (factors <= kMaxRoundingChain) return {value, exponent};
+  return {value, exponent, value};
+}
+
+Scaled Scaled::FromParts(std::span<const Tensor> parts) {
+  return {parts[0], parts[1], parts.size() > 2 ? parts[2] : Tensor{}};
+}
+
+Tensors Scaled::Parts() const {
+  return error ? Tensors{value, exponent, error} : Tensors{value, exponent};
+}
+
+// By two powers, of which only the second can round.
+Tensor Scaled::Rounded() const {
+  const ElementType real = ComponentType(value.type());
+  const FloatFormat format = FormatOf(real);
+  const Scaled normal = Normalize({error ? Corrected(value, error) : value, exponent});
+  const int limit = 2 * (format.bias - 1);
+  const Tensor whole = Convert(Min(Max(normal.exponent, -limit), limit),
+                               IntegerType(BitWidth(real), /*is_signed=*/true));
+  const Tensor half = Shift(Opcode::kShiftRightArithmetic, whole, 1);
+  Tensor result = normal.value;
+  for (const Tensor part : {half, whole - half}) {
+    result =
+        TimesPower(result, Shift(Opcode::kShiftLeft, part + format.bias, format.mantissa_bits));
+  }
+  return result;
+}
+
+Scaled operator*(const Scaled& a, const Scaled& b) {
+  const Scaled x = Normalize(a);
+  const Scaled y = Normalize(b);
+  Scaled product = {x.value * y.value, x.exponent + y.exponent};
+  if (x.error) {
+    product.error =
+        x.error * (y.value + y.error) + (x.value * y.error + ErrorOfProduct(x.value, y.value));
+  }
+  return product;
+}
+
+}  // namespace tenon
