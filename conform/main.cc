@@ -121,8 +121,8 @@ void RunInBatches(std::span<const TestCase> cases, IsolationOptions options, Rep
     const auto [rule, outcome] = Decode(cases[i], text);
     report.Add(cases[i].name, rule, outcome);
   };
-  options.is_failure = [](const std::string& text) {
-    return Decode({}, text).second.verdict == Verdict::kFailed;
+  options.is_failure = [&](const std::string& text) {
+    return Decode(cases[0], text).second.verdict == Verdict::kFailed;
   };
   RunIsolated(std::ssize(cases), [&](int64_t i) { return RunAndEncode(cases[i]); }, options);
 }
