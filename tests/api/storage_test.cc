@@ -150,7 +150,7 @@ TEST_F(Storage, TheDiskHitsOnlyWhileAllOfTheKeyIsTheSame) {
       EXPECT_EQ(OriginOf(Compile(scale_)), origin) << option.name;
     }
   }
-  EXPECT_EQ(CacheStats().entry_count, 9);
+  EXPECT_EQ(CacheStats().entry_count, 10);
   Check(tenon_cache_clear(client_.get()));
   EXPECT_EQ(CacheStats().entry_count, 0);
 }

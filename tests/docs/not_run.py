@@ -30,7 +30,7 @@ _TABLE = [
     ("testing", "TENON_TEST_SEED=", SLOW, f"{RELEASE} graphs"),
     ("testing", "build/bin/tenon conform FOLDER", "needs outside files", ".ci/run"),
     ("testing", "scripts/gpu-bundle", SLOW, f"{RELEASE} bundle"),
-    ("testing", "tar -xf tenon-gpu", "needs the bundle", f"{RELEASE} bundle"),
+    ("testing", "python3 -m tarfile", "needs the bundle", f"{RELEASE} bundle"),
     ("testing", "tenon-gpu/run", "needs the bundle", f"{RELEASE} bundle"),
     ("testing", "JAX_PLATFORMS=", "needs JAX's sources, so it is run by hand", ""),
 ]
