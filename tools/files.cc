@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <memory>
 #include <random>
+#include <utility>
 
 #include "failure.h"
 
@@ -42,19 +43,38 @@ std::string ReadFile(const std::string& path) {
   return bytes;
 }
 
-void WriteFileAtomically(const std::string& path, std::initializer_list<absl::string_view> parts) {
+StagedFile::StagedFile(std::string path, std::initializer_list<absl::string_view> parts)
+    : path_(std::move(path)) {
   // Renaming would replace a link, a pipe or a device, such as /dev/stdout, with a plain file.
-  if (struct stat old; lstat(path.c_str(), &old) == 0 && !S_ISREG(old.st_mode)) {
-    if (!Write(path, "wb", parts)) Fail("cannot write ", path, ": ", std::strerror(errno));
+  if (struct stat old; lstat(path_.c_str(), &old) == 0 && !S_ISREG(old.st_mode)) {
+    if (!Write(path_, "wb", parts)) FailToWrite();
     return;
   }
   // The file's own name may be as long as a name can be, and process ids repeat across containers.
-  const std::string temporary = std::filesystem::path(path).replace_filename(
+  temporary_ = std::filesystem::path(path_).replace_filename(
       absl::StrCat(".tenon-", std::random_device()(), ".tmp"));
-  if (Write(temporary, "wbx", parts) && std::rename(temporary.c_str(), path.c_str()) == 0) return;
+  if (!Write(temporary_, "wbx", parts)) FailToWrite();
+}
+
+StagedFile::~StagedFile() { Discard(); }
+
+void StagedFile::Publish() {
+  if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0) FailToWrite();
+  temporary_.clear();
+}
+
+void StagedFile::Discard() {
+  if (!temporary_.empty()) std::remove(std::exchange(temporary_, {}).c_str());
+}
+
+void StagedFile::FailToWrite() {
   const int cause = errno;
-  std::remove(temporary.c_str());
-  Fail("cannot write ", path, ": ", std::strerror(cause));
+  Discard();
+  Fail("cannot write ", path_, ": ", std::strerror(cause));
+}
+
+void WriteFileAtomically(const std::string& path, std::initializer_list<absl::string_view> parts) {
+  StagedFile(path, parts).Publish();
 }
 
 void CreateFolder(const std::string& path) {

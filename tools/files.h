@@ -9,8 +9,25 @@ namespace tenon::tools {
 
 std::string ReadFile(const std::string& path);
 
-// The file appears whole or not at all; a failure leaves an earlier one in place. A link, a pipe or
-// a device is written to, without that promise.
+// A file that appears whole, when it is published, or not at all; a failure leaves an earlier one
+// in place. A link, a pipe or a device is written to at once, without that promise.
+class StagedFile {
+ public:
+  StagedFile(std::string path, std::initializer_list<absl::string_view> parts);
+  ~StagedFile();
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+
+  void Publish();
+
+ private:
+  void Discard();
+  [[noreturn]] void FailToWrite();
+
+  std::string path_;
+  std::string temporary_;
+};
+
 void WriteFileAtomically(const std::string& path, std::initializer_list<absl::string_view> parts);
 
 void CreateFolder(const std::string& path);

@@ -61,3 +61,16 @@ def test_a_write_that_is_cut_short_leaves_the_earlier_file(tmp_path):
     )
     assert outcome.returncode != 0
     assert np.load(tmp_path / "result0.npy").tolist() == [1, 2]
+
+
+def test_results_of_an_earlier_run_go_unless_they_are_arguments(tmp_path):
+    (tmp_path / "endless.mlir").write_text(ENDLESS)
+    others = ["result01.npy", "result2.npy", "results.npy"]
+    for name in ["result0.npy", "result1.npy", "result10.npy", *others]:
+        np.save(tmp_path / name, np.float32(np.inf))
+    command = [*COMMAND, "run", "endless.mlir", "result2.npy", "--out", tmp_path]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert sorted(path.name for path in tmp_path.glob("*.npy")) == [
+        "result0.npy",
+        *others,
+    ]
