@@ -109,6 +109,7 @@ TenonError* tenon_aot_compile(TenonClient* client, int32_t device,
     TENON_RETURN_IF_ERROR(CheckOneDevice(computation->program, given));
     TENON_ASSIGN_OR_RETURN(Request request, MakeRequest(client, device, *computation, given));
     request.options.calls = NoCallProviders();
+    request.stands_alone = true;
     std::optional<DumpFolder> dump;
     if (!absl::NullSafeStringView(given.dump_folder).empty()) {
       request.options.dump = std::bind_front(&DumpFolder::Write, &dump.emplace(given.dump_folder));

@@ -29,7 +29,12 @@ namespace {
 
 absl::StatusOr<ArrayRef> ArrayOf(const TenonBuffer* buffer) {
   TENON_REQUIRE_POINTER(buffer);
-  return buffer->array();
+  TENON_ASSIGN_OR_RETURN(ArrayRef array, buffer->array());
+  // A forked child has a copy of the host's memory, but no thread that would finish the array.
+  if (!array->ready->is_ready() || !array->device->has_host_memory()) {
+    TENON_RETURN_IF_ERROR(array->device->backend().birthplace().Check());
+  }
+  return array;
 }
 
 Dims HostStrides(const Shape& shape, const int64_t* byte_strides) {
@@ -81,7 +86,7 @@ TenonError* tenon_buffer_to_host(const TenonBuffer* buffer, void* data, const in
     TENON_ASSIGN_OR_RETURN(ArrayRef array, ArrayOf(buffer));
     if (buffer->shape().bytes() > 0) TENON_REQUIRE_POINTER(data);
     // A caller that waits anyway need not queue behind later work.
-    if (done == nullptr) TENON_RETURN_IF_ERROR(array->ready->Wait());
+    if (done == nullptr) TENON_RETURN_IF_ERROR(Await(*array->ready));
     auto copied = std::make_unique<TenonEvent>();
     copied->event = CopyToHost(std::move(array), data, HostStrides(buffer->shape(), byte_strides));
     if (done == nullptr) return absl::Status(copied->event->Wait());
@@ -96,6 +101,7 @@ TenonError* tenon_buffer_copy(const TenonBuffer* buffer, TenonClient* client, in
     TENON_REQUIRE_POINTER(copy);
     TENON_ASSIGN_OR_RETURN(auto target, FindDevice(client, device));
     TENON_ASSIGN_OR_RETURN(ArrayRef array, ArrayOf(buffer));
+    TENON_RETURN_IF_ERROR(array->device->backend().birthplace().Check());
     *copy = new TenonBuffer(CopyToDevice(std::move(array), std::move(target)));
     return absl::OkStatus();
   });
@@ -107,7 +113,7 @@ TenonError* tenon_buffer_borrow(const TenonBuffer* buffer, const void** data, Te
     TENON_REQUIRE_POINTER(loan);
     TENON_ASSIGN_OR_RETURN(const ArrayRef array, ArrayOf(buffer));
     TENON_RETURN_IF_ERROR(RequireHostMemory(*array->device));
-    TENON_RETURN_IF_ERROR(array->ready->Wait());
+    TENON_RETURN_IF_ERROR(Await(*array->ready));
     *loan = new TenonLoan{array};
     *data = array->device->HostAddress(array->binding());
     return absl::OkStatus();

@@ -47,6 +47,7 @@ const Device* DeviceOrNull(const TenonClient* client, int32_t device) {
 
 absl::StatusOr<std::shared_ptr<Device>> FindDevice(const TenonClient* client, int32_t device) {
   TENON_REQUIRE_POINTER(client);
+  TENON_RETURN_IF_ERROR(client->backend->birthplace().Check());
   if (DeviceOrNull(client, device) != nullptr) return client->devices[device];
   return InvalidArgument("there is no device ", device, ": plugin ", client->plugin.name, " has ",
                          client->devices.size());
@@ -107,6 +108,13 @@ TenonError* tenon_client_create(const TenonClientOptions* options, TenonClient**
 }
 
 void tenon_client_destroy(TenonClient* client) { delete client; }
+
+void tenon_drain(int32_t timeout_ms) {
+  DestroyError(Guard([&] {
+    DrainAll(std::chrono::milliseconds(timeout_ms));
+    return absl::OkStatus();
+  }));
+}
 
 const TenonPluginInfo* tenon_client_plugin(const TenonClient* client) {
   return client != nullptr ? &client->plugin : nullptr;

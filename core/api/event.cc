@@ -13,8 +13,19 @@ TenonError* tenon_event_wait(const TenonEvent* event) {
     TENON_REQUIRE_POINTER(event);
     // A callback may destroy the handle while this sleeps.
     const std::shared_ptr<Event> awaited = event->event;
-    return absl::Status(awaited->Wait());
+    return Await(*awaited);
   });
+}
+
+int32_t tenon_event_wait_for(const TenonEvent* event, int32_t timeout_ms) {
+  if (event == nullptr) return 0;
+  const std::shared_ptr<Event> awaited = event->event;
+  return !CatchExceptions([&] { return CheckMayWait(*awaited); }).ok() ||
+         awaited->WaitFor(std::chrono::milliseconds(timeout_ms));
+}
+
+void tenon_event_cancel(const TenonEvent* event) {
+  if (event != nullptr) event->event->Cancel();
 }
 
 TenonError* tenon_event_on_ready(const TenonEvent* event, TenonReadyCallback callback,
@@ -24,6 +35,7 @@ TenonError* tenon_event_on_ready(const TenonEvent* event, TenonReadyCallback cal
     TENON_REQUIRE_POINTER(callback);
     // Another thread may run the callback, which may destroy the handle, before this returns.
     const std::shared_ptr<Event> watched = event->event;
+    if (!watched->is_ready()) TENON_RETURN_IF_ERROR(watched->birthplace().Check());
     watched->OnReady([=](const absl::Status& status) { callback(context, ToError(status)); });
     return absl::OkStatus();
   });

@@ -145,6 +145,7 @@ class PendingLaunch {
     }
     TENON_RETURN_IF_ERROR(FindCopy(*executable, place));
     const std::shared_ptr<Device>& device = execution_.executable->device();
+    TENON_RETURN_IF_ERROR(device->backend().birthplace().Check());
     TENON_RETURN_IF_ERROR(execution_.executable->load_status());
     TENON_RETURN_IF_ERROR(CheckFits(*executable, *device));
 
@@ -154,6 +155,7 @@ class PendingLaunch {
     TENON_RETURN_IF_ERROR(CheckDonatedOnce(buffers, donated_));
     TENON_ASSIGN_OR_RETURN(execution_.host_transfer, HandlerFor(*executable, place, given));
 
+    execution_.effect_order = given.effect_order;
     execution_.done = std::make_shared<Event>();
     for (const Port& port : signature->results()) {
       execution_.results.push_back(std::make_shared<Array>(

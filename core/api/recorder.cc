@@ -71,26 +71,20 @@ class Recording {
   const int64_t number_;
 };
 
-// Stands between an execution and its event. To hold the arrays keeps them from being overwritten.
+// To hold a run's arrays keeps them from being overwritten.
 struct Witness {
   std::shared_ptr<Recording> recording;
   int place;
   ArrayRefs arguments;
   ArrayRefs results;
-  std::shared_ptr<Event> done;
 
-  void operator()(const absl::Status& outcome) {
-    const absl::Status recorded = CatchExceptions([&] {
-      return outcome.ok() ? recording->Add(place, arguments, results) : absl::OkStatus();
-    });
+  void operator()() const {
+    const absl::Status recorded =
+        CatchExceptions([&] { return recording->Add(place, arguments, results); });
     // To fail the run instead would lose its donated arguments.
     if (!recorded.ok()) {
       std::fprintf(stderr, "tenon: no snapshot: %s\n", std::string(recorded.message()).c_str());
     }
-    recording.reset();
-    arguments.clear();
-    results.clear();
-    done->Set(outcome);
   }
 };
 
@@ -101,10 +95,8 @@ void Recorder::Watch(std::span<Execution* const> executions) {
   if (number >= limit_) return;
   const auto recording = std::make_shared<Recording>(blank_, executions.size(), folder_, number);
   for (Execution* execution : executions) {
-    auto ended = std::make_shared<Event>();
-    ended->OnReady(Witness{recording, execution->place, execution->arguments, execution->results,
-                           execution->done});
-    execution->done = std::move(ended);
+    execution->on_success =
+        Witness{recording, execution->place, execution->arguments, execution->results};
   }
 }
 

@@ -92,7 +92,14 @@ CallProviders ProvidersFor(const Request& request) {
                        claims->uses_tf32(backend.handle(), request.target.target) != 0};
 }
 
-Target TargetOf(const TenonDeviceDescription& description) {
+LoopStop LoopStopFor(const Request& request) {
+  if (request.stands_alone) return LoopStop::kNever;
+  const bool can_poll = request.target.can_poll != 0 && request.devices[0]->has_host_memory();
+  return can_poll ? LoopStop::kByPolling : LoopStop::kBetweenDispatches;
+}
+
+Target TargetOf(const Request& request) {
+  const TenonDeviceDescription& description = request.target;
   return {.flops_per_second = description.flops_per_second,
           .bytes_per_second = description.bytes_per_second,
           .parallel_units = description.parallel_units,
@@ -105,7 +112,8 @@ Target TargetOf(const TenonDeviceDescription& description) {
           .subgroup_size = description.subgroup_size,
           .max_group_size = description.max_group_size,
           .shared_bytes = description.shared_bytes,
-          .max_loop_trips = description.max_loop_trips};
+          .max_loop_trips = description.max_loop_trips,
+          .loop_stop = LoopStopFor(request)};
 }
 
 }  // namespace
@@ -141,8 +149,8 @@ absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
 
 absl::StatusOr<Plan> PlanFor(const Request& request) {
   const DefaultFloatMode float_mode;  // For constant folding.
-  TENON_ASSIGN_OR_RETURN(
-      Plan plan, CompileToPlan(request.program(), TargetOf(request.target), request.options));
+  TENON_ASSIGN_OR_RETURN(Plan plan,
+                         CompileToPlan(request.program(), TargetOf(request), request.options));
   if (request.options.dump) {
     std::string kernels;
     for (const Function& function : plan.functions)

@@ -25,6 +25,7 @@ struct Request {
   TenonDeviceDescription target = {};
   PassOptions options = {};
   std::string whole_ops = {};  // Those that the partitioner could not split.
+  bool stands_alone = false;   // Ahead-of-time code, which nobody can cancel.
 };
 
 // Checks the client, the device and the options, which ReadStruct() has read.

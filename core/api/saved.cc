@@ -8,6 +8,7 @@ namespace tenon {
 namespace {
 
 absl::StatusOr<store::Encoder> Encode(const TenonExecutable& handle, const Program& source) {
+  TENON_RETURN_IF_ERROR(handle.launcher->cluster().backend().birthplace().Check());
   absl::Status mismatch = InvalidArgument("the executable was not compiled from this computation");
   const absl::StatusOr<Program> program = WithLayout(source, LayoutOf(handle.signature->ports()));
   if (!program.ok()) return mismatch;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -42,6 +43,8 @@ struct Action {
   // After each trip of a loop, the first buffer of a pair takes the content of the second, which
   // is then free to take any other.
   std::vector<std::pair<BufferId, BufferId>> carries = {};
+  // A loop without a predicate makes exactly this many trips. One with both is always a kernel.
+  std::optional<int64_t> most_trips = {};
 };
 
 template <typename Visit>

@@ -252,7 +252,9 @@ class Scope {
     }
     const BufferIds state = BuffersOf(op.results());
     Action loop{.kind = Action::Kind::kLoop, .op = &op, .blocks = std::vector<Actions>(2)};
-    if (!op.attrs.Has(Attr::kTripCount)) {
+    if (op.attrs.Has(Attr::kTripCount)) {
+      loop.most_trips = op.attrs.Int(Attr::kTripCount);
+    } else {
       Scope condition(*op.regions[0], state, {}, buffers_);
       TENON_RETURN_IF_ERROR(condition.Compute(loop.blocks[0]));
       loop.reads = {condition.BufferOf(op.regions[0]->results[0])};

@@ -64,7 +64,7 @@ void AddEstimates(const BufferedProgram& program, Plan& plan) {
       } else if (action.kind == Action::Kind::kCall) {
         plan.may_block |= !ExternalCallOf(*action.op).claim;
       } else if (action.kind == Action::Kind::kLoop) {
-        plan.has_unbounded_loop |= !action.op->attrs.Has(Attr::kTripCount);
+        plan.has_unbounded_loop |= !action.most_trips;
       }
     });
   }
@@ -121,7 +121,7 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
       LoopStep loop{
           .condition = std::move(blocks[0]), .body = std::move(blocks[1]), .swaps = action.carries};
       if (action.reads.empty()) {
-        loop.trip_count = action.op->attrs.Int(Attr::kTripCount);
+        loop.trip_count = action.most_trips;
       } else {
         loop.predicate = action.reads[0];
       }
@@ -137,7 +137,8 @@ absl::StatusOr<Plan> CompileToPlan(const Program& program, const Target& target,
                                    const PassOptions& options) {
   TENON_ASSIGN_OR_RETURN(Region graph, ApplyLayouts(program));
   TENON_ASSIGN_OR_RETURN(graph, RunPasses(std::move(graph), target, options));
-  TENON_ASSIGN_OR_RETURN(const BufferedProgram buffered, AssignBuffers(*graph, program.signature));
+  TENON_ASSIGN_OR_RETURN(BufferedProgram buffered, AssignBuffers(*graph, program.signature));
+  MakeLoopsStoppable(buffered, target);
 
   Plan plan{.result_donors = buffered.result_donors};
   KernelMaker kernels(buffered, target);

@@ -13,7 +13,7 @@ namespace {
 
 double TripsOf(const Action& action) {
   const bool is_counted = action.kind == Action::Kind::kLoop && action.reads.empty();
-  return is_counted ? static_cast<double>(action.op->attrs.Int(Attr::kTripCount)) : 1;
+  return is_counted ? static_cast<double>(*action.most_trips) : 1;
 }
 
 // "model.py:12:8" without its column.

@@ -10,6 +10,7 @@
 #include "core/kernel/reg_ops.h"
 #include "core/kernel/scheduler.h"
 #include "core/passes/fusion/fusion_info.h"
+#include "core/plan/long_loops.h"
 
 namespace tenon {
 namespace {
@@ -105,6 +106,9 @@ class KernelEmitter {
       if (!emitter_.target.is_gpu() || hero == nullptr || hero->opcode != Opcode::kScatter) return;
       for (const BufferId buffer : action.writes) uses[buffer].takes_atomics = true;
     });
+    if (emitter_.target.loop_stop == LoopStop::kByPolling && IsLong(loop)) {
+      stop_flag_ = Bind(static_cast<BufferId>(buffers_.size()) - 1).handle;
+    }
     scheduler_->BeginSteps(widest);
     std::vector<std::pair<BufferId, Memory>> written_back;
     for (const auto& [buffer, use] : uses) {
@@ -163,17 +167,18 @@ class KernelEmitter {
 
   void EmitLoop(const Action& loop) {
     const auto trip = [&] {
+      if (!loop.reads.empty()) {
+        EmitInOrder(loop.blocks[0]);
+        code_.BreakIf(Not(scheduler_->EmitRead(memories_[loop.reads[0]], ElementType::kBool)));
+      }
+      if (stop_flag_ && loop.most_trips != 1 && IsLong(loop)) {
+        code_.BreakIf(Ne(code_.Poll(stop_flag_), 0));
+      }
       EmitInOrder(loop.blocks[1]);
       for (const auto& [state, next] : loop.carries) Copy(next, state);
     };
-    if (loop.reads.empty()) {
-      return emitter_.For(0, loop.op->attrs.Int(Attr::kTripCount), [&](const Index&) { trip(); });
-    }
-    code_.Loop([&] {
-      EmitInOrder(loop.blocks[0]);
-      code_.BreakIf(Not(scheduler_->EmitRead(memories_[loop.reads[0]], ElementType::kBool)));
-      trip();
-    });
+    if (!loop.most_trips) return code_.Loop(trip);
+    emitter_.For(0, *loop.most_trips, [&](const Index&) { trip(); });
   }
 
   void EmitBranch(const Action& branch) {
@@ -189,10 +194,55 @@ class KernelEmitter {
   Code& code_;
   std::unique_ptr<Scheduler> scheduler_;
   std::map<BufferId, Memory> memories_;
+  Reg stop_flag_;
   Command command_;
 };
 
+// A device with a limit on trips has no long kernels anyway.
+bool NeedsShortLoops(const Target& target) {
+  return target.loop_stop == LoopStop::kBetweenDispatches && target.max_loop_trips == 0;
+}
+
+// Whether a trip of the loop is so little work that one task had best run all of it.
+bool HasSmallTrips(const Action& loop, const std::vector<Buffer>& buffers, const Target& target) {
+  int count = 0;
+  size_t mentions = 0;
+  bool is_small = !HasEffects(*loop.op) && !SpansDevices(*loop.op);
+  ForEachAction(loop, [&](const Action& inner) {
+    ++count;
+    mentions += inner.reads.size() + inner.writes.size() + 2 * inner.carries.size();
+    is_small = is_small && inner.kind != Action::Kind::kCall;
+    if (inner.kind == Action::Kind::kCompute) {
+      const Op* hero = HeroOf(*inner.op->regions[0]);
+      const bool needs_grid = target.is_gpu() && hero != nullptr && IsTiledProduct(*hero, target);
+      is_small = is_small && !needs_grid && TotalWork(*inner.op, target) < WorkPerTask(target);
+    }
+    // Exchanging slots is free where a kernel would have to copy.
+    for (const auto& carry : inner.carries) {
+      is_small = is_small && buffers[carry.first].shape.bytes() <= 64 * kMaxStagedBytes;
+    }
+  });
+  return is_small && count <= kMaxActionsInKernel && mentions <= kMaxMentions &&
+         (!target.is_gpu() || BufferCount(loop) <= kMaxGpuKernelArrays);
+}
+
 }  // namespace
+
+void MakeLoopsStoppable(BufferedProgram& program, const Target& target) {
+  const auto is_small = [&](const Action& loop) {
+    return HasSmallTrips(loop, program.buffers, target);
+  };
+  if (NeedsShortLoops(target)) SliceLongLoops(program.actions, is_small);
+  if (target.loop_stop != LoopStop::kByPolling) return;
+  bool polls = false;
+  for (const Action& outermost : program.actions) {
+    ForEachAction(outermost, [&](const Action& action) {
+      polls = polls || (action.kind == Action::Kind::kLoop && IsLong(action) && is_small(action));
+    });
+  }
+  // Kernels find it as the last buffer.
+  if (polls) program.buffers.push_back({{ElementType::kU32, {}}, Slot::Space::kStopFlag});
+}
 
 KernelMaker::KernelMaker(const BufferedProgram& program, const Target& target)
     : buffers_(program.buffers), target_(target), mentions_(buffers_.size()) {
@@ -204,25 +254,8 @@ KernelMaker::KernelMaker(const BufferedProgram& program, const Target& target)
 bool KernelMaker::IsKernel(const Action& action) const {
   if (action.op == nullptr || SpansDevices(*action.op)) return false;
   if (action.kind != Action::Kind::kLoop) return action.kind == Action::Kind::kCompute;
-  int count = 0;
-  size_t mentions = 0;
-  bool is_small = !HasEffects(*action.op);
-  ForEachAction(action, [&](const Action& inner) {
-    ++count;
-    mentions += inner.reads.size() + inner.writes.size() + 2 * inner.carries.size();
-    is_small = is_small && inner.kind != Action::Kind::kCall;
-    if (inner.kind == Action::Kind::kCompute) {
-      const Op* hero = HeroOf(*inner.op->regions[0]);
-      const bool needs_grid = target_.is_gpu() && hero != nullptr && IsTiledProduct(*hero, target_);
-      is_small = is_small && !needs_grid && TotalWork(*inner.op, target_) < WorkPerTask(target_);
-    }
-    // Exchanging slots is free where a kernel would have to copy.
-    for (const auto& carry : inner.carries) {
-      is_small = is_small && buffers_[carry.first].shape.bytes() <= 64 * kMaxStagedBytes;
-    }
-  });
-  return is_small && count <= kMaxActionsInKernel && mentions <= kMaxMentions &&
-         (!target_.is_gpu() || BufferCount(action) <= kMaxGpuKernelArrays) && FitsLoopLimit(action);
+  if (NeedsShortLoops(target_) && IsLong(action)) return false;
+  return HasSmallTrips(action, buffers_, target_) && FitsLoopLimit(action);
 }
 
 bool KernelMaker::FitsLoopLimit(const Action& loop) const {

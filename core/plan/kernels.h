@@ -10,6 +10,9 @@
 
 namespace tenon {
 
+// Prepares the long loops that would be kernels for the target's way of stopping them.
+void MakeLoopsStoppable(BufferedProgram& program, const Target& target);
+
 class KernelMaker {
  public:
   KernelMaker(const BufferedProgram& program, const Target& target);

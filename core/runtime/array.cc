@@ -1,5 +1,6 @@
 #include "core/runtime/array.h"
 
+#include "core/runtime/cancellation.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/strided_copy.h"
 
@@ -14,8 +15,10 @@ class Transfer final : public Work {
   Transfer(ArrayRef source, Action action)
       : source_(std::move(source)), action_(std::move(action)) {}
 
-  bool HasInputs() const override { return source_->ready->is_ready(); }
-  absl::Status Issue() override { return absl::OkStatus(); }
+  Events MissingInputs() const override {
+    return source_->ready->is_ready() ? Events() : Events{source_->ready};
+  }
+  absl::Status Issue() override { return WaitUntilIssued(*source_); }
   // Where a device does the copying, later runs need not wait for it.
   bool Detach(const std::shared_ptr<Event>& /*done*/) override {
     return !source_->device->has_host_memory();
@@ -78,10 +81,9 @@ absl::Status ReadStrided(const Array& array, std::byte* data, const Dims& stride
 
 }  // namespace
 
-absl::Status RequireHostMemory(const Device& device) {
-  if (device.has_host_memory()) return absl::OkStatus();
-  return Unimplemented("the devices of plugin ", device.backend().plugin().file.name,
-                       " do not share the host's memory");
+absl::Status WaitUntilIssued(const Array& array) {
+  if (!array.ready->is_ready() && array.is_issued) return absl::OkStatus();
+  return WaitUnlessCancelled(*array.ready);
 }
 
 absl::StatusOr<ArrayRef> CopyFromHost(std::shared_ptr<Device> device, Shape shape, const void* data,
@@ -102,18 +104,8 @@ absl::StatusOr<ArrayRef> ImportFromHost(std::shared_ptr<Device> device, Shape sh
     return InvalidArgument("memory to import as ", ToString(shape), " must be aligned to ",
                            alignment, " bytes");
   }
-  const Backend& backend = device->backend();
-  const int index = device->index();
   ArrayRef array = NewReadyArray(std::move(device), std::move(shape));
-  TenonMemory* memory = nullptr;
-  if (size > 0) {
-    TENON_RETURN_IF_ERROR(ToStatus(backend.host_memory()->wrap(
-        backend.handle(), index, const_cast<void*>(data), size, &memory)));
-  }
-  array->imported.reset(memory, [&backend, release = std::move(release)](TenonMemory* wrapped) {
-    if (wrapped != nullptr) backend.table().free(backend.handle(), wrapped);
-    release();
-  });
+  TENON_ASSIGN_OR_RETURN(array->imported, array->device->Wrap(data, size, std::move(release)));
   return array;
 }
 

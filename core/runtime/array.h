@@ -19,7 +19,7 @@ struct Array {
   // Once `ready` has succeeded, one of these holds the elements, if there are any.
   Allocation allocation = {};
   std::shared_ptr<TenonMemory> imported = {};
-  // Whether later runs on the device may use it before it is ready. For the sequencer's thread.
+  // Whether later runs on the device may use it before it is ready. For the device's own thread.
   bool is_issued = false;
 
   TenonMemory* memory() const { return imported ? imported.get() : allocation.get(); }
@@ -41,6 +41,7 @@ std::shared_ptr<Event> CopyToHost(ArrayRef array, void* data, Dims byte_strides)
 
 ArrayRef CopyToDevice(ArrayRef array, std::shared_ptr<Device> device);
 
-absl::Status RequireHostMemory(const Device& device);
+// For work that reads the array: waits until it is ready, or its own run is issued.
+absl::Status WaitUntilIssued(const Array& array);
 
 }  // namespace tenon

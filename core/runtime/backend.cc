@@ -1,5 +1,7 @@
 #include "core/runtime/backend.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
@@ -117,7 +119,18 @@ absl::Status Backend::Start() {
       TENON_EXTENSION_CLAIMS, &TenonClaimsExtension::library, &TenonClaimsExtension::claim);
   peer_copy_ = FindExtension<TenonPeerCopyExtension>(TENON_EXTENSION_PEER_COPY,
                                                      &TenonPeerCopyExtension::copy);
+  if (host_memory_) LimitMemoryByCgroup();
   return absl::OkStatus();
+}
+
+void Backend::LimitMemoryByCgroup() {
+  const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  memory_group_ = FindMemoryGroup(CgroupFolders(), physical);
+  if (!memory_group_) return;
+  const uint64_t limit = memory_group_->limit;
+  for (TenonDeviceDescription& device : devices_) {
+    if (device.memory_bytes == 0 || device.memory_bytes > limit) device.memory_bytes = limit;
+  }
 }
 
 std::optional<TenonStandaloneExtension> Backend::FindStandalone() const {
@@ -150,7 +163,7 @@ absl::Status Backend::FindDevices() {
 }
 
 Backend::~Backend() {
-  if (is_open_) table().close(handle_);
+  if (is_open_ && !birthplace_.is_inherited()) table().close(handle_);
 }
 
 absl::StatusOr<TenonDeviceDescription> Backend::DescribeTarget(const std::string& target) const {
@@ -181,6 +194,10 @@ absl::Status Backend::Wait(TenonFence* fence) const {
         absl::StrCat("plugin ", plugin_.file.name, " made a fence but has no wait function"));
   }
   return ToStatus(table().wait(handle_, fence));
+}
+
+void Backend::Free(TenonMemory* memory) const {
+  if (!birthplace_.is_inherited()) table().free(handle_, memory);
 }
 
 }  // namespace tenon

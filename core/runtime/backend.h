@@ -9,6 +9,8 @@
 #include "c_api/tenon_collectives.h"
 #include "c_api/tenon_standalone.h"
 #include "core/base/status.h"
+#include "core/runtime/cgroup.h"
+#include "core/runtime/fork.h"
 #include "core/runtime/options.h"
 #include "core/runtime/plugin_loader.h"
 
@@ -29,6 +31,7 @@ class Backend {
   const TenonPlugin& table() const { return plugin_.table; }
   TenonBackend* handle() const { return handle_; }
   const Options& options() const { return host_.options; }
+  int thread_count() const { return host_.thread_count; }
   const std::vector<TenonDeviceDescription>& devices() const { return devices_; }
   // An extension is null, or empty, unless the plugin offers the whole of its first version.
   const TenonHostMemoryExtension* host_memory() const { return OrNull(host_memory_); }
@@ -40,12 +43,17 @@ class Backend {
   // Why the plugin has no device, if the only one is the placeholder for the option
   // `absent_target`.
   const absl::Status& absence() const { return absence_; }
+  // The cgroup that limits the devices' memory, if one does.
+  const MemoryGroup* memory_group() const { return OrNull(memory_group_); }
+  // A forked child releases nothing in the plugin, whose locks may be held for good.
+  const Birthplace& birthplace() const { return birthplace_; }
 
   absl::StatusOr<TenonDeviceDescription> DescribeTarget(const std::string& target) const;
   // Fails, with the reason, if the plugin does not take the op.
   absl::StatusOr<TenonClaimTerms> Offer(const char* target, const TenonClaim& claim) const;
   // Blocks until the work of `fence`, which may be null, is done.
   absl::Status Wait(TenonFence* fence) const;
+  void Free(TenonMemory* memory) const;
 
  private:
   struct Host : TenonHost {
@@ -56,6 +64,7 @@ class Backend {
   Backend(Plugin plugin, Host host) : plugin_(std::move(plugin)), host_(std::move(host)) {}
   absl::Status Start();
   absl::Status FindDevices();
+  void LimitMemoryByCgroup();
   template <typename Extension, typename... Functions>
   std::optional<Extension> FindExtension(const char* name, Functions... required) const;
   template <typename Extension>
@@ -72,6 +81,8 @@ class Backend {
   std::optional<TenonClaimsExtension> claims_;
   std::optional<TenonPeerCopyExtension> peer_copy_;
   absl::Status absence_;
+  std::optional<MemoryGroup> memory_group_;
+  Birthplace birthplace_;
 };
 
 }  // namespace tenon

@@ -82,7 +82,7 @@ std::shared_ptr<TenonCommunicator> Cluster::KeepCommunicator(const Group& group,
                                                              TenonCommunicator* communicator) {
   const std::shared_ptr<TenonCommunicator> kept(
       communicator, [backend = backend_, extension = collectives_](TenonCommunicator* ended) {
-        extension->disconnect(backend->handle(), ended);
+        if (!backend->birthplace().is_inherited()) extension->disconnect(backend->handle(), ended);
       });
   const std::lock_guard lock(mutex_);
   return communicators_[group][global_id] = kept;

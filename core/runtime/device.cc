@@ -47,6 +47,21 @@ std::byte* Device::HostAddress(const TenonBinding& range) const {
          range.offset;
 }
 
+absl::StatusOr<std::shared_ptr<TenonMemory>> Device::Wrap(const void* data, int64_t size,
+                                                          std::function<void()> release) const {
+  TENON_RETURN_IF_ERROR(RequireHostMemory(*this));
+  TenonMemory* memory = nullptr;
+  if (size > 0) {
+    TENON_RETURN_IF_ERROR(ToStatus(backend_->host_memory()->wrap(
+        backend_->handle(), index_, const_cast<void*>(data), size, &memory)));
+  }
+  return std::shared_ptr<TenonMemory>(
+      memory, [&backend = *backend_, release = std::move(release)](TenonMemory* wrapped) {
+        if (wrapped != nullptr) backend.Free(wrapped);
+        if (release) release();
+      });
+}
+
 absl::Status Device::Write(const void* source, const TenonBinding& destination) const {
   if (destination.size == 0) return absl::OkStatus();
   TenonFence* fence = nullptr;
@@ -78,6 +93,12 @@ bool Device::IsTiny(double flops, double bytes) const {
   const double seconds =
       flops * device.parallel_units / device.flops_per_second + bytes / device.bytes_per_second;
   return has_host_memory() && seconds < kTinySeconds;
+}
+
+absl::Status RequireHostMemory(const Device& device) {
+  if (device.has_host_memory()) return absl::OkStatus();
+  return Unimplemented("the devices of plugin ", device.backend().plugin().file.name,
+                       " do not share the host's memory");
 }
 
 }  // namespace tenon

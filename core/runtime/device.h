@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -29,6 +30,9 @@ class Device {
 
   // Where a range is in host memory; null if it is empty or the device has memory of its own.
   std::byte* HostAddress(const TenonBinding& range) const;
+  // Lends host memory to a device that shares it, and calls `release` when the loan has ended.
+  absl::StatusOr<std::shared_ptr<TenonMemory>> Wrap(const void* data, int64_t size,
+                                                    std::function<void()> release = {}) const;
   // These block, and none waits for other work that uses the range.
   absl::Status Write(const void* source, const TenonBinding& destination) const;
   absl::Status Read(const TenonBinding& source, void* destination) const;
@@ -45,5 +49,7 @@ class Device {
   MemoryPool memory_;
   Sequencer sequencer_;
 };
+
+absl::Status RequireHostMemory(const Device& device);
 
 }  // namespace tenon

@@ -31,6 +31,16 @@ const absl::Status& Event::Wait() {
   return status_;
 }
 
+bool Event::WaitFor(std::chrono::milliseconds timeout) {
+  if (is_ready() || timeout.count() <= 0) return is_ready();
+  std::unique_lock lock(mutex_);
+  return became_ready_.wait_for(lock, timeout, [&] { return is_ready(); });
+}
+
+void Event::Cancel() {
+  if (!is_ready()) stop_flag_ = 1;
+}
+
 void Event::OnReady(Callback callback) {
   if (!is_ready()) {
     const std::lock_guard lock(mutex_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "core/base/status.h"
+#include "core/runtime/fork.h"
 
 namespace tenon {
 
@@ -25,13 +27,23 @@ class Event {
   bool is_ready() const { return ready_.load(std::memory_order_acquire); }
   // Sleeps without spinning, since the work may need every processor.
   const absl::Status& Wait();
+  bool WaitFor(std::chrono::milliseconds timeout);  // Returns whether it is ready.
   // The callback runs with no lock held, and may drop the last reference to the event.
   void OnReady(Callback callback);
+
+  // Asks the work to stop, unless it has ended.
+  void Cancel();
+  bool is_cancelled() const { return stop_flag_.load(std::memory_order_relaxed) != 0; }
+  const std::atomic<uint32_t>& stop_flag() const { return stop_flag_; }  // For kernels to poll.
+
+  const Birthplace& birthplace() const { return birthplace_; }
 
  private:
   std::mutex mutex_;
   std::condition_variable became_ready_;
   std::atomic<bool> ready_ = false;
+  std::atomic<uint32_t> stop_flag_ = 0;
+  Birthplace birthplace_;
   absl::Status status_;
   std::vector<Callback> callbacks_;
 };

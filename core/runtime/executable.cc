@@ -36,7 +36,9 @@ Executable::Executable(Plan plan, std::shared_ptr<Device> device)
 
 Executable::~Executable() {
   const Backend& backend = device_->backend();
-  if (load_status_.ok()) backend.table().unload(backend.handle(), program_);
+  if (load_status_.ok() && !backend.birthplace().is_inherited()) {
+    backend.table().unload(backend.handle(), program_);
+  }
 }
 
 absl::StatusOr<Image> Executable::Generate(Plan plan, const Backend& backend,

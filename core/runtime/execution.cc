@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "core/runtime/cancellation.h"
 #include "core/runtime/collectives.h"
 #include "core/runtime/errors.h"
+#include "core/runtime/threads.h"
 
 namespace tenon {
 namespace {
@@ -20,9 +22,20 @@ class ExecutionWork final : public Work {
       : run_(std::move(execution)),
         runner_(*run_.executable, run_.host_transfer, run_.meeting.get(), run_.place) {}
 
-  bool HasInputs() const override {
-    return std::ranges::all_of(
-        run_.arguments, [](const ArrayRef& argument) { return argument->ready->is_ready(); });
+  Events MissingInputs() const override {
+    Events missing;
+    for (const ArrayRef& argument : run_.arguments) {
+      const bool is_listed = !missing.empty() && missing.back() == argument->ready;
+      if (!is_listed && !argument->ready->is_ready()) missing.push_back(argument->ready);
+    }
+    return missing;
+  }
+
+  std::optional<EffectOrder> effect_order() const override {
+    if (!plan().may_block && run_.meeting == nullptr) return std::nullopt;
+    const bool uses_library =
+        run_.meeting != nullptr && (!run_.meeting->name().empty() || !device().has_host_memory());
+    return EffectOrder{run_.effect_order, uses_library};
   }
 
   bool CallsBack() const override { return plan().may_block; }
@@ -53,21 +66,27 @@ class ExecutionWork final : public Work {
     absl::Status status;
     for (const std::shared_ptr<Event>& input : unfinished_inputs_) status.Update(input->Wait());
     status.Update(runner_.Drain());
+    if (status.ok() && run_.on_success) run_.on_success();
     return DropResultsOnFailure(std::move(status));
   }
 
  private:
   const Plan& plan() const { return run_.executable->plan(); }
-  MemoryPool& memory() const { return run_.executable->device()->memory(); }
+  Device& device() const { return *run_.executable->device(); }
+  MemoryPool& memory() const { return device().memory(); }
 
   absl::Status IssueSteps() {
     for (const ArrayRef& argument : run_.arguments) {
-      if (!argument->ready->is_ready() && argument->is_issued) {
-        unfinished_inputs_.push_back(argument->ready);
-      } else {
+      // Other devices would go on with what is made of an argument that then fails.
+      TENON_RETURN_IF_ERROR(run_.meeting != nullptr ? WaitUnlessCancelled(*argument->ready)
+                                                    : WaitUntilIssued(*argument));
+      if (argument->ready->is_ready()) {
         TENON_RETURN_IF_ERROR(argument->ready->Wait());
+      } else {
+        unfinished_inputs_.push_back(argument->ready);
       }
     }
+    if (CurrentWork::done().is_cancelled()) return Cancellation();
     return DropResultsOnFailure(Compute());
   }
 
@@ -87,10 +106,21 @@ class ExecutionWork final : public Work {
     absl::InlinedVector<TenonBinding, 32> slots;
     slots.reserve(plan().slots.size());
     for (const Slot& slot : plan().slots) {
+      if (slot.space == Slot::Space::kStopFlag) TENON_RETURN_IF_ERROR(LendStopFlag());
       slots.push_back(
           {MemoryOf(slot), static_cast<uint64_t>(slot.offset), static_cast<uint64_t>(slot.size)});
     }
-    return runner_.Run({slots.data(), slots.size()});
+    TENON_RETURN_IF_ERROR(runner_.Run({slots.data(), slots.size()}));
+    if (stop_flag_ == nullptr) return absl::OkStatus();
+    // A kernel that saw the flag has left its loop early.
+    TENON_RETURN_IF_ERROR(runner_.Drain());
+    return CurrentWork::done().is_cancelled() ? Cancellation() : absl::OkStatus();
+  }
+
+  absl::Status LendStopFlag() {
+    const std::atomic<uint32_t>& flag = CurrentWork::done().stop_flag();
+    TENON_ASSIGN_OR_RETURN(stop_flag_, device().Wrap(&flag, sizeof flag));
+    return absl::OkStatus();
   }
 
   absl::Status PlaceResult(Array& result, int donor) {
@@ -112,6 +142,8 @@ class ExecutionWork final : public Work {
         return run_.results[slot.index]->memory();
       case Slot::Space::kConstants:
         return run_.executable->constants();
+      case Slot::Space::kStopFlag:
+        return stop_flag_.get();
       case Slot::Space::kArena:
         break;
     }
@@ -120,7 +152,8 @@ class ExecutionWork final : public Work {
 
   Execution run_;
   Allocation arena_;
-  std::vector<std::shared_ptr<Event>> unfinished_inputs_;
+  std::shared_ptr<TenonMemory> stop_flag_;
+  Events unfinished_inputs_;
   StepRunner runner_;  // Last, so that it waits for the device before memory is released.
 };
 
@@ -131,7 +164,8 @@ void Start(Execution execution) {
   const std::shared_ptr<Device> device = execution.executable->device();
   const bool is_tiny = !plan.has_unbounded_loop && !plan.may_block &&
                        device->IsTiny(plan.flops, plan.bytes_accessed);
-  RunInline run_inline = is_tiny ? RunInline::kIfIdle : RunInline::kNever;
+  const bool may_run_here = is_tiny && (plan.claims.empty() || HasRoomForLibraries());
+  RunInline run_inline = may_run_here ? RunInline::kIfIdle : RunInline::kNever;
   if (execution.meeting != nullptr) run_inline = RunInline::kNotEvenInCallbacks;
   std::shared_ptr<Event> done = std::move(execution.done);
   device->sequencer().Submit(std::make_unique<ExecutionWork>(std::move(execution)), std::move(done),

@@ -22,6 +22,8 @@ struct Execution {
   HostTransferHandler host_transfer;
   int place = 0;
   std::shared_ptr<Meeting> meeting = {};  // If any executable of the run communicates.
+  uint64_t effect_order = 0;              // As in TenonExecuteOptions.
+  std::function<void()> on_success = {};  // Called before `done` is set.
 };
 
 // Hands the run to the device's sequencer.

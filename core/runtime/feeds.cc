@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/runtime/cancellation.h"
 #include "core/runtime/errors.h"
 
 namespace tenon {
@@ -19,7 +20,8 @@ absl::Status FeedQueue::WaitWhile(size_t size, Caller caller, std::chrono::milli
   const auto has_failed = [&] {
     return caller == Caller::kHost && failure_count_ > failures && !last_outcome_.ok();
   };
-  changed_.wait_for(lock, timeout, [&] { return entries_.size() != size || has_failed(); });
+  TENON_RETURN_IF_ERROR(WaitUnlessCancelled(
+      changed_, lock, timeout, [&] { return entries_.size() != size || has_failed(); }));
   if (entries_.size() != size) return absl::OkStatus();
   if (has_failed()) return Annotate("the run failed", last_outcome_);
   return absl::DeadlineExceededError(

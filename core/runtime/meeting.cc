@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "core/runtime/cancellation.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/processors.h"
 #include "core/runtime/spin.h"
@@ -87,8 +88,10 @@ absl::Status Meeting::WaitFor(int place, int64_t peer, absl::FunctionRef<bool()>
     Seat& own = seats_[place];
     std::unique_lock lock(mutex_);
     own.is_asleep = true;
-    own.has_news.wait_for(lock, cluster_->timeout(), is_over);
+    const absl::Status waited =
+        WaitUnlessCancelled(own.has_news, lock, cluster_->timeout(), is_over);
     own.is_asleep = false;
+    TENON_RETURN_IF_ERROR(waited);
   }
   if (is_done()) return absl::OkStatus();
   TENON_RETURN_IF_ERROR(failure());

@@ -2,12 +2,42 @@
 
 #include <algorithm>
 #include <bit>
+#include <ctime>
 
 #include "core/base/arithmetic.h"
 #include "core/runtime/errors.h"
+#include "core/runtime/janitor.h"
+#include "core/runtime/worker_pool.h"
 
 namespace tenon {
 namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kLeastPatience{500};
+// To fault a block in again after this long adds little to the time between its uses.
+constexpr milliseconds kLongestAwaitedPause{30'000};
+constexpr int64_t kLeastWorthGivingBack = 1 << 20;
+// Reading a cgroup's use costs about a hundredth of faulting in this many bytes.
+constexpr int64_t kBytesBetweenChecks = 16 << 20;
+
+// Much cheaper than the standard clocks, and good to a few milliseconds.
+milliseconds CoarseNow() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + milliseconds(now.tv_nsec / 1'000'000);
+}
+
+void TouchPages(std::span<std::byte> bytes, int thread_count) {
+  static constexpr int64_t kPageBytes = 4 << 10;
+  static constexpr int64_t kBytesPerTask = 2 << 20;
+  const auto touch = [](void* context, int64_t task) {
+    const auto& all = *static_cast<std::span<std::byte>*>(context);
+    const int64_t end = std::min(std::ssize(all), (task + 1) * kBytesPerTask);
+    for (int64_t i = task * kBytesPerTask; i < end; i += kPageBytes) all[i] = {};
+  };
+  ParallelFor(thread_count, CeilDiv(std::ssize(bytes), kBytesPerTask), touch, &bytes);
+}
 
 // Sixteen classes per doubling let similar sizes share blocks and waste at most 6%.
 int64_t CapacityFor(int64_t size) {
@@ -37,29 +67,74 @@ MemoryPool::Block MemoryPool::Generation::Take(int64_t capacity, FirstUse use) {
 }
 
 MemoryPool::MemoryPool(const Backend& backend, int device, int64_t limit, int64_t spare_limit)
-    : backend_(backend), device_(device), limit_(limit), generation_limit_(spare_limit / 2) {}
+    : backend_(backend),
+      device_(device),
+      limit_(limit),
+      generation_limit_(spare_limit / 2),
+      group_(backend.options().Find("memory_limit") == nullptr ? backend.memory_group() : nullptr) {
+}
 
 MemoryPool::~MemoryPool() {
+  if (backend_.birthplace().is_inherited()) return;
+  Janitor::OfProcess().Forget(this);
   Free(young_);
   Free(old_);
 }
 
 absl::StatusOr<Allocation> MemoryPool::Allocate(int64_t size, FirstUse use) {
   if (size == 0) return Allocation();
-  const std::lock_guard lock(mutex_);
-  absl::StatusOr<Block> block = size <= limit_ - static_cast<int64_t>(stats_.bytes_in_use)
-                                    ? Obtain(CapacityFor(size), use)
-                                    : absl::ResourceExhaustedError("out of memory");
-  if (!block.ok()) {
-    return Annotate(absl::StrCat("cannot allocate ", size, " bytes on device ", device_, ", with ",
-                                 stats_.bytes_in_use, " of ", limit_, " bytes in use"),
-                    block.status());
+  absl::StatusOr<Block> block = Take(size, use);
+  if (!block.ok()) return Refuse(size, block.status());
+  if (group_ != nullptr && !block->freed_at) {
+    if (const absl::Status status = Commit(block->memory, size); !status.ok()) {
+      backend_.Free(block->memory);
+      std::unique_lock lock(mutex_);
+      stats_.bytes_in_use -= size;
+      lock.unlock();
+      return Refuse(size, status);
+    }
   }
+  return Allocation(block->memory, {this, size, std::move(block->last_use)});
+}
+
+absl::Status MemoryPool::Refuse(int64_t size, const absl::Status& cause) const {
+  return Annotate(absl::StrCat("cannot allocate ", size, " bytes on device ", device_, ", with ",
+                               Stats().bytes_in_use, " of ", limit_, " bytes in use"),
+                  cause);
+}
+
+absl::StatusOr<MemoryPool::Block> MemoryPool::Take(int64_t size, FirstUse use) {
+  const std::lock_guard lock(mutex_);
+  if (size > limit_ - static_cast<int64_t>(stats_.bytes_in_use)) {
+    return absl::ResourceExhaustedError("out of memory");
+  }
+  TENON_ASSIGN_OR_RETURN(Block block, Obtain(CapacityFor(size), use));
   stats_.bytes_in_use += size;
   stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
   stats_.largest_allocation = std::max<uint64_t>(stats_.largest_allocation, size);
   ++stats_.allocation_count;
-  return Allocation(block->memory, {this, size, std::move(block->last_use)});
+  return block;
+}
+
+// A cgroup grants any address space, and kills the process when too many pages are used. So this
+// looks for room first, and then takes the pages, which the next look must count.
+absl::Status MemoryPool::Commit(TenonMemory* memory, int64_t size) {
+  const auto fits = [&] { return size <= group_->limit - group_->BytesHeld(); };
+  if ((unchecked_bytes_ += size) >= kBytesBetweenChecks) {
+    if (!fits()) {
+      Janitor::OfProcess().EmptyAll();
+      if (!fits()) {
+        return absl::ResourceExhaustedError(absl::StrCat("the cgroup's processes hold ",
+                                                         group_->BytesHeld(), " of its ",
+                                                         group_->limit, " bytes"));
+      }
+    }
+    unchecked_bytes_ = 0;
+  }
+  void* address = backend_.host_memory()->address(backend_.handle(), memory);
+  TouchPages({static_cast<std::byte*>(address), static_cast<size_t>(size)},
+             backend_.thread_count());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<MemoryPool::Block> MemoryPool::Obtain(int64_t capacity, FirstUse use) {
@@ -67,6 +142,7 @@ absl::StatusOr<MemoryPool::Block> MemoryPool::Obtain(int64_t capacity, FirstUse 
   if (block.memory == nullptr) block = old_.Take(capacity, use);
   if (block.memory != nullptr) return block;
 
+  LearnFromMiss(capacity);
   TENON_RETURN_IF_ERROR(backend_.absence());
   const auto allocate = [&] {
     return ToStatus(backend_.table().allocate(backend_.handle(), device_, capacity, &block.memory));
@@ -81,10 +157,20 @@ absl::StatusOr<MemoryPool::Block> MemoryPool::Obtain(int64_t capacity, FirstUse 
   return block;
 }
 
+// A loop with slow steps loses a block once, and keeps it from then on.
+void MemoryPool::LearnFromMiss(int64_t capacity) {
+  const auto found = habits_.find(capacity);
+  if (found == habits_.end() || !found->second.idle_since) return;
+  const Time pause = CoarseNow() - *found->second.idle_since;
+  found->second = {.patience = pause <= kLongestAwaitedPause ? 2 * pause : Time()};
+}
+
 void MemoryPool::Release(Block block, int64_t size) noexcept {
+  if (backend_.birthplace().is_inherited()) return;
   TenonMemory* const memory = block.memory;
   const int64_t capacity = CapacityFor(size);
-  const std::lock_guard lock(mutex_);
+  block.freed_at = CoarseNow();
+  std::unique_lock lock(mutex_);
   stats_.bytes_in_use -= size;
   const auto keep = [&] {
     if (young_.bytes + capacity > generation_limit_) {
@@ -95,14 +181,56 @@ void MemoryPool::Release(Block block, int64_t size) noexcept {
     young_.bytes += capacity;
     return absl::OkStatus();
   };
-  if (capacity > generation_limit_ || !CatchExceptions(keep).ok()) {
-    backend_.table().free(backend_.handle(), memory);
+  if (capacity > generation_limit_ || !CatchExceptions(keep).ok()) backend_.Free(memory);
+
+  if (is_watched_ || young_.bytes + old_.bytes + capacity < kLeastWorthGivingBack) return;
+  is_watched_ = true;
+  lock.unlock();
+  CatchExceptions([&] {
+    Janitor::OfProcess().Watch(this);
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+void MemoryPool::TakeIdle(Generation& generation, Spare which, std::vector<TenonMemory*>& taken) {
+  const Time now = CoarseNow();
+  for (auto& [capacity, blocks] : generation.blocks) {
+    Habit& habit = habits_[capacity];
+    const Time oldest_kept = now - std::max(habit.patience, kLeastPatience);
+    taken.reserve(taken.size() + blocks.size());
+    const size_t count = std::erase_if(blocks, [&](const Block& block) {
+      if (which == Spare::kIdle && (block.freed_at >= oldest_kept || !block.is_idle()))
+        return false;
+      habit.idle_since = block.freed_at;
+      taken.push_back(block.memory);
+      return true;
+    });
+    generation.bytes -= capacity * static_cast<int64_t>(count);
   }
+}
+
+bool MemoryPool::GiveBack(Spare which) noexcept {
+  std::vector<TenonMemory*> taken;
+  std::unique_lock lock(mutex_);
+  const int64_t before = young_.bytes + old_.bytes;
+  CatchExceptions([&] {
+    TakeIdle(old_, which, taken);
+    TakeIdle(young_, which, taken);
+    return absl::OkStatus();
+  }).IgnoreError();
+  const int64_t after = young_.bytes + old_.bytes;
+  is_watched_ = after > 0;
+  lock.unlock();  // Unmapping takes time.
+  for (TenonMemory* memory : taken) backend_.Free(memory);
+  if (backend_.table().trim != nullptr && (after == 0 || before - after >= kLeastWorthGivingBack)) {
+    backend_.table().trim(backend_.handle(), device_);
+  }
+  return after == 0;
 }
 
 void MemoryPool::Free(Generation& generation) {
   for (const auto& [capacity, blocks] : generation.blocks) {
-    for (const Block& block : blocks) backend_.table().free(backend_.handle(), block.memory);
+    for (const Block& block : blocks) backend_.Free(block.memory);
   }
   generation = {};
 }

@@ -6,6 +6,7 @@
 #include <list>
 
 #include "absl/strings/str_join.h"
+#include "core/runtime/cancellation.h"
 #include "core/runtime/errors.h"
 
 namespace tenon {
@@ -44,6 +45,7 @@ class Call {
   absl::Status Explain(TenonError* error) const {
     absl::Status status = ToStatus(error);
     if (status.ok()) return status;
+    if (run_.is_cancelled()) return Cancellation();
     const Cluster& cluster = meeting_.cluster();
     const bool is_late = Clock::now() >= deadline_;
     TENON_RETURN_IF_ERROR(FindFailure(meeting_, member_.group, kTimeToFindCause));
@@ -81,6 +83,7 @@ class Call {
       // A store may give any code when the time is over.
       const bool has_waited = Clock::now() - start > wait / 2;
       if (value.ok() || !has_waited || start + wait >= deadline_) return value;
+      if (run_.is_cancelled()) return Cancellation();
       TENON_RETURN_IF_ERROR(FindFailure(meeting_, member_.group, kGlance));
     }
   }
@@ -96,7 +99,8 @@ class Call {
 
   static int32_t ShouldStop(void* context) {
     const Call& call = *static_cast<Call*>(context);
-    return !call.meeting_.failure().ok() || Clock::now() >= call.deadline_;
+    return call.run_.is_cancelled() || !call.meeting_.failure().ok() ||
+           Clock::now() >= call.deadline_;
   }
 
   static int32_t PutForPlugin(void* context, const char* key, const void* value, size_t size) {
@@ -116,6 +120,7 @@ class Call {
 
   Meeting& meeting_;
   const Membership& member_;
+  const Event& run_ = CurrentWork::done();
   const Clock::time_point deadline_;
   const TenonPeers peers_ = {
       sizeof peers_, this,

@@ -1,174 +1,160 @@
 #include "core/runtime/sequencer.h"
 
-#include <pthread.h>
+#include <algorithm>
+#include <cstdlib>
+#include <set>
 
-#include <deque>
-#include <optional>
-#include <thread>
-
-#include "core/runtime/errors.h"
+#include "core/runtime/cancellation.h"
+#include "core/runtime/work_queue.h"
 
 namespace tenon {
 namespace {
 
-constexpr int kMaxUnfinished = 32;
+using std::chrono::milliseconds;
 
-thread_local bool on_sequencer_thread = false;
+// At exit, libraries tear themselves down under any work that still uses them.
+constexpr milliseconds kTimeToEndAtExit{2000};
+// A kernel or a library call cannot be stopped, but a faulty one must not keep the process alive.
+constexpr milliseconds kTimeToStop{60'000};
 
-absl::Status Issue(Work& work) {
-  return CatchExceptions([&] { return work.Issue(); });
+thread_local int callback_depth = 0;
+
+// The queues of all clients, since a copy makes one's work depend on another's.
+class Queues {
+ public:
+  static Queues& OfProcess() { return OnePerProcess<Queues>(); }
+
+  void Add(const std::shared_ptr<WorkQueue>& queue) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(queues_, [](const std::weak_ptr<WorkQueue>& each) { return each.expired(); });
+    queues_.push_back(queue);
+  }
+  template <typename Visit>
+  void ForEach(const Visit& visit) {
+    const std::lock_guard lock(mutex_);
+    for (const std::weak_ptr<WorkQueue>& each : queues_) {
+      if (const std::shared_ptr<WorkQueue> queue = each.lock()) visit(*queue);
+    }
+  }
+
+  static bool MayPass() { return OfProcess().callbacks_ > 0; }
+  static void NoteChange() {
+    OfProcess().has_changed_ = true;
+    OfProcess().LetWorkPass();
+  }
+  void EnterCallback() {
+    ++callbacks_;
+    LetWorkPass();
+  }
+  void LeaveCallback() { --callbacks_; }
+
+ private:
+  // A loop of callbacks looks at the queues only once for each change.
+  void LetWorkPass() {
+    if (callbacks_ == 0 || !has_changed_ || !has_changed_.exchange(false)) return;
+    ForEach([](WorkQueue& queue) { queue.LetWorkPass(); });
+  }
+
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<WorkQueue>> queues_;
+  std::atomic<int> callbacks_ = 0;
+  std::atomic<bool> has_changed_ = false;
+};
+
+// Registered late, so that it runs before the destructors of what the first work needs.
+void DrainAtExit() {
+  [[maybe_unused]] static const int registered = std::atexit([] { DrainAll(kTimeToEndAtExit); });
 }
 
-absl::Status Finish(std::unique_ptr<Work> work, absl::Status status) {
-  if (status.ok()) status = CatchExceptions([&] { return work->Finish(); });
-  work.reset();
-  return status;
+std::optional<EffectOrder> OrderOf(const Work& work) {
+  const std::optional<EffectOrder> order = work.effect_order();
+  if (!order || callback_depth == 0) return order;
+  return EffectOrder{.line = reinterpret_cast<uintptr_t>(&callback_depth)};
+}
+
+bool Needs(const Event& event, const Event& other) {
+  WorkQueue::Dependencies dependencies;
+  Queues::OfProcess().ForEach([&](WorkQueue& queue) { queue.AddDependencies(dependencies); });
+  std::set<const Event*> seen = {&event};
+  for (std::vector open = {&event}; !open.empty();) {
+    auto [edge, end] = dependencies.equal_range(open.back());
+    for (open.pop_back(); edge != end; ++edge) {
+      if (seen.insert(edge->second).second) open.push_back(edge->second);
+    }
+  }
+  return seen.contains(&other);
+}
+
+template <typename Condition>
+void WaitForAllQueues(milliseconds timeout, const Condition& holds) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  while (true) {
+    bool holds_for_all = true;
+    Queues::OfProcess().ForEach([&](WorkQueue& queue) { holds_for_all &= holds(queue); });
+    if (holds_for_all || std::chrono::steady_clock::now() >= deadline) return;
+    std::this_thread::sleep_for(milliseconds(1));
+  }
 }
 
 }  // namespace
 
-struct Sequencer::Queue : std::enable_shared_from_this<Queue> {
-  struct Entry {
-    std::unique_ptr<Work> work;
-    std::shared_ptr<Event> done;
-    absl::Status issue_status = {};
-  };
-
-  // The entries that wait for one thread.
-  struct Stage {
-    std::deque<Entry> entries;
-    std::condition_variable has_news;
-    bool has_thread = false;
-    bool closed = false;
-
-    void Close() {
-      closed = true;
-      has_news.notify_one();
-    }
-  };
-
-  // Needs the mutex. If this throws, the entry is still whole.
-  void Push(Stage& stage, void (Queue::*serve)(), Entry& entry) {
-    if (!stage.has_thread) {
-      std::thread(serve, shared_from_this()).detach();
-      stage.has_thread = true;
-    }
-    stage.entries.push_back(std::move(entry));
-  }
-
-  // Nothing, once the stage is closed and empty.
-  std::optional<Entry> Pop(Stage& stage) {
-    std::unique_lock lock(mutex);
-    stage.has_news.wait(lock, [&] { return stage.closed || !stage.entries.empty(); });
-    if (stage.entries.empty()) return std::nullopt;
-    Entry entry = std::move(stage.entries.front());
-    stage.entries.pop_front();
-    return entry;
-  }
-
-  void IssueAll() {
-    pthread_setname_np(pthread_self(), "tenon-device");
-    on_sequencer_thread = true;
-    while (std::optional<Entry> entry = Pop(submitted)) {
-      if (entry->work->CallsBack()) WaitUntilNoneInFlight();
-      entry->issue_status = Issue(*entry->work);
-      const bool detaches = entry->issue_status.ok() && entry->work->Detach(entry->done);
-      // Events are set in order, so nothing overtakes work in flight.
-      if ((detaches || in_flight > 0) && HandOver(*entry)) continue;
-      WaitUntilNoneInFlight();
-      Complete(std::move(*entry));
-    }
-    const std::lock_guard lock(mutex);
-    issued.Close();
-  }
-
-  // Fails if there is no thread or memory for it.
-  bool HandOver(Entry& entry) {
-    const auto push = [&] {
-      const std::lock_guard lock(mutex);
-      Push(issued, &Queue::FinishAll, entry);
-      ++in_flight;
-      return absl::OkStatus();
-    };
-    const bool is_pushed = CatchExceptions(push).ok();
-    issued.has_news.notify_one();
-    return is_pushed;
-  }
-
-  void FinishAll() {
-    pthread_setname_np(pthread_self(), "tenon-finish");
-    on_sequencer_thread = true;
-    while (std::optional<Entry> entry = Pop(issued)) {
-      Complete(std::move(*entry));
-      const std::lock_guard lock(mutex);
-      if (--in_flight == 0) none_in_flight.notify_one();
-    }
-  }
-
-  void WaitUntilNoneInFlight() {
-    if (in_flight == 0) return;
-    std::unique_lock lock(mutex);
-    none_in_flight.wait(lock, [&] { return in_flight == 0; });
-  }
-
-  void Complete(Entry entry) {
-    absl::Status status = Finish(std::move(entry.work), std::move(entry.issue_status));
-    std::unique_lock lock(mutex);
-    // Waking a submitter for every place that frees up would take a processor from the kernels.
-    const bool half_empty = --unfinished == kMaxUnfinished / 2;
-    lock.unlock();
-    if (half_empty) has_room.notify_all();
-    entry.done->Set(std::move(status));
-  }
-
-  std::mutex mutex;
-  Stage submitted;
-  Stage issued;
-  std::condition_variable has_room;
-  std::condition_variable none_in_flight;
-  // These change under the mutex.
-  std::atomic<int> unfinished = 0;  // Queued or running.
-  std::atomic<int> in_flight = 0;   // With the second thread.
-};
-
-Sequencer::Sequencer() : queue_(std::make_shared<Queue>()) {}
+Sequencer::Sequencer() : queue_(std::make_shared<WorkQueue>(Queues::NoteChange)) {
+  Queues::OfProcess().Add(queue_);
+}
 
 Sequencer::~Sequencer() {
-  const std::lock_guard lock(queue_->mutex);
-  queue_->submitted.Close();
+  if (!birthplace_.is_inherited()) queue_->Close();
 }
 
 void Sequencer::Submit(std::unique_ptr<Work> work, std::shared_ptr<Event> done,
                        RunInline run_inline) {
-  const bool may_run_here = on_sequencer_thread || run_inline == RunInline::kAlways ||
-                            (run_inline == RunInline::kIfIdle && queue_->unfinished == 0);
-  if (may_run_here && work->HasInputs()) {
-    auto run = [work = std::move(work), done = std::move(done)]() mutable {
-      absl::Status status = Issue(*work);
-      done->Set(Finish(std::move(work), std::move(status)));
-    };
-    if (run_inline != RunInline::kNotEvenInCallbacks) return run();
-    std::thread([run = std::move(run)]() mutable {
-      on_sequencer_thread = true;
-      run();
-    }).detach();
-    return;
-  }
+  const bool may_run_here =
+      run_inline == RunInline::kAlways ||
+      (run_inline == RunInline::kIfIdle && (queue_->is_empty() || Queues::MayPass())) ||
+      (run_inline != RunInline::kNotEvenInCallbacks && WorkQueue::IsOwnThread());
+  Events inputs = work->MissingInputs();
+  if (may_run_here && inputs.empty()) return WorkQueue::RunHere(std::move(work), *done);
+  DrainAtExit();
+  const std::optional<EffectOrder> order = OrderOf(*work);
   // Once the work is queued, its end may take this object with it.
-  const std::shared_ptr<Queue> queue = queue_;
-  {
-    const std::lock_guard lock(queue->mutex);
-    Queue::Entry entry = {std::move(work), std::move(done)};
-    queue->Push(queue->submitted, &Queue::IssueAll, entry);
-    ++queue->unfinished;
-  }
-  queue->submitted.has_news.notify_one();
+  const std::shared_ptr<WorkQueue> queue = queue_;
+  queue->Push(std::move(work), std::move(done), std::move(inputs), order);
+  Queues::NoteChange();
 }
 
-void Sequencer::WaitForRoom() {
-  if (queue_->unfinished <= kMaxUnfinished || on_sequencer_thread) return;
-  std::unique_lock lock(queue_->mutex);
-  queue_->has_room.wait(lock, [&] { return queue_->unfinished <= kMaxUnfinished; });
+void Sequencer::WaitForRoom() { queue_->WaitForRoom(Queues::MayPass); }
+
+CallbackScope::CallbackScope() : is_nested_(WorkQueue::SetInCallback(true)) {
+  ++callback_depth;
+  Queues::OfProcess().EnterCallback();
+}
+
+CallbackScope::~CallbackScope() {
+  Queues::OfProcess().LeaveCallback();
+  --callback_depth;
+  WorkQueue::SetInCallback(is_nested_);
+}
+
+absl::Status CheckMayWait(const Event& event) {
+  if (event.is_ready()) return absl::OkStatus();
+  TENON_RETURN_IF_ERROR(event.birthplace().Check());
+  if (callback_depth == 0 || !Needs(event, CurrentWork::done())) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "a callback waits for work that needs the callback's own run to end first. Pass the value to "
+      "the callback as an operand");
+}
+
+absl::Status Await(Event& event) {
+  TENON_RETURN_IF_ERROR(CheckMayWait(event));
+  return event.Wait();
+}
+
+void DrainAll(milliseconds timeout) {
+  WaitForAllQueues(timeout, [](WorkQueue& queue) { return queue.is_empty(); });
+  WaitForAllQueues(kTimeToStop, [](WorkQueue& queue) {
+    queue.CancelAll();  // Each time, as other threads may be adding work.
+    return queue.IsAtRest();
+  });
 }
 
 }  // namespace tenon

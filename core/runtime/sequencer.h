@@ -1,30 +1,18 @@
-// Runs a device's work in order. One thread issues it; if the device works by itself, a second
-// waits for it, so that the first can go on.
+// Decides when and on which thread a device's work runs.
+//
+// Work runs in order, except while some run of the process is in the user's code. That code may be
+// waiting for anything, so then work that has its inputs may pass, within the order of effects.
 #pragma once
 
+#include <chrono>
 #include <memory>
 
-#include "core/base/status.h"
-#include "core/runtime/event.h"
+#include "core/runtime/fork.h"
+#include "core/runtime/work.h"
 
 namespace tenon {
 
-// It is destroyed before its event is set, so whoever waited finds all that it held released.
-class Work {
- public:
-  virtual ~Work() = default;
-  // Whether it would not have to wait for other work.
-  virtual bool HasInputs() const = 0;
-  // Whether it calls the user's code, which may wait for anything that was submitted earlier.
-  virtual bool CallsBack() const { return false; }
-
-  virtual absl::Status Issue() = 0;
-  // Asked after Issue succeeds on the sequencer's thread. Returns whether Finish would wait for the
-  // device, and if so hands over to later work all that it can.
-  virtual bool Detach(const std::shared_ptr<Event>& done) = 0;
-  // Follows an Issue that succeeded.
-  virtual absl::Status Finish() = 0;
-};
+class WorkQueue;
 
 // When the thread that submits work does it itself, provided that the work has its inputs.
 // kNotEvenInCallbacks is for work that waits for what the same thread has yet to submit.
@@ -33,20 +21,42 @@ enum class RunInline : uint8_t { kNotEvenInCallbacks, kNever, kIfIdle, kAlways }
 class Sequencer {
  public:
   Sequencer();
-  // Does not wait. The threads end once the queue is empty.
-  ~Sequencer();
+  ~Sequencer();  // Does not wait.
+  Sequencer(const Sequencer&) = delete;
+  Sequencer& operator=(const Sequencer&) = delete;
 
-  // Sets `done` to the work's outcome. Work submitted by a callback on any sequencer's thread is
-  // treated as kAlways, or gets a thread of its own, since the queue may be waiting for that
-  // callback.
+  // Sets `done` to the work's outcome. Work that a callback submits on one of Tenon's threads is
+  // treated as kAlways, and follows no effects but that thread's.
   void Submit(std::unique_ptr<Work> work, std::shared_ptr<Event> done, RunInline run_inline);
 
   // Blocks while the queue is long, which bounds the memory that queued work keeps alive.
   void WaitForRoom();
 
  private:
-  struct Queue;
-  std::shared_ptr<Queue> queue_;  // Shared with the threads, where this may be destroyed.
+  Birthplace birthplace_;
+  std::shared_ptr<WorkQueue> queue_;  // Shared with the threads, where this may be destroyed.
 };
+
+// Lives while a run is in the user's code, or waits for the user to feed it.
+class CallbackScope {
+ public:
+  CallbackScope();
+  ~CallbackScope();
+  CallbackScope(const CallbackScope&) = delete;
+  CallbackScope& operator=(const CallbackScope&) = delete;
+
+ private:
+  bool is_nested_;
+};
+
+// Fails if a wait by this thread would never end: in a forked child, or in a callback that the
+// event's work itself needs.
+absl::Status CheckMayWait(const Event& event);
+// The event's outcome, or that failure.
+absl::Status Await(Event& event);
+
+// Gives all work of the process this long to end. Then cancels it, and waits until it has stopped
+// or is in a callback.
+void DrainAll(std::chrono::milliseconds timeout);
 
 }  // namespace tenon

@@ -4,6 +4,7 @@
 #include <array>
 #include <random>
 
+#include "core/runtime/cancellation.h"
 #include "core/runtime/collectives.h"
 #include "core/runtime/custom_calls.h"
 #include "core/runtime/errors.h"
@@ -40,6 +41,10 @@ absl::Status StepRunner::Issue(std::span<const TenonCommand> commands,
   return fences_.size() < kMaxFences ? absl::OkStatus() : WaitForOldest(kMaxFences / 2);
 }
 
+absl::Status StepRunner::CheckNotCancelled() const {
+  return run_->is_cancelled() ? Cancellation() : absl::OkStatus();
+}
+
 absl::Status StepRunner::WaitForOldest(size_t count) {
   absl::Status status;
   for (size_t i = 0; i < count; ++i) status.Update(device_.backend().Wait(fences_[i]));
@@ -51,7 +56,8 @@ absl::Status StepRunner::WaitForOldest(size_t count) {
 absl::Status StepRunner::PrepareForTransfers() {
   if (!has_issued_ && device_.backend().table().wait != nullptr)
     TENON_RETURN_IF_ERROR(Issue({}, {}));
-  return Drain();
+  TENON_RETURN_IF_ERROR(Drain());
+  return CheckNotCancelled();  // Nobody may see the state of a loop that was cut short.
 }
 
 template <typename T>
@@ -73,6 +79,7 @@ absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
   // A plugin may run small kernels on this thread without going through the pool.
   const DefaultFloatMode float_mode;
   slots_ = slots;
+  run_ = &CurrentWork::done();
   if (executable_.plan().explanation == nullptr) return RunBlock(executable_.steps());
   TENON_RETURN_IF_ERROR(PrepareForTransfers());
   times_ = std::make_shared<RunTimes>();
@@ -83,6 +90,7 @@ absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
 
 absl::Status StepRunner::RunBlock(const std::vector<PreparedStep>& block) {
   for (const PreparedStep& prepared : block) {
+    TENON_RETURN_IF_ERROR(CheckNotCancelled());
     TENON_RETURN_IF_ERROR(std::visit([&](const auto& action) { return RunStep(action, prepared); },
                                      prepared.step->action));
   }
@@ -107,6 +115,7 @@ absl::Status StepRunner::RunStep(const LoopStep& loop, const PreparedStep& prepa
   };
   int64_t trips = 0;
   for (; trips < loop.trip_count.value_or(INT64_MAX); ++trips) {
+    TENON_RETURN_IF_ERROR(CheckNotCancelled());
     if (!loop.trip_count) {
       TENON_RETURN_IF_ERROR(RunBlock(prepared.blocks[0]));
       TENON_ASSIGN_OR_RETURN(const uint8_t goes_on, ReadScalar<uint8_t>(loop.predicate));
@@ -167,6 +176,7 @@ absl::Status StepRunner::RunFunction(const ExternalCall& call,
                                      .results = arrays.data() + first_result,
                                      .result_count = call.results.size()};
   {
+    const CallbackScope callback;
     const DefaultFloatMode restored_afterwards;
     TENON_RETURN_IF_ERROR(ToStatus(custom.function(custom.context, &arguments)));
   }
@@ -214,6 +224,7 @@ absl::Status StepRunner::RunStep(const HostTransferStep& transfer,
     if (transfer.to_host) TENON_RETURN_IF_ERROR(device_.Read(slot, arrays[i]));
   }
   {
+    const CallbackScope callback;
     const DefaultFloatMode restored_afterwards;
     TENON_RETURN_IF_ERROR(host_transfer_(transfer, arrays));
   }

@@ -50,6 +50,7 @@ class StepRunner {
 
   absl::Status Issue(std::span<const TenonCommand> commands, std::span<const TenonBinding> slots);
   absl::Status RunFunction(const ExternalCall& call, std::span<const TenonBinding> bindings);
+  absl::Status CheckNotCancelled() const;
   absl::Status WaitForOldest(size_t count);
   absl::Status PrepareForTransfers();
   template <typename T>
@@ -61,6 +62,7 @@ class StepRunner {
   Meeting* meeting_;
   int place_;
   std::span<TenonBinding> slots_;
+  const Event* run_ = nullptr;
   std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
   bool has_issued_ = false;
   std::shared_ptr<RunTimes> times_;  // If the run is timed.

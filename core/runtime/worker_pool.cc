@@ -9,10 +9,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <thread>
+#include <memory>
 
 #include "core/runtime/float_mode.h"
 #include "core/runtime/spin.h"
+#include "core/runtime/threads.h"
 
 namespace tenon {
 namespace {
@@ -107,12 +108,19 @@ class Pool {
     return true;
   }
 
+  // For a forked child, which has none of the workers.
+  void Reset() {
+    for (int i = 0; i <= worker_count_; ++i) std::construct_at(&seats_[i]);
+    worker_count_ = 0;
+    in_use_ = false;
+  }
+
  private:
   // Returns how many of the `wanted` threads there are: the system may refuse some.
   int Grow(int wanted) {
     try {
       for (; worker_count_ + 1 < wanted; ++worker_count_) {
-        std::thread(&Pool::Serve, this, worker_count_ + 1).detach();
+        StartThread("tenon-worker", [this, seat = worker_count_ + 1] { Serve(seat); });
       }
     } catch (const std::exception&) {
       return worker_count_ + 1;
@@ -121,7 +129,6 @@ class Pool {
   }
 
   [[noreturn]] void Serve(int seat) {
-    pthread_setname_np(pthread_self(), "tenon-worker");
     const DefaultFloatMode float_mode;
     while (true) {
       seats_[seat].mailbox.Accept();
@@ -151,6 +158,8 @@ class Pool {
 
 // It has no destructor to run, so workers may outlive `main`.
 constinit Pool pool;
+[[maybe_unused]] const int resets_in_children =
+    pthread_atfork(nullptr, nullptr, [] { pool.Reset(); });
 
 }  // namespace
 
@@ -158,9 +167,8 @@ void ParallelFor(int thread_count, int64_t task_count, void (*run)(void* context
                  void* context) noexcept {
   const DefaultFloatMode float_mode;
   const int threads = static_cast<int>(std::min<int64_t>({thread_count, task_count, kMaxThreads}));
-  if (threads > 1 &&
-      pool.TryRun({.run = run, .context = context, .thread_count = threads}, task_count))
-    return;
+  const Job job = {.run = run, .context = context, .thread_count = threads};
+  if (threads > 1 && pool.TryRun(job, task_count)) return;
   for (int64_t task = 0; task < task_count; ++task) run(context, task);
 }
 

@@ -242,8 +242,8 @@ class PlanChecker {
   bool Accepts(const Slot& slot) const {
     const int64_t totals[] = {BytesAt(signature_.parameters, slot.index),
                               BytesAt(signature_.results, slot.index), plan_.constant_bytes,
-                              plan_.arena_bytes};
-    return slot.space <= Slot::Space::kArena &&
+                              plan_.arena_bytes, sizeof(uint32_t)};
+    return slot.space <= Slot::Space::kStopFlag &&
            IsWithin(slot.offset, slot.size, totals[static_cast<int>(slot.space)]);
   }
   bool Accepts(const PooledConstant& constant) const {

@@ -6,6 +6,6 @@
 struct TenonBackend {
   const TenonHost& host;
   int32_t device_count;
-  tenon::plugin::cpu::BlockCache blocks = {};
+  tenon::plugin::cpu::ScratchCache scratch = {};
   tenon::plugin::Lapack lapack{host.option(&host, "lapack")};
 };

@@ -17,7 +17,7 @@ constexpr uint64_t kAlignment = 64;
 constexpr uint64_t kHugePage = 2 << 20;
 constexpr uint64_t kLargestPage = 64 << 10;  // Of the ordinary kind, on any architecture.
 constexpr uint64_t kMaxSize = uint64_t{1} << 62;
-constexpr uint64_t kMaxCachedBytes = 256 << 20;
+constexpr uint64_t kMaxKeptScratch = 64 << 20;
 constexpr uint64_t kBytesPerCopyTask = 512 << 10;
 
 uint64_t RoundUp(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
@@ -64,35 +64,27 @@ void FreeBlock(TenonMemory block) {
   }
 }
 
-BlockCache::~BlockCache() { ShrinkTo(0); }
-
-TenonMemory BlockCache::Allocate(uint64_t size) {
-  if (IsMapped(size)) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find(blocks_, AllocatedSize(size), &TenonMemory::size);
-    if (found != blocks_.end()) {
-      const TenonMemory block = *found;
-      blocks_.erase(found);
-      bytes_ -= block.size;
-      return block;
-    }
+TenonMemory ScratchCache::Take(uint64_t size) {
+  TenonMemory block;
+  if (const std::scoped_lock lock(mutex_); !blocks_.empty()) {
+    block = blocks_.back();
+    blocks_.pop_back();
   }
+  if (block.size >= size) return block;
+  FreeBlock(block);
   return AllocateBlock(size);
 }
 
-void BlockCache::Free(TenonMemory block) {
-  if (!IsMapped(block.size) || block.size > kMaxCachedBytes) return FreeBlock(block);
+void ScratchCache::Keep(TenonMemory block) {
+  if (block.size > kMaxKeptScratch) return FreeBlock(block);
   const std::scoped_lock lock(mutex_);
-  blocks_.push_front(block);
-  bytes_ += block.size;
-  ShrinkTo(kMaxCachedBytes);
+  blocks_.push_back(block);
 }
 
-void BlockCache::ShrinkTo(uint64_t bytes) {
-  for (; bytes_ > bytes; blocks_.pop_back()) {
-    bytes_ -= blocks_.back().size;
-    FreeBlock(blocks_.back());
-  }
+void ScratchCache::Clear() {
+  const std::scoped_lock lock(mutex_);
+  std::ranges::for_each(blocks_, FreeBlock);
+  blocks_.clear();
 }
 
 void Copy(const TenonHost& host, void* destination, const void* source, uint64_t size) {

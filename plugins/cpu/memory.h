@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <mutex>
+#include <vector>
 
 #include "c_api/tenon_plugin.h"
 
@@ -23,24 +23,22 @@ inline std::byte* AddressOf(const TenonBinding& binding) {
 TenonMemory AllocateBlock(uint64_t size);
 void FreeBlock(TenonMemory block);
 
-// Keeps the large blocks that were freed last. A program that runs again asks for the same sizes,
-// and having the system clear fresh pages would cost as much as many a kernel.
-class BlockCache {
+// Large scratch memory, between the tasks that use it. Having the system clear fresh pages would
+// cost as much as many a kernel.
+class ScratchCache {
  public:
-  BlockCache() = default;
-  ~BlockCache();
-  BlockCache(const BlockCache&) = delete;
-  BlockCache& operator=(const BlockCache&) = delete;
+  ScratchCache() = default;
+  ~ScratchCache() { Clear(); }
+  ScratchCache(const ScratchCache&) = delete;
+  ScratchCache& operator=(const ScratchCache&) = delete;
 
-  TenonMemory Allocate(uint64_t size);
-  void Free(TenonMemory block);
+  TenonMemory Take(uint64_t size);  // Of at least that size.
+  void Keep(TenonMemory block);
+  void Clear();
 
  private:
-  void ShrinkTo(uint64_t bytes);
-
   std::mutex mutex_;
-  std::deque<TenonMemory> blocks_;  // The newest first.
-  uint64_t bytes_ = 0;
+  std::vector<TenonMemory> blocks_;  // No more than there have been tasks at once.
 };
 
 // memcpy, on all threads if it is large.

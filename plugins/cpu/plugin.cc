@@ -1,5 +1,6 @@
 // The CPU plugin's table. All of its work is done before a call returns, so it makes no fences.
 #include <dlfcn.h>
+#include <malloc.h>
 
 #include <charconv>
 #include <memory>
@@ -75,12 +76,18 @@ void Unload(TenonBackend* /*backend*/, TenonProgram* program) { delete program; 
 
 TenonError* Allocate(TenonBackend* backend, int32_t /*device*/, uint64_t size,
                      TenonMemory** memory) {
-  return Guard(backend->host, [&] { *memory = new TenonMemory(backend->blocks.Allocate(size)); });
+  return Guard(backend->host, [&] { *memory = new TenonMemory(AllocateBlock(size)); });
 }
 
-void Free(TenonBackend* backend, TenonMemory* memory) {
-  backend->blocks.Free(*memory);
+void Free(TenonBackend* /*backend*/, TenonMemory* memory) {
+  FreeBlock(*memory);
   delete memory;
+}
+
+void Trim(TenonBackend* backend, int32_t /*device*/) {
+  backend->scratch.Clear();
+  malloc_trim(
+      0);  // Small blocks are in the C library's heap, which otherwise shrinks only at its end.
 }
 
 TenonError* Write(TenonBackend* backend, int32_t /*device*/, const void* source,
@@ -100,7 +107,7 @@ TenonError* Read(TenonBackend* backend, int32_t /*device*/, const TenonBinding* 
 TenonError* ExecuteSegment(TenonBackend* backend, int32_t /*device*/, TenonProgram* program,
                            const TenonSegment* segment, TenonFence** done) {
   *done = nullptr;
-  return Guard(backend->host, [&] { Execute(backend->host, backend->lapack, program, *segment); });
+  return Guard(backend->host, [&] { Execute(*backend, program, *segment); });
 }
 
 void* HostAddress(TenonBackend* /*backend*/, TenonMemory* memory) { return memory->address; }
@@ -162,6 +169,7 @@ constexpr TenonPlugin kPlugin = {
     .read = Read,
     .execute = ExecuteSegment,
     .extension = Extension,
+    .trim = Trim,
 };
 
 }  // namespace

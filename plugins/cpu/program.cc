@@ -7,6 +7,7 @@
 #include "common/float_mode.h"
 #include "common/lapack/claims.h"
 #include "common/parallel_for.h"
+#include "cpu/backend.h"
 #include "cpu/memory.h"
 #include "cpu/target.h"
 #include "llvm/ADT/SmallVector.h"
@@ -28,8 +29,8 @@ TenonProgram::TenonProgram(const tenon::plugin::cpu::Image& image) : code(image.
 namespace tenon::plugin::cpu {
 namespace {
 
-// A thread keeps up to this much scratch memory between tasks.
-constexpr uint64_t kMaxKeptScratch = 64 << 20;
+// A thread keeps up to this much scratch memory for itself, warm in its own cache.
+constexpr uint64_t kMaxThreadScratch = 2 << 20;
 
 class ThreadScratch {
  public:
@@ -51,11 +52,16 @@ class ThreadScratch {
   TenonMemory block_;
 };
 
-void RunTask(const TenonProgram::Kernel& kernel, void* const* bindings, int64_t task) {
+void RunTask(const TenonProgram::Kernel& kernel, void* const* bindings, int64_t task,
+             ScratchCache& cache) {
   if (kernel.scratch_bytes == 0) return kernel.function(bindings, task, nullptr);
-  thread_local ThreadScratch scratch;
-  kernel.function(bindings, task, scratch.Reserve(kernel.scratch_bytes));
-  if (kernel.scratch_bytes > kMaxKeptScratch) scratch.Release();
+  if (kernel.scratch_bytes <= kMaxThreadScratch) {
+    thread_local ThreadScratch scratch;
+    return kernel.function(bindings, task, scratch.Reserve(kernel.scratch_bytes));
+  }
+  const TenonMemory scratch = cache.Take(kernel.scratch_bytes);
+  kernel.function(bindings, task, scratch.address);
+  cache.Keep(scratch);
 }
 
 const TenonProgram::Kernel& KernelOf(const TenonProgram* program, const TenonCommand& command) {
@@ -80,14 +86,14 @@ void RunClaim(const TenonHost& host, Lapack& lapack, const TenonSegment& segment
 
 }  // namespace
 
-void Execute(const TenonHost& host, Lapack& lapack, const TenonProgram* program,
-             const TenonSegment& segment) {
+void Execute(TenonBackend& backend, const TenonProgram* program, const TenonSegment& segment) {
+  const TenonHost& host = backend.host;
   const DefaultFloatMode float_mode;
   llvm::SmallVector<void*, 128> bindings;
   for (size_t c = 0; c < segment.command_count; ++c) {
     const TenonCommand& command = segment.commands[c];
     if (command.kind == TENON_COMMAND_CLAIM) {
-      RunClaim(host, lapack, segment, command);
+      RunClaim(host, backend.lapack, segment, command);
       continue;
     }
     bindings.resize_for_overwrite(command.slot_count);
@@ -100,7 +106,7 @@ void Execute(const TenonHost& host, Lapack& lapack, const TenonProgram* program,
     }
     const TenonProgram::Kernel& kernel = KernelOf(program, command);
     ParallelFor(host, command.task_count,
-                [&](int64_t task) { RunTask(kernel, bindings.data(), task); });
+                [&](int64_t task) { RunTask(kernel, bindings.data(), task, backend.scratch); });
   }
 }
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "c_api/tenon_plugin.h"
-#include "common/lapack/lapack.h"
 #include "cpu/image.h"
 #include "cpu/linker.h"
 
@@ -24,7 +23,6 @@ struct TenonProgram {
 namespace tenon::plugin::cpu {
 
 // Returns when all commands are done. `program` may be null if they are all copies.
-void Execute(const TenonHost& host, Lapack& lapack, const TenonProgram* program,
-             const TenonSegment& segment);
+void Execute(TenonBackend& backend, const TenonProgram* program, const TenonSegment& segment);
 
 }  // namespace tenon::plugin::cpu

@@ -146,6 +146,7 @@ void Describe(const Target& target, int thread_count, TenonDeviceDescription& de
   description.vector_bytes = unit.bytes;
   description.vector_registers = unit.registers;
   description.has_fast_fma = unit.has_fma;
+  description.can_poll = 1;
   const int64_t cache_bytes = target.name == kHostTarget ? sysconf(_SC_LEVEL2_CACHE_SIZE) : 0;
   description.cache_bytes = cache_bytes > 0 ? cache_bytes : kTypicalCacheBytes;
 }

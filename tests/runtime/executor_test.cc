@@ -3,6 +3,7 @@
 
 #include <future>
 #include <list>
+#include <thread>
 
 #include "core/runtime/execution.h"
 
@@ -32,7 +33,7 @@ class Marker final : public Work {
   Marker(std::promise<void>& issued, std::shared_future<void> go)
       : issued_(issued), go_(std::move(go)) {}
 
-  bool HasInputs() const override { return true; }
+  Events MissingInputs() const override { return {}; }
   absl::Status Issue() override {
     issued_.set_value();
     return absl::OkStatus();
@@ -222,6 +223,23 @@ TEST_F(Executor, ThePoolReusesBlocksWithinItsBound) {
     EXPECT_LE(pool.Stats().bytes_pooled, 4096);
   }
   EXPECT_EQ(pool.Stats().bytes_in_use, 1010);
+}
+
+TEST(IdleMemory, GoesBackOnceAndIsThenKeptThroughSuchPauses) {
+  constexpr int64_t kLargeBlock = 1 << 20;
+  Options options;
+  options.Set("plugin", FAKE_PLUGIN_FOLDER "/libtenon_plugin_deferred.so");
+  options.Set("pool_size", "100000000");
+  const auto device = Device::AllOf(Backend::Open(options).value()).value().front();
+  MemoryPool& pool = device->memory();
+  const auto step = [&] {
+    EXPECT_TRUE(pool.Allocate(kLargeBlock).ok());
+    const auto start = std::chrono::steady_clock::now();
+    while (pool.Stats().bytes_pooled > 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    return std::chrono::steady_clock::now() - start;
+  };
+  const auto pause = step();
+  EXPECT_GT(step(), pause * 3 / 2);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "core/runtime/backend.h"
-#include "core/runtime/processors.h"
+#include "core/runtime/cgroup.h"
 #include "core/runtime/sized_struct.h"
 #include "core/runtime/worker_pool.h"
 #include "tests/scratch_folder.h"
@@ -123,15 +123,38 @@ TEST(Options, TheEnvironmentOnlySuppliesDefaults) {
   EXPECT_FALSE(options.Integer("some_count", 1, 0, 8).ok());
 }
 
-TEST(Processors, TheTightestQuotaAboveTheGroupCounts) {
+std::vector<std::string> FoldersOf(const ScratchFolder& root, const std::string& membership) {
+  return CgroupFolders(root.Write("membership", membership), root.path());
+}
+
+TEST(Cgroups, TheTightestQuotaAboveTheGroupCounts) {
   const ScratchFolder root;
   root.Write("a/cpu.max", "250000 100000\n");
   root.Write("a/b/cpu.max", "max 100000\n");
   root.Write("cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   root.Write("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(CgroupQuota(root.Write("v2", "0::/a/b\n"), root.path()), 3);
-  EXPECT_EQ(CgroupQuota(root.Write("v1", "5:memory:/x\n4:cpu,cpuacct:/x\n"), root.path()), 1);
-  EXPECT_EQ(CgroupQuota(root.Write("free", "0::/c\n"), root.path()), std::nullopt);
+  EXPECT_EQ(CgroupQuota(FoldersOf(root, "0::/a/b\n")), 3);
+  EXPECT_EQ(CgroupQuota(FoldersOf(root, "5:memory:/x\n4:cpu,cpuacct:/x\n")), 1);
+  EXPECT_EQ(CgroupQuota(FoldersOf(root, "0::/c\n")), std::nullopt);
+}
+
+TEST(Cgroups, TheTightestLimitOnMemoryCountsWithoutCachedFiles) {
+  const ScratchFolder root;
+  root.Write("a/memory.max", "5000\n");
+  root.Write("a/memory.stat", "anon 300\nfile 4000\nshmem 20\n");
+  root.Write("a/b/memory.max", "max\n");
+  root.Write("a/b/c/memory.max", "6000\n");
+  const MemoryGroup version_2 = FindMemoryGroup(FoldersOf(root, "0::/a/b/c\n"), 9000).value();
+  EXPECT_EQ(version_2.limit, 5000);
+  EXPECT_EQ(version_2.BytesHeld(), 320);
+  EXPECT_FALSE(FindMemoryGroup(FoldersOf(root, "0::/a/b/c\n"), 4000));
+
+  root.Write("memory/memory.limit_in_bytes", "9223372036854771712\n");
+  root.Write("memory/x/memory.limit_in_bytes", "7000\n");
+  root.Write("memory/x/memory.stat", "rss 1\nshmem 2\ntotal_rss 100\ntotal_shmem 5\n");
+  const MemoryGroup version_1 = FindMemoryGroup(FoldersOf(root, "5:memory:/x\n"), 9000).value();
+  EXPECT_EQ(version_1.limit, 7000);
+  EXPECT_EQ(version_1.BytesHeld(), 105);
 }
 
 void ForEachTask(int threads, int64_t count, std::function<void(int64_t)> body) {

@@ -1,0 +1,15 @@
+// Tenon's own threads.
+#pragma once
+
+#include <functional>
+
+namespace tenon {
+
+// Runs `body` on a detached thread whose stack is large enough for LAPACK. Throws if the system
+// has no thread to give.
+void StartThread(const char* name, std::function<void()> body);
+
+// Whether the calling thread, which may be anyone's, has such a stack left.
+bool HasRoomForLibraries();
+
+}  // namespace tenon

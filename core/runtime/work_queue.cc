@@ -1,0 +1,225 @@
+#include "core/runtime/work_queue.h"
+
+#include <algorithm>
+
+#include "core/runtime/cancellation.h"
+#include "core/runtime/errors.h"
+#include "core/runtime/threads.h"
+
+namespace tenon {
+namespace {
+
+thread_local bool is_own_thread = false;
+thread_local std::atomic<bool>* is_issuing_in_callback = nullptr;
+
+absl::Status IssueWork(Work& work, const Event& done) {
+  const CurrentWork current(done);
+  return CatchExceptions([&] { return work.Issue(); });
+}
+
+absl::Status FinishWork(std::unique_ptr<Work> work, absl::Status status) {
+  if (status.ok()) status = CatchExceptions([&] { return work->Finish(); });
+  work.reset();
+  return status;
+}
+
+// Whether `action` succeeds, which needs a thread or memory.
+template <typename Action>
+bool Try(const Action& action) {
+  return CatchExceptions([&] {
+           action();
+           return absl::OkStatus();
+         })
+      .ok();
+}
+
+}  // namespace
+
+void WorkQueue::RunHere(std::unique_ptr<Work> work, Event& done) {
+  absl::Status status = IssueWork(*work, done);
+  done.Set(FinishWork(std::move(work), std::move(status)));
+}
+
+bool WorkQueue::IsOwnThread() { return is_own_thread; }
+
+bool WorkQueue::SetInCallback(bool is_in_callback) {
+  return is_issuing_in_callback != nullptr && is_issuing_in_callback->exchange(is_in_callback);
+}
+
+void WorkQueue::StartOwnThread(const char* name, std::function<void(WorkQueue&)> serve) {
+  StartThread(name, [queue = shared_from_this(), serve = std::move(serve)] {
+    is_own_thread = true;
+    serve(*queue);
+  });
+}
+
+void WorkQueue::Push(std::unique_ptr<Work> work, std::shared_ptr<Event> done, Events inputs,
+                     std::optional<EffectOrder> order) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!has_issuer_) StartOwnThread("tenon-device", &WorkQueue::IssueInOrder);
+    has_issuer_ = true;
+    entries_.emplace_back(std::move(work), std::move(done), std::move(inputs), order);
+    ++unfinished_;
+  }
+  may_issue_.notify_one();
+}
+
+void WorkQueue::Close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  may_issue_.notify_one();
+  may_finish_.notify_one();
+}
+
+void WorkQueue::IssueInOrder() {
+  while (const std::optional<Position> next = TakeNext()) {
+    Entry& entry = **next;
+    if (entry.work->CallsBack()) WaitUntilNoneInFlight();
+    Issue(entry);
+    if (HandOver(*next)) continue;
+    WaitUntilNoneInFlight();
+    Complete(*next);
+  }
+}
+
+// Nothing, once the queue is closed and has no work left to start.
+std::optional<WorkQueue::Position> WorkQueue::TakeNext() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    const auto next = std::ranges::find(entries_, State::kQueued, &Entry::state);
+    const auto holds_it_back = [&](const Entry& earlier) {
+      return earlier.state == State::kPassing && next->MustFollow(earlier);
+    };
+    if (next == entries_.end()) {
+      if (is_closed_) return std::nullopt;
+    } else if (std::none_of(entries_.begin(), next, holds_it_back)) {
+      next->state = State::kIssuing;
+      return next;
+    }
+    may_issue_.wait(lock);
+  }
+}
+
+void WorkQueue::Issue(Entry& entry) {
+  is_issuing_in_callback = &entry.is_in_callback;
+  entry.issue_status = IssueWork(*entry.work, *entry.done);
+  is_issuing_in_callback = nullptr;
+}
+
+// Leaves the entry to the second thread, if it must wait for the device or for work that does.
+bool WorkQueue::HandOver(Position entry) {
+  const bool detaches = entry->issue_status.ok() && entry->work->Detach(entry->done);
+  const std::lock_guard lock(mutex_);
+  return (detaches || !in_flight_.empty()) && Try([&] {
+           if (!has_finisher_) StartOwnThread("tenon-finish", &WorkQueue::FinishInOrder);
+           has_finisher_ = true;
+           in_flight_.push_back(entry);
+           entry->state = State::kInFlight;
+           may_finish_.notify_one();
+         });
+}
+
+// Work keeps its device open, so nothing is handed over after the queue is closed.
+void WorkQueue::FinishInOrder() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    may_finish_.wait(lock, [&] { return is_closed_ || !in_flight_.empty(); });
+    if (in_flight_.empty()) return;
+    const auto oldest = in_flight_.front();
+    lock.unlock();
+    Complete(oldest);
+    lock.lock();
+    in_flight_.pop_front();
+    if (in_flight_.empty()) none_in_flight_.notify_one();
+  }
+}
+
+void WorkQueue::WaitUntilNoneInFlight() {
+  std::unique_lock lock(mutex_);
+  none_in_flight_.wait(lock, [&] { return in_flight_.empty(); });
+}
+
+void WorkQueue::Complete(Position entry) {
+  absl::Status status = FinishWork(std::move(entry->work), std::move(entry->issue_status));
+  const std::shared_ptr<Event> done = entry->done;
+  std::unique_lock lock(mutex_);
+  const bool has_passed = entry->state == State::kPassing;
+  entries_.erase(entry);
+  ++announcing_;
+  // Waking a submitter for every place that frees up would take a processor from the kernels.
+  const bool is_half_empty = --unfinished_ == kMaxUnfinished / 2;
+  lock.unlock();
+  if (is_half_empty) has_room_.notify_all();
+  if (has_passed) may_issue_.notify_one();
+  done->Set(std::move(status));
+  --announcing_;
+  on_progress_();
+}
+
+void WorkQueue::WaitForRoom(bool (*may_pass)()) {
+  if (unfinished_ <= kMaxUnfinished || is_own_thread) return;
+  std::unique_lock lock(mutex_);
+  has_room_.wait(lock, [&] {
+    if (unfinished_ <= kMaxUnfinished) return true;
+    const auto own = std::ranges::count(entries_, std::this_thread::get_id(), &Entry::submitter);
+    return own <= kMaxUnfinished / 2 && may_pass();
+  });
+}
+
+bool WorkQueue::MayPass(Position entry) {
+  const auto is_ready = [](const std::shared_ptr<Event>& input) { return input->is_ready(); };
+  if (entry->state != State::kQueued || !std::ranges::all_of(entry->inputs, is_ready)) return false;
+  const auto is_in_the_way = [](const Entry& earlier) { return earlier.state <= State::kIssuing; };
+  const auto comes_first = [&](const Entry& earlier) { return entry->MustFollow(earlier); };
+  // Work without effects never blocks, so it can go one at a time, which bounds its memory.
+  const auto takes_the_turn = [&](const Entry& other) {
+    return other.state == State::kPassing && !other.order && !entry->order;
+  };
+  return std::any_of(entries_.begin(), entry, is_in_the_way) &&
+         std::none_of(entries_.begin(), entry, comes_first) &&
+         std::ranges::none_of(entries_, takes_the_turn);
+}
+
+void WorkQueue::LetWorkPass() {
+  if (is_empty()) return;
+  const std::lock_guard lock(mutex_);
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    const auto pass = [entry](WorkQueue& queue) {
+      Issue(*entry);
+      queue.Complete(entry);
+    };
+    if (MayPass(entry) && Try([&] { StartOwnThread("tenon-passer", pass); })) {
+      entry->state = State::kPassing;
+    }
+  }
+  has_room_.notify_all();
+}
+
+void WorkQueue::AddDependencies(Dependencies& dependencies) {
+  const std::lock_guard lock(mutex_);
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    for (const auto& input : entry->inputs) dependencies.emplace(entry->done.get(), input.get());
+    for (auto earlier = entries_.begin(); earlier != entry; ++earlier) {
+      if (entry->MustFollow(*earlier)) dependencies.emplace(entry->done.get(), earlier->done.get());
+    }
+  }
+}
+
+void WorkQueue::CancelAll() {
+  const std::lock_guard lock(mutex_);
+  for (const Entry& entry : entries_) entry.done->Cancel();
+}
+
+bool WorkQueue::IsAtRest() {
+  const std::lock_guard lock(mutex_);
+  if (announcing_ > 0) return is_own_thread;  // Which is then asking from an event's callback.
+  const auto is_in_callback = [](const Entry& entry) { return entry.is_in_callback.load(); };
+  const auto is_busy = [](const Entry& entry) {
+    return entry.state != State::kQueued && !entry.is_in_callback;
+  };
+  return entries_.empty() ||
+         (std::ranges::any_of(entries_, is_in_callback) && std::ranges::none_of(entries_, is_busy));
+}
+
+}  // namespace tenon
