@@ -302,6 +302,19 @@ struct CompiledSizes {
   int64_t peak;
 };
 
+struct CompiledSizesArguments {
+  Header header;
+  Executable* executable;
+  CompiledSizes sizes;
+};
+
+struct CompiledTotals {  // They follow those arguments, unless the caller is older.
+  int64_t size;
+  int64_t allocated;
+  int64_t outliving_the_run;
+  int64_t peak_unpadded;
+};
+
 // ---- Executing ----
 
 struct Chunk {

@@ -28,7 +28,7 @@ bool MayShare(const FromHostArguments& call, const TenonShape& shape, const Devi
   return ByteStrides({shape.type, shape.rank, shape.dims}) == wanted;
 }
 
-void Share(FromHostArguments& call, const TenonShape& shape, Device& device) {
+void ShareWithHost(FromHostArguments& call, const TenonShape& shape, Device& device) {
   using Held = std::shared_ptr<Signal>;
   const auto release = [](void* held) {
     (*std::unique_ptr<Held>(static_cast<Held*>(held)))->Raise();
@@ -48,7 +48,8 @@ struct Loan {
   const void* data;
 };
 
-Loan Borrow(const Buffer& buffer) {
+Loan Borrow(Buffer& buffer) {
+  std::unique_ptr<Event>(BufferReadyEvent(buffer))->Wait();  // A failure then counts as seen.
   const void* data;
   TenonLoan* loan;
   Check(tenon_buffer_borrow(buffer.handle.get(), &data, &loan));
@@ -66,7 +67,7 @@ void BufferFromHost(FromHostArguments& call) {
   const TenonShape shape = AsArray(given);
   Device& device = DestinationOf(call);
   if (given.type != TENON_TYPE_TOKEN && MayShare(call, shape, device))
-    return Share(call, shape, device);
+    return ShareWithHost(call, shape, device);
   const int64_t* strides = call.byte_strides.count > 0 ? call.byte_strides.items : nullptr;
   TenonBuffer* buffer;
   Check(tenon_buffer_from_host(call.client->handle.get(), device.index, &shape, call.data, strides,
@@ -95,7 +96,7 @@ void BufferToHost(ToHostArguments& call) {
   }
   TenonEvent* done;
   Check(tenon_buffer_to_host(buffer, call.data, ByteStrides(on_host).data(), &done));
-  call.done = EventOf(done);
+  call.done = EventOfArray(done, size > 0);
 }
 
 Buffer* CopyBuffer(const Buffer& buffer, Device& destination) {
@@ -109,7 +110,8 @@ Event* BufferReadyEvent(Buffer& buffer) {
   TenonEvent* ready;
   // jaxlib aborts if this call fails, so a deleted buffer's error goes into the event.
   Error* error = Adopt(tenon_buffer_ready_event(buffer.handle.get(), &ready));
-  return error != nullptr ? FinishedEvent(error) : EventOf(ready);
+  if (error != nullptr) return FinishedEvent(error);
+  return EventOfArray(ready, tenon_buffer_size(buffer.handle.get()) > 0);
 }
 
 void AddExternalReference(Buffer& buffer) {

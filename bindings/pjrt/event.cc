@@ -1,24 +1,40 @@
 #include "event.h"
 
 #include "error.h"
-#include "views.h"
+#include "failures.h"
+#include "python.h"
 
 namespace tenon::pjrt {
 namespace {
 
+Error* Shown(TenonError* outcome) {
+  Error* error = Adopt(outcome);
+  if (error != nullptr && ServesPython()) NoteSeen(*error);
+  return error;
+}
+
+// `kAdopt` receives each outcome that the caller is given.
+template <auto kAdopt>
 class DeviceEvent final : public Event {
  public:
-  explicit DeviceEvent(TenonEvent* event) : event_(event) {}
+  DeviceEvent(SharedEvent event, bool is_awaited)
+      : event_(std::move(event)), is_awaited_(is_awaited) {}
 
-  bool IsReady() override { return tenon_event_is_ready(event_.get()); }
-  void Wait() override { Check(tenon_event_wait(event_.get())); }
+  bool IsReady() override {
+    // Asking is how JAX waits, so it must learn here if its wait could never end.
+    return is_awaited_ ? tenon_event_wait_for(event_.get(), 0) : tenon_event_is_ready(event_.get());
+  }
+
+  void Wait() override {
+    if (const std::unique_ptr<Error> error{kAdopt(tenon_event_wait(event_.get()))}) throw *error;
+  }
 
   void OnReady(ReadyCallback callback, void* context) override {
-    if (IsReady()) return callback(Adopt(tenon_event_wait(event_.get())), context);
+    if (IsReady()) return callback(kAdopt(tenon_event_wait(event_.get())), context);
     using Waiter = std::pair<ReadyCallback, void*>;
     const auto notify = [](void* held, TenonError* error) {
       const std::unique_ptr<Waiter> waiter(static_cast<Waiter*>(held));
-      waiter->first(Adopt(error), waiter->second);
+      waiter->first(kAdopt(error), waiter->second);
     };
     auto waiter = std::make_unique<Waiter>(callback, context);
     Check(tenon_event_on_ready(event_.get(), notify, waiter.get()));
@@ -26,7 +42,8 @@ class DeviceEvent final : public Event {
   }
 
  private:
-  Owned<TenonEvent, tenon_event_destroy> event_;
+  SharedEvent event_;
+  bool is_awaited_;
 };
 
 class SignalEvent final : public Event {
@@ -87,7 +104,13 @@ void Signal::OnRaised(ReadyCallback callback, void* context) {
   callback(nullptr, context);
 }
 
-Event* EventOf(TenonEvent* event) { return new DeviceEvent(event); }
+Event* EventOf(SharedEvent event) { return new DeviceEvent<Adopt>(std::move(event), false); }
+
+Event* EventOfArray(TenonEvent* event, bool has_elements) {
+  if (has_elements) return new DeviceEvent<Shown>(Share(event), ServesPython());
+  return new DeviceEvent<Adopt>(Share(event), ServesPython());
+}
+
 Event* EventOf(std::shared_ptr<Signal> signal) { return new SignalEvent(std::move(signal)); }
 Event* FinishedEvent(Error* error) { return new PastEvent(error); }
 

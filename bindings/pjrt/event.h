@@ -11,6 +11,9 @@
 
 namespace tenon::pjrt {
 
+using SharedEvent = std::shared_ptr<TenonEvent>;
+inline SharedEvent Share(TenonEvent* event) { return {event, tenon_event_destroy}; }
+
 struct Event {
   virtual ~Event() = default;
   virtual bool IsReady() = 0;
@@ -36,7 +39,9 @@ class Signal {
 };
 
 // Each makes an event that the caller owns, and consumes its argument.
-Event* EventOf(TenonEvent* event);
+Event* EventOf(SharedEvent event);
+// For someone who waits for an array. JAX's tokens have no elements.
+Event* EventOfArray(TenonEvent* event, bool has_elements);
 Event* EventOf(std::shared_ptr<Signal> signal);
 Event* FinishedEvent(Error* error = nullptr);
 

@@ -178,16 +178,23 @@ void CopyProgramText(Query<Executable, ProgramText*>& call) {
   text.size = source.size();
 }
 
-CompiledSizes GetCompiledSizes(Executable& executable) {
-  const TenonExecutableInfo& info = executable.program->info();
-  CompiledSizes sizes = {};
+void GetCompiledSizes(CompiledSizesArguments& call) {
+  if (call.executable == nullptr) throw Error(TENON_INVALID_ARGUMENT, "the handle is null");
+  const TenonExecutableInfo& info = call.executable->program->info();
+  CompiledSizes& sizes = call.sizes = {};
   sizes.device.code = info.code_bytes + info.constant_bytes;
   sizes.device.arguments = info.argument_bytes;
   sizes.device.results = info.result_bytes;
   sizes.device.aliased = info.aliased_bytes;
   sizes.device.temporaries = info.temporary_bytes;
   sizes.peak = info.argument_bytes + info.result_bytes - info.aliased_bytes + info.temporary_bytes;
-  return sizes;
+  if (call.header.size < sizeof call + sizeof(CompiledTotals)) return;
+  const int64_t allocated = sizes.peak + static_cast<int64_t>(info.constant_bytes);
+  *reinterpret_cast<CompiledTotals*>(&call + 1) = {
+      .size = sizes.peak + sizes.device.code,
+      .allocated = allocated,
+      .outliving_the_run = allocated - sizes.device.temporaries,
+      .peak_unpadded = sizes.peak};
 }
 
 OwnedBytes SerializeExecutable(Executable& executable) {

@@ -10,6 +10,7 @@
 #include "abi.h"
 #include "c_api/tenon.h"
 #include "compile_options.h"
+#include "interrupts.h"
 #include "shape.h"
 #include "views.h"
 
@@ -82,6 +83,7 @@ class Program {
   const PortList parameters;
   const PortList results;
   const std::vector<NamedValue> costs;
+  const std::shared_ptr<Pace> pace = std::make_shared<Pace>();
 };
 
 struct Executable {
@@ -95,7 +97,7 @@ struct LoadedExecutable {
 
 void CompileProgram(CompileArguments& call);
 void CopyProgramText(Query<Executable, ProgramText*>& call);
-CompiledSizes GetCompiledSizes(Executable& executable);
+void GetCompiledSizes(CompiledSizesArguments& call);
 
 OwnedBytes SerializeExecutable(Executable& executable);
 void DeserializeExecutable(DeserializeArguments& call);

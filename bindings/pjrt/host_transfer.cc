@@ -1,13 +1,30 @@
 #include "host_transfer.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <functional>
 #include <numeric>
 
 #include "error.h"
+#include "interrupts.h"
 
 namespace tenon::pjrt {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// The callback may be waiting for what its caller does next.
+constexpr std::chrono::seconds kLongestWaitForCallbacks{3};
+constexpr int32_t kMillisecondsBetweenLooks = 50;
+
+std::atomic<uint64_t> calls_begun = 0;
+std::atomic<uint64_t> calls_ended = 0;
+
+struct CountedCall {
+  CountedCall() { ++calls_begun; }
+  ~CountedCall() { ++calls_ended; }
+};
 
 int64_t BytesOf(const TenonShape& shape) {
   return std::accumulate(shape.dims, shape.dims + shape.rank,
@@ -48,6 +65,7 @@ void Receive(const Channels& channels, int64_t channel, char* data, int64_t size
 template <auto kTransfer>
 TenonError* Serve(void* context, int64_t channel, const TenonShape* shapes, void* const* data,
                   size_t count) try {
+  const CountedCall counted;
   for (size_t i = 0; i < count; ++i) {
     kTransfer(*static_cast<Channels*>(context), channel, static_cast<char*>(data[i]),
               BytesOf(shapes[i]));
@@ -83,6 +101,25 @@ void Channels::Attach(TenonExecuteOptions& options) {
   options.send = Serve<Send>;
   options.receive = Serve<Receive>;
   options.context = this;
+}
+
+void WaitForCallbacks(const std::vector<SharedEvent>& run) {
+  thread_local std::vector<SharedEvent> previous;
+  const auto is_ready = [](const SharedEvent& done) {
+    return tenon_event_is_ready(done.get()) != 0;
+  };
+  // The caller has already been let go on ahead of its callbacks.
+  if (!std::ranges::all_of(std::exchange(previous, run), is_ready)) return;
+  const uint64_t ended_before = calls_ended;
+  const uint32_t interrupts = InterruptCount();
+  Clock::time_point quiet_until = Clock::now();
+  for (const SharedEvent& done : run) {
+    while (!tenon_event_wait_for(done.get(), kMillisecondsBetweenLooks)) {
+      if (calls_begun == ended_before) quiet_until = Clock::now();
+      if (Clock::now() - quiet_until > kLongestWaitForCallbacks) return;
+      if (InterruptCount() != interrupts) return;
+    }
+  }
 }
 
 void AddChunk(AddChunkArguments& call) {

@@ -36,6 +36,12 @@ struct Stream {
   std::shared_ptr<Inbox> inbox;
 };
 
+// Holds up the thread that started a run with callbacks, as XLA's CPU backend does. Programs
+// written for that have callbacks read a variable to which the caller is about to assign the run's
+// result. This gives up a few seconds after any callback has begun. `run` has an event for each
+// device.
+void WaitForCallbacks(const std::vector<SharedEvent>& run);
+
 void AddChunk(AddChunkArguments& call);
 int64_t BytesReceived(Stream& stream);
 

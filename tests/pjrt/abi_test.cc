@@ -124,6 +124,7 @@ TEST(Abi, StructsMatchTheHeader) {
   EXPECT_EQ(offsetof(SizesQuery, answer.device.temporaries), 56);
   EXPECT_EQ(offsetof(SizesQuery, answer.peak), 104);
   EXPECT_EQ(sizeof(SizesQuery), 112);
+  EXPECT_EQ(sizeof(CompiledSizesArguments) + sizeof(CompiledTotals), 144);
 
   EXPECT_EQ(offsetof(Chunk, size), 8);
   EXPECT_EQ(offsetof(Chunk, release), 16);

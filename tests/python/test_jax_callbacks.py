@@ -1,6 +1,9 @@
 """Host callbacks, and the asynchronous dispatch that they make visible."""
 
+import queue
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -118,6 +121,101 @@ def test_dispatch_returns_before_the_work_is_done(wait):
 def test_a_failed_callback_fails_what_depends_on_it(callback, message):
     with pytest.raises(jax.errors.JaxRuntimeError, match=message):
         np.asarray(jax.jit(lambda x: jax.pure_callback(callback, x, x))(X) + 1)
-    # A later callback works, and its token replaces the failed one that JAX waits for.
-    assert jax.jit(lambda x: jax.pure_callback(abs, x, x).sum())(X) == 15
     jax.effects_barrier()
+    assert jax.jit(lambda x: jax.pure_callback(abs, x, x).sum())(X) == 15
+
+
+def save(i):
+    if i == 2:
+        raise OSError("the disk is full")
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("has_results", [False, True])
+def test_a_failure_that_nobody_waits_for_is_raised_once(ordered, has_results):
+    @jax.jit
+    def checkpoint(i):
+        io_callback(save, None, i, ordered=ordered)
+        return i + 1 if has_results else None
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="the disk is full"):
+        for i in range(5):
+            checkpoint(i)
+        jax.effects_barrier()
+    checkpoint(0)
+    jax.effects_barrier()
+
+
+def test_a_loop_of_checkpoints_stops_soon_after_one_fails():
+    checkpoint = jax.jit(lambda i: io_callback(save, None, i))
+    checkpoint(2)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="the disk is full"):
+        checkpoint(3)
+
+
+@pytest.mark.parametrize("wait", [np.asarray, memoryview, jax.block_until_ready])
+def test_a_handled_failure_spares_later_callbacks(wait):
+    step = jax.jit(lambda i: (io_callback(save, None, i, ordered=True), i + 1)[1])
+    for _ in range(2):
+        with pytest.raises(Exception, match="the disk is full"):
+            wait(step(2))
+        assert step(0) == 1
+    jax.effects_barrier()
+
+
+@pytest.mark.parametrize("size", [4, 700])
+def test_a_callback_may_read_what_its_caller_is_about_to_replace(size):
+    seen = []
+
+    def log():
+        time.sleep(0.05)
+        seen.append(float(parameters[0, 0]))
+
+    step = jax.jit(lambda p: (jax.debug.callback(log), p @ jnp.eye(size) + 1)[1])
+    parameters = jnp.zeros((size, size))
+    for _ in range(3):
+        parameters = step(parameters)
+    assert seen == [0, 1, 2]
+
+
+def test_a_callback_that_waits_for_its_own_result_fails():
+    results = queue.Queue()
+    y = jax.jit(lambda x: jax.pure_callback(lambda _: np.asarray(results.get()), x, x))(
+        X
+    )
+    results.put(y + 1)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="own run"):
+        y.block_until_ready()
+
+
+@pytest.mark.parametrize("size", [4, 1000000])
+def test_a_callback_may_wait_for_a_loader_that_has_callbacks_too(size):
+    batches = queue.Queue(2)
+    shape = jax.ShapeDtypeStruct((size,), "float32")
+    augment = jax.jit(lambda x: io_callback(np.negative, shape, x, ordered=True))
+
+    def load():
+        for i in range(6):
+            batches.put(np.asarray(augment(jnp.full(size, i, "float32"))))
+
+    def step(total, _):
+        return total + io_callback(batches.get, shape, ordered=True), None
+
+    loader = threading.Thread(target=load, daemon=True)
+    loader.start()
+    assert jax.jit(lambda: lax.scan(step, jnp.zeros(size), length=6)[0])()[0] == -15
+    loader.join()
+
+
+def test_a_callback_may_wait_for_threads_that_use_all_devices():
+    spread = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "d"), jax.P("d"))
+
+    def host(x):
+        with ThreadPoolExecutor(3) as pool:
+            sums = pool.map(
+                lambda i: jax.device_put(np.full(8, i), spread).sum(), range(9)
+            )
+            return np.float32(sum(map(float, sums))) + x
+
+    total = jax.jit(lambda x: (x + jax.pure_callback(host, x[0], x.sum())).sum())
+    assert total(jax.device_put(np.ones(4, "float32"), spread)) == 4 + 4 * (288 + 4)

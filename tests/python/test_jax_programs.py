@@ -30,6 +30,15 @@ def test_text_and_analyses():
         4096,
     )
     assert memory.generated_code_size_in_bytes > 0
+    least = A.nbytes + 4096
+    for name in (
+        "total_allocation_bytes",
+        "peak_unpadded_heap_bytes",
+        "indefinite_allocations",
+    ):
+        assert (
+            least <= getattr(memory, name, least) <= least + memory.temp_size_in_bytes
+        )
     donating = jax.jit(jnp.negative, donate_argnums=0).lower(A).compile()
     assert donating.memory_analysis().alias_size_in_bytes == A.nbytes
 

@@ -18,6 +18,7 @@ from tenon._paths import plugin_path
 # StableHLO text, bytecode, or the path of a file with either.
 Program = str | bytes | os.PathLike[str]
 _ORIGINS = ("compiled", "memory", "disk", "saved")
+_MILLISECONDS_BETWEEN_SIGNALS = 50
 Shapes = Sequence[Sequence[int]]
 
 
@@ -92,7 +93,7 @@ class Executable:
             *(self._handle, inputs, len(inputs), None, outputs, len(outputs)),
         )
         results = [Handle("buffer", address) for address in outputs]
-        library().tenon_event_wait(done)
+        _wait(done)
         return tuple(map(_arrays.to_host, results, self.results))
 
 
@@ -183,6 +184,16 @@ class Client:
         return Executable(self._handle, handle)
 
 
+def _wait(done: Handle) -> None:
+    """Waits in parts, so that signal handlers run, and cancels the work if one raises."""
+    try:
+        while not library().tenon_event_wait_for(done, _MILLISECONDS_BETWEEN_SIGNALS):
+            pass
+    finally:
+        library().tenon_event_cancel(done)
+    library().tenon_event_wait(done)
+
+
 def _option_text(value: str | int | os.PathLike[str]) -> str:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -217,6 +228,9 @@ def _read(program: Program, entry: str | None, shapes: Shapes) -> Handle:
 @functools.cache
 def _default_client() -> Client:
     return Client()
+
+
+os.register_at_fork(after_in_child=_default_client.cache_clear)
 
 
 def devices() -> list[Device]:

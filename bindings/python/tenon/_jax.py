@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.interpreters import mlir
 
+from tenon import _jax_runs
 from tenon._paths import library_options, pjrt_library
 
 PLATFORM = "tenon"
@@ -44,6 +45,7 @@ def initialize() -> None:
     )
     _keep_cpu_backend()
     register_linalg()
+    _jax_runs.attach()
 
     with feature("a quiet start, so its failure would stop JAX's other backends"):
         registration = xla_bridge._backend_factories[PLATFORM]
@@ -59,6 +61,14 @@ def initialize() -> None:
         from jax._src import callback
 
         callback.emit_python_callback = _over_channels(callback.emit_python_callback)
+
+    with feature("reporting each failed callback exactly once"):
+        from jax._src.dispatch import RuntimeTokenSet
+
+        _jax_runs.report_failures_once(RuntimeTokenSet)
+
+    with feature("a plain KeyboardInterrupt from a wait that Ctrl-C ends"):
+        _jax_runs.raise_interrupts_first(jax.errors.JaxRuntimeError)
 
     with feature("jax.debug.callback"):
         from jax._src.debugging import debug_callback_lowering, debug_callback_p
@@ -210,12 +220,15 @@ def _over_channels(emit: Any) -> Any:
     """Makes `emit` lower Tenon's callbacks as it does a TPU's: to `send` and `recv`."""
 
     @functools.wraps(emit)
-    def emit_for_any_platform(ctx: Any, *args: Any, **options: Any) -> Any:
+    def emit_for_any_platform(
+        ctx: Any, callback: Any, *args: Any, **options: Any
+    ) -> Any:
         if tuple(ctx.module_context.platforms) == (PLATFORM,):
             ctx = ctx.replace(
                 module_context=_Disguised(ctx.module_context, platforms=("tpu",))
             )
             options.pop("partitioned", None)  # JAX refuses it for a TPU.
-        return emit(ctx, *args, **options)
+            callback = functools.partial(_jax_runs.call_shielded, callback)
+        return emit(ctx, callback, *args, **options)
 
     return emit_for_any_platform
