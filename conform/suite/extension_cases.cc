@@ -1,4 +1,7 @@
 // The extensions that a plugin offers. The ops that it claims are among the op cases.
+#include <atomic>
+#include <thread>
+
 #include "c_api/tenon_claims.h"
 #include "c_api/tenon_collectives.h"
 #include "c_api/tenon_standalone.h"
@@ -39,6 +42,39 @@ void CheckHostMemory(Device& device) {
   const auto* seen = static_cast<const int32_t*>(extension.address(device.backend(), own.memory));
   RequireEqual(Ints(seen, seen + 8), Counting(8, 2), "a result, read at its address");
   RequireEqual(host, Counting(9), "the bytes that were lent");
+}
+
+// A kernel that reads the flag only once never ends, which fails the case by its time limit.
+void CheckPoll(Device& device) {
+  if (device.description().can_poll == 0) throw Skip("the description lacks can_poll");
+  using Extension = TenonHostMemoryExtension;
+  const auto& extension = Offered<Extension>(device, TENON_EXTENSION_HOST_MEMORY, &Extension::wrap);
+  std::atomic<uint32_t> flag = 0;
+  TenonBinding lent = {.size = sizeof flag};
+  ThrowIf(extension.wrap(device.backend(), 0, &flag, lent.size, &lent.memory));
+  const TenonBinding seen = device.Upload(Ints{0});
+  const auto wait_for_flag = [](Code& code) {
+    code.Loop([&] { code.BreakIf(Ne(code.Poll(code.Binding(0)), 0)); });
+    code.Store(code.Binding(1), code.Int(0), code.Poll(code.Binding(0)));
+  };
+  const std::string code = device.Compile({device.Kernel(2, wait_for_flag)}).code;
+  const std::jthread setter([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    flag = 7;
+  });
+  device.Execute(code, {TENON_COMMAND_DISPATCH, 0, 1}, {lent, seen});
+  device.Free(lent.memory);
+  RequireEqual(device.Download<Ints>(seen), {7}, "the flag");
+}
+
+void CheckTrim(Device& device) {
+  if (device.plugin().trim == nullptr) throw Skip("the table has no trim");
+  const Ints values = Counting(1 << 20);
+  const TenonBinding kept = device.Upload(values);
+  device.Free(device.Upload(values).memory);
+  device.plugin().trim(device.backend(), 0);
+  RequireEqual(device.Download<Ints>(device.Upload(values)), values, "new memory");
+  RequireEqual(device.Download<Ints>(kept), values, "memory that was in use");
 }
 
 void CheckPeerCopy(Device& device) {
@@ -124,6 +160,8 @@ void AddExtensionCases(Suite& suite) {
     Require(Find(device, "no such extension") == nullptr, "an unknown name gets a table");
   });
   suite.AddRule(Rule::kExtensions, "host_memory", CheckHostMemory);
+  suite.Add("opcode/poll", Rule::kOpcodes, CheckPoll);
+  suite.AddRule(Rule::kAllocation, "trim", CheckTrim);
   suite.AddRule(Rule::kExtensions, "peer_copy", CheckPeerCopy);
   suite.AddRule(Rule::kExtensions, "claims", CheckClaims);
   suite.AddRule(Rule::kExtensions, "collectives",

@@ -5,7 +5,6 @@
 #include "core/runtime/cancellation.h"
 #include "core/runtime/collectives.h"
 #include "core/runtime/errors.h"
-#include "core/runtime/threads.h"
 
 namespace tenon {
 namespace {
@@ -164,8 +163,7 @@ void Start(Execution execution) {
   const std::shared_ptr<Device> device = execution.executable->device();
   const bool is_tiny = !plan.has_unbounded_loop && !plan.may_block &&
                        device->IsTiny(plan.flops, plan.bytes_accessed);
-  const bool may_run_here = is_tiny && (plan.claims.empty() || HasRoomForLibraries());
-  RunInline run_inline = may_run_here ? RunInline::kIfIdle : RunInline::kNever;
+  RunInline run_inline = is_tiny ? RunInline::kIfIdle : RunInline::kNever;
   if (execution.meeting != nullptr) run_inline = RunInline::kNotEvenInCallbacks;
   std::shared_ptr<Event> done = std::move(execution.done);
   device->sequencer().Submit(std::make_unique<ExecutionWork>(std::move(execution)), std::move(done),

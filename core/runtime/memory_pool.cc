@@ -18,6 +18,7 @@ constexpr milliseconds kLeastPatience{500};
 // To fault a block in again after this long adds little to the time between its uses.
 constexpr milliseconds kLongestAwaitedPause{30'000};
 constexpr int64_t kLeastWorthGivingBack = 1 << 20;
+constexpr int64_t kLeastWorthTrimming = 32 << 20;  // While the pool is still in use.
 // Reading a cgroup's use costs about a hundredth of faulting in this many bytes.
 constexpr int64_t kBytesBetweenChecks = 16 << 20;
 
@@ -220,11 +221,13 @@ bool MemoryPool::GiveBack(Spare which) noexcept {
   }).IgnoreError();
   const int64_t after = young_.bytes + old_.bytes;
   is_watched_ = after > 0;
+  untrimmed_bytes_ += before - after;
+  const bool trims = untrimmed_bytes_ >= (after > 0 ? kLeastWorthTrimming : 1);
+  if (trims) untrimmed_bytes_ = 0;
   lock.unlock();  // Unmapping takes time.
   for (TenonMemory* memory : taken) backend_.Free(memory);
-  if (backend_.table().trim != nullptr && (after == 0 || before - after >= kLeastWorthGivingBack)) {
-    backend_.table().trim(backend_.handle(), device_);
-  }
+  const auto trim = backend_.table().trim;
+  if (trims && trim != nullptr) trim(backend_.handle(), device_);
   return after == 0;
 }
 

@@ -98,6 +98,7 @@ class MemoryPool {
   Generation old_;
   absl::flat_hash_map<int64_t, Habit> habits_;
   bool is_watched_ = false;
+  int64_t untrimmed_bytes_ = 0;  // Given back since the plugin was last asked to trim.
   TenonMemoryStats stats_ = {};
 };
 

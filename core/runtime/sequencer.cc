@@ -72,7 +72,8 @@ std::optional<EffectOrder> OrderOf(const Work& work) {
   return EffectOrder{.line = reinterpret_cast<uintptr_t>(&callback_depth)};
 }
 
-bool Needs(const Event& event, const Event& other) {
+// The event, and all that must end before it can.
+std::set<const Event*> NeededFor(const Event& event) {
   WorkQueue::Dependencies dependencies;
   Queues::OfProcess().ForEach([&](WorkQueue& queue) { queue.AddDependencies(dependencies); });
   std::set<const Event*> seen = {&event};
@@ -82,7 +83,7 @@ bool Needs(const Event& event, const Event& other) {
       if (seen.insert(edge->second).second) open.push_back(edge->second);
     }
   }
-  return seen.contains(&other);
+  return seen;
 }
 
 template <typename Condition>
@@ -138,7 +139,8 @@ CallbackScope::~CallbackScope() {
 absl::Status CheckMayWait(const Event& event) {
   if (event.is_ready()) return absl::OkStatus();
   TENON_RETURN_IF_ERROR(event.birthplace().Check());
-  if (callback_depth == 0 || !Needs(event, CurrentWork::done())) return absl::OkStatus();
+  if (callback_depth == 0 || !NeededFor(event).contains(&CurrentWork::done()))
+    return absl::OkStatus();
   return absl::FailedPreconditionError(
       "a callback waits for work that needs the callback's own run to end first. Pass the value to "
       "the callback as an operand");
@@ -146,6 +148,14 @@ absl::Status CheckMayWait(const Event& event) {
 
 absl::Status Await(Event& event) {
   TENON_RETURN_IF_ERROR(CheckMayWait(event));
+  if (!event.is_ready() && callback_depth == 0 && WorkQueue::IsOwnThread()) {
+    const std::set<const Event*> needed = NeededFor(event);
+    const auto is_needed = [&](const auto& done) { return needed.contains(done.get()); };
+    if (std::ranges::any_of(WorkQueue::WorkOfThisThread(), is_needed)) {
+      return absl::FailedPreconditionError(
+          "an event's callback waits for work that its own thread has yet to do");
+    }
+  }
   return event.Wait();
 }
 

@@ -52,7 +52,7 @@ class CallbackScope {
 // Fails if a wait by this thread would never end: in a forked child, or in a callback that the
 // event's work itself needs.
 absl::Status CheckMayWait(const Event& event);
-// The event's outcome, or that failure.
+// The event's outcome, or that failure, or a like one in an event's callback.
 absl::Status Await(Event& event);
 
 // Gives all work of the process this long to end. Then cancels it, and waits until it has stopped

@@ -9,7 +9,4 @@ namespace tenon {
 // has no thread to give.
 void StartThread(const char* name, std::function<void()> body);
 
-// Whether the calling thread, which may be anyone's, has such a stack left.
-bool HasRoomForLibraries();
-
 }  // namespace tenon

@@ -10,6 +10,7 @@ namespace tenon {
 namespace {
 
 thread_local bool is_own_thread = false;
+thread_local WorkQueue* served_in_order = nullptr;
 thread_local std::atomic<bool>* is_issuing_in_callback = nullptr;
 
 absl::Status IssueWork(Work& work, const Event& done) {
@@ -42,6 +43,16 @@ void WorkQueue::RunHere(std::unique_ptr<Work> work, Event& done) {
 
 bool WorkQueue::IsOwnThread() { return is_own_thread; }
 
+Events WorkQueue::WorkOfThisThread() {
+  Events events;
+  if (served_in_order == nullptr) return events;
+  const std::lock_guard lock(served_in_order->mutex_);
+  for (const Entry& entry : served_in_order->entries_) {
+    if (entry.state != State::kPassing) events.push_back(entry.done);
+  }
+  return events;
+}
+
 bool WorkQueue::SetInCallback(bool is_in_callback) {
   return is_issuing_in_callback != nullptr && is_issuing_in_callback->exchange(is_in_callback);
 }
@@ -73,6 +84,7 @@ void WorkQueue::Close() {
 }
 
 void WorkQueue::IssueInOrder() {
+  served_in_order = this;
   while (const std::optional<Position> next = TakeNext()) {
     Entry& entry = **next;
     if (entry.work->CallsBack()) WaitUntilNoneInFlight();
@@ -122,6 +134,7 @@ bool WorkQueue::HandOver(Position entry) {
 
 // Work keeps its device open, so nothing is handed over after the queue is closed.
 void WorkQueue::FinishInOrder() {
+  served_in_order = this;
   std::unique_lock lock(mutex_);
   while (true) {
     may_finish_.wait(lock, [&] { return is_closed_ || !in_flight_.empty(); });

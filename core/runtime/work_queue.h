@@ -30,6 +30,8 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   // Does the work on this thread, without any queue.
   static void RunHere(std::unique_ptr<Work> work, Event& done);
   static bool IsOwnThread();  // Of any queue.
+  // The ends of the unfinished work that has to go through this thread.
+  static Events WorkOfThisThread();
   // Says whether this thread's queued work is in the user's code. Returns what was said before.
   static bool SetInCallback(bool is_in_callback);
 

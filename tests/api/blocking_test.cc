@@ -122,6 +122,17 @@ TEST_F(Blocking, ACallbackThatWaitsForItsOwnRunIsToldSo) {
   EXPECT_THAT(Download(sum), ElementsAre(2, 4));
 }
 
+TEST_F(Blocking, AnEventsCallbackThatWaitsForLaterWorkIsToldSo) {
+  const Buffer stalled = Stall();
+  Buffer later = Call(Compile(Read(kAdd)), {stalled, stalled});
+  const auto wait = [](void* buffer, TenonError*) {
+    EXPECT_FAILS(Download(*static_cast<Buffer*>(buffer)), TENON_FAILED_PRECONDITION, "own thread");
+  };
+  Check(tenon_event_on_ready(ReadyEvent(stalled).get(), wait, &later));
+  gate_.set_value();
+  EXPECT_THAT(Download(later), ElementsAre(2, 4));
+}
+
 // The sample plugin cannot poll, so its long loops are cut into several dispatches.
 TEST_F(Blocking, EveryKindOfEndlessLoopCanBeCancelled) {
   for (const char* plugin : {"cpu", "sample"}) {
