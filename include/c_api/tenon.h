@@ -217,7 +217,8 @@ TENON_EXPORT int32_t tenon_event_wait_for(const TenonEvent* event, int32_t timeo
  * while it waits for a feed, an argument or another device. A callback is left to return. */
 TENON_EXPORT void tenon_event_cancel(const TenonEvent* event);
 /* Calls back once: before returning if the event is ready, otherwise on the thread that ends the
- * work. The callback may destroy the event and issue work, but must not wait for queued work. */
+ * work. The callback may destroy the event and issue work. Its wait for work that is queued on the
+ * same device fails. */
 TENON_EXPORT TenonError* tenon_event_on_ready(const TenonEvent* event, TenonReadyCallback callback,
                                               void* context);
 

@@ -18,7 +18,8 @@ typedef struct TenonCommunicator TenonCommunicator;
 typedef struct TenonPeers {
   size_t struct_size;
   void* context;
-  /* Whether to give up, because another device has failed or the time is over. */
+  /* Whether to give up, because another device has failed, the run is cancelled or the time is
+   * over. Any thread may ask. */
   int32_t (*should_stop)(void* context);
   int32_t timeout_ms;
   /* For `connect` alone: a store that is private to the group. Each key is written once. `get`

@@ -244,6 +244,16 @@ TEST_P(Collectives, ThatWaitForAnAbsentReplicaTimeOut) {
   ExpectHealth();
 }
 
+TEST_P(Collectives, ThatWaitForAnAbsentReplicaCanBeCancelled) {
+  ExpectHealth();
+  const Buffer result = Start(0, Program(kSum), kFirst, 77);
+  const Event done = Create(tenon_event_destroy, tenon_buffer_ready_event, result.get());
+  EXPECT_FALSE(tenon_event_wait_for(done.get(), 100));
+  tenon_event_cancel(done.get());
+  ASSERT_TRUE(tenon_event_wait_for(done.get(), 10'000));
+  EXPECT_FAILS(Download(result), TENON_CANCELLED, "cancelled");
+}
+
 const Transport kTransports[] = {
 #ifdef TESTS_CUDA
     {"Nccl", {{"plugin", "cuda"}}},

@@ -5,7 +5,7 @@ if(NOT TENON_GLOO_INCLUDE_DIR OR NOT TENON_GLOO_LIBRARY)
   return()
 endif()
 
-add_library(tenon_gloo MODULE collectives.cc listener.cc)
+add_library(tenon_gloo MODULE collectives.cc listener.cc watchdog.cc)
 target_include_directories(tenon_gloo SYSTEM PRIVATE ${TENON_GLOO_INCLUDE_DIR})
 target_link_libraries(tenon_gloo PRIVATE tenon_plugin_common ${TENON_GLOO_LIBRARY})
 target_link_options(tenon_gloo PRIVATE LINKER:--no-undefined)

@@ -14,9 +14,11 @@
 #include "common/failure.h"
 #include "cpu/backend.h"
 #include "cpu/gloo/listener.h"
+#include "cpu/gloo/watchdog.h"
 
 struct TenonCommunicator {
   std::shared_ptr<gloo::Context> context;
+  tenon::plugin::cpu::Watchdog watchdog{context};
 };
 
 namespace tenon::plugin::cpu {
@@ -167,8 +169,9 @@ void Permute(const Context& context, const TenonCollective& op) {
 
 // A rank that fails disconnects, which ends the others' waits.
 TenonError* Run(TenonBackend* backend, TenonCommunicator* communicator, const TenonCollective* op,
-                const TenonPeers* /*peers*/) {
+                const TenonPeers* peers) {
   const Context& context = communicator->context;
+  const Watchdog::Watch watch(communicator->watchdog, *peers);
   return OverNetwork(*backend, [&] {
     switch (op->kind) {
       case TENON_COLLECTIVE_ALL_REDUCE:
