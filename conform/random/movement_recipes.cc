@@ -201,7 +201,7 @@ void AddScatter(Scope& s) {
     const bool adds = IsComplex(type) || s.random.OneIn(2);
     combiners.push_back(adds ? Opcode::kAdd : AnyReducer(s.random, type));
     if (!adds || says_unique) continue;
-    // A device may add these atomically: in any order, and flushing subnormals.
+    // A device may add these atomically, in any order.
     input = s.Summable(input, 2);
     updates.back() = s.Summable(
         updates.back(), 2 * indexing.indices.shape().elements() + 2 * Product(indexing.dims));

@@ -12,9 +12,9 @@ namespace {
 
 using enum ElementType;
 
-// A GPU's atomic addition of f32 may flush subnormals. From this size of update on, that changes
-// nothing: a subnormal is under half of its last digit, and a sum that cancels leaves 0 or 2^-125.
-constexpr double kLeastAtomicUpdate = 0x1p-101;
+// An atomic addition may flush subnormals. From this size of update on, that changes nothing: a
+// subnormal is under half of its last digit, and a sum that cancels leaves 0 or a normal number.
+double LeastAtomicUpdate(ElementType type) { return type == kF32 ? 0x1p-101 : 0x1p-968; }
 
 std::optional<TenonOpcode> NativeAtomic(const Graph& region, ElementType type) {
   const std::optional<Opcode> simple = SimpleReducer(region);
@@ -77,8 +77,9 @@ void ApplyAlongsideOthers(Nest& nest, Scatter& scatter, const Index& position,
   const auto apply_at_once = [&] {
     code.Atomic(*atomic, nest.results[0].handle, nest.emitter.math.ToReg(position), updates[0]);
   };
-  if (op.shape().type != kF32) return apply_at_once();
-  const Reg is_tiny = Lt(updates[0], kLeastAtomicUpdate) & Gt(updates[0], -kLeastAtomicUpdate);
+  if (!IsFloat(op.shape().type)) return apply_at_once();
+  const double least = LeastAtomicUpdate(op.shape().type);
+  const Reg is_tiny = Lt(updates[0], least) & Gt(updates[0], -least);
   code.If(is_tiny, apply_in_loop);
   code.If(Not(is_tiny), apply_at_once);
 }
