@@ -105,8 +105,8 @@ class ScatterSchedule {
         emitter_.Store(totals, kType, position,
                        Select(is_first_round, ConstantLike(total, -0.0), restored));
       };
-      ForEachTarget(math.Unflatten(end - 1, scatter_.batch_dims()), /*lanes=*/1, /*max_unrolled=*/1,
-                    exchange);
+      ForEachTarget(math.Unflatten(end - 1, scatter_.batch_dims()), nest_.NativeLanes(),
+                    /*max_unrolled=*/1, exchange);
     });
   }
 

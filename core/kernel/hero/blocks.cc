@@ -36,7 +36,7 @@ Regs Blocks::Chain(const Index& first, int64_t size, int64_t count, const Term& 
   const Totals totals(like_, lanes_);
   emitter_.For(0, size, [&](const Index& step) {
     emitter_.code.BreakIf(Not(math.IsWithin(first + step, {0, count - 1})));
-    const Earlier earlier = {totals.Get(), math.IsWithin(step, {1, size})};
+    Earlier earlier = {totals.Get(), math.IsWithin(step, {1, size})};
     const Index position = math.Clamp(first + step, {0, count - 1});
     totals.Set(After(earlier, term(position, [&] { return earlier; })));
   });

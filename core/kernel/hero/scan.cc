@@ -69,7 +69,7 @@ void Scan::EmitRuns(const Blocks& blocks, const Indices& others) {
   constexpr int64_t kRun = kMaxRoundingChain;
   blocks.Fold(CeilDiv(length(), kRun), [&](const Index& run, const auto& earlier_runs) {
     return blocks.Chain(run * kRun, kRun, length(), [&](const Index& step, const auto& earlier) {
-      const Regs elements = Elements(others, step);
+      Regs elements = Elements(others, step);
       Store(others, step, blocks.After(earlier_runs(), blocks.After(earlier(), elements)));
       return elements;
     });

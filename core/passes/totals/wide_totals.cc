@@ -142,7 +142,7 @@ Tensors WideTotals::Reduce(const Tensors& inputs, const Tensors& initial, const 
     return Emit(Opcode::kReduce, Join(Widen(inputs), Widen(initial)), {{Attr::kDimensions, axes}},
                 {reducer_});
   }
-  const Tensors totals = MultiplyInAnyOrder(inputs[0], axes);
+  Tensors totals = MultiplyInAnyOrder(inputs[0], axes);
   if (IsOne(initial[0])) return totals;
   const Tensor first = initial[0].rank() > 0 ? initial[0] : Broadcast(initial[0], totals[0].dims());
   return ApplyToElements(*reducer_, Join(Widen({first}), totals));
@@ -160,7 +160,7 @@ Tensors WideTotals::MultiplyInAnyOrder(Tensor factors, const Dims& axes) const {
   const int64_t rounds = length / kDealtTotals;
   const int64_t covered = rounds * kDealtTotals;
   const Tensor dealt = SplitAxis(SliceAxis(factors, axis, 0, covered), axis, rounds);
-  const Tensors totals = MultiplyAlong(MultiplyAlong(Widen({dealt}), axis), axis);
+  Tensors totals = MultiplyAlong(MultiplyAlong(Widen({dealt}), axis), axis);
   if (covered == length) return totals;
   const Tensors rest = MultiplyAlong(Widen({SliceAxis(factors, axis, covered, length)}), axis);
   return ApplyToElements(*reducer_, Join(totals, rest));
