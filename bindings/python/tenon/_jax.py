@@ -4,40 +4,25 @@ JAX keeps several features to the platforms that it knows, behind private names.
 is switched on by itself, so a JAX that has moved one name loses only that feature.
 """
 
-import contextlib
 import functools
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import lax
 from jax.interpreters import mlir
 
 from tenon import _jax_runs
+from tenon._jax_linalg import register_linalg
+from tenon._jax_lowering import PLATFORM, feature
+from tenon._jax_math import register_math
 from tenon._paths import library_options, pjrt_library
 
-PLATFORM = "tenon"
 # Below the CPU's 0, so that installing Tenon changes nobody's default backend.
 _PRIORITY = -100
-
-
-@contextlib.contextmanager
-def feature(lost: str) -> Iterator[None]:
-    """Turns a failure to use JAX's private names into a warning about what is lost."""
-    try:
-        yield
-    except (ImportError, AttributeError, LookupError, TypeError) as error:
-        message = f"With JAX {jax.__version__}, Tenon runs without {lost}: {error!r}"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def initialize() -> None:
     """Called once by JAX, before it creates any backend."""
     from jax._src import xla_bridge
-
-    from tenon._jax_linalg import register_linalg
 
     library = str(pjrt_library())
     xla_bridge.register_plugin(
@@ -45,6 +30,7 @@ def initialize() -> None:
     )
     _keep_cpu_backend()
     register_linalg()
+    register_math()
     _jax_runs.attach()
 
     with feature("a quiet start, so its failure would stop JAX's other backends"):
@@ -96,26 +82,6 @@ def initialize() -> None:
         compilation_cache.is_cache_used = _also_for_tenon(
             compilation_cache.is_cache_used
         )
-
-    with feature("the sign of a complex square root on the negative real axis"):
-        from jax._src.interpreters.mlir import _lowerings
-
-        rule = functools.partial(_lower_sqrt, _lowerings[lax.sqrt_p].rule)
-        mlir.register_lowering(lax.sqrt_p, rule, platform=PLATFORM)
-
-    with feature("nextafter for floats without a sign"):
-        from jax._src.interpreters.mlir import _lowerings
-
-        rule = functools.partial(_lower_nextafter, _lowerings[lax.nextafter_p].rule)
-        mlir.register_lowering(lax.nextafter_p, rule, platform=PLATFORM)
-
-    with feature("zeta and polygamma left of -8"):
-        from jax._src.export._export import _CUSTOM_CALL_TARGETS_GUARANTEED_STABLE
-
-        for primitive in lax.zeta_p, lax.polygamma_p:
-            _CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(f"chlo.{primitive.name}")
-            rule = functools.partial(_lower_whole, primitive.name)
-            mlir.register_lowering(primitive, rule, platform=PLATFORM)
 
 
 def _client_options() -> dict[str, str]:
@@ -169,40 +135,6 @@ def _also_for_tenon(is_cache_used: Any) -> Any:
         return has_folder and is_cache_used(_Disguised(backend, platform="cpu"))
 
     return for_any_platform
-
-
-def _lower_sqrt(generic_rule: Any, ctx: Any, x: Any, **params: Any) -> Any:
-    """jaxlib expands a complex root before Tenon sees it, taking -0j for +0j."""
-    roots = generic_rule(ctx, x, **params)
-    if not jnp.issubdtype(ctx.avals_in[0].dtype, jnp.complexfloating):
-        return roots
-
-    def on_the_side_of(z: jax.Array, root: jax.Array) -> jax.Array:
-        return lax.complex(root.real, jnp.copysign(root.imag, z.imag))
-
-    both = ctx.replace(avals_in=[*ctx.avals_in, *ctx.avals_out])
-    return mlir.lower_fun(on_the_side_of, multiple_results=False)(both, x, *roots)
-
-
-def _lower_nextafter(generic_rule: Any, ctx: Any, *operands: Any) -> Any:
-    """jaxlib expands it before Tenon sees it, taking any float's top bit for a sign."""
-    if not ctx.avals_out[0].dtype.name.endswith("fnu"):
-        return generic_rule(ctx, *operands)
-
-    def step(x: jax.Array, toward: jax.Array) -> jax.Array:
-        moved = (x.view(jnp.uint8) + (toward > x) - (toward < x)).view(x.dtype)
-        return jnp.where(jnp.isnan(toward), toward, moved)
-
-    return mlir.lower_fun(step, multiple_results=False)(ctx, *operands)
-
-
-def _lower_whole(name: str, ctx: Any, *operands: Any) -> Any:
-    """Hides a function of chlo in a custom call, which jaxlib cannot expand."""
-    from tenon._jax_linalg import custom_call
-
-    alike = ctx.replace(avals_out=[*ctx.avals_out] * len(operands))
-    arrays = mlir.lower_fun(jnp.broadcast_arrays)(alike, *operands)
-    return custom_call(ctx, f"chlo.{name}", arrays)
 
 
 class _Disguised:

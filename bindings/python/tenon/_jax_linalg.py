@@ -3,22 +3,17 @@
 QR needs no rule here, since JAX's default is such a call already.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-import numpy as np
-from jax import export, lax
-from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import stablehlo
+from jax import lax
 from jax.interpreters import mlir
 from jax.lax import linalg
 
-from tenon._jax import PLATFORM, feature
+from tenon._jax_lowering import PLATFORM, Values, custom_call, feature
 from tenon._jax_reflectors import multiply_by_q
 from tenon._jax_tridiagonal import solve_tridiagonal
-
-Values = Sequence[Any]
 
 # The target for each method that a caller may name.
 _EIG_TARGETS = {"DEFAULT": "tenon.eig", "LAPACK": "tenon.eig"}
@@ -56,40 +51,6 @@ def register_linalg() -> None:
         from jax._src.lax.linalg import geqp3_p
 
         mlir.register_lowering(geqp3_p, _pivoted_qr, platform=PLATFORM)
-
-
-def custom_call(ctx: Any, target: str, operands: Values, *flags: bool) -> Values:
-    shapes = [aval.shape for aval in ctx.avals_out]
-    dynamic = ir.ShapedType.get_dynamic_size()
-    types = [
-        ir.RankedTensorType.get(
-            [dynamic if export.is_symbolic_dim(size) else size for size in aval.shape],
-            mlir.dtype_to_ir_type(aval.dtype),
-        )
-        for aval in ctx.avals_out
-    ]
-    is_static = all(each.has_static_shape for each in types)
-    sizes = [] if is_static else [_shape_operand(ctx, shape) for shape in shapes]
-    config = ",".join(str(int(flag)) for flag in flags)
-    call = stablehlo.CustomCallOp(
-        types,
-        [*operands, *sizes],
-        call_target_name=ir.StringAttr.get(target),
-        backend_config=ir.StringAttr.get(config),
-    )
-    if sizes:
-        positions = np.arange(len(sizes), dtype=np.int64) + len(operands)
-        call.attributes["indices_of_shape_operands"] = ir.DenseElementsAttr.get(
-            positions
-        )
-    return list(call.results)
-
-
-def _shape_operand(ctx: Any, shape: Sequence[Any]) -> Any:
-    """Tells whoever specialises a shape-polymorphic program the shape of a result."""
-    from jax._src.interpreters.mlir import eval_dynamic_shape_as_tensor
-
-    return eval_dynamic_shape_as_tensor(ctx, tuple(shape))
 
 
 def _target_for(method: Enum | None, targets: dict[str, str]) -> str:
