@@ -7,6 +7,7 @@
 #include "c_api/tenon_standalone.h"
 #include "conform/programs/client.h"
 #include "conform/suite/suite.h"
+#include "core/runtime/sized_struct.h"
 
 namespace tenon::test {
 namespace {
@@ -18,12 +19,13 @@ const void* Find(const Device& device, const char* name) {
 
 // Core would pass over an extension that is not whole.
 template <typename Extension, typename... Functions>
-const Extension& Offered(const Device& device, const char* name, Functions... required) {
+Extension Offered(const Device& device, const char* name, Functions... required) {
   const auto* found = static_cast<const Extension*>(Find(device, name));
   if (found == nullptr) throw Skip("it is not offered");
-  Require(found->struct_size >= sizeof *found, "its struct_size is ", found->struct_size);
-  Require(((found->*required != nullptr) && ...), "it lacks a function");
-  return *found;
+  const Extension extension = Widened(found);
+  Require(((extension.*required != nullptr) && ...),
+          "it lacks a function within its struct_size of ", found->struct_size);
+  return extension;
 }
 
 void CheckHostMemory(Device& device) {

@@ -7,6 +7,7 @@
 
 #include "conform/isolation.h"
 #include "conform/suite/suite.h"
+#include "core/runtime/sized_struct.h"
 
 namespace tenon::test {
 namespace {
@@ -47,7 +48,9 @@ void CheckDescription(const TenonDeviceDescription& d) {
   const auto is_text = [](std::span<const char> text) {
     return text[0] != '\0' && std::ranges::count(text, '\0') > 0;
   };
-  Require(d.struct_size == sizeof d, "struct_size was changed");
+  // A plugin may assign the whole struct, in the size that it knows.
+  Require(d.struct_size >= TENON_SIZE_THROUGH(TenonDeviceDescription, deviations),
+          "struct_size was changed");
   Require(is_text(d.name) && is_text(d.target) && is_text(d.fingerprint),
           "name, target and fingerprint must each be text that is not empty and ends in a zero");
   for (const ElementType type : {kBool, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kF32}) {

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "c_api/tenon_claims.h"
 #include "c_api/tenon_plugin.h"
 
 struct TenonFence {};
@@ -58,6 +59,7 @@ void Close(TenonBackend* backend) {
 TenonError* Describe(TenonBackend* backend, int32_t device, TenonDeviceDescription* description) {
   TenonError* error = sample->describe_device(backend, device, description);
   if (Has("groups_without_subgroups")) description->max_group_size = 128;
+  if (Has("older")) description->struct_size = offsetof(TenonDeviceDescription, can_poll);
   if (Has("timed_description")) description->flops_per_second += getpid();
   return error;
 }
@@ -163,8 +165,16 @@ TenonError* Wait(TenonBackend* /*backend*/, TenonFence* fence) {
   return nullptr;
 }
 
-const void* Extension(TenonBackend* /*backend*/, const char* /*name*/) {
+const void* Extension(TenonBackend* /*backend*/, const char* name) {
   static constexpr TenonPeerCopyExtension kEmpty = {sizeof kEmpty};
+  static constexpr TenonClaimsExtension kClaimsOfFirstVersion = {
+      .struct_size = offsetof(TenonClaimsExtension, uses_tf32),
+      .library = [](TenonBackend*, int32_t) { return "none"; },
+      .claim =
+          [](TenonBackend*, const char*, const TenonClaim*, TenonClaimTerms*) {
+            return host->make_error(TENON_UNIMPLEMENTED, "it claims nothing");
+          }};
+  if (Has("older") && std::strcmp(name, TENON_EXTENSION_CLAIMS) == 0) return &kClaimsOfFirstVersion;
   return Has("every_extension") ? &kEmpty : nullptr;
 }
 

@@ -71,6 +71,12 @@ def test_a_plugin_that_defers_its_work_passes():
     assert run.returncode == 0, run.stdout
 
 
+def test_structs_in_the_sizes_of_the_first_version_pass():
+    cases = ["--filter", "rule/extensions/claims", "--filter", "rule/description"]
+    run = conform(*cases, fault="older")
+    assert run.stdout.endswith(" 0 failed, 0 skipped\n"), run.stdout
+
+
 def test_each_rule_of_the_guide_has_a_fault():
     assert {rule for _, _, rule in FAULTS} == set(rules_of_the_guide())
 
