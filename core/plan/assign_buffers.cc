@@ -115,7 +115,10 @@ class Scope {
     std::vector<Values> victims(graph_.ops.size());
     for (const auto& op : graph_.ops) {
       if (op->opcode == Opcode::kParameter || SharesMemory(*op)) continue;
-      for (const int i : UpdatedOperands(*op)) victims[op->id].push_back(op->operands[i]);
+      for (const int i : UpdatedOperands(*op)) {
+        // A constant is copied anyway, so waiting would only let later temporaries pile up.
+        if (ConstantOf(op->operands[i]) == nullptr) victims[op->id].push_back(op->operands[i]);
+      }
       for (const Value result : op->results()) {
         const auto occupant = occupants.find(wishes_[result.id()]);
         if (occupant != occupants.end()) victims[op->id].push_back(occupant->second);
