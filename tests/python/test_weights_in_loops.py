@@ -1,4 +1,4 @@
-"""A loop reads narrow weights where they lie, and holds no widened copy of them."""
+"""A loop reads narrow weights where they lie, and stores only what is slow to redo."""
 
 import jax
 import jax.numpy as jnp
@@ -33,11 +33,7 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("batch", [1, 4])
-@pytest.mark.parametrize("name", LAYERS)
-def test_no_temporary_is_as_large_as_a_matrix(name, batch):
-    dtype, layer = LAYERS[name]
-
+def compile_decoder(layer, dtype, batch=1, depth=3, width=WIDTH, **options):
     def decode(state, weights, scales):
         def step(_, state):
             for w in weights:
@@ -46,13 +42,79 @@ def test_no_temporary_is_as_large_as_a_matrix(name, batch):
 
         return lax.fori_loop(0, 20, step, state)
 
-    compiled = (
-        jax.jit(decode)
+    return (
+        jax.jit(decode, compiler_options=options)
         .lower(
-            jax.ShapeDtypeStruct((batch, WIDTH), BF16),
-            [jax.ShapeDtypeStruct((WIDTH, WIDTH), dtype)] * 3,
-            jax.ShapeDtypeStruct((WIDTH,), BF16),
+            jax.ShapeDtypeStruct((batch, width), BF16),
+            [jax.ShapeDtypeStruct((width, width), dtype)] * depth,
+            jax.ShapeDtypeStruct((width,), BF16),
         )
         .compile()
     )
-    assert compiled.memory_analysis().temp_size_in_bytes < WIDTH * WIDTH / 4
+
+
+def temporary_bytes(compiled):
+    return compiled.memory_analysis().temp_size_in_bytes
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize("name", LAYERS)
+def test_no_temporary_is_as_large_as_a_matrix(name, batch):
+    dtype, layer = LAYERS[name]
+    assert temporary_bytes(compile_decoder(layer, dtype, batch)) < WIDTH * WIDTH / 4
+
+
+def in_a_loop(x, w, _):
+    return lax.fori_loop(0, 3, lambda _, x: (x @ w).astype(BF16), x)
+
+
+def in_a_branch(x, w, _):
+    return lax.cond(x[0, 0] > 0, lambda: (x @ w).astype(BF16), lambda: x)
+
+
+def widened_for(layer):
+    return lambda x, w, s: layer(x, w.astype(np.float32), s)
+
+
+def solve(x, w, _):
+    return lax.linalg.triangular_solve(w, x.astype(w.dtype)).astype(BF16)
+
+
+@pytest.mark.parametrize("layer", [in_a_loop, in_a_branch])
+def test_control_flow_reads_narrow_weights_too(layer):
+    assert temporary_bytes(compile_decoder(layer, BF16)) < WIDTH * WIDTH / 4
+
+
+@pytest.mark.parametrize("width", [256, WIDTH])
+@pytest.mark.parametrize(
+    "layer", [in_a_loop, widened_for(in_a_loop), widened_for(in_a_branch)]
+)
+def test_the_copies_of_many_layers_are_not_all_held(layer, width):
+    compiled = compile_decoder(layer, BF16, depth=12, width=width)
+    assert temporary_bytes(compiled) < 4 * 4 * width * width
+
+
+@pytest.mark.parametrize("layer", [in_a_loop, in_a_branch, solve])
+def test_a_copy_that_must_be_stored_is_made_once(layer, tmp_path):
+    compile_decoder(widened_for(layer), BF16, depth=1, tenon_dump=str(tmp_path))
+    (graph,) = tmp_path.rglob("*-optimize-loops.mlir")
+    _, loop = graph.read_text().split("stablehlo.while", 1)
+    assert f"{WIDTH}x{WIDTH}xf32" in loop
+    assert f"{WIDTH}x{WIDTH}xbf16" not in loop
+
+
+@pytest.mark.parametrize(
+    ("dtype", "layer", "stored_type"),
+    [
+        (BF16, lambda x, w, _: x * w.T.astype(np.float32), BF16),
+        (BF16, lambda x, w, _: x * w.astype(np.float32).T, np.float32),
+        (bool, lambda x, w, _: x * w.T, bool),
+        (BF16, lambda x, w, _: x + x[:1] @ jnp.exp(w.astype(np.float32)), np.float32),
+        (np.int8, lambda x, w, _: x / jnp.sqrt(w.astype(np.float32)), np.float32),
+    ],
+)
+def test_what_is_slow_to_redo_is_stored(dtype, layer, stored_type):
+    compiled = compile_decoder(
+        lambda *inputs: layer(*inputs).astype(BF16), dtype, batch=WIDTH, depth=1
+    )
+    assert temporary_bytes(compiled) // WIDTH**2 == np.dtype(stored_type).itemsize
