@@ -253,6 +253,37 @@ def test_scattered_rows_of_narrow_floats(device, dtype, rows, count):
     assert_rounded(subtracted, wide(table) - sums[:rows])
 
 
+@pytest.mark.parametrize("dtype", [BF16, F16])
+@pytest.mark.parametrize(
+    ("count", "width"), [(300, ()), (300, (40,)), (30_720, ()), (33_000, ())]
+)
+def test_few_updates_meet_in_many_places(device, dtype, count, width):
+    rows = 100 * count
+    at = np.random.default_rng(0).integers(0, count // 4, count) * 400
+    at[:4] = rows + 1, rows - 1, rows, rows - 1
+    table, updates = np.ones((rows, *width), dtype), uniform(count, *width, dtype=dtype)
+    want = wide(table)
+    np.add.at(want, at[at < rows], wide(updates)[at < rows])
+    assert_rounded(
+        run(device, lambda x, at, y: x.at[at].add(y), table, at, updates), want
+    )
+
+
+@pytest.mark.parametrize("dtype", [BF16, F32])
+def test_a_few_scattered_factors_need_no_sort_and_no_copy(dtype, tmp_path):
+    def scale(table, at):
+        return table.at[at].multiply(2)
+
+    table, at = jnp.ones(1_000_000, dtype), np.arange(1000) // 4
+    options = {"tenon_dump": str(tmp_path)}
+    jitted = jax.jit(scale, donate_argnums=0, compiler_options=options)
+    compiled = jitted.lower(table, at).compile()
+    (graph,) = tmp_path.rglob("*-expand.mlir")
+    assert "tenon.sort_order" not in graph.read_text()
+    assert compiled.memory_analysis().temp_size_in_bytes < table.nbytes / 20
+    assert_array_equal(wide(compiled(table, at)[:251]), [16] * 250 + [1])
+
+
 def test_scattered_windows_that_overlap_in_part(device):
     axes = lax.ScatterDimensionNumbers((0, 2), (), (1,))
     starts = np.resize([7, 9, 8, 99_998], (800, 1))

@@ -8,11 +8,19 @@ namespace tenon {
 namespace {
 
 // In elements that could be widened for the same work: the cost of taking one out and putting it
-// back, and that of finding the equals of a position.
+// back, and that of finding the equals of a row, by its position or by marking.
 constexpr int64_t kCostOfUpdate = 4;
 constexpr int64_t kCostOfPosition = 64;
+constexpr int64_t kCostOfMark = 32;
 // Up to this many positions are compared in all pairs, which is one kernel.
 constexpr int64_t kMaxPairedPositions = 256;
+// Wider rows cost more to mark than their positions do to compare.
+constexpr int64_t kMaxMarkedWidth = 16;
+// These bit patterns are normal numbers in both f16 and bf16, so no load or store changes them.
+constexpr int64_t kFirstShortMark = 0x0400;
+constexpr int64_t kShortMarkCount = 0x7800;
+// Wider floats hold so many integers exactly.
+constexpr int64_t kLongMarkCount = int64_t{1} << 24;
 
 Tensor Overwrite(Tensor array, Tensor starts, Tensor updates, const Attributes& attrs) {
   const Shape scalar{array.type(), {}};
@@ -43,6 +51,22 @@ Tensor FindFirstEquals(Tensor list) {
                    PicksAlongFirstAxis(1));
 }
 
+// A mark is the number of a row, in a form that an array of floats can hold.
+int64_t MarkCount(ElementType type) {
+  if (!IsFloat(type) || BitWidth(type) < 16) return 0;
+  return BitWidth(type) == 16 ? kShortMarkCount : kLongMarkCount;
+}
+
+Tensor ToMarks(Tensor numbers, ElementType type) {
+  if (BitWidth(type) > 16) return Convert(numbers, type);
+  return Bitcast(Convert(numbers + kFirstShortMark, ElementType::kU16), type);
+}
+
+Tensor FromMarks(Tensor marks) {
+  if (BitWidth(marks.type()) > 16) return Convert(marks, ElementType::kI32);
+  return Convert(Bitcast(marks, ElementType::kU16), ElementType::kI32) - kFirstShortMark;
+}
+
 // The updates as the rows of a matrix. Two rows go to the same elements or to none in common.
 class Rows {
  public:
@@ -57,6 +81,15 @@ class Rows {
   }
 
   int64_t count() const { return count_; }
+  bool CanMark(ElementType type) const {
+    return width_ <= kMaxMarkedWidth && count_ <= MarkCount(type);
+  }
+  Tensor Numbers(Builder& builder) const {
+    return Iota(builder, {ElementType::kI32, {count_, width_}}, 0);
+  }
+  Tensor FirstOfEach(Tensor updates) const {
+    return Reshape(SliceAxis(From(updates), 1, 0, 1), {count_});
+  }
   Tensor From(Tensor updates) const {
     return Reshape(Transpose(updates, order_), {count_, width_});
   }
@@ -83,19 +116,34 @@ Tensors ScatterWide(const WideTotals& wide, const Tensors& arrays, Tensor starts
               attrs, {wide.reducer()});
 }
 
-// Each row starts as the elements that it goes to. The first of those that go to one place collects
+// For each row, one of those that go to the same place, or none if it goes nowhere. Each row marks
+// its place in the array, where its total will go anyway, and reads which mark has stayed. So the
+// array serves as a table that needs neither memory nor clearing.
+Tensor FindEqualsByMarking(Tensor& array, const ScatterLayout& layout, const Rows& rows,
+                           const Attributes& attrs) {
+  const Tensor marks = ToMarks(rows.Numbers(*array.builder), array.type());
+  array = Overwrite(array, layout.starts(), rows.ToUpdates(marks), attrs);
+  const Tensor stayed = FromMarks(rows.FirstOfEach(layout.Gather(array)));
+  const Tensor applies =
+      Lt(rows.FirstOfEach(layout.TargetPositions()), static_cast<double>(array.shape().elements()));
+  return Select(applies, stayed, SplatLike(stayed, -1));
+}
+
+// Each row starts as the elements that it goes to. One of those that go to one place collects
 // their updates, and then all of them write its total.
 Tensors ScatterThroughRows(const WideTotals& wide, const ScatterLayout& layout, const Rows& rows,
                            const Attributes& attrs) {
-  const Tensor positions = SliceAxis(rows.From(layout.TargetPositions()), 1, 0, 1);
-  const Tensor collectors = FindFirstEquals(Reshape(positions, {rows.count()}));
+  Tensors arrays = layout.arrays();
+  const Tensor collectors = rows.CanMark(arrays[0].type())
+                                ? FindEqualsByMarking(arrays[0], layout, rows, attrs)
+                                : FindFirstEquals(rows.FirstOfEach(layout.TargetPositions()));
   const Tensors totals = ScatterWide(
       wide, Each(layout.arrays(), [&](Tensor x) { return rows.From(layout.Gather(x)); }),
       collectors, Each(layout.updates(), [&](Tensor x) { return rows.From(x); }),
       PicksAlongFirstAxis(2));
   Tensors results = wide.Narrow(Each(totals, [&](Tensor x) { return rows.Take(x, collectors); }));
   for (size_t i = 0; i < results.size(); ++i) {
-    results[i] = Overwrite(layout.arrays()[i], layout.starts(), rows.ToUpdates(results[i]), attrs);
+    results[i] = Overwrite(arrays[i], layout.starts(), rows.ToUpdates(results[i]), attrs);
   }
   return results;
 }
@@ -108,8 +156,9 @@ Tensors EmitWideScatter(const Tensors& operands, const Attributes& attrs, const 
   const WideTotals wide(*operands[0].builder, combiner, terms + 1);
   const ScatterLayout layout(operands, attrs);
   const Rows rows(layout);
+  const int64_t cost_of_row = rows.CanMark(operands[0].type()) ? kCostOfMark : kCostOfPosition;
   const bool updates_are_few =
-      kCostOfUpdate * operands.back().shape().elements() + kCostOfPosition * rows.count() <
+      kCostOfUpdate * operands.back().shape().elements() + cost_of_row * rows.count() <
       operands[0].shape().elements();
   if (wide.differs() && updates_are_few && rows.count() <= INT32_MAX) {
     return ScatterThroughRows(wide, layout, rows, attrs);
