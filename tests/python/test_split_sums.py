@@ -64,3 +64,36 @@ def test_collectives_of_narrow_floats(dtype, size):
     want = 2 * unit * 2.0**-pattern
     assert_array_equal(np.float32(everywhere), np.tile(want[1:], (4, 1)))
     assert_array_equal(np.float32(scattered).ravel(), want)
+
+
+def temporary_bytes(compiled):
+    return compiled.memory_analysis().temp_size_in_bytes
+
+
+@pytest.mark.parametrize(("size", "f32_copies"), [(512, 1.5), (511, 2.1)])
+def test_a_large_sum_is_rounded_once_and_gathered_narrow(size, f32_copies):
+    """A sum that the devices cannot share evenly is padded first."""
+    column = np.array([1024, 1, -1024, 1, 1024, 1, -1024, 1])
+    scales = 2.0 ** (np.arange(size) % 5)
+    x = jax.device_put(np.outer(column, scales).astype(BF16), spread("d"))
+    y = jax.device_put(np.tile(scales, (8, 1)).astype(BF16), spread("d"))
+    product = jax.jit(lambda x, y: x.T @ y, out_shardings=spread())
+    compiled = product.lower(x, y).compile()
+    assert_array_equal(np.float32(compiled(x, y)), 4 * np.outer(scales, scales))
+    assert temporary_bytes(compiled) < f32_copies * 4 * size * size
+
+
+@pytest.mark.parametrize("dtype", [BF16, np.float32])
+def test_few_updates_are_gathered_and_no_table_is_summed(dtype):
+    def scatter(table, tokens, updates):
+        return table.at[tokens].add(updates)
+
+    table = jax.device_put(np.ones((4000, 32), dtype), spread())
+    tokens = jax.device_put(np.tile([7, 7, 9], 4), spread("d"))
+    column = np.array([1024, 1, 1, -1024, 1, 1] * 2, dtype)
+    updates = jax.device_put(np.tile(column[:, None], 32), spread("d"))
+    compiled = jax.jit(scatter).lower(table, tokens, updates).compile()
+    want = np.ones(table.shape)
+    want[[7, 9]] = 5
+    assert_array_equal(np.float32(compiled(table, tokens, updates)), want)
+    assert temporary_bytes(compiled) < table.nbytes / 10

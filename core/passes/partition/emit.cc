@@ -28,4 +28,15 @@ Tensor Collective(Opcode opcode, Tensor x, const Groups& groups, Attributes attr
               reducer ? std::vector{reducer} : std::vector<Region>{})[0];
 }
 
+Tensor AllReduceInShares(Tensor x, const Groups& groups,
+                         const std::function<Tensor(Tensor rows)>& reduce_scatter) {
+  const int64_t devices = std::ssize(groups[0]);
+  const int64_t count = x.shape().elements();
+  const int64_t share = CeilDiv(count, devices);
+  const Tensor padded = PadAxisWithZeros(Reshape(x, {count}), 0, 0, devices * share - count);
+  const Tensor total = Reshape(reduce_scatter(Reshape(padded, {devices, share})), {1, share});
+  const Tensor totals = Collective(Opcode::kAllGather, total, groups, {{Attr::kDimension, 0}});
+  return Reshape(SliceAxis(Reshape(totals, padded.dims()), 0, 0, count), x.dims());
+}
+
 }  // namespace tenon

@@ -1,6 +1,8 @@
 // Builds the ops of a per-device program that depend on the device.
 #pragma once
 
+#include <functional>
+
 #include "core/ir/collectives.h"
 #include "core/ir/tensor.h"
 
@@ -15,5 +17,13 @@ Tensor SelectWhole(Tensor condition, Tensor a, Tensor b);
 // A collective of one operand. `reducer` is null for one that only moves data.
 Tensor Collective(Opcode opcode, Tensor x, const Groups& groups, Attributes attrs = {},
                   const Region& reducer = nullptr);
+
+// Above this, sending narrow floats as f32 costs more than one more meeting of the devices.
+inline constexpr int64_t kMaxWidenedBytes = int64_t{64} << 10;
+
+// An all-reduce in two steps, among groups of one size. `reduce_scatter` takes a row of `x` for
+// each device of a group and gives this device's total, in the type in which all then gather it.
+Tensor AllReduceInShares(Tensor x, const Groups& groups,
+                         const std::function<Tensor(Tensor rows)>& reduce_scatter);
 
 }  // namespace tenon

@@ -10,6 +10,9 @@
 namespace tenon::partition {
 namespace {
 
+// Of sending a scatter's update to every device and applying it there, in reduced elements.
+constexpr int64_t kCostOfUpdate = 4;
+
 using Kind = Factor::Kind;
 using Axes = std::vector<FactorRule::Axis>;
 
@@ -231,7 +234,9 @@ class RuleMaker {
     }
     const Graph& combiner = *op_.regions[0];
     const bool can_split = SimpleReducer(combiner) && !IsInexactProduct(combiner);
-    AddIndexing(indexed, count, updates, can_split ? Kind::kReduced : Kind::kWhole);
+    // Few updates are cheaper to gather than a whole array from each device is to reduce.
+    const bool are_few = shapes_[updates[0]].elements() < shapes_[0].elements() / kCostOfUpdate;
+    AddIndexing(indexed, count, updates, can_split && !are_few ? Kind::kReduced : Kind::kWhole);
   }
 
   // Along an axis that the indices pick single elements of, a device can do the picks in its own

@@ -16,9 +16,6 @@
 namespace tenon {
 namespace {
 
-// Above this, sending narrow floats as f32 costs more than one more meeting of the devices.
-constexpr int64_t kMaxWidenedBytes = int64_t{64} << 10;
-
 bool IsAsRead(const Graph& graph) {
   return graph.spans_devices && std::ranges::any_of(graph.ops, [](const auto& op) {
            if (op->kind() == OpKind::kCollective || IsDeviceTransfer(*op)) {
@@ -233,11 +230,7 @@ class Lowering {
       return Convert(Lowered(Opcode::kAllReduce, Widened(x), CompleteGroups(), Opcode::kAdd),
                      x.type());
     }
-    const int64_t count = x.shape().elements();
-    const int64_t padded = RoundUp(count, size_);
-    const Tensor flat = PadAxisWithZeros(Reshape(x, {count}), 0, 0, padded - count);
-    const Tensor shares = GatherRows(ReduceScatter(PartsToRows(flat, 0, size_)), groups_);
-    return Reshape(SliceAxis(Reshape(shares, {padded}), 0, 0, count), x.dims());
+    return AllReduceInShares(x, groups_, [&](Tensor rows) { return ReduceScatter(rows); });
   }
 
   Tensor ReduceScatter(Tensor rows) {

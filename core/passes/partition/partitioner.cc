@@ -119,8 +119,8 @@ class Partitioner {
     if (!source.sharding.partial.empty() && wanted.partial.empty() && wanted != home) {
       source = {Get(value, home), home};
     }
-    const Tensor resharded = Reshard(grid_, manual_, std::move(source), wanted);
-    return tiles.emplace_back(Tile{Convert(resharded, value.type()), wanted}).value;
+    const Tensor resharded = Reshard(grid_, manual_, std::move(source), wanted, value.type());
+    return tiles.emplace_back(Tile{resharded, wanted}).value;
   }
 
   Values GetAll(const Values& values, const Shardings& wanted) {

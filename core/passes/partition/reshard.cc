@@ -11,15 +11,17 @@ namespace {
 
 class Resharder {
  public:
-  Resharder(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted)
+  Resharder(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted, ElementType type)
       : grid_(grid),
         manual_(manual),
         x_(tile.value),
         now_(std::move(tile.sharding)),
-        wanted_(wanted) {}
+        wanted_(wanted),
+        type_(type) {}
 
   Tensor Run() {
     Reduce();
+    x_ = Convert(x_, type_);
     // Each step brings an axis closer, and the cheapest that can is taken.
     while (now_.axes != wanted_.axes) {
       if (!Slice() && !Permute() && !Exchange()) Gather();
@@ -73,8 +75,20 @@ class Resharder {
       pending = Without(pending, run);
       now_.partial = Without(now_.partial, run);
     }
-    if (!pending.empty()) x_ = Collective(Opcode::kAllReduce, x_, Along(pending), {}, reducer);
+    if (!pending.empty()) x_ = AllReduce(Along(pending), reducer);
     now_.partial = Without(now_.partial, pending);
+  }
+
+  // No device needs all of a large sum in the wide type.
+  Tensor AllReduce(const Groups& groups, const Region& reducer) const {
+    if (x_.type() == type_ || Shape{type_, x_.dims()}.bytes() <= kMaxWidenedBytes) {
+      return Collective(Opcode::kAllReduce, x_, groups, {}, reducer);
+    }
+    return AllReduceInShares(x_, groups, [&](Tensor rows) {
+      return Convert(
+          Collective(Opcode::kReduceScatter, rows, groups, {{Attr::kDimension, 0}}, reducer),
+          type_);
+    });
   }
 
   bool Slice() {
@@ -172,12 +186,14 @@ class Resharder {
   Tensor x_;
   Sharding now_;
   const Sharding& wanted_;
+  const ElementType type_;
 };
 
 }  // namespace
 
-Tensor Reshard(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted) {
-  return Resharder(grid, manual, std::move(tile), wanted).Run();
+Tensor Reshard(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted,
+               ElementType type) {
+  return Resharder(grid, manual, std::move(tile), wanted, type).Run();
 }
 
 }  // namespace tenon::partition

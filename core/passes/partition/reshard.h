@@ -12,7 +12,9 @@ struct Tile {
   Sharding sharding;
 };
 
-// No data passes between partitions that differ along `manual`.
-Tensor Reshard(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted);
+// No data passes between partitions that differ along `manual`. The result has `type`, to which
+// a wider partial sum is rounded as soon as it is reduced.
+Tensor Reshard(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted,
+               ElementType type);
 
 }  // namespace tenon::partition
