@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg as jsl
+import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
@@ -410,6 +411,43 @@ def test_svd_by_qr_keeps_small_singular_values(provider):
     np.testing.assert_allclose(run(provider, svd, a)[1], exact, rtol=1e-2)
     last = run(provider, functools.partial(svd, subset_by_index=(39, 40)), a)[1]
     np.testing.assert_allclose(last, exact[39:], rtol=1e-2)
+
+
+jacobi_svd = functools.partial(
+    jax.lax.linalg.svd, algorithm=Svd.JACOBI, full_matrices=False
+)
+
+
+@every_type
+def test_svd_by_jacobi_keeps_small_singular_values(dtype):
+    info = np.finfo(dtype)
+    grades = float(info.tiny) ** np.array([0, 0.1, 0.4, 0.42, 0.75, 0.77])
+    block = scipy.linalg.block_diag(np.eye(4), np.array([[1, 1], [1, 2]]) * grades[4])
+    graded = random((6, 6), dtype) * grades
+    a = np.stack([graded, graded[:, ::-1], graded.T, np.diag(grades), block]).astype(
+        dtype
+    )
+    with mpmath.workdps(400):
+        exact = [mpmath.svd(mpmath.matrix(x.tolist()), compute_uv=False) for x in a]
+    u, s, vh = run("default", jacobi_svd, a)
+    want = [[float(value) for value in values] for values in exact]
+    np.testing.assert_allclose(s, want, rtol=50 * info.eps)
+    assert_orthonormal(u)
+    assert_orthonormal(vh)
+
+
+@every_type
+def test_svd_by_jacobi_of_deficient_matrices(dtype):
+    full = random((9, 9), dtype)
+    few_rows = full * (np.arange(9) < 3)[:, None]
+    subnormal = full * np.where(np.arange(9) < 4, 1, np.finfo(dtype).tiny / 64)
+    matrices = [0 * full, np.ones((9, 9)), few_rows, few_rows.T, subnormal]
+    a = np.stack([*matrices, full[:, :2] @ full[:2]]).astype(dtype)
+    u, s, vh = run("default", jacobi_svd, a)
+    assert_close(s, np.linalg.svdvals(a))
+    assert_close(u * s[..., None, :] @ vh, a)
+    assert_orthonormal(u)
+    assert_orthonormal(vh)
 
 
 @pytest.mark.parametrize(("name", "is_library"), [("QR", True), ("JACOBI", False)])

@@ -19,6 +19,8 @@ double EpsilonOf(Tensor x) {
   return std::ldexp(1, -FormatOf(ComponentType(x.type())).mantissa_bits);
 }
 
+double LeastNormalOf(Tensor x) { return std::ldexp(1, 1 - FormatOf(ComponentType(x.type())).bias); }
+
 Tensor Half(Tensor x, int64_t axis, int which) {
   const int64_t half = x.dims()[axis] / 2;
   return SliceAxis(x, axis, which * half, (which + 1) * half);
@@ -38,14 +40,15 @@ struct Rotation {
   Tensor shift;  // What the first diagonal element loses and the second gains.
 };
 
-// Diagonalises [p, z; z*, q] where `is_needed`.
+// Diagonalises [p, z; z*, q] where `is_needed`. Nothing is divided by z, which may be tiny.
 Rotation RotationFor(Tensor p, Tensor q, Tensor z, Tensor is_needed) {
-  const Tensor size = Select(is_needed, Abs(z), SplatLike(p, 1));
-  const Tensor ratio = (q - p) / (2 * size);
-  const Tensor slope = Where(is_needed, 1 / (Abs(ratio) + Sqrt(1 + ratio * ratio)));
-  const Tensor tangent = Select(Lt(ratio, 0), -slope, slope);
-  const Tensor cosine = 1 / Sqrt(1 + tangent * tangent);
-  return {cosine, Scale(z, tangent * cosine / size), tangent * size};
+  const Tensor square = SquaredMagnitude(z);
+  const Tensor gap = (q - p) * 0.5;
+  const Tensor root = Sqrt(gap * gap + square);
+  const Tensor tangent_over_z = Where(is_needed, 1 / (gap + Select(Lt(gap, 0), -root, root)));
+  const Tensor shift = tangent_over_z * square;
+  const Tensor cosine = 1 / Sqrt(1 + tangent_over_z * shift);
+  return {cosine, Scale(z, tangent_over_z * cosine), shift};
 }
 
 // Rotates pairs of columns, or by the adjoint, pairs of rows.
@@ -95,25 +98,61 @@ Tensors TwoSidedRound(Tensor a, Tensor vectors) {
           ChangePartners(Rotate(vectors, kColumns, rotation), kColumns), Any(is_needed)};
 }
 
-Tensor SquaredLengths(Tensor a) { return Collapse(SquaredMagnitude(a), Opcode::kAdd, {kRows}); }
+// Within a factor of two of each element's magnitude, and cheaper.
+Tensor RoughMagnitude(Tensor x) {
+  return IsComplex(x.type()) ? Max(Abs(RealPart(x)), Abs(Apply(Opcode::kImag, {x}))) : Abs(x);
+}
 
-// Makes pairs of columns orthogonal, unless one of them is negligible.
+// Columns, each divided by a scale of its own so that its squares do not underflow.
+struct ScaledColumns {
+  explicit ScaledColumns(Tensor a)
+      : scales(ScaleOf(RoughMagnitude(a), {kRows})),
+        columns(Scale(a, 1 / scales)),
+        squared_lengths(Collapse(SquaredMagnitude(columns), Opcode::kAdd, {kRows})) {}
+
+  Tensor Lengths() const { return Sqrt(squared_lengths) * scales; }
+
+  Tensor scales;
+  Tensor columns;
+  Tensor squared_lengths;
+};
+
+// Makes pairs of columns orthogonal.
 Tensors OneSidedRound(Tensor a, Tensor vectors) {
-  const Tensor first = Half(a, kColumns, 0);
-  const Tensor second = Half(a, kColumns, 1);
-  const Tensor p = SquaredLengths(first);
-  const Tensor q = SquaredLengths(second);
-  const Tensor z = Collapse(Conjugate(first) * second, Opcode::kAdd, {kRows});
-  const double epsilon = EpsilonOf(a);
-  const Tensor is_needed =
-      Gt(Abs(z), 2 * epsilon * Sqrt(p) * Sqrt(q)) & Gt(Min(p, q), std::pow(epsilon, 4));
-  const Rotation rotation = RotationFor(p, q, z, is_needed);
+  const ScaledColumns first(Half(a, kColumns, 0));
+  const ScaledColumns second(Half(a, kColumns, 1));
+  const Tensor p = first.squared_lengths;
+  const Tensor q = second.squared_lengths;
+  const Tensor z = Collapse(Conjugate(first.columns) * second.columns, Opcode::kAdd, {kRows});
+  // A correction that underflows would be asked for again in every sweep.
+  const Tensor can_move = Gt(Abs(z) * Min(first.scales, second.scales), LeastNormalOf(a));
+  const Tensor is_needed = Gt(Abs(z), 2 * EpsilonOf(a) * Sqrt(p) * Sqrt(q)) & can_move;
+  const Tensor larger = Max(first.scales, second.scales);
+  const Tensor first_share = first.scales / larger;
+  const Tensor second_share = second.scales / larger;
+  const Rotation rotation =
+      RotationFor(p * first_share * first_share, q * second_share * second_share,
+                  Scale(z, first_share * second_share), is_needed);
   return {ChangePartners(Rotate(a, kColumns, rotation), kColumns),
           ChangePartners(Rotate(vectors, kColumns, rotation), kColumns), Any(is_needed)};
 }
 
+// What rounding leaves of a dependent column may shrink in every sweep until it underflows. It is
+// cleared once each element is far below the rounding errors of both its row and its column.
+Tensor WithoutResidues(Tensor a, Tensor original) {
+  const auto scales = [&](int64_t axis) {
+    return Stretch(ScaleOf(RoughMagnitude(original), {axis}), a.dims());
+  };
+  const Tensor noise = std::pow(EpsilonOf(a), 2) * Min(scales(kRows), scales(kColumns));
+  const Tensor counts = Collapse(Gt(RoughMagnitude(a), noise), Opcode::kOr, {kRows});
+  return Where(Stretch(counts, a.dims()), a);
+}
+
+// Maps the matrix after a sweep, and the one before the first, to the one to go on with.
+using Tidy = Tensor (*)(Tensor matrix, Tensor original);
+
 // Sweeps until nothing rotates. Returns the matrix and the product of the rotations.
-Tensors Converge(Tensor a, Round round) {
+Tensors Converge(Tensor a, Round round, Tidy tidy = nullptr) {
   Builder& builder = *a.builder;
   const int64_t size = a.dims()[kColumns];
   const Tensor identity = IdentityLike(Splat(builder, {a.type(), {a.dims()[0], size, size}}, 0));
@@ -124,12 +163,12 @@ Tensors Converge(Tensor a, Round round) {
   };
   const auto sweep = [&](const Tensors& state) {
     Tensors next = CountedLoop(size - 1, {state[0], state[1], SplatLike(state[2], 0)}, play);
-    next.push_back(state[3] + 1);
-    return next;
+    if (tidy != nullptr) next[0] = tidy(next[0], state[4]);
+    return Tensors{next[0], next[1], next[2], state[3] + 1, state[4]};
   };
   return While(
       {a, identity, Splat(builder, {ElementType::kBool, {}}, 1),
-       Splat(builder, {ElementType::kI32, {}}, 0)},
+       Splat(builder, {ElementType::kI32, {}}, 0), a},
       [](const Tensors& state) { return state[2] & Lt(state[3], kMaxSweeps); }, sweep);
 }
 
@@ -199,8 +238,9 @@ Tensors ExpandSvd(Tensor a, bool with_vectors, bool full) {
     return with_vectors ? Tensors{flipped[0], Adjoint(flipped[2]), Adjoint(flipped[1])} : flipped;
   }
   const Normalized input(a);
-  const Tensors state = Converge(PadToEven(input.matrix(), kColumns), OneSidedRound);
-  const Tensors sorted = Descending(Sqrt(SquaredLengths(state[0])), columns);
+  const Tensors state =
+      Converge(PadToEven(input.matrix(), kColumns), OneSidedRound, WithoutResidues);
+  const Tensors sorted = Descending(ScaledColumns(state[0]).Lengths(), columns);
   if (!with_vectors) return {input.Values(sorted[0])};
   const Tensor u = OrthonormalBasis(TakeColumns(state[0], rows, sorted[1]), full ? rows : columns);
   return {input.Values(sorted[0]), input.Vectors(u),
