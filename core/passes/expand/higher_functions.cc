@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
-#include <tuple>
 #include <utility>
 
 #include "core/passes/expand/special_functions.h"
@@ -134,48 +133,69 @@ Tensor PositiveLgamma(Tensor x, double precision) {
                 Select(Lt(x, kAsymptotic), (x - 2) * kMiddle.At(x, precision), stirling));
 }
 
-// For q > 0, by the Euler-Maclaurin formula.
-Tensor PositiveZeta(Tensor s, Tensor q) {
-  const Tensor y = q + kAsymptotic;
-  Tensor correction = y / (s - 1) + 0.5;
-  Tensor factor = s / (2 * y);
-  for (int k = 0; k < std::ssize(kBernoulli); ++k) {
-    correction = correction + kBernoulli[k] * factor;
-    factor =
-        factor * ((s + (2 * k + 1)) * (s + (2 * k + 2)) / (y * y * ((2 * k + 3) * (2 * k + 4))));
+// Each of these is x^-s for a positive x.
+using InversePower = Tensor (*)(Tensor x, Tensor s);
+
+Tensor FullInversePower(Tensor x, Tensor s) { return Apply(Opcode::kPower, {x, -s}); }
+
+// Loses digits that f64 can spare for a narrower result. The bound keeps 1^-inf at 1.
+Tensor RoughInversePower(Tensor x, Tensor s) {
+  return Exp(-Min(s, std::numeric_limits<double>::max()) * Log(x));
+}
+
+// By repeated squaring, for a whole s up to this.
+constexpr int kMaxWholePower = 31;
+Tensor WholeInversePower(Tensor x, Tensor s) {
+  const Tensor bits = Convert(s, ElementType::kI32);
+  Tensor square = 1 / x;
+  Tensor power = Select(Eq(bits & 1, 0), 1, square);
+  for (int bit = 2; bit <= kMaxWholePower; bit *= 2) {
+    square = square * square;
+    power = Select(Eq(bits & bit, 0), power, power * square);
   }
-  const Tensor last = Apply(Opcode::kPower, {y, -s});
-  // A loop, because a power is much code, above all on a device that has no FMA.
-  const auto add_term = [](Tensor trip, const Tensors& state) {
-    const Tensor k = Broadcast(Convert(kAsymptotic - 1 - trip, state[1].type()), state[1].dims());
-    return Tensors{state[0] + Apply(Opcode::kPower, {state[1] + k, state[2]}), state[1], state[2]};
-  };
-  return CountedLoop(kAsymptotic, {Select(Eq(last, 0), 0, last * correction), q, -s}, add_term)[0];
+  return power;
+}
+
+// zeta(s, y) * y^s for a large y, by the Euler-Maclaurin formula.
+Tensor ZetaTail(Tensor s, Tensor y) {
+  const auto coefficient = [](int k) { return kBernoulli[k] / std::tgamma(2 * k + 3); };
+  const Tensor inverse = 1 / y;
+  Tensor sum = SplatLike(y, coefficient(kBernoulli.size() - 1));
+  for (int k = kBernoulli.size() - 2; k >= 0; --k) {
+    const Tensor growth = (s + (2 * k + 1)) * (s + (2 * k + 2)) * (inverse * inverse);
+    sum = Apply(Opcode::kFma, {sum, growth, SplatLike(y, coefficient(k))});
+  }
+  return y / (s - 1) + (0.5 + s * inverse * sum);
+}
+
+// For q > 0: so many terms, and the tail.
+Tensor PositiveZeta(Tensor s, Tensor q, int terms, InversePower power) {
+  const Tensor y = q + terms;
+  const Tensor last = power(y, s);
+  Tensor sum = Select(Eq(last, 0), 0, last * ZetaTail(s, y));
+  for (int k = terms - 1; k > 0; --k) sum = sum + power(q + k, s);
+  return sum + power(q, s);
 }
 
 // For q < 0 and a whole s, the terms right of zero add up to zeta(s, q - floor(q)), and those left
-// of it to (-1)^s (zeta(s, ceil(q) - q) - zeta(s, 1 - q)). Each trip of a loop adds one of the
-// three, and where no q is negative it ends after the first.
-Tensor ReflectedZeta(Tensor s, Tensor q) {
-  const auto add_part = [](const Tensors& state) {
-    const auto [sum, s, q, trip, trips] =
-        std::tie(state[0], state[1], state[2], state[3], state[4]);
-    const auto is_trip = [](Tensor trip, Tensor like, int number) {
-      return Broadcast(Eq(trip, number), like.dims());
-    };
-    const Tensor is_first = is_trip(trip, q, 0);
-    const Tensor is_second = is_trip(trip, q, 1);
-    const Tensor start = Select(is_first, q - Apply(Opcode::kFloor, {q}),
-                                Select(is_second, Apply(Opcode::kCeil, {q}) - q, 1 - q));
-    const Tensor part = PositiveZeta(s, Select(Lt(q, 0), start, q));
-    const Tensor next = Select(Eq(is_second, IsWhole(s * 0.5)), sum + part, sum - part);
-    return Tensors{Select(is_first, part, Select(Lt(q, 0), next, sum)), s, q, trip + 1, trips};
+// of it to (-1)^s (zeta(s, ceil(q) - q) - zeta(s, 1 - q)). Every element pays for all three, in
+// few enough ops for one fusion, since a branch or a loop would keep whole arrays in memory.
+Tensor ReflectedZeta(Tensor s, Tensor q, double precision) {
+  const bool is_narrow = precision > 1e-11;
+  const int terms = is_narrow ? 4 : 6;
+  const InversePower power =
+      is_narrow && q.type() == ElementType::kF64 ? RoughInversePower : FullInversePower;
+  // The later terms are 3^s times smaller than the largest, so cheap powers serve, or none.
+  const auto side = [&](Tensor start) {
+    const Tensor later = PositiveZeta(s, start + 1, terms - 1, WholeInversePower);
+    return power(start, s) + Select(Gt(s, kMaxWholePower), 0, later);
   };
-  const Tensor any_negative = Reduce(Lt(q, 0), Opcode::kOr, Sequence(q.rank()));
-  const Tensor trips = 1 + 2 * Convert(any_negative, ElementType::kI32);
-  return While(
-      {SplatLike(q, 0), s, q, SplatLike(trips, 0), trips},
-      [](const Tensors& state) { return Lt(state[3], state[4]); }, add_part)[0];
+  const Tensor right = side(q - Apply(Opcode::kFloor, {q}));
+  const Tensor left = side(Apply(Opcode::kCeil, {q}) - q);
+  const Tensor positive = PositiveZeta(s, Select(Lt(q, 0), 1 - q, q), terms, power);
+  const Tensor reflected =
+      Select(IsWhole(s * 0.5), right + left - positive, right - left + positive);
+  return Select(Lt(q, 0), reflected, positive);
 }
 
 }  // namespace
@@ -235,8 +255,11 @@ Tensor Digamma(Tensor x) {
   return Select(Le(x, 0) & IsWhole(x), kNan, Select(Lt(x, 0), reflected, positive));
 }
 
-Tensor Zeta(Tensor s, Tensor q) {
-  Tensor sum = ReflectedZeta(s, q);
+Tensor Zeta(Tensor s, Tensor q, double precision) {
+  Tensor sum = ReflectedZeta(s, q, precision);
+  // That all but fills a fusion. A cut here stores one array, and one in its midst would store
+  // many.
+  if (sum.rank() > 0) sum = Apply(Opcode::kOptimizationBarrier, {sum});
   // With an odd s, the terms on both sides of zero may overflow. The nearer one wins.
   const Tensor lead = 0.5 - (q - Apply(Opcode::kFloor, {q}));
   sum = Select(Lt(q, 0) & Ne(sum, sum) & Eq(s, s), Select(Eq(lead, 0), 0, lead * kInfinity), sum);
@@ -247,7 +270,7 @@ Tensor Zeta(Tensor s, Tensor q) {
 }
 
 Tensor Polygamma(Tensor n, Tensor x, double precision) {
-  const Tensor magnitude = Exp(PositiveLgamma(n + 1, precision)) * Zeta(n + 1, x);
+  const Tensor magnitude = Exp(PositiveLgamma(n + 1, precision)) * Zeta(n + 1, x, precision);
   const Tensor value = Select(IsWhole(n * 0.5), -magnitude, magnitude);
   return Select(Lt(n, 0) | Not(IsWhole(n)), kNan, Select(Eq(n, 0), Digamma(x), value));
 }

@@ -132,7 +132,7 @@ Function FunctionFor(Opcode opcode, bool is_narrow) {
     case Opcode::kSinh:
       return [](const Tensors& x, double) { return Sinh(x[0]); };
     case Opcode::kZeta:
-      return [](const Tensors& x, double) { return Zeta(x[0], x[1]); };
+      return [](const Tensors& x, double precision) { return Zeta(x[0], x[1], precision); };
     default:
       return nullptr;
   }

@@ -23,7 +23,7 @@ Tensor ErfInv(Tensor x, double precision);
 Tensor BesselI1e(Tensor x, double precision);
 Tensor Lgamma(Tensor x, double precision);
 Tensor Digamma(Tensor x);
-Tensor Zeta(Tensor s, Tensor q);
+Tensor Zeta(Tensor s, Tensor q, double precision);
 Tensor Polygamma(Tensor n, Tensor x, double precision);
 
 // The magnitude of `x` with the sign bit of `sign`.
