@@ -198,6 +198,23 @@ def test_factors_that_undo_each_other_in_any_order(device, dtype, large, pairs):
         assert_array_equal(wide(product), 1)
 
 
+@pytest.mark.parametrize(
+    "z", [np.complex64(1e30 + 1e-20j), np.complex128(1e-150 + 1e300j)]
+)
+@pytest.mark.parametrize("count", [3, 200])
+def test_products_keep_the_smaller_component(device, z, count):
+    x = np.array([z] + [1] * (count - 1), z.dtype)
+    for product in run(device, lambda x: (x.prod(), x.cumprod()), x):
+        assert_array_equal(product, z)
+
+
+def test_a_scattered_product_leaves_other_elements_alone(device):
+    x = np.complex64([3e38 + 1e-45j, complex(np.inf, 1e-30), complex(np.nan, -0.0), 2])
+    got = run(device, lambda x, i: x.at[i].mul(3), x, np.array([3, 3]))
+    assert got[:3].tobytes() == x[:3].tobytes()
+    assert got[3] == 18
+
+
 def test_a_product_that_is_cut_into_parts(device):
     x = F32([8, 0.125]).repeat(100_000)
     assert run(device, lambda x: lax.reduce(x, F32(3), lax.mul, (0,)), x) == 3

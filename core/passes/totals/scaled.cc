@@ -28,12 +28,17 @@ Tensor TimesPower(Tensor x, Tensor field) {
   return Apply(Opcode::kComplex, {TimesPower(Real(x), field), TimesPower(Imag(x), field)});
 }
 
-// Brings the value near 1: below 4, and a subnormal one above the type's epsilon. It multiplies,
-// so zeros, infinities and NaNs need no case of their own.
+// Brings a real value near 1: below 4, and a subnormal one above the type's epsilon. A complex one
+// goes as high as a product of two allows, which leaves the most room for its smaller component.
+// It multiplies, so zeros, infinities and NaNs need no case of their own.
 Scaled Normalize(const Scaled& x) {
   const FloatFormat format = FormatOf(ComponentType(x.value.type()));
   const double unit = std::ldexp(1, format.mantissa_bits);
-  const Tensor field = Min(ExponentField(x.value), (2 * format.bias - 1) * unit);
+  Tensor field = Min(ExponentField(x.value), (2 * format.bias - 1) * unit);
+  if (IsComplex(x.value.type())) {
+    const int height = format.bias / 2 - 2;
+    field = Max(field - height * unit, 0);
+  }
   const Tensor taken = Shift(Opcode::kShiftRightLogical, field, format.mantissa_bits) - format.bias;
   const Tensor inverse = 2 * format.bias * unit - field;
   return {TimesPower(x.value, inverse), x.exponent + Convert(taken, x.exponent.type()),
@@ -85,11 +90,12 @@ Tensors Scaled::Parts() const {
   return error ? Tensors{value, exponent, error} : Tensors{value, exponent};
 }
 
-// By two powers, of which only the second can round.
+// By two powers, of which only the second can round. A value that needs neither keeps its bits.
 Tensor Scaled::Rounded() const {
   const ElementType real = ComponentType(value.type());
   const FloatFormat format = FormatOf(real);
-  const Scaled normal = Normalize({error ? Corrected(value, error) : value, exponent});
+  const Tensor corrected = error ? Corrected(value, error) : value;
+  const Scaled normal = Normalize({corrected, exponent});
   const int limit = 2 * (format.bias - 1);
   const Tensor whole = Convert(Min(Max(normal.exponent, -limit), limit),
                                IntegerType(BitWidth(real), /*is_signed=*/true));
@@ -99,7 +105,7 @@ Tensor Scaled::Rounded() const {
     result =
         TimesPower(result, Shift(Opcode::kShiftLeft, part + format.bias, format.mantissa_bits));
   }
-  return result;
+  return Select(Eq(exponent, 0), corrected, result);
 }
 
 Scaled operator*(const Scaled& a, const Scaled& b) {
