@@ -167,6 +167,57 @@ def test_zeta_where_the_terms_beside_zero_overflow():
     np.testing.assert_array_equal(run("chlo.zeta", s, q), want)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_zeta_of_high_orders(dtype):
+    s, q = np.meshgrid([15, 24, 30, 31, 32, 33, 64], [-2.999, -2.45, -0.7, 0.9, 1, 3.5])
+    s, q = s.ravel().astype(dtype), q.ravel().astype(dtype)
+    want = [
+        mpmath.fsum((mpmath.mpf(start) + k) ** -order for k in range(400))
+        for order, start in zip(s.tolist(), q.tolist(), strict=True)
+    ]
+    assert worst_ulps(run("chlo.zeta", s, q), want) <= (
+        1 if dtype is np.float32 else 64
+    )
+    limits = run("chlo.zeta", np.full(3, np.inf, dtype), np.array([0.5, 1, 2], dtype))
+    np.testing.assert_array_equal(limits, [np.inf, 1, 0])
+
+
+@pytest.mark.parametrize("function", [jax.lax.zeta, jax.lax.polygamma])
+def test_zeta_and_polygamma_need_few_temporaries(function):
+    x = jax.ShapeDtypeStruct((1 << 20,), np.float32)
+    compiled = jax.jit(function).lower(x, x).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes <= 10 * x.size
+
+
+@pytest.mark.parametrize("q", [-20.3, -0.25, 1.5])
+def test_derivatives_of_zeta_in_q(q):
+    def zeta(q):
+        return jax.scipy.special.zeta(2, q)
+
+    q = jax.numpy.float32(q)
+    first, second = (
+        float(reflected_polygamma(n, mpmath.mpf(float(q)))) for n in (2, 3)
+    )
+    np.testing.assert_allclose(jax.grad(zeta)(q), first, rtol=1e-6)
+    np.testing.assert_allclose(jax.vmap(jax.jacfwd(zeta))(q[None]), first, rtol=1e-6)
+    np.testing.assert_allclose(jax.hessian(zeta)(q), second, rtol=1e-6)
+
+
+def test_derivatives_of_zeta_in_both_arguments():
+    def zeta(point):
+        return jax.scipy.special.zeta(*point)
+
+    def exact(*orders):
+        return float(mpmath.diff(mpmath.zeta, (2.5, 1.5), orders))
+
+    point = jax.numpy.float32([2.5, 1.5])
+    gradient = [exact(1, 0), exact(0, 1)]
+    np.testing.assert_allclose(jax.grad(zeta)(point), gradient, rtol=1e-5)
+    hessian = [[exact(2, 0), exact(1, 1)], [exact(1, 1), exact(0, 2)]]
+    np.testing.assert_allclose(jax.hessian(zeta)(point), hessian, rtol=1e-5)
+    assert np.isnan(jax.grad(jax.scipy.special.zeta, 1)(0.5, 2.0))
+
+
 INF, NAN = np.inf, np.nan
 I1E = 0.2079104153497085
 SPECIAL_INPUTS = [0.0, -0.0, 1, -1, INF, -INF, NAN]

@@ -1,0 +1,116 @@
+"""Products keep their range under JAX's differentiation."""
+
+import itertools
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import PartitionSpec
+from jax.test_util import check_grads
+from numpy.testing import assert_allclose, assert_array_equal
+
+
+@pytest.fixture(autouse=True)
+def started_backends():
+    """JAX loads no plugin before."""
+    jax.devices()
+
+
+def derivative(x, order):
+    """Of the product of a vector, in a wider type."""
+    x = x.astype(np.clongdouble)
+    result = np.zeros(x.shape * order, x.dtype)
+    for taken in itertools.permutations(range(x.size), order):
+        result[taken] = np.delete(x, taken).prod()
+    return result
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8", "f8", jnp.bfloat16])
+@pytest.mark.parametrize(
+    "factors",
+    [
+        [1e3, 1e-3] * 32,
+        [1e30, 1e30, 1e-30, -1e-30],
+        [1e-18, 1e-18, 1e-18],
+        [1e30, 1e30, 0, 1e-30],
+        [0, 1e30, 0, 1e30, 5],
+    ],
+)
+def test_gradient_of_a_product(factors, dtype):
+    x = np.array(factors, dtype)
+    with jax.enable_x64(True):
+        slope = jax.value_and_grad(jnp.prod, holomorphic=dtype == "c8")
+        value, gradient = jax.jit(slope)(x)
+        assert_array_equal(value, jnp.prod(x))
+    want = derivative(x.astype(complex), 1).astype(complex)
+    rtol = float(jnp.finfo(dtype).eps) * (1 if x.itemsize == 2 else x.size)
+    assert_allclose(np.asarray(gradient).astype(complex), want, rtol=rtol)
+
+
+@pytest.mark.parametrize(
+    "factors", [[2, 0, 3, -5], [0, 7, 0, 3], [0, 0, 0, 2], [1e15, 1e-15, 1e15, 1e-15]]
+)
+def test_higher_derivatives_of_a_product(factors):
+    x = np.float32(factors)
+    for order, function in (
+        (1, jax.jacfwd(jnp.prod)),
+        (2, jax.hessian(jnp.prod)),
+        (2, jax.jacrev(jax.grad(jnp.prod))),
+        (3, jax.jacfwd(jax.hessian(jnp.prod))),
+    ):
+        assert_allclose(jax.jit(function)(x), derivative(x, order).real, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.prod((2, 0)),
+        lambda x: x.prod(0),
+        lambda x: x[:, :0].prod(1) + x[:, 0],
+        jax.vmap(jnp.prod, 1),
+        lambda x: jax.lax.cumprod(x, 1, reverse=True),
+    ],
+)
+def test_derivatives_along_any_axes(function):
+    x = np.random.default_rng(0).normal(size=(2, 3, 4, 2)).view(complex)[..., 0]
+    x[0, 1, 2] = 0
+    with jax.enable_x64(True):
+        check_grads(jax.jit(function), (x,), order=2)
+
+
+def test_gradient_of_sharded_products():
+    x = np.tile(np.float32([2.0**20, 2.0**-20]), (4, 16))
+    rows = PartitionSpec("rows")
+    slopes = jax.vmap(jax.grad(jnp.prod))
+    with jax.set_mesh(jax.make_mesh((4,), ("rows",))):
+        for function in (
+            slopes,
+            jax.grad(lambda x: x.prod(1).sum()),
+            jax.shard_map(slopes, out_specs=rows),
+        ):
+            assert_array_equal(jax.jit(function)(jax.device_put(x, rows)), 1 / x)
+
+
+def test_running_product_keeps_its_value():
+    x = np.float32([2.0**100, 2.0**100, 2.0**-100, 2.0**-100])
+    value, _ = jax.jvp(jnp.cumprod, (x,), (x,))
+    assert_array_equal(value, [2.0**100, np.inf, 2.0**100, 1])
+
+
+def test_rules_stay_where_another_backend_is_the_default():
+    script = """
+import jax
+from jax.interpreters.ad import primitive_jvps
+def rules():
+    products = jax.lax.reduce_prod_p, jax.lax.cumprod_p
+    return [primitive_jvps[each] for each in products], jax.scipy.special.zeta.jvp
+before = rules()
+jax.devices("tenon")
+assert rules() == before
+"""
+    environment = {**os.environ, "JAX_PLATFORMS": "cpu,tenon"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
