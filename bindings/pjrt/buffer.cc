@@ -5,6 +5,9 @@
 #include "client.h"
 #include "error.h"
 #include "event.h"
+#include "failures.h"
+#include "interrupts.h"
+#include "python.h"
 
 namespace tenon::pjrt {
 namespace {
@@ -48,8 +51,30 @@ struct Loan {
   const void* data;
 };
 
-Loan Borrow(Buffer& buffer) {
-  std::unique_ptr<Event>(BufferReadyEvent(buffer))->Wait();  // A failure then counts as seen.
+SharedEvent Awaited(TenonEvent* event) {
+  if (!tenon_event_is_ready(event)) ListenForInterrupts();
+  return Share(event);
+}
+
+SharedEvent EndOf(const Buffer& buffer) {
+  TenonEvent* ready;
+  Check(tenon_buffer_ready_event(buffer.handle.get(), &ready));
+  return Awaited(ready);
+}
+
+// Throws if the buffer needs the run whose callback this thread is in.
+void CheckWaitCouldEnd(const Buffer& buffer) {
+  const SharedEvent end = EndOf(buffer);
+  const bool would_return = tenon_event_wait_for(end.get(), 0) != 0;
+  if (would_return && !tenon_event_is_ready(end.get())) Check(tenon_event_wait(end.get()));
+}
+
+Loan Borrow(const Buffer& buffer) {
+  // Python's buffer protocol raises an error of its own, of which the package does not hear.
+  if (const std::unique_ptr<Error> failure{Adopt(tenon_event_wait(EndOf(buffer).get()))}) {
+    NoteSeen(failure->message);
+    throw *failure;
+  }
   const void* data;
   TenonLoan* loan;
   Check(tenon_buffer_borrow(buffer.handle.get(), &data, &loan));
@@ -96,7 +121,7 @@ void BufferToHost(ToHostArguments& call) {
   }
   TenonEvent* done;
   Check(tenon_buffer_to_host(buffer, call.data, ByteStrides(on_host).data(), &done));
-  call.done = EventOfArray(done, size > 0);
+  call.done = EventOf(Awaited(done));
 }
 
 Buffer* CopyBuffer(const Buffer& buffer, Device& destination) {
@@ -110,8 +135,7 @@ Event* BufferReadyEvent(Buffer& buffer) {
   TenonEvent* ready;
   // jaxlib aborts if this call fails, so a deleted buffer's error goes into the event.
   Error* error = Adopt(tenon_buffer_ready_event(buffer.handle.get(), &ready));
-  if (error != nullptr) return FinishedEvent(error);
-  return EventOfArray(ready, tenon_buffer_size(buffer.handle.get()) > 0);
+  return error != nullptr ? FinishedEvent(error) : EventOf(Awaited(ready));
 }
 
 void AddExternalReference(Buffer& buffer) {
@@ -130,6 +154,10 @@ void DropExternalReference(Buffer& buffer) {
 }
 
 const void* BufferAddress(Buffer& buffer) {
+  if (IsAskingAboutWaits()) {
+    CheckWaitCouldEnd(buffer);
+    return nullptr;
+  }
   if (const std::lock_guard lock(buffer.loan_mutex); !buffer.loans.empty()) {
     return buffer.loaned_data;
   }

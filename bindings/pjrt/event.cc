@@ -1,49 +1,33 @@
 #include "event.h"
 
 #include "error.h"
-#include "failures.h"
-#include "python.h"
 
 namespace tenon::pjrt {
 namespace {
 
-Error* Shown(TenonError* outcome) {
-  Error* error = Adopt(outcome);
-  if (error != nullptr && ServesPython()) NoteSeen(*error);
-  return error;
-}
-
-// `kAdopt` receives each outcome that the caller is given.
-template <auto kAdopt>
 class DeviceEvent final : public Event {
  public:
-  DeviceEvent(SharedEvent event, bool is_awaited)
-      : event_(std::move(event)), is_awaited_(is_awaited) {}
+  explicit DeviceEvent(SharedEvent event) : event_(std::move(event)) {}
 
-  bool IsReady() override {
-    // Asking is how JAX waits, so it must learn here if its wait could never end.
-    return is_awaited_ ? tenon_event_wait_for(event_.get(), 0) : tenon_event_is_ready(event_.get());
-  }
-
-  void Wait() override {
-    if (const std::unique_ptr<Error> error{kAdopt(tenon_event_wait(event_.get()))}) throw *error;
-  }
+  bool IsReady() override { return tenon_event_is_ready(event_.get()); }
+  void Wait() override { Check(tenon_event_wait(event_.get())); }
 
   void OnReady(ReadyCallback callback, void* context) override {
-    if (IsReady()) return callback(kAdopt(tenon_event_wait(event_.get())), context);
+    if (IsReady()) return callback(Adopt(tenon_event_wait(event_.get())), context);
     using Waiter = std::pair<ReadyCallback, void*>;
     const auto notify = [](void* held, TenonError* error) {
       const std::unique_ptr<Waiter> waiter(static_cast<Waiter*>(held));
-      waiter->first(kAdopt(error), waiter->second);
+      waiter->first(Adopt(error), waiter->second);
     };
     auto waiter = std::make_unique<Waiter>(callback, context);
-    Check(tenon_event_on_ready(event_.get(), notify, waiter.get()));
+    if (TenonError* error = tenon_event_on_ready(event_.get(), notify, waiter.get())) {
+      return callback(Adopt(error), context);  // As in a forked child.
+    }
     [[maybe_unused]] const auto* given = waiter.release();  // The callback owns it now.
   }
 
  private:
   SharedEvent event_;
-  bool is_awaited_;
 };
 
 class SignalEvent final : public Event {
@@ -104,13 +88,7 @@ void Signal::OnRaised(ReadyCallback callback, void* context) {
   callback(nullptr, context);
 }
 
-Event* EventOf(SharedEvent event) { return new DeviceEvent<Adopt>(std::move(event), false); }
-
-Event* EventOfArray(TenonEvent* event, bool has_elements) {
-  if (has_elements) return new DeviceEvent<Shown>(Share(event), ServesPython());
-  return new DeviceEvent<Adopt>(Share(event), ServesPython());
-}
-
+Event* EventOf(SharedEvent event) { return new DeviceEvent(std::move(event)); }
 Event* EventOf(std::shared_ptr<Signal> signal) { return new SignalEvent(std::move(signal)); }
 Event* FinishedEvent(Error* error) { return new PastEvent(error); }
 

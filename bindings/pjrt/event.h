@@ -40,8 +40,6 @@ class Signal {
 
 // Each makes an event that the caller owns, and consumes its argument.
 Event* EventOf(SharedEvent event);
-// For someone who waits for an array. JAX's tokens have no elements.
-Event* EventOfArray(TenonEvent* event, bool has_elements);
 Event* EventOf(std::shared_ptr<Signal> signal);
 Event* FinishedEvent(Error* error = nullptr);
 

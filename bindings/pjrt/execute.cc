@@ -135,7 +135,7 @@ void Execute(ExecuteArguments& call) {
   }
   // Nothing else would stop a loop whose checkpoints fail.
   if (CallsBack(call) && ServesPython()) {
-    if (const auto failure = TakeUnseenFailure(Among::kRunsWithoutResults)) throw *failure;
+    if (const auto failure = TakeUnseenFailure(Occasion::kNextCall)) throw *failure;
   }
   // Most calls have few enough buffers to stay off the heap.
   std::array<std::byte, 512> stack;

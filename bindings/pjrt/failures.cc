@@ -11,10 +11,17 @@ namespace {
 
 constexpr size_t kMostRemembered = 256;
 
+// Expires when the thread ends.
+std::weak_ptr<const int> ThreadLife() {
+  thread_local const auto life = std::make_shared<const int>();
+  return life;
+}
+
 struct Run {
   SharedEvent done;
   bool has_results;
   uint64_t thread = ThreadNumber();
+  std::weak_ptr<const int> thread_life = ThreadLife();
   std::shared_ptr<const Error> failure = {};
   bool is_seen = false;
 
@@ -47,8 +54,13 @@ struct Ledger {
     }
   }
 
-  void MarkSeen(std::string_view message) {
-    for (Run& run : failed) run.is_seen |= run.FailedWith(message);
+  // Other threads' runs may have failed with the same words.
+  void MarkSeen(std::string_view message, uint64_t thread) {
+    const auto is_own = [&](const Run& run) {
+      return run.thread == thread && run.FailedWith(message);
+    };
+    const bool has_own = std::ranges::any_of(failed, is_own);
+    for (Run& run : failed) run.is_seen |= has_own ? is_own(run) : run.FailedWith(message);
   }
 };
 
@@ -67,8 +79,23 @@ void NoteRun(SharedEvent done, bool has_results) {
   WithLedger([&] { ledger.pending.push_back({std::move(done), has_results}); });
 }
 
-void NoteSeen(const Error& error) {
-  WithLedger([&] { ledger.MarkSeen(error.message); });
+void NoteSeen(std::string_view message) {
+  WithLedger([&] { ledger.MarkSeen(message, ThreadNumber()); });
+}
+
+bool AwaitRuns(Whose whose, int32_t timeout_ms) {
+  const SharedEvent awaited = WithLedger([&]() -> SharedEvent {
+    for (const Run& run : ledger.pending) {
+      const bool counts = whose == Whose::kThisThread     ? run.thread == ThreadNumber()
+                          : whose == Whose::kEndedThreads ? run.thread_life.expired()
+                                                          : true;
+      if (counts) return run.done;
+    }
+    return nullptr;
+  });
+  // Where a wait could never end, in a callback or a forked child, there is nothing to wait for.
+  return awaited == nullptr ||
+         (tenon_event_wait_for(awaited.get(), timeout_ms) && !tenon_event_is_ready(awaited.get()));
 }
 
 bool IsNotedFailure(std::string_view message) {
@@ -78,12 +105,14 @@ bool IsNotedFailure(std::string_view message) {
   });
 }
 
-std::shared_ptr<const Error> TakeUnseenFailure(Among among) {
+std::shared_ptr<const Error> TakeUnseenFailure(Occasion occasion) {
   return WithLedger([&]() -> std::shared_ptr<const Error> {
     for (const Run& run : ledger.failed) {
-      if (run.is_seen || run.thread != ThreadNumber()) continue;
-      if (run.has_results && among == Among::kRunsWithoutResults) continue;
-      ledger.MarkSeen(run.failure->message);
+      const bool is_own = run.thread == ThreadNumber();
+      const bool is_due =
+          occasion == Occasion::kBarrier ? is_own || !run.has_results : is_own && !run.has_results;
+      if (run.is_seen || !is_due) continue;
+      ledger.MarkSeen(run.failure->message, run.thread);
       return run.failure;
     }
     return nullptr;

@@ -104,20 +104,22 @@ void Channels::Attach(TenonExecuteOptions& options) {
 }
 
 void WaitForCallbacks(const std::vector<SharedEvent>& run) {
-  thread_local std::vector<SharedEvent> previous;
-  const auto is_ready = [](const SharedEvent& done) {
-    return tenon_event_is_ready(done.get()) != 0;
-  };
-  // The caller has already been let go on ahead of its callbacks.
-  if (!std::ranges::all_of(std::exchange(previous, run), is_ready)) return;
+  // A callback that has outlasted two calls of this thread is surely waiting for the thread.
+  thread_local uint64_t ended_when_given_up = 0;
+  thread_local int times_given_up = 0;
   const uint64_t ended_before = calls_ended;
+  if (ended_before != ended_when_given_up) times_given_up = 0;
+  if (times_given_up >= 2) return;
   const uint32_t interrupts = InterruptCount();
   Clock::time_point quiet_until = Clock::now();
   for (const SharedEvent& done : run) {
     while (!tenon_event_wait_for(done.get(), kMillisecondsBetweenLooks)) {
-      if (calls_begun == ended_before) quiet_until = Clock::now();
-      if (Clock::now() - quiet_until > kLongestWaitForCallbacks) return;
       if (InterruptCount() != interrupts) return;
+      if (calls_begun == ended_before) quiet_until = Clock::now();
+      if (Clock::now() - quiet_until <= kLongestWaitForCallbacks) continue;
+      ended_when_given_up = calls_ended;
+      times_given_up = ended_when_given_up == ended_before ? times_given_up + 1 : 1;
+      return;
     }
   }
 }

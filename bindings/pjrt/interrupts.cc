@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "error.h"
 #include "python.h"
@@ -20,6 +21,8 @@ using std::chrono::milliseconds;
 
 // A run is overdue once it has taken this long, and twice as long as its program ever has.
 constexpr milliseconds kLeastPatience{1000};
+// A second press within this time overrules a handler of the program's own.
+constexpr milliseconds kTimeToInsist{10'000};
 constexpr milliseconds kTimeBetweenLooks{20};
 
 using Handler = void (*)(int);
@@ -68,9 +71,14 @@ class Watcher {
     return watcher;
   }
 
-  Run* Add(Run run) {
+  void Listen() {
     const std::lock_guard lock(mutex_);
     GoBeforeHandler();
+  }
+
+  Run* Add(Run run) {
+    Listen();
+    const std::lock_guard lock(mutex_);
     const auto position = runs_.insert(runs_.end(), std::move(run));
     position->position = position;
     return &*position;
@@ -79,7 +87,9 @@ class Watcher {
   void Remove(const Run& run, bool has_succeeded) {
     const std::lock_guard lock(mutex_);
     if (has_succeeded) run.pace->longest = std::max(run.pace->longest.load(), TimeTaken(run));
-    last_ends_[run.device] = Clock::now();
+    // A run that has passed another says nothing of when that one began.
+    const auto oldest = std::ranges::find(runs_, run.device, &Run::device);
+    if (oldest == run.position) last_ends_[run.device] = Clock::now();
     runs_.erase(run.position);
   }
 
@@ -96,11 +106,12 @@ class Watcher {
 
   [[noreturn]] void Serve() {
     pthread_setname_np(pthread_self(), "tenon-interrupt");
+    Clock::time_point pressed = Clock::now() - kTimeToInsist;
     while (true) {
       if (sem_wait(&interrupts) != 0) continue;
-      const Clock::time_point pressed = Clock::now();
+      const Clock::time_point earlier = std::exchange(pressed, Clock::now());
       const uint32_t count = interrupt_count;
-      if (!IsInterruptible()) continue;
+      if (pressed - earlier >= kTimeToInsist && !IsInterruptible()) continue;
       while (count == interrupt_count && CancelOverdue(pressed)) {
         std::this_thread::sleep_for(kTimeBetweenLooks);
       }
@@ -138,6 +149,10 @@ void WatchForInterrupts(SharedEvent done, int32_t device, std::shared_ptr<Pace> 
   };
   Check(tenon_event_on_ready(done.get(), forget,
                              Watcher::OfProcess().Add({done, device, std::move(pace)})));
+}
+
+void ListenForInterrupts() {
+  if (ServesPython()) Watcher::OfProcess().Listen();
 }
 
 uint32_t InterruptCount() { return interrupt_count; }

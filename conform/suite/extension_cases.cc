@@ -56,8 +56,12 @@ void CheckPoll(Device& device) {
   ThrowIf(extension.wrap(device.backend(), 0, &flag, lent.size, &lent.memory));
   const TenonBinding seen = device.Upload(Ints{0});
   const auto wait_for_flag = [](Code& code) {
-    code.Loop([&] { code.BreakIf(Ne(code.Poll(code.Binding(0)), 0)); });
-    code.Store(code.Binding(1), code.Int(0), code.Poll(code.Binding(0)));
+    const Reg last = code.Variable(code.Int(0, ElementType::kU32));
+    code.Loop([&] {
+      code.Set(last, code.Poll(code.Binding(0)));
+      code.BreakIf(Ne(code.Get(last), 0));
+    });
+    code.Store(code.Binding(1), code.Int(0), code.Get(last));
   };
   const std::string code = device.Compile({device.Kernel(2, wait_for_flag)}).code;
   const std::jthread setter([&] {

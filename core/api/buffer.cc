@@ -90,6 +90,7 @@ TenonError* tenon_buffer_to_host(const TenonBuffer* buffer, void* data, const in
     auto copied = std::make_unique<TenonEvent>();
     copied->event = CopyToHost(std::move(array), data, HostStrides(buffer->shape(), byte_strides));
     if (done == nullptr) return absl::Status(copied->event->Wait());
+    copied->writes_to_host = true;
     *done = copied.release();
     return absl::OkStatus();
   });

@@ -13,7 +13,11 @@ TenonError* tenon_event_wait(const TenonEvent* event) {
     TENON_REQUIRE_POINTER(event);
     // A callback may destroy the handle while this sleeps.
     const std::shared_ptr<Event> awaited = event->event;
-    return Await(*awaited);
+    const bool writes_to_host = event->writes_to_host;
+    absl::Status status = Await(*awaited);
+    // If the wait was refused, the copy is still to come, and the caller may now free its memory.
+    if (writes_to_host) awaited->Cancel();
+    return status;
   });
 }
 

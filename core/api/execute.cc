@@ -254,7 +254,8 @@ absl::Status ExecuteTogether(std::span<const TenonLaunch> launches, uint64_t run
     return absl::OkStatus();
   }
   const TenonExecutable& first = *launches[0].executable;
-  return first.launcher->Launch(first.assignment.value, places, run_id, start);
+  return first.launcher->Launch(first.assignment.value, places, run_id,
+                                pending[0].execution()->effect_order, start);
 }
 
 }  // namespace

@@ -29,6 +29,7 @@ struct TenonClient {
 
 struct TenonEvent {
   std::shared_ptr<tenon::Event> event;
+  bool writes_to_host = false;
 };
 
 struct TenonBuffer {

@@ -111,7 +111,8 @@ absl::StatusOr<ArrayRef> ImportFromHost(std::shared_ptr<Device> device, Shape sh
 
 std::shared_ptr<Event> CopyToHost(ArrayRef array, void* data, Dims byte_strides) {
   auto done = std::make_shared<Event>();
-  auto read = [data, strides = std::move(byte_strides)](const Array& source) {
+  auto read = [data, done, strides = std::move(byte_strides)](const Array& source) {
+    if (done->is_cancelled()) return Cancellation();
     return ReadStrided(source, static_cast<std::byte*>(data), strides);
   };
   StartTransfer(std::move(array), std::move(read), done, RunInline::kAlways);

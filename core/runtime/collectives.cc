@@ -171,7 +171,8 @@ absl::Status RunCollective(Meeting& meeting, int place, const Executable& execut
   const auto is_local = [&](int64_t peer) { return meeting.IsLocal(peer); };
   const bool is_in_process = std::ranges::all_of(member.group, is_local);
   const bool needs_no_plugin =
-      is_in_process && (device.has_host_memory() || member.group.size() == 1);
+      is_in_process &&
+      (device.has_host_memory() || member.group.size() == 1 || meeting.avoids_library());
   const TenonCollectivesExtension* extension =
       needs_no_plugin ? nullptr : meeting.cluster().collectives();
   if (extension != nullptr &&

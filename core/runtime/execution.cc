@@ -15,11 +15,18 @@ bool MayOverwrite(const ArrayRef& array) {
   return ArrayRef(array) != nullptr;
 }
 
+std::atomic<int> runs_that_call_back = 0;
+
 class ExecutionWork final : public Work {
  public:
   explicit ExecutionWork(Execution execution)
       : run_(std::move(execution)),
-        runner_(*run_.executable, run_.host_transfer, run_.meeting.get(), run_.place) {}
+        runner_(*run_.executable, run_.host_transfer, run_.meeting.get(), run_.place) {
+    if (plan().may_block) ++runs_that_call_back;
+  }
+  ~ExecutionWork() override {
+    if (plan().may_block) --runs_that_call_back;
+  }
 
   Events MissingInputs() const override {
     Events missing;
@@ -32,8 +39,9 @@ class ExecutionWork final : public Work {
 
   std::optional<EffectOrder> effect_order() const override {
     if (!plan().may_block && run_.meeting == nullptr) return std::nullopt;
-    const bool uses_library =
-        run_.meeting != nullptr && (!run_.meeting->name().empty() || !device().has_host_memory());
+    const Meeting* meeting = run_.meeting.get();
+    const bool uses_library = meeting != nullptr && !meeting->avoids_library() &&
+                              (!meeting->name().empty() || !device().has_host_memory());
     return EffectOrder{run_.effect_order, uses_library};
   }
 
@@ -157,6 +165,8 @@ class ExecutionWork final : public Work {
 };
 
 }  // namespace
+
+bool AnyRunMayCallBack() { return runs_that_call_back > 0; }
 
 void Start(Execution execution) {
   const Plan& plan = execution.executable->plan();

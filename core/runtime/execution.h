@@ -26,6 +26,8 @@ struct Execution {
   std::function<void()> on_success = {};  // Called before `done` is set.
 };
 
+bool AnyRunMayCallBack();  // Of those in the process that have started and not ended.
+
 // Hands the run to the device's sequencer.
 void Start(Execution execution);
 

@@ -32,6 +32,9 @@ class Meeting {
   Cluster& cluster() const { return *cluster_; }
   const Assignment& assignment() const { return assignment_; }
   const std::string& name() const { return name_; }
+  // A run that leaves the plugin's library alone need not keep its place in the library's order.
+  void AvoidLibrary() { avoids_library_ = true; }
+  bool avoids_library() const { return avoids_library_; }
   bool IsLocal(int64_t place) const { return cluster_->IsLocal(assignment_.devices[place]); }
   // Such as "replica 1, partition 0 (device 3)".
   std::string Describe(int64_t place) const;
@@ -78,6 +81,7 @@ class Meeting {
   const std::shared_ptr<Cluster> cluster_;
   const Assignment assignment_;
   const std::string name_;
+  bool avoids_library_ = false;
   std::vector<Seat> seats_;
   std::mutex mutex_;
   std::atomic<bool> has_failed_ = false;

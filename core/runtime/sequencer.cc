@@ -136,6 +136,8 @@ CallbackScope::~CallbackScope() {
   WorkQueue::SetInCallback(is_nested_);
 }
 
+bool IsInCallback() { return callback_depth > 0; }
+
 absl::Status CheckMayWait(const Event& event) {
   if (event.is_ready()) return absl::OkStatus();
   TENON_RETURN_IF_ERROR(event.birthplace().Check());

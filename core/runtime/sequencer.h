@@ -49,6 +49,8 @@ class CallbackScope {
   bool is_nested_;
 };
 
+bool IsInCallback();  // Of this thread.
+
 // Fails if a wait by this thread would never end: in a forked child, or in a callback that the
 // event's work itself needs.
 absl::Status CheckMayWait(const Event& event);

@@ -122,6 +122,23 @@ TEST_F(Blocking, ACallbackThatWaitsForItsOwnRunIsToldSo) {
   EXPECT_THAT(Download(sum), ElementsAre(2, 4));
 }
 
+TEST_F(Blocking, ACopyWhoseWaitIsRefusedWritesNothing) {
+  std::promise<Buffer> later;
+  Floats destination = {7, 7};
+  Event copied;
+  Host host = {[&](Floats&) {
+    copied = Create(tenon_event_destroy, tenon_buffer_to_host, later.get_future().get().get(),
+                    destination.data(), nullptr);
+    EXPECT_FAILS(Check(tenon_event_wait(copied.get())), TENON_FAILED_PRECONDITION, "own run");
+    return nullptr;
+  }};
+  const Buffer own = Call(Compile(Read(kRoundTrip)), {Upload({1, 2})}, host.options());
+  later.set_value(own);
+  EXPECT_THAT(Download(own), ElementsAre(1, 2));
+  EXPECT_FAILS(Check(tenon_event_wait(copied.get())), TENON_CANCELLED, "cancelled");
+  EXPECT_THAT(destination, ElementsAre(7, 7));
+}
+
 TEST_F(Blocking, AnEventsCallbackThatWaitsForLaterWorkIsToldSo) {
   const Buffer stalled = Stall();
   Buffer later = Call(Compile(Read(kAdd)), {stalled, stalled});

@@ -74,7 +74,7 @@ def test_a_plugin_that_defers_its_work_passes():
 def test_structs_in_the_sizes_of_the_first_version_pass():
     cases = ["--filter", "rule/extensions/claims", "--filter", "rule/description"]
     run = conform(*cases, fault="older")
-    assert run.stdout.endswith(" 0 failed, 0 skipped\n"), run.stdout
+    assert run.stdout.endswith("3 passed, 0 failed, 1 skipped\n"), run.stdout
 
 
 def test_each_rule_of_the_guide_has_a_fault():

@@ -146,6 +146,18 @@ def test_a_failure_that_nobody_waits_for_is_raised_once(ordered, has_results):
     jax.effects_barrier()
 
 
+def test_a_barrier_raises_what_was_only_polled_or_failed_in_another_thread():
+    y = jax.jit(lambda i: (io_callback(save, None, i), i + 1)[1])(2)
+    assert y.is_ready()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="the disk is full"):
+        jax.effects_barrier()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(jax.jit(lambda i: io_callback(save, None, i)), 2)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="the disk is full"):
+        jax.effects_barrier()
+    jax.effects_barrier()
+
+
 def test_a_loop_of_checkpoints_stops_soon_after_one_fails():
     checkpoint = jax.jit(lambda i: io_callback(save, None, i))
     checkpoint(2)
@@ -178,14 +190,41 @@ def test_a_callback_may_read_what_its_caller_is_about_to_replace(size):
     assert seen == [0, 1, 2]
 
 
-def test_a_callback_that_waits_for_its_own_result_fails():
-    results = queue.Queue()
-    y = jax.jit(lambda x: jax.pure_callback(lambda _: np.asarray(results.get()), x, x))(
-        X
-    )
-    results.put(y + 1)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="own run"):
-        y.block_until_ready()
+def test_a_callback_is_refused_a_wait_for_its_own_result_which_stays_whole():
+    results, refusals = queue.Queue(), []
+
+    def host(x):
+        own = results.get()
+        time.sleep(0.2)  # The main thread begins to wait first.
+        assert not own.is_ready()
+        for wait in (np.asarray, repr, jax.block_until_ready):
+            for awaited in (own, own.astype(jnp.int4)):
+                with pytest.raises(jax.errors.JaxRuntimeError, match="own run"):
+                    refusals.append(wait)
+                    wait(awaited)
+        with pytest.raises(jax.errors.JaxRuntimeError, match="own run"):
+            jax.block_until_ready([x, own])
+        return x
+
+    y = jax.jit(lambda x: jax.pure_callback(host, x, x))(X) + 1
+    results.put(y)
+    assert_array_equal(y.block_until_ready(), X + 1)
+    assert len(refusals) == 6
+
+
+def test_one_slow_callback_does_not_set_the_caller_running_ahead():
+    seen = []
+
+    def log(i):
+        time.sleep(3.5 if i == 0 else 0.05)
+        if i > 0:
+            seen.append(float(parameter))
+
+    step = jax.jit(lambda p, i: (jax.debug.callback(log, i), p + 1)[1])
+    parameter = jnp.zeros(())
+    for i in range(4):
+        parameter = step(parameter, i)
+    assert seen == [1, 2, 3]
 
 
 @pytest.mark.parametrize("size", [4, 1000000])

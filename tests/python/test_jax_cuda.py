@@ -150,3 +150,19 @@ def test_no_device_is_an_error_that_says_why():
     result = run("jax.devices()", CUDA_STANDIN_DEVICES="0")
     assert result.returncode != 0
     assert "CUDA_ERROR_NO_DEVICE" in result.stderr
+
+
+def test_a_callback_may_wait_for_another_threads_collectives():
+    check(
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        spread = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "d"), jax.P("d"))
+        x = jax.device_put(np.ones(8, "float32"), spread)
+        pool = ThreadPoolExecutor(1)
+        host = lambda total: pool.submit(lambda: np.asarray(x.sum())).result(60) + total
+        step = jax.jit(lambda x: (x + jax.pure_callback(host, x[0], x.sum())).sum())
+        assert [step(x), step(x), x.sum()] == [136, 136, 8]
+        """,
+        TENON_NCCL=str(STANDIN / "libnccl.so.2"),
+    )

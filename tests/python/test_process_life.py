@@ -43,8 +43,8 @@ def test_ctrl_c_ends_an_endless_loop_however_jax_waits():
                 y = endless(y)
 
         for wait in (jax.block_until_ready, np.asarray, repr, fill_the_queue):
-            signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does.
             y = endless(jnp.ones(3))
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does.
             with pytest.raises(KeyboardInterrupt):
                 press_ctrl_c(after=1.2 if wait is jax.block_until_ready else 0.2)
                 wait(y)
@@ -71,6 +71,21 @@ def test_ctrl_c_ends_a_loop_of_collectives_or_callbacks():
     assert "Traceback" not in outcome.stderr
 
 
+def test_ctrl_c_ends_a_loop_that_other_runs_keep_passing():
+    run("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        loader, a = ThreadPoolExecutor(1), jnp.ones((600, 600))
+        load = lambda: loader.submit(lambda: np.asarray(jnp.tanh(a @ a).mean())).result()
+        step = lambda y: jnp.sin(y + io_callback(load, y))
+        fed = jax.jit(lambda x: lax.while_loop(jnp.isfinite, step, x)).lower(1.0).compile()
+        with pytest.raises(KeyboardInterrupt):
+            press_ctrl_c(0.5)
+            fed(1.0).block_until_ready()
+        jax.effects_barrier()
+    """)
+
+
 def test_ctrl_c_spares_the_queued_steps_of_a_training_loop():
     run("""
         def step(count, x):
@@ -87,13 +102,16 @@ def test_ctrl_c_spares_the_queued_steps_of_a_training_loop():
     """)
 
 
-def test_a_handler_of_ones_own_keeps_runs_going():
+def test_a_handler_of_ones_own_keeps_runs_going_until_the_user_insists():
     run("""
         signal.signal(signal.SIGINT, lambda *_: None)
         y = endless(1.0)
         os.kill(os.getpid(), signal.SIGINT)
         time.sleep(1.5)
         assert not y.is_ready()
+        os.kill(os.getpid(), signal.SIGINT)
+        with pytest.raises(jax.errors.JaxRuntimeError, match="CANCELLED"):
+            y.block_until_ready()
     """)
 
 
@@ -171,17 +189,14 @@ def test_a_script_may_end_with_work_pending(script):
     run(script)
 
 
-def test_exit_handlers_still_get_their_results():
+def test_exit_waits_for_the_effects_of_a_thread_that_has_ended():
     outcome = run("""
-        import atexit
-        atexit.register(lambda: print(count))
-        go_on = lambda i: io_callback(lambda: time.sleep(0.1) or True, np.True_) & (i < 60)
-        slow = jax.jit(lambda: lax.while_loop(go_on, lambda i: i + 1, 0))
-        thread = threading.Thread(target=lambda: globals().update(count=slow()))
+        save = jax.jit(lambda: io_callback(lambda: time.sleep(6) or print("saved"), None))
+        thread = threading.Thread(target=save)
         thread.start()
         thread.join()
     """)
-    assert outcome.stdout == "60\n"
+    assert outcome.stdout == "saved\n"
 
 
 def test_factorisations_survive_small_stacks():

@@ -51,10 +51,15 @@ def initialize() -> None:
     with feature("reporting each failed callback exactly once"):
         from jax._src.dispatch import RuntimeTokenSet
 
+        _jax_runs.watch_errors(jax.errors.JaxRuntimeError)
         _jax_runs.report_failures_once(RuntimeTokenSet)
 
-    with feature("a plain KeyboardInterrupt from a wait that Ctrl-C ends"):
-        _jax_runs.raise_interrupts_first(jax.errors.JaxRuntimeError)
+    # This needs `unsafe_buffer_pointer` as jaxlib has it, so it comes before the change below.
+    with feature("an error for a callback that waits for its own run"):
+        from jax._src.array import ArrayImpl
+        from jax._src.lib import xla_client
+
+        _jax_runs.guard_waits(ArrayImpl, xla_client)
 
     with feature("jax.debug.callback"):
         from jax._src.debugging import debug_callback_lowering, debug_callback_p
@@ -160,7 +165,7 @@ def _over_channels(emit: Any) -> Any:
                 module_context=_Disguised(ctx.module_context, platforms=("tpu",))
             )
             options.pop("partitioned", None)  # JAX refuses it for a TPU.
-            callback = functools.partial(_jax_runs.call_shielded, callback)
+            callback = functools.partial(_jax_runs.call_back, callback)
         return emit(ctx, callback, *args, **options)
 
     return emit_for_any_platform

@@ -1,36 +1,102 @@
-"""JAX's unfinished runs: their failures, Ctrl-C, and the interpreter's end."""
+"""JAX's unfinished runs: their callbacks and failures, Ctrl-C, and the interpreter's end."""
 
 import atexit
 import contextlib
 import ctypes
+import enum
 import functools
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 
+from tenon._jax_lowering import PLATFORM
 from tenon._library import Code, decode, library
 from tenon._paths import pjrt_library
 
 _MILLISECONDS_TO_END_AT_EXIT = 2000
+_MILLISECONDS_BETWEEN_SIGNALS = 50
+# A thread that Python has joined takes a moment more to end.
+_SECONDS_FOR_THREADS_TO_END = 0.2
+
+
+class _Whose(enum.IntEnum):
+    THIS_THREAD = 0
+    ENDED_THREADS = 1
+    ALL_THREADS = 2
+
+
+class _ThreadState(threading.local):
+    is_in_callback = False
+    is_reading_tokens = False
+
+
+_thread = _ThreadState()
+
+
+@contextlib.contextmanager
+def _thread_is(state: str) -> Iterator[None]:
+    before = getattr(_thread, state)
+    setattr(_thread, state, True)
+    try:
+        yield
+    finally:
+        setattr(_thread, state, before)
 
 
 @functools.cache
-def _adapter() -> ctypes.PyDLL:
+def _adapter() -> ctypes.CDLL:
     """Returns the PJRT adapter, with the functions of its `python.h`."""
-    adapter = ctypes.PyDLL(str(pjrt_library()))
+    adapter = ctypes.CDLL(str(pjrt_library()))
     adapter.TenonPython_TakeUnseenFailure.restype = ctypes.c_char_p
-    shielded = adapter.TenonPython_CallShielded
-    shielded.argtypes = (ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
-    shielded.restype = ctypes.py_object
     return adapter
 
 
-def call_shielded(callback: Callable[..., Any], *arguments: Any) -> Any:
-    """Calls a callback that may still be running when the interpreter ends."""
-    call = ctypes.pythonapi.PyObject_CallObject
-    return _adapter().TenonPython_CallShielded(call, callback, arguments)
+@functools.cache
+def _shield() -> Any:
+    """Unlike the adapter's other functions, this one keeps the interpreter's lock."""
+    objects = ctypes.py_object
+    prototype = ctypes.PYFUNCTYPE(objects, ctypes.c_void_p, objects, objects)
+    return prototype(("TenonPython_CallShielded", _adapter()))
+
+
+def call_back(callback: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a callback, which may still be running when the interpreter ends."""
+    with _thread_is("is_in_callback"):
+        return _shield()(ctypes.pythonapi.PyObject_CallObject, callback, arguments)
+
+
+def guard_waits(array_type: Any, client_module: Any) -> None:
+    """Has a callback's wait for what its own run computes raise an error."""
+    address_of = array_type.unsafe_buffer_pointer
+
+    def check(array: Any) -> None:
+        if array.is_deleted() or array.platform() != PLATFORM:
+            return
+        _adapter().TenonPython_AskAboutWaits(True)
+        try:
+            for shard in array.addressable_shards:
+                address_of(shard.data)
+        finally:
+            _adapter().TenonPython_AskAboutWaits(False)
+
+    def guarded(wait: Any) -> Any:
+        def check_and_wait(awaited: Any) -> Any:
+            if _thread.is_in_callback:
+                for array in awaited if isinstance(awaited, list) else [awaited]:
+                    check(array)
+            return wait(awaited)
+
+        return check_and_wait
+
+    array_type.block_until_ready = guarded(array_type.block_until_ready)
+    array_type._value = property(guarded(array_type._value.fget))
+    client_module.batched_block_until_ready = guarded(
+        client_module.batched_block_until_ready
+    )
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int32)
@@ -38,6 +104,19 @@ def _is_interruptible() -> bool:
     """A program with a handler of its own may want its runs to go on."""
     handler = signal.getsignal(signal.SIGINT)
     return handler is signal.default_int_handler or not callable(handler)
+
+
+def _await_callbacks(whose: _Whose, seconds: float = float("inf")) -> None:
+    deadline = time.monotonic() + seconds
+    while not _adapter().TenonPython_AwaitRuns(whose, _MILLISECONDS_BETWEEN_SIGNALS):
+        if time.monotonic() > deadline:
+            return
+
+
+def _await_callbacks_of_ended_threads() -> None:
+    """JAX waits at exit for the main thread's effects alone."""
+    _await_callbacks(_Whose.ALL_THREADS, _SECONDS_FOR_THREADS_TO_END)
+    _await_callbacks(_Whose.ENDED_THREADS)
 
 
 class _LastAtExit:
@@ -48,7 +127,7 @@ class _LastAtExit:
     """
 
     def __call__(self) -> None:
-        pass
+        _await_callbacks_of_ended_threads()
 
     def __del__(self) -> None:
         _adapter().TenonPython_Attach(None)
@@ -60,32 +139,33 @@ def attach() -> None:
     atexit.register(_LastAtExit())
 
 
-def raise_interrupts_first(error_type: Any) -> None:
-    """Has the wait for a run that Ctrl-C cancels raise KeyboardInterrupt, not its error.
+def _message_of(error: BaseException) -> bytes:
+    return str(error).encode(errors="replace")
 
-    Python runs a pending signal handler when it enters a function such as this one.
+
+def watch_errors(error_type: Any) -> None:
+    """Notes each failure that is raised to the user.
+
+    Python runs a pending signal handler when it enters a function such as this one. So
+    the wait for a run that Ctrl-C cancels raises KeyboardInterrupt, not the run's error.
     """
     initialize = error_type.__init__
 
     def __init__(error: Exception, *args: Any, **options: Any) -> None:
         initialize(error, *args, **options)
+        if not _thread.is_reading_tokens:
+            _adapter().TenonPython_NoteSeen(_message_of(error))
 
     error_type.__init__ = __init__
 
 
-@contextlib.contextmanager
-def _raising_unseen_failures() -> Iterator[None]:
-    """Raises the oldest failure of a run with callbacks that the user has not yet seen.
+def _is_noted(raised: Exception) -> bool:
+    """Whether JAX's tokens tell only of failures that the adapter keeps track of."""
+    errors = getattr(raised, "exceptions", [raised])  # JAX may raise a group.
+    return all(_adapter().TenonPython_IsNotedFailure(_message_of(e)) for e in errors)
 
-    It takes the place of what JAX's tokens have to say about such runs.
-    """
-    try:
-        yield
-    except Exception as raised:
-        errors = getattr(raised, "exceptions", [raised])  # JAX may raise a group.
-        messages = (str(error).encode(errors="replace") for error in errors)
-        if not all(map(_adapter().TenonPython_IsNotedFailure, messages)):
-            raise
+
+def _raise_unseen_failure() -> None:
     code = ctypes.c_int32()
     if message := _adapter().TenonPython_TakeUnseenFailure(ctypes.byref(code)):
         raise jax.errors.JaxRuntimeError(f"{Code(code.value).name}: {decode(message)}")
@@ -97,16 +177,24 @@ def report_failures_once(token_set: Any) -> None:
     token_for = token_set.get_token_input
 
     def block_until_ready(tokens: Any) -> None:
-        with _raising_unseen_failures():
-            wait_for_all(tokens)
+        _await_callbacks(_Whose.THIS_THREAD)  # An interrupted call leaves no token.
+        try:
+            with _thread_is("is_reading_tokens"):
+                wait_for_all(tokens)
+        except Exception as raised:
+            if not _is_noted(raised):
+                raise
+        _raise_unseen_failure()
 
     def get_token_input(tokens: Any, effect: Any, *args: Any) -> Any:
         try:
-            return token_for(tokens, effect, *args)
-        except jax.errors.JaxRuntimeError:
+            with _thread_is("is_reading_tokens"):
+                return token_for(tokens, effect, *args)
+        except jax.errors.JaxRuntimeError as raised:
             tokens.current_tokens.pop(effect, None)
-            with _raising_unseen_failures():
+            if not _is_noted(raised):
                 raise
+        _raise_unseen_failure()
         return token_for(tokens, effect, *args)
 
     token_set.block_until_ready = block_until_ready
