@@ -119,6 +119,8 @@ void BufferToHost(ToHostArguments& call) {
   if (call.host_order != nullptr && size > 0) {
     on_host.minor_to_major = MinorToMajor(call.host_order, on_host.rank);
   }
+  // JAX computes a callback's operations on XLA's CPU device, and waits for this copy to it.
+  if (ServesPython()) CheckWaitCouldEnd(*call.buffer);
   TenonEvent* done;
   Check(tenon_buffer_to_host(buffer, call.data, ByteStrides(on_host).data(), &done));
   call.done = EventOf(Awaited(done));

@@ -60,7 +60,7 @@ void AddEstimates(const BufferedProgram& program, Plan& plan) {
     ForEachAction(outermost, [&](const Action& action) {
       if (action.kind == Action::Kind::kExchange) {
         plan.communicates |= Communicates(*action.op);
-        plan.may_block |= !SpansDevices(*action.op);
+        plan.may_block |= !Communicates(*action.op) && action.op->opcode != Opcode::kDeviceId;
       } else if (action.kind == Action::Kind::kCall) {
         plan.may_block |= !ExternalCallOf(*action.op).claim;
       } else if (action.kind == Action::Kind::kLoop) {

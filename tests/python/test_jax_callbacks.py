@@ -191,25 +191,26 @@ def test_a_callback_may_read_what_its_caller_is_about_to_replace(size):
 
 
 def test_a_callback_is_refused_a_wait_for_its_own_result_which_stays_whole():
-    results, refusals = queue.Queue(), []
+    results, refusals, ready = queue.Queue(), [], jnp.asarray(X) + 1
 
     def host(x):
-        own = results.get()
+        own, narrow = results.get()
         time.sleep(0.2)  # The main thread begins to wait first.
         assert not own.is_ready()
-        for wait in (np.asarray, repr, jax.block_until_ready):
-            for awaited in (own, own.astype(jnp.int4)):
+        for wait in (np.asarray, repr, jax.block_until_ready, jnp.sin, jax.device_get):
+            wait(ready)  # A second call may take a faster path.
+            for awaited in (own, narrow):
                 with pytest.raises(jax.errors.JaxRuntimeError, match="own run"):
-                    refusals.append(wait)
                     wait(awaited)
+                refusals.append(wait)
         with pytest.raises(jax.errors.JaxRuntimeError, match="own run"):
             jax.block_until_ready([x, own])
         return x
 
     y = jax.jit(lambda x: jax.pure_callback(host, x, x))(X) + 1
-    results.put(y)
+    results.put((y, y.astype(jnp.float4_e2m1fn)))
     assert_array_equal(y.block_until_ready(), X + 1)
-    assert len(refusals) == 6
+    assert len(refusals) == 10
 
 
 def test_one_slow_callback_does_not_set_the_caller_running_ahead():

@@ -57,7 +57,7 @@ def initialize() -> None:
     # This needs `unsafe_buffer_pointer` as jaxlib has it, so it comes before the change below.
     with feature("an error for a callback that waits for its own run"):
         from jax._src.array import ArrayImpl
-        from jax._src.lib import xla_client
+        from jaxlib import xla_client
 
         _jax_runs.guard_waits(ArrayImpl, xla_client)
 

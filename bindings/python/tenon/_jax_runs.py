@@ -99,7 +99,6 @@ def guard_waits(array_type: Any, client_module: Any) -> None:
     )
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int32)
 def _is_interruptible() -> bool:
     """A program with a handler of its own may want its runs to go on."""
     handler = signal.getsignal(signal.SIGINT)
@@ -134,8 +133,11 @@ class _LastAtExit:
         library().tenon_drain(_MILLISECONDS_TO_END_AT_EXIT)
 
 
+_ASK_IF_INTERRUPTIBLE = ctypes.CFUNCTYPE(ctypes.c_int32)(_is_interruptible)
+
+
 def attach() -> None:
-    _adapter().TenonPython_Attach(_is_interruptible)
+    _adapter().TenonPython_Attach(_ASK_IF_INTERRUPTIBLE)
     atexit.register(_LastAtExit())
 
 
