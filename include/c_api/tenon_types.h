@@ -109,7 +109,8 @@ typedef struct TenonDeviceDescription {
   int64_t max_loop_trips;
   uint64_t deviations; /* The TenonDeviation bits that apply. */
   /* Since 1.1. Not 0 if kernels may use TENON_OP_POLL, by which a long loop learns that its run is
-   * cancelled. It needs the host's memory. Otherwise core cuts such a loop into several dispatches. */
+   * cancelled. It needs the host's memory. Otherwise core cuts such a loop into several dispatches.
+   */
   int64_t can_poll;
 } TenonDeviceDescription;
 
