@@ -142,7 +142,7 @@ class Watcher {
 
 }  // namespace
 
-void WatchForInterrupts(SharedEvent done, int32_t device, std::shared_ptr<Pace> pace) {
+void WatchForInterrupts(const SharedEvent& done, int32_t device, std::shared_ptr<Pace> pace) {
   const auto forget = [](void* run, TenonError* error) {
     Watcher::OfProcess().Remove(*static_cast<Watcher::Run*>(run), error == nullptr);
     tenon_error_destroy(error);

@@ -18,7 +18,7 @@ struct Pace {
 };
 
 // `device` is the run's number among the devices of this process.
-void WatchForInterrupts(SharedEvent done, int32_t device, std::shared_ptr<Pace> pace);
+void WatchForInterrupts(const SharedEvent& done, int32_t device, std::shared_ptr<Pace> pace);
 
 // For a thread that is about to wait, in case the program has set its handler since the last run.
 void ListenForInterrupts();

@@ -121,7 +121,8 @@ absl::StatusOr<MemoryPool::Block> MemoryPool::Take(int64_t size, FirstUse use) {
 // looks for room first, and then takes the pages, which the next look must count.
 absl::Status MemoryPool::Commit(TenonMemory* memory, int64_t size) {
   const auto fits = [&] { return size <= group_->limit - group_->BytesHeld(); };
-  if ((unchecked_bytes_ += size) >= kBytesBetweenChecks) {
+  unchecked_bytes_ += size;
+  if (unchecked_bytes_ >= kBytesBetweenChecks) {
     if (!fits()) {
       Janitor::OfProcess().EmptyAll();
       if (!fits()) {

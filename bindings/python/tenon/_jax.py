@@ -81,6 +81,13 @@ def initialize() -> None:
 
         _wait_before_taking_addresses(ArrayImpl)
 
+    with feature("an error for compiling in a forked child"):
+        from jax._src import compiler
+
+        compiler.backend_compile_and_load = _refused_after_fork(
+            compiler.backend_compile_and_load
+        )
+
     with feature("JAX's persistent compilation cache"):
         from jax._src import compilation_cache
 
@@ -124,6 +131,18 @@ def _wait_before_taking_addresses(array_type: Any) -> None:
         return address_of(array)
 
     array_type.unsafe_buffer_pointer = unsafe_buffer_pointer
+
+
+def _refused_after_fork(compile_and_load: Any) -> Any:
+    """jaxlib 0.10 hands a compilation to a thread of its own, which a child lacks."""
+
+    @functools.wraps(compile_and_load)
+    def checked(backend: Any, *args: Any, **options: Any) -> Any:
+        if backend.platform == PLATFORM:
+            backend.local_devices()[0].memory_stats()  # Fails for an inherited client.
+        return compile_and_load(backend, *args, **options)
+
+    return checked
 
 
 def _also_for_tenon(is_cache_used: Any) -> Any:
