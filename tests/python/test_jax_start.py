@@ -1,26 +1,13 @@
 """How Tenon joins JAX. Each case needs a process of its own."""
 
-import os
-import subprocess
-import sys
 import textwrap
+
+from child import run_script
 
 
 def run(script, **environment):
-    done = subprocess.run(
-        [
-            sys.executable,
-            "-c",
-            "import jax, jax.numpy as jnp\n" + textwrap.dedent(script),
-        ],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=300,
-        check=False,
-    )
-    assert done.returncode == 0, done.stderr
-    return done
+    source = "import jax, jax.numpy as jnp\n" + textwrap.dedent(script)
+    return run_script(source, **environment)
 
 
 def test_installing_changes_no_default_and_prints_nothing():

@@ -1,14 +1,13 @@
 """The threads that call LAPACK, and those of the OpenBLAS that Tenon shares with SciPy."""
 
 import ctypes
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from child import run_script
 from tenon._paths import scipy_lapack
 
 
@@ -74,7 +73,4 @@ for _ in range(5):
 
 def test_a_caller_with_a_small_stack_may_factorise():
     """So little work runs on the calling thread."""
-    output = subprocess.check_output(
-        [sys.executable, "-c", ON_A_SMALL_STACK], text=True
-    )
-    assert output.split() == ["300.0"] * 5
+    assert run_script(ON_A_SMALL_STACK).stdout.split() == ["300.0"] * 5

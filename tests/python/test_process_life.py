@@ -1,10 +1,10 @@
 """Ctrl-C, fork, exit, stacks and memory. Each case is a script in a process of its own."""
 
 import subprocess
-import sys
 import textwrap
 
 import pytest
+from child import run_script
 from test_interruption import AS_IN_A_TERMINAL, ENDLESS
 
 PRELUDE = """
@@ -25,15 +25,7 @@ endless = jax.jit(lambda x: lax.while_loop(lambda y: jnp.isfinite(y).all(), jnp.
 
 def run(script, jax=True, before=()):
     text = PRELUDE + (WITH_JAX if jax else "") + textwrap.dedent(script)
-    outcome = subprocess.run(
-        [*before, *AS_IN_A_TERMINAL, sys.executable, "-c", text],
-        capture_output=True,
-        text=True,
-        timeout=200,
-        check=False,
-    )
-    assert outcome.returncode == 0, outcome.stderr
-    return outcome
+    return run_script(text, before=[*before, *AS_IN_A_TERMINAL], timeout=200)
 
 
 def test_ctrl_c_ends_an_endless_loop_however_jax_waits():

@@ -1,14 +1,12 @@
 """Products keep their range under JAX's differentiation."""
 
 import itertools
-import os
-import subprocess
-import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from child import run_script
 from jax.sharding import PartitionSpec
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose, assert_array_equal
@@ -112,5 +110,4 @@ before = rules()
 jax.devices("tenon")
 assert rules() == before
 """
-    environment = {**os.environ, "JAX_PLATFORMS": "cpu,tenon"}
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    run_script(script, JAX_PLATFORMS="cpu,tenon")
