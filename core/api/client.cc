@@ -110,10 +110,7 @@ TenonError* tenon_client_create(const TenonClientOptions* options, TenonClient**
 void tenon_client_destroy(TenonClient* client) { delete client; }
 
 void tenon_drain(int32_t timeout_ms) {
-  DestroyError(Guard([&] {
-    DrainAll(std::chrono::milliseconds(timeout_ms));
-    return absl::OkStatus();
-  }));
+  Attempt([&] { DrainAll(std::chrono::milliseconds(timeout_ms)); });
 }
 
 const TenonPluginInfo* tenon_client_plugin(const TenonClient* client) {

@@ -59,14 +59,20 @@ inline Tensor Sqrt(Tensor a) { return Apply(Opcode::kSqrt, {a}); }
 inline Tensor Select(Tensor condition, Tensor a, Tensor b) {
   return Apply(Opcode::kSelect, {condition, a, b});
 }
+inline Tensor Shift(Opcode direction, Tensor x, int bits) {
+  return Apply(direction, {x, SplatLike(x, bits)});
+}
 Tensor Conjugate(Tensor x);  // A real tensor is its own.
 Tensor Compare(Comparison direction, Tensor a, Tensor b);
 Tensor Convert(Tensor x, ElementType type);
+inline Tensor RealPart(Tensor x) { return Convert(x, ComponentType(x.type())); }
+inline Tensor ImaginaryPart(Tensor x) { return Apply(Opcode::kImag, {x}); }
 // A narrow float as f32; any other type as it is.
 Tensor Widened(Tensor x);
 Tensor Bitcast(Tensor x, ElementType type);  // To a type of the same width.
 
 Tensor Reshape(Tensor x, Dims dims);
+inline Tensor Flat(Tensor x) { return Reshape(x, {x.shape().elements()}); }
 Tensor Broadcast(Tensor x, Dims dims, Dims axes = {});  // Axis i of x becomes axes[i].
 Tensor Transpose(Tensor x, Dims permutation);
 Tensor MoveAxis(Tensor x, int64_t from, int64_t to);

@@ -157,6 +157,7 @@ class Lockstep {
     const bool is_both = op.opcode == Opcode::kAllToAll;
     const int64_t split = op.attrs.Int(is_both ? Attr::kSplitDimension : Attr::kDimension);
     const int64_t joined = op.attrs.Int(is_both ? Attr::kConcatDimension : Attr::kDimension);
+    const Context inner = op.regions.empty() ? context_ : context_.ForTotals(*op.regions[0]);
     const Array result = Tabulate(shape, [&](Dims index) {
       int64_t source = 0;
       if (is_both || op.opcode == Opcode::kAllGather) {
@@ -169,8 +170,7 @@ class Lockstep {
       }
       Scalar element = x[source][index];
       for (size_t i = 1; !op.regions.empty() && i < x.size(); ++i) {
-        const Graph& reducer = *op.regions[0];
-        element = context_.ForTotals(reducer).Call(reducer, Scalars{element, x[i][index]})[0];
+        element = inner.Call(*op.regions[0], Scalars{element, x[i][index]})[0];
       }
       return element;
     });

@@ -42,4 +42,14 @@ absl::Status CatchExceptions(const Body& body) noexcept {
   }
 }
 
+// Whether `action` returns, rather than throws for want of a thread or memory.
+template <typename Action>
+bool Attempt(const Action& action) noexcept {
+  return CatchExceptions([&] {
+           action();
+           return absl::OkStatus();
+         })
+      .ok();
+}
+
 }  // namespace tenon

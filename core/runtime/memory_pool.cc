@@ -181,17 +181,13 @@ void MemoryPool::Release(Block block, int64_t size) noexcept {
     }
     young_.blocks[capacity].push_back(std::move(block));
     young_.bytes += capacity;
-    return absl::OkStatus();
   };
-  if (capacity > generation_limit_ || !CatchExceptions(keep).ok()) backend_.Free(memory);
+  if (capacity > generation_limit_ || !Attempt(keep)) backend_.Free(memory);
 
   if (is_watched_ || young_.bytes + old_.bytes + capacity < kLeastWorthGivingBack) return;
   is_watched_ = true;
   lock.unlock();
-  CatchExceptions([&] {
-    Janitor::OfProcess().Watch(this);
-    return absl::OkStatus();
-  }).IgnoreError();
+  Attempt([&] { Janitor::OfProcess().Watch(this); });
 }
 
 void MemoryPool::TakeIdle(Generation& generation, Spare which, std::vector<TenonMemory*>& taken) {
@@ -215,11 +211,10 @@ bool MemoryPool::GiveBack(Spare which) noexcept {
   std::vector<TenonMemory*> taken;
   std::unique_lock lock(mutex_);
   const int64_t before = young_.bytes + old_.bytes;
-  CatchExceptions([&] {
+  Attempt([&] {
     TakeIdle(old_, which, taken);
     TakeIdle(young_, which, taken);
-    return absl::OkStatus();
-  }).IgnoreError();
+  });
   const int64_t after = young_.bytes + old_.bytes;
   is_watched_ = after > 0;
   untrimmed_bytes_ += before - after;

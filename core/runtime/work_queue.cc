@@ -24,16 +24,6 @@ absl::Status FinishWork(std::unique_ptr<Work> work, absl::Status status) {
   return status;
 }
 
-// Whether `action` succeeds, which needs a thread or memory.
-template <typename Action>
-bool Try(const Action& action) {
-  return CatchExceptions([&] {
-           action();
-           return absl::OkStatus();
-         })
-      .ok();
-}
-
 }  // namespace
 
 void WorkQueue::RunHere(std::unique_ptr<Work> work, Event& done) {
@@ -123,7 +113,7 @@ void WorkQueue::Issue(Entry& entry) {
 bool WorkQueue::HandOver(Position entry) {
   const bool detaches = entry->issue_status.ok() && entry->work->Detach(entry->done);
   const std::lock_guard lock(mutex_);
-  return (detaches || !in_flight_.empty()) && Try([&] {
+  return (detaches || !in_flight_.empty()) && Attempt([&] {
            if (!has_finisher_) StartOwnThread("tenon-finish", &WorkQueue::FinishInOrder);
            has_finisher_ = true;
            in_flight_.push_back(entry);
@@ -202,7 +192,7 @@ void WorkQueue::LetWorkPass() {
       Issue(*entry);
       queue.Complete(entry);
     };
-    if (MayPass(entry) && Try([&] { StartOwnThread("tenon-passer", pass); })) {
+    if (MayPass(entry) && Attempt([&] { StartOwnThread("tenon-passer", pass); })) {
       entry->state = State::kPassing;
     }
   }

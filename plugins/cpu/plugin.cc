@@ -86,8 +86,8 @@ void Free(TenonBackend* /*backend*/, TenonMemory* memory) {
 
 void Trim(TenonBackend* backend, int32_t /*device*/) {
   backend->scratch.Clear();
-  malloc_trim(
-      0);  // Small blocks are in the C library's heap, which otherwise shrinks only at its end.
+  // Small blocks are in the C library's heap, which otherwise shrinks only at its end.
+  malloc_trim(0);
 }
 
 TenonError* Write(TenonBackend* backend, int32_t /*device*/, const void* source,

@@ -12,13 +12,21 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from tenon import _arrays, _library, _storage
-from tenon._library import Code, Error, Handle, create, decode, encode, library
+from tenon._library import (
+    MILLISECONDS_BETWEEN_SIGNALS,
+    Code,
+    Error,
+    Handle,
+    create,
+    decode,
+    encode,
+    library,
+)
 from tenon._paths import plugin_path
 
 # StableHLO text, bytecode, or the path of a file with either.
 Program = str | bytes | os.PathLike[str]
 _ORIGINS = ("compiled", "memory", "disk", "saved")
-_MILLISECONDS_BETWEEN_SIGNALS = 50
 Shapes = Sequence[Sequence[int]]
 
 
@@ -187,7 +195,7 @@ class Client:
 def _wait(done: Handle) -> None:
     """Waits in parts, so that signal handlers run, and cancels the work if one raises."""
     try:
-        while not library().tenon_event_wait_for(done, _MILLISECONDS_BETWEEN_SIGNALS):
+        while not library().tenon_event_wait_for(done, MILLISECONDS_BETWEEN_SIGNALS):
             pass
     finally:
         library().tenon_event_cancel(done)

@@ -14,11 +14,10 @@ from typing import Any
 import jax
 
 from tenon._jax_lowering import PLATFORM
-from tenon._library import Code, decode, library
+from tenon._library import MILLISECONDS_BETWEEN_SIGNALS, Code, decode, library
 from tenon._paths import pjrt_library
 
 _MILLISECONDS_TO_END_AT_EXIT = 2000
-_MILLISECONDS_BETWEEN_SIGNALS = 50
 # A thread that Python has joined takes a moment more to end.
 _SECONDS_FOR_THREADS_TO_END = 0.2
 
@@ -107,7 +106,7 @@ def _is_interruptible() -> bool:
 
 def _await_callbacks(whose: _Whose, seconds: float = float("inf")) -> None:
     deadline = time.monotonic() + seconds
-    while not _adapter().TenonPython_AwaitRuns(whose, _MILLISECONDS_BETWEEN_SIGNALS):
+    while not _adapter().TenonPython_AwaitRuns(whose, MILLISECONDS_BETWEEN_SIGNALS):
         if time.monotonic() > deadline:
             return
 

@@ -21,6 +21,9 @@ from typing import Any, ClassVar
 
 from tenon._paths import prefix
 
+# Python runs signal handlers only between calls, so a wait is made in parts this long.
+MILLISECONDS_BETWEEN_SIGNALS = 50
+
 
 class Code(enum.IntEnum):
     """Why a call failed."""

@@ -25,7 +25,7 @@ Tensor AsVectors(Tensor columns) {
 // The first row from j on that has the largest magnitude, or j if there is a NaN.
 Tensor FindPivot(Tensor column, Tensor j) {
   Tensor size = Abs(RealPart(column));
-  if (IsComplex(column.type())) size = size + Abs(Apply(Opcode::kImag, {column}));
+  if (IsComplex(column.type())) size = size + Abs(ImaginaryPart(column));
   size = Select(Ge(Offsets(size, kRows, j), 0), size, SplatLike(size, -1));
   const Tensor is_less = Lt(size, Stretch(Collapse(size, Opcode::kMaximum, {kRows}), size.dims()));
   const Tensor rows = Positions(size, kRows);

@@ -100,7 +100,7 @@ Tensors TwoSidedRound(Tensor a, Tensor vectors) {
 
 // Within a factor of two of each element's magnitude, and cheaper.
 Tensor RoughMagnitude(Tensor x) {
-  return IsComplex(x.type()) ? Max(Abs(RealPart(x)), Abs(Apply(Opcode::kImag, {x}))) : Abs(x);
+  return IsComplex(x.type()) ? Max(Abs(RealPart(x)), Abs(ImaginaryPart(x))) : Abs(x);
 }
 
 // Columns, each divided by a scale of its own so that its squares do not underflow.

@@ -6,8 +6,6 @@
 namespace tenon::matrices {
 namespace {
 
-Tensor ImaginaryPart(Tensor x) { return Apply(Opcode::kImag, {x}); }
-
 Tensors StartAt(int64_t axis, Tensor position) {
   Tensors starts(3, SplatLike(position, 0));
   starts[axis] = position;

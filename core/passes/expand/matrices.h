@@ -8,7 +8,6 @@ namespace tenon::matrices {
 inline constexpr int64_t kRows = 1;
 inline constexpr int64_t kColumns = 2;
 
-inline Tensor RealPart(Tensor x) { return Convert(x, ComponentType(x.type())); }
 Tensor SquaredMagnitude(Tensor x);
 // Multiplies by real numbers, which are stretched to fit.
 Tensor Scale(Tensor x, Tensor factors);

@@ -13,7 +13,6 @@ namespace {
 constexpr ElementType kWord = ElementType::kU32;
 constexpr ElementType kWide = ElementType::kU64;
 
-Tensor Shift(Opcode opcode, Tensor x, int bits) { return Apply(opcode, {x, SplatLike(x, bits)}); }
 Tensor Low(Tensor x) { return Convert(x, kWord); }
 Tensor High(Tensor x) { return Low(Shift(Opcode::kShiftRightLogical, x, 32)); }
 Tensor Joined(Tensor low, Tensor high) {

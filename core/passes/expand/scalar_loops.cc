@@ -31,8 +31,6 @@ Tensors ForEachPosition(int64_t count, Tensors state, const Tensors& fixed, cons
   return state;
 }
 
-Tensor Flat(Tensor x) { return Reshape(x, {x.shape().elements()}); }
-
 Tensors ElementsAt(const Tensors& flat_arrays, Tensor at) {
   return Each(flat_arrays, [&](Tensor x) { return Reshape(DynamicSlice(x, {at}, {1}), {}); });
 }

@@ -46,7 +46,7 @@ Tensor AscendingKey(Tensor x, bool total_order) {
       Bitcast(IsFloat(x.type()) && !total_order ? x + 0 : x, IntegerType(width, false));
   Tensor flipped = BitsLike(bits, uint64_t{1} << (width - 1));
   if (IsFloat(x.type())) {
-    flipped = flipped | Apply(Opcode::kShiftRightArithmetic, {bits, SplatLike(bits, width - 1)});
+    flipped = flipped | Shift(Opcode::kShiftRightArithmetic, bits, width - 1);
   }
   if (!IsFloat(x.type()) || total_order) return bits ^ flipped;
   return Select(Eq(x, x), bits ^ flipped, Not(SplatLike(bits, 0)));

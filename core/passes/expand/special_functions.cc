@@ -75,9 +75,7 @@ Tensor NextAfter(Tensor x, Tensor toward) {
   return Select(Ne(x, x) | Ne(toward, toward), x + toward, Select(Eq(x, toward), toward, next));
 }
 
-Tensor ShiftDown(Tensor x, int bits) {
-  return Apply(Opcode::kShiftRightLogical, {x, SplatLike(x, bits)});
-}
+Tensor ShiftDown(Tensor x, int bits) { return Shift(Opcode::kShiftRightLogical, x, bits); }
 
 Tensor MultiplyHigh(Tensor a, Tensor b) {
   const ElementType type = a.type();

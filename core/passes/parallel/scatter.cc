@@ -17,8 +17,6 @@ constexpr int64_t kCheapElements = int64_t{1} << 24;
 // Fewer copies than this would save only a digit.
 constexpr int64_t kLeastCopies = 16;
 
-Tensor Flat(Tensor x) { return Reshape(x, {x.shape().elements()}); }
-
 // One thread applies all the updates of an element, and those may be all that there are.
 Tensors ScatterSorted(const Op& op, const ScatterLayout& layout, const Target& target) {
   const Tensor positions = Flat(layout.TargetPositions());

@@ -7,16 +7,9 @@
 namespace tenon {
 namespace {
 
-Tensor Shift(Opcode direction, Tensor x, int bits) {
-  return Apply(direction, {x, SplatLike(x, bits)});
-}
-
-Tensor Real(Tensor x) { return Apply(Opcode::kReal, {x}); }
-Tensor Imag(Tensor x) { return Apply(Opcode::kImag, {x}); }
-
 // The exponent field of a float, in place, or the larger of those of a complex number.
 Tensor ExponentField(Tensor x) {
-  if (IsComplex(x.type())) return Max(ExponentField(Real(x)), ExponentField(Imag(x)));
+  if (IsComplex(x.type())) return Max(ExponentField(RealPart(x)), ExponentField(ImaginaryPart(x)));
   const FloatFormat format = FormatOf(x.type());
   return Bitcast(x, IntegerType(BitWidth(x.type()), /*is_signed=*/true)) &
          std::ldexp(2 * format.bias + 1, format.mantissa_bits);
@@ -25,7 +18,8 @@ Tensor ExponentField(Tensor x) {
 // `x` times the power of two that has this exponent field.
 Tensor TimesPower(Tensor x, Tensor field) {
   if (!IsComplex(x.type())) return x * Bitcast(field, x.type());
-  return Apply(Opcode::kComplex, {TimesPower(Real(x), field), TimesPower(Imag(x), field)});
+  return Apply(Opcode::kComplex,
+               {TimesPower(RealPart(x), field), TimesPower(ImaginaryPart(x), field)});
 }
 
 // Brings a real value near 1: below 4, and a subnormal one above the type's epsilon. A complex one
@@ -58,15 +52,16 @@ Tensor ErrorOfProduct(Tensor a, Tensor b) {
   const auto of_two = [](Tensor p, Tensor q, Tensor r, Tensor s) {
     return ErrorOfSum(p * q, r * s) + (ErrorOfProduct(p, q) + ErrorOfProduct(r, s));
   };
-  return Apply(Opcode::kComplex, {of_two(Real(a), Real(b), -Imag(a), Imag(b)),
-                                  of_two(Real(a), Imag(b), Imag(a), Real(b))});
+  return Apply(Opcode::kComplex,
+               {of_two(RealPart(a), RealPart(b), -ImaginaryPart(a), ImaginaryPart(b)),
+                of_two(RealPart(a), ImaginaryPart(b), ImaginaryPart(a), RealPart(b))});
 }
 
 // The error of an infinity is NaN, and that of a zero must leave its sign alone.
 Tensor Corrected(Tensor value, Tensor error) {
   if (!IsComplex(value.type())) return Select(Gt(Abs(error), 0), value + error, value);
-  return Apply(Opcode::kComplex,
-               {Corrected(Real(value), Real(error)), Corrected(Imag(value), Imag(error))});
+  return Apply(Opcode::kComplex, {Corrected(RealPart(value), RealPart(error)),
+                                  Corrected(ImaginaryPart(value), ImaginaryPart(error))});
 }
 
 }  // namespace

@@ -32,7 +32,6 @@ constexpr Names kRoutines[] = {
     {nullptr}, {"gesvd"}, {"gesdd"}, {"syevd", "heevd"},
 };
 
-bool IsComplex(int32_t type) { return type == TENON_TYPE_C64 || type == TENON_TYPE_C128; }
 bool IsDouble(int32_t type) { return type == TENON_TYPE_F64 || type == TENON_TYPE_C128; }
 
 std::string RoutineFor(const TenonClaim& claim) {

@@ -10,6 +10,8 @@ namespace tenon::plugin {
 
 using HostBindings = std::span<const std::span<std::byte>>;
 
+inline bool IsComplex(int32_t type) { return type == TENON_TYPE_C64 || type == TENON_TYPE_C128; }
+
 // Factors the matrices from `first` up to `last` with LAPACK's `routine`. The scratch memory has
 // room for a copy of the operand if NeedsScratch says so.
 void Factor(void* routine, const TenonClaim& claim, HostBindings bindings, int64_t first,

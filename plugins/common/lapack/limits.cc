@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/lapack/factorizer.h"
+
 namespace tenon::plugin {
 namespace {
 
@@ -13,7 +15,6 @@ double LongestWorkspace(const TenonClaim& claim) {
   const auto m = static_cast<double>(claim.rows);
   const auto n = static_cast<double>(claim.columns);
   const double k = std::min(m, n);
-  const bool is_complex = claim.type == TENON_TYPE_C64 || claim.type == TENON_TYPE_C128;
   const bool has_vectors = (claim.flags & TENON_CLAIM_VECTORS) != 0;
   const bool is_full = has_vectors && (claim.flags & TENON_CLAIM_FULL) != 0;
   // An SVD first shortens a long side to k, unless the side is less than twice that.
@@ -28,7 +29,7 @@ double LongestWorkspace(const TenonClaim& claim) {
       return 2 * n * n + 6 * n + 1;
     case TENON_CLAIM_SVD:
     case TENON_CLAIM_SVD_BY_DIVISION:
-      return svd_panels + (!has_vectors ? 0 : is_complex ? 6 : 4) * k * k;
+      return svd_panels + (!has_vectors ? 0 : IsComplex(claim.type) ? 6 : 4) * k * k;
     case TENON_CLAIM_SVD_BY_QR:  // It asks itself whether two copies of the matrix would fit.
       return svd_panels + (has_vectors ? 2 * m * n : 0);
     case TENON_CLAIM_EIG:
