@@ -111,3 +111,17 @@ jax.devices("tenon")
 assert rules() == before
 """
     run_script(script, JAX_PLATFORMS="cpu,tenon")
+
+
+def test_traces_from_before_the_backends_started_are_dropped():
+    script = """
+import jax, numpy as np
+x = np.float32([2.0**100, 2.0**-100] * 2)
+slope = jax.grad(jax.numpy.prod)
+jitted = jax.jit(slope)
+jax.eval_shape(jitted, x)
+jax.devices()
+for function in slope, jitted:
+    np.testing.assert_array_equal(function(x), 1 / x)
+"""
+    run_script(script)
