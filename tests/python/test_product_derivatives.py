@@ -71,6 +71,8 @@ def test_higher_derivatives_of_a_product(factors):
         lambda x: x[:, :0].prod(1) + x[:, 0],
         jax.vmap(jnp.prod, 1),
         lambda x: jax.lax.cumprod(x, 1, reverse=True),
+        lambda x: x[:, :0].cumprod(1).sum(1) + x[:, :1].cumprod(1)[:, 0],
+        jax.vmap(jnp.cumprod, 1),
     ],
 )
 def test_derivatives_along_any_axes(function):
@@ -97,6 +99,53 @@ def test_running_product_keeps_its_value():
     x = np.float32([2.0**100, 2.0**100, 2.0**-100, 2.0**-100])
     value, _ = jax.jvp(jnp.cumprod, (x,), (x,))
     assert_array_equal(value, [2.0**100, np.inf, 2.0**100, 1])
+
+
+def jacobian_of_running_products(x):
+    x = x.astype(np.clongdouble)
+    result = np.zeros(x.shape * 2, x.dtype)
+    for last, taken in zip(*np.tril_indices(x.size), strict=True):
+        result[last, taken] = np.delete(x[: last + 1], taken).prod()
+    return result.astype(complex)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8", jnp.bfloat16])
+@pytest.mark.parametrize(
+    ("factors", "size"),
+    [
+        ([1e-10, 1e-10, 1e-10, 1, 1e20, -1e25], 1),
+        ([1e10, 1e10, 1e10, 1, 1e-25, 1e-25], 1e-3),
+        ([0, 0, 1e30, 1e30, 1e30], 1),
+        ([1e-15, 1e-15, 0, 1e25, 1e25], 1),
+        ([1e-30, 1e-30], 1),
+        ([1e-36, 2], 1e30),
+        ([1e36, 2], 1e-30),
+    ],
+)
+def test_derivative_of_running_products(factors, size, dtype):
+    x = np.array(factors, dtype)
+    vectors = (size * np.eye(x.size)).astype(dtype)
+    want = jacobian_of_running_products(x.astype(complex)) * complex(vectors[0, 0])
+    want = want.astype("c8") if dtype == "c8" else want.real.astype(dtype)
+    columns = jax.vmap(lambda v: jax.jvp(jnp.cumprod, (x,), (v,))[1], out_axes=1)
+    rows = jax.vmap(lambda v: jax.vjp(jnp.cumprod, x)[1](v)[0])
+    rtol = float(jnp.finfo(dtype).eps) * (1 if x.itemsize == 2 else x.size)
+    for function in columns, rows:
+        got = np.asarray(jax.jit(function)(vectors))
+        assert_allclose(got.astype(complex), want.astype(complex), rtol=rtol)
+
+
+def test_gradient_of_sharded_running_products():
+    x = np.tile(np.float32([2.0**20, 2.0**-20]), (4, 4))
+    rows = PartitionSpec("rows")
+    slopes = jax.vmap(jax.grad(lambda x: x.cumprod()[-1]))
+    with jax.set_mesh(jax.make_mesh((4,), ("rows",))):
+        for function in (
+            slopes,
+            jax.grad(lambda x: x.cumprod(1)[:, -1].sum()),
+            jax.shard_map(slopes, out_specs=rows),
+        ):
+            assert_array_equal(jax.jit(function)(jax.device_put(x, rows)), 1 / x)
 
 
 def test_rules_stay_where_another_backend_is_the_default():

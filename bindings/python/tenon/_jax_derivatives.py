@@ -2,16 +2,18 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jax.interpreters import ad
 
-from tenon._jax_lowering import feature
+from tenon._jax_lowering import Values, feature
+from tenon._jax_products import cumprod_tangent, products_of_others
+from tenon._jax_widening import widened, widened_function
 
 
 def register_derivatives() -> None:
@@ -20,13 +22,15 @@ def register_derivatives() -> None:
 
         zeta.defjvp(functools.partial(_zeta_jvp, zeta.jvp), symbolic_zeros=True)
 
-    with feature("the full range of products under differentiation"):
+    with feature("the range and digits of reductions and scans under differentiation"):
         rules = ad.primitive_jvps
-        for primitive, rule in (
-            (lax.reduce_prod_p, _prod_jvp),
-            (lax.cumprod_p, _cumprod_jvp),
-        ):
-            rules[primitive] = functools.partial(rule, rules[primitive])
+        rules[lax.reduce_p] = _reduce_jvp
+        rules[lax.reduce_prod_p] = functools.partial(
+            _prod_jvp, rules[lax.reduce_prod_p]
+        )
+        rules[lax.cumprod_p] = _cumprod_jvp
+        for scan in lax.cumlogsumexp_p, lax.cummax_p, lax.cummin_p:
+            rules[scan] = functools.partial(_scan_jvp, scan, rules[scan])
 
     jax.clear_caches()  # What has been traced so far holds JAX's rules.
 
@@ -48,57 +52,70 @@ def _zeta_jvp(generic_rule: Any, primals: Any, tangents: Any) -> Any:
     return value, sum(terms, jnp.zeros_like(value))
 
 
-def _cumprod_jvp(generic_rule: Any, primals: Any, tangents: Any, **params: Any) -> Any:
-    """JAX takes the value, too, from a tree of plain products in the operand's type."""
+def _scan_jvp(
+    scan: Any, generic_rule: Any, primals: Any, tangents: Any, **params: Any
+) -> Any:
+    """JAX takes the value, too, from a tree of plain ops in the operand's type."""
     (x,), (x_dot,) = primals, tangents
-    _, tangent = generic_rule((_widened(x),), (_widened(x_dot),), **params)
-    return lax.cumprod_p.bind(x, **params), tangent.astype(x.dtype)
+    _, tangent = generic_rule((widened(x),), (widened(x_dot),), **params)
+    return scan.bind(x, **params), tangent.astype(x.dtype)
+
+
+def _cumprod_jvp(primals: Any, tangents: Any, *, axis: int, reverse: bool) -> Any:
+    (x,), (x_dot,) = primals, tangents
+    order = slice(None, None, -1 if reverse else 1)
+    columns = (jnp.moveaxis(widened(each), axis, 0)[order] for each in (x, x_dot))
+    tangent = jnp.moveaxis(cumprod_tangent(*columns)[order], 0, axis)
+    return lax.cumprod(x, axis, reverse), tangent.astype(x.dtype)
 
 
 def _prod_jvp(generic_rule: Any, primals: Any, tangents: Any, **params: Any) -> Any:
     """JAX multiplies distant factors first, which may overflow where nothing else does."""
     (x,), (x_dot,), axes = primals, tangents, params["axes"]
-    count = math.prod(x.shape[axis] for axis in axes)
-    if count <= 2:
+    if math.prod(x.shape[axis] for axis in axes) <= 2:
         return generic_rule(primals, tangents, **params)
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-
-    def as_columns(array: jax.Array) -> jax.Array:
-        shape = count, *(x.shape[axis] for axis in kept)
-        return _widened(array).transpose(*axes, *kept).reshape(shape)
-
-    tangent = (_products_of_others(as_columns(x)) * as_columns(x_dot)).sum(0)
+    slopes = products_of_others(_as_wide_columns(x, axes))
+    tangent = (slopes * _as_wide_columns(x_dot, axes)).sum(0)
     return lax.reduce_prod_p.bind(x, **params), tangent.astype(x.dtype)
 
 
-def _products_of_others(x: jax.Array) -> jax.Array:
-    """For each element, the product of the rest of its column, without dividing."""
-    exponents = _balancing_exponents(lax.stop_gradient(x))
-    balanced = _times_power_of_two(x, -exponents)
-    one = jnp.ones_like(x[:1])
-    before = lax.cumprod(jnp.concatenate([one, balanced[:-1]]))
-    after = lax.cumprod(jnp.concatenate([balanced[1:], one]), reverse=True)
-    total = exponents.sum(0, dtype=exponents.dtype, keepdims=True)
-    return _times_power_of_two(before * after, total - exponents)
+def _reduce_jvp(primals: Any, tangents: Any, **params: Any) -> Any:
+    """JAX's tree is in the operands' types, reorders the terms and gives the value too."""
+    count = len(primals) // 2
+    axes = sorted(params["dimensions"])
+    combine = widened_function(params["jaxpr"])
+    one_in_front = [(1, 0, 0)] + [(0, 0, 0)] * (primals[0].ndim - len(axes))
+    for _ in one_in_front:
+        combine = jax.vmap(combine)
+
+    def by_tree(*operands: jax.Array) -> Values:
+        columns = [
+            lax.pad(_as_wide_columns(x, axes), widened(initial), one_in_front)
+            for x, initial in zip(operands[:count], operands[count:], strict=True)
+        ]
+        totals = _fold_neighbours(combine, columns)
+        return [y.astype(x.dtype) for y, x in zip(totals, operands, strict=False)]
+
+    dense = tuple(map(ad.instantiate_zeros, tangents))
+    _, results_dot = jax.jvp(by_tree, tuple(primals), dense)
+    return lax.reduce_p.bind(*primals, **params), results_dot
 
 
-def _balancing_exponents(x: jax.Array) -> jax.Array:
-    """Without these powers of two, any run of factors has a product near 1."""
-    logs = jnp.log2(jnp.abs(x))
-    running = jnp.round(lax.cumsum(jnp.where(jnp.isfinite(logs), logs, 0)))
-    steps = jnp.diff(running, axis=0, prepend=jnp.zeros_like(running[:1]))
-    return steps.astype(f"int{np.finfo(x.dtype).bits}")
+def _fold_neighbours(combine: Callable[..., Values], columns: Values) -> Values:
+    while (length := len(columns[0])) > 1:
+        paired = length - length % 2
+        sides = [
+            lax.slice_in_dim(x, first, paired, 2) for first in (0, 1) for x in columns
+        ]
+        columns = [
+            jnp.concatenate([pairs, x[paired:]])
+            for pairs, x in zip(combine(*sides), columns, strict=True)
+        ]
+    return [x[0] for x in columns]
 
 
-def _times_power_of_two(x: jax.Array, exponents: jax.Array) -> jax.Array:
-    """By two finite powers. The derivative of `jnp.ldexp` overflows sooner."""
-    info = np.finfo(x.dtype)
-    whole = jnp.clip(exponents, 2 * info.minexp, -2 * info.minexp)
-    for part in whole >> 1, whole - (whole >> 1):
-        bits = (part + info.maxexp - 1) << info.nmant
-        x = x * lax.bitcast_convert_type(bits, info.dtype).astype(x.dtype)
-    return x
-
-
-def _widened(x: jax.Array) -> jax.Array:
-    return x.astype(jnp.float32) if x.dtype.itemsize < 4 else x
+def _as_wide_columns(x: jax.Array, axes: Values) -> Any:
+    """Makes `axes` one, the first."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = math.prod(x.shape[axis] for axis in axes), *(x.shape[axis] for axis in kept)
+    return widened(x).transpose(*axes, *kept).reshape(shape)
