@@ -3,6 +3,7 @@
 
 #include "c_api/tenon.h"
 #include "c_api/tenon_builder.h"
+#include "c_api/tenon_calls.h"
 #include "core/ir/shape.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/shape_view.h"
@@ -32,6 +33,7 @@ struct FirstVersion {
     return {#Struct, TENON_SIZE_THROUGH(Struct, last_field)}; \
   }
 TENON_FIRST_VERSION(TenonCacheStats, bytes_limit)
+TENON_FIRST_VERSION(TenonCallProvider, partition)
 TENON_FIRST_VERSION(TenonClientOptions, option_count)
 TENON_FIRST_VERSION(TenonCompileOptions, explain)
 TENON_FIRST_VERSION(TenonExecuteOptions, context)

@@ -1,7 +1,12 @@
 #include "core/api/handles.h"
+#include "core/runtime/errors.h"
 #include "core/runtime/strided_copy.h"
 
 struct TenonLoan {
+  tenon::ArrayRef array;
+};
+
+struct TenonUpload {
   tenon::ArrayRef array;
 };
 
@@ -78,6 +83,50 @@ TenonError* tenon_buffer_import(TenonClient* client, int32_t device, const Tenon
     *succeeded = true;
     return absl::OkStatus();
   });
+}
+
+TenonError* tenon_upload_create(TenonClient* client, int32_t device, const TenonShape* shape,
+                                TenonBuffer** buffer, TenonUpload** upload) {
+  return Guard([&] {
+    TENON_REQUIRE_POINTER(buffer);
+    TENON_REQUIRE_POINTER(upload);
+    TENON_ASSIGN_OR_RETURN(auto target, FindDevice(client, device));
+    TENON_ASSIGN_OR_RETURN(Shape checked, ReadShape(shape));
+    const auto array = std::make_shared<Array>(
+        std::move(target), std::make_shared<Shape>(std::move(checked)), std::make_shared<Event>());
+    TENON_ASSIGN_OR_RETURN(array->allocation,
+                           array->device->memory().Allocate(array->shape->bytes()));
+    auto handle = std::make_unique<TenonBuffer>(array);
+    *upload = new TenonUpload{array};
+    *buffer = handle.release();
+    return absl::OkStatus();
+  });
+}
+
+TenonError* tenon_upload_write(TenonUpload* upload, uint64_t offset, const void* data,
+                               uint64_t size) {
+  return Guard([&] {
+    TENON_REQUIRE_POINTER(upload);
+    if (size > 0) TENON_REQUIRE_POINTER(data);
+    const Array& array = *upload->array;
+    TENON_RETURN_IF_ERROR(array.device->backend().birthplace().Check());
+    const uint64_t room = array.shape->bytes();
+    if (offset > room || size > room - offset)
+      return InvalidArgument("cannot write ", size, " bytes at ", offset, " of ", room);
+    return array.device->Write(data, {array.memory(), offset, size});
+  });
+}
+
+void tenon_upload_finish(TenonUpload* upload, TenonError* error) {
+  tenon_error_destroy(Guard([&] {
+    std::unique_ptr<TenonUpload> finished(upload);
+    absl::Status outcome = ToStatus(error);
+    TENON_REQUIRE_POINTER(upload);
+    const std::shared_ptr<Event> ready = finished->array->ready;
+    finished.reset();  // A run that waits for the array may then take over its memory.
+    ready->Set(std::move(outcome));
+    return absl::OkStatus();
+  }));
 }
 
 TenonError* tenon_buffer_to_host(const TenonBuffer* buffer, void* data, const int64_t* byte_strides,

@@ -28,6 +28,13 @@ absl::StatusOr<Options> ReadClientOptions(const TenonClientOptions* given) {
   return options;
 }
 
+absl::StatusOr<TenonCallProvider> ReadCallProvider(const TenonClientOptions* given) {
+  TENON_ASSIGN_OR_RETURN(const TenonClientOptions options, ReadStruct(given));
+  TENON_ASSIGN_OR_RETURN(const TenonCallProvider provider, ReadStruct(options.call_provider));
+  if (provider.has != nullptr) TENON_REQUIRE_POINTER(provider.call);
+  return provider;
+}
+
 TenonPluginInfo InfoOf(const Plugin& plugin, const char* problem) {
   return {.struct_size = sizeof(TenonPluginInfo),
           .name = plugin.file.name.c_str(),
@@ -87,12 +94,14 @@ TenonError* tenon_client_create(const TenonClientOptions* options, TenonClient**
   return Guard([&] {
     TENON_REQUIRE_POINTER(client);
     TENON_ASSIGN_OR_RETURN(const Options named, ReadClientOptions(options));
+    TENON_ASSIGN_OR_RETURN(const TenonCallProvider provider, ReadCallProvider(options));
     TENON_ASSIGN_OR_RETURN(const int64_t cache_size,
                            named.Integer("cache_size", kDefaultCacheSize, 0));
     TENON_ASSIGN_OR_RETURN(const int64_t timeout,
                            named.Integer("timeout_ms", kDefaultTimeoutMs, 1, INT32_MAX));
     TENON_ASSIGN_OR_RETURN(const int64_t snapshots, named.Integer("snapshots", 1, 0));
-    TENON_ASSIGN_OR_RETURN(const std::shared_ptr<const Backend> backend, Backend::Open(named));
+    TENON_ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend, Backend::Open(named));
+    backend->set_call_provider(provider);
     TENON_ASSIGN_OR_RETURN(ImageCache images, ImageCache::For(*backend));
     TENON_ASSIGN_OR_RETURN(auto devices, Device::AllOf(backend));
     auto cluster = std::make_shared<Cluster>(backend, std::chrono::milliseconds(timeout));

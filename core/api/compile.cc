@@ -3,7 +3,6 @@
 #include "core/api/dump_folder.h"
 #include "core/api/layout.h"
 #include "core/api/request.h"
-#include "core/runtime/custom_calls.h"
 #include "core/store/image_codec.h"
 
 namespace tenon {
@@ -194,16 +193,6 @@ TenonCompileOptions OptionsOf(const store::Recipe& recipe) {
 }  // namespace tenon
 
 using namespace tenon;
-
-TenonError* tenon_custom_call_register(const char* plugin, const char* target,
-                                       TenonCustomCallFunction function, void* context) {
-  return Guard([&] {
-    TENON_REQUIRE_POINTER(plugin);
-    TENON_REQUIRE_POINTER(target);
-    TENON_REQUIRE_POINTER(function);
-    return RegisterCustomFunction(plugin, target, {function, context});
-  });
-}
 
 TenonError* tenon_compile(TenonClient* client, int32_t device, const TenonComputation* computation,
                           const TenonCompileOptions* options, TenonExecutable** executable) {

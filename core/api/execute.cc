@@ -156,6 +156,7 @@ class PendingLaunch {
     TENON_ASSIGN_OR_RETURN(execution_.host_transfer, HandlerFor(*executable, place, given));
 
     execution_.effect_order = given.effect_order;
+    execution_.call_context = given.context;
     execution_.done = std::make_shared<Event>();
     for (const Port& port : signature->results()) {
       execution_.results.push_back(std::make_shared<Array>(

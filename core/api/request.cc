@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
+#include "core/api/custom_calls.h"
 #include "core/api/layout.h"
 #include "core/cost/target.h"
 #include "core/passes/partition/device_program.h"
@@ -84,7 +85,7 @@ CallProviders ProvidersFor(const Request& request) {
                        const TenonClaim& claim) { return backend.Offer(target.c_str(), claim); },
           .find_function =
               [&backend](const std::string& target) {
-                return FindCustomFunction(backend.plugin().file.name, target).status();
+                return FindCustomFunction(backend, target).status();
               },
           .libraries = std::move(libraries),
           .offers_dots = (ops >> TENON_CLAIM_DOT & 1) != 0,
@@ -129,8 +130,9 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
   if (options.layout != nullptr) {
     TENON_ASSIGN_OR_RETURN(request.rewritten, WithLayout(source, *options.layout));
   }
-  TENON_ASSIGN_OR_RETURN(std::optional<Program> per_device,
-                         ForDevices(request.program(), request.assignment, &request.whole_ops));
+  TENON_ASSIGN_OR_RETURN(
+      std::optional<Program> per_device,
+      ForDevices(request.program(), request.assignment, *client->backend, &request.whole_ops));
   if (per_device) request.rewritten = std::move(per_device);
   PlaceCopies(*client, request);
   TENON_ASSIGN_OR_RETURN(request.target, ChooseTarget(*request.devices[0], options.target));
@@ -140,11 +142,12 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
 
 absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
                                                   const Assignment& assignment,
-                                                  std::string* whole_ops) {
+                                                  const Backend& backend, std::string* whole_ops) {
   if (assignment.size() == 1 && program.replica_count == 1 && program.partition_count == 1) {
     return std::nullopt;
   }
-  return ToDeviceProgram(program, assignment.replicas, assignment.partitions, whole_ops);
+  return ToDeviceProgram(program, assignment.replicas, assignment.partitions, whole_ops,
+                         SplitterOf(backend));
 }
 
 absl::StatusOr<Plan> PlanFor(const Request& request) {

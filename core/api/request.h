@@ -36,6 +36,7 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
 // What each device of the assignment runs, unless that is the program itself.
 absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
                                                   const Assignment& assignment,
+                                                  const Backend& backend,
                                                   std::string* whole_ops = nullptr);
 
 // Compiles down to kernels and steps, and adds those to the dump if there is one.

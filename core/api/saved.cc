@@ -8,12 +8,13 @@ namespace tenon {
 namespace {
 
 absl::StatusOr<store::Encoder> Encode(const TenonExecutable& handle, const Program& source) {
-  TENON_RETURN_IF_ERROR(handle.launcher->cluster().backend().birthplace().Check());
+  const Backend& backend = handle.launcher->cluster().backend();
+  TENON_RETURN_IF_ERROR(backend.birthplace().Check());
   absl::Status mismatch = InvalidArgument("the executable was not compiled from this computation");
   const absl::StatusOr<Program> program = WithLayout(source, LayoutOf(handle.signature->ports()));
   if (!program.ok()) return mismatch;
   TENON_ASSIGN_OR_RETURN(const std::optional<Program> rewritten,
-                         ForDevices(*program, handle.assignment.value));
+                         ForDevices(*program, handle.assignment.value, backend));
   const Program& compiled = rewritten ? *rewritten : *program;
   if (FingerprintOf(compiled) != handle.program_fingerprint) return mismatch;
   TENON_ASSIGN_OR_RETURN(const Image image, handle.any().ToImage());

@@ -34,7 +34,8 @@ SignatureView::SignatureView(const Program& program, const Signature* source)
       port.shape = WithCanonicalLayout(std::move(port.shape));
       TenonPort& view = ports_.emplace_back(
           TenonPort{sizeof(TenonPort), ViewOf(port.shape), port.name.c_str(), port.path.data(),
-                    port.path.size(), port.donated, port.aliased_result, nullptr, nullptr, 1});
+                    port.path.size(), port.donated, port.aliased_result, nullptr, nullptr, 1,
+                    port.memory_kind.c_str()});
       if (!port.tiling || source == nullptr) continue;
       if (const auto& sharding = (source->*list)[i].sharding)
         view.term_count = GroupByTerm(*sharding, *port.tiling);

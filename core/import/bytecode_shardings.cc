@@ -10,7 +10,8 @@ namespace {
 namespace sdy {
 enum AttributeCode : uint8_t {
   kManualAxes = 0, kMeshAxis = 1, kMesh = 2, kSubAxis = 3, kAxis = 4, kDimension = 5, kSharding = 6,
-  kShardings = 7, kUnreducedSharding = 15, kUnreducedShardings = 16, kShardingWithReduction = 17,
+  kShardings = 7, kAxisFactors = 8, kArrayFactors = 9, kRule = 10, kUnreducedSharding = 15,
+  kUnreducedShardings = 16, kShardingWithReduction = 17,
 };
 }  // namespace sdy
 
@@ -41,20 +42,27 @@ const Attribute* BytecodeTables::ReadShardyText(Cursor in) {
 const Attribute* BytecodeTables::DecodeShardyAttribute(Cursor in) {
   const auto read_name = [&] { return module_.NewString(std::string(StringAt(in, in.VarInt()))); };
   const auto read_list = [&] { return ReadItems(in, /*named=*/false); };
+  const auto read_integers = [&] {
+    Dims integers(in.Count());
+    for (int64_t& integer : integers) integer = in.SignedVarInt();
+    return module_.NewInts(integers);
+  };
   switch (const uint64_t code = in.VarInt()) {
     case sdy::kManualAxes:
+    case sdy::kArrayFactors:
     case sdy::kShardings:
     case sdy::kUnreducedShardings:
       return read_list();
     case sdy::kMeshAxis:
       return module_.NewDictionary(
           {{"name", read_name()}, {"size", module_.NewInt(in.SignedVarInt())}});
-    case sdy::kMesh: {
-      const Attribute* axes = read_list();
-      Dims devices(in.Count());
-      for (int64_t& device : devices) device = in.SignedVarInt();
-      return module_.NewDictionary({{"axes", axes}, {"device_ids", module_.NewInts(devices)}});
-    }
+    case sdy::kMesh:
+      return module_.NewDictionary({{"axes", read_list()}, {"device_ids", read_integers()}});
+    case sdy::kAxisFactors:
+      return read_integers();
+    case sdy::kRule:
+      return module_.NewDictionary(
+          {{"sizes", read_integers()}, {"operands", read_list()}, {"results", read_list()}});
     case sdy::kSubAxis:
       return ReadSubAxis(in, module_);
     case sdy::kAxis:

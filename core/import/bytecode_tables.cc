@@ -176,7 +176,7 @@ const Attribute* BytecodeTables::DecodeVhloAttribute(Cursor in) {
     case vhlo::kDictionary:
       return ReadItems(in, code == vhlo::kDictionary);
     case vhlo::kBoolean:
-      return module_.NewInt(in.VarInt() != 0 ? 1 : 0);
+      return module_.NewInt(in.VarInt() != 0 ? 1 : 0, ElementType::kBool);
     case vhlo::kComparisonDirection:
       return enumerator_of(Attr::kComparisonDirection, 0);
     case vhlo::kComparisonType:

@@ -1,7 +1,10 @@
 #include "core/import/custom_calls.h"
 
+#include "absl/strings/numbers.h"
 #include "core/import/import_attributes.h"
+#include "core/import/mesh.h"
 #include "core/import/specialization.h"
+#include "core/ir/sharding.h"
 #include "core/ir/tensor.h"
 #include "core/passes/calls/calls.h"
 
@@ -72,9 +75,75 @@ absl::Status ImportAliases(Draft& draft, const Module& module) {
   return absl::OkStatus();
 }
 
+// XLA's CPU backend calls this one on every partition, with whatever tiles that has.
+constexpr absl::string_view kCallbackOnTiles = "xla_ffi_partitioned_python_cpu_callback";
+
+using FactorRows = std::vector<FactorRow>;
+
+FactorRows FactorForEachAxis(const std::vector<Shape>& arrays) {
+  FactorRows rows;
+  for (int64_t array = 0; array < std::ssize(arrays); ++array) {
+    for (int axis = 0; axis < arrays[array].rank(); ++axis)
+      rows.push_back({array, axis, std::ssize(rows), arrays[array].dims[axis], true});
+  }
+  return rows;
+}
+
+FactorRows FactorsOfBatch(const std::vector<Shape>& arrays, int64_t batch_rank) {
+  FactorRows rows;
+  for (int64_t array = 0; array < std::ssize(arrays); ++array) {
+    if (arrays[array].rank() < batch_rank) return {};
+    for (int64_t axis = 0; axis < batch_rank; ++axis)
+      rows.push_back({array, axis, axis, arrays[array].dims[axis], true});
+  }
+  return rows;
+}
+
+FactorRows FactorsOfRule(const Attribute& rule) {
+  const Attribute* sizes = Find(rule.items, "sizes");
+  const auto list_of = [](const Attribute* list) {
+    return list != nullptr ? IntsOf(*list, "").value_or(Dims()) : Dims();
+  };
+  const Dims known_sizes = list_of(sizes);
+  FactorRows rows;
+  int64_t array = 0;
+  for (const char* side : {"operands", "results"}) {
+    for (const NamedAttribute& axes : ItemsOf(rule, side)) {
+      for (int64_t axis = 0; axis < std::ssize(axes.value->items); ++axis) {
+        for (const int64_t factor : list_of(axes.value->items[axis].value)) {
+          if (factor < 0 || factor >= std::ssize(known_sizes)) return {};
+          rows.push_back({array, axis, factor, known_sizes[factor], false});
+        }
+      }
+      ++array;
+    }
+  }
+  return rows;
+}
+
+void ImportFactors(Draft& draft) {
+  Op& op = draft.op;
+  std::vector<Shape> arrays = ShapesOf(op.operands);
+  arrays.insert(arrays.end(), op.shapes.begin(), op.shapes.end());
+  const Attribute* hints = Find(draft.source.attributes, "mhlo.frontend_attributes");
+  const Attribute* rule = Find(draft.source.attributes, "sdy.sharding_rule");
+  FactorRows rows;
+  if (op.attrs.String(Attr::kCallTargetName) == kCallbackOnTiles) {
+    rows = FactorForEachAxis(arrays);
+    op.attrs.Set(Attr::kOnPartition, kEveryPartition);
+  } else if (int rank = 0;
+             hints && absl::SimpleAtoi(FindString(hints->items, "num_batch_dims"), &rank)) {
+    rows = FactorsOfBatch(arrays, rank);
+  } else if (rule != nullptr) {
+    rows = FactorsOfRule(*rule);
+  }
+  if (!rows.empty()) op.attrs.Set(Attr::kFactors, ToFactorTable(rows));
+}
+
 }  // namespace
 
-absl::StatusOr<Values> AddCustomCall(Draft& draft, const Module& module) {
+absl::StatusOr<Values> AddCustomCall(Draft& draft, const Module& module, bool keeps_shardings) {
+  if (keeps_shardings) ImportFactors(draft);
   TENON_RETURN_IF_ERROR(ImportAliases(draft, module));
   TENON_RETURN_IF_ERROR(
       ImportLayouts(draft, "operand_layouts", ShapesOf(draft.op.operands), Attr::kInputAxes));

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "core/import/call_config.h"
 #include "core/ir/attribute_syntax.h"
 
 namespace tenon::source {
@@ -14,7 +13,6 @@ using Kind = Attribute::Kind;
 
 // No attribute needs more than a pair for each axis.
 constexpr int64_t kMaxListLength = int64_t{2} * kMaxRank;
-constexpr size_t kMaxConfigLength = size_t{1} << 24;
 
 constexpr std::pair<absl::string_view, Attr> kSynonyms[] = {
     {"lhs_dilation", Attr::kBaseDilations},
@@ -51,36 +49,6 @@ absl::StatusOr<int64_t> EnumeratorOf(const Attribute& attribute, Attr key) {
   return Mismatch(attribute, AttrName(key), "one of " + absl::StrJoin(names, ", "));
 }
 
-// Spells a custom call's dictionary as MLIR does, without the types of numbers. Returns false if
-// it is too long or too deep.
-bool AppendConfig(const Attribute& attribute, int depth, std::string& text) {
-  if (depth > kMaxNesting || text.size() > kMaxConfigLength) return false;
-  if (attribute.kind == Kind::kInt) {
-    absl::StrAppend(&text, attribute.integer);
-  } else if (attribute.kind == Kind::kFloat) {
-    absl::StrAppendFormat(&text, "%.16e", attribute.number);
-  } else if (attribute.kind == Kind::kString) {
-    absl::StrAppend(&text, "\"", absl::CEscape(attribute.text), "\"");
-  } else if (attribute.kind == Kind::kArray) {
-    const auto bytes = attribute.array.bytes();
-    const absl::string_view raw(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    absl::StrAppend(&text, "dense<\"0x", absl::BytesToHexString(raw),
-                    "\"> : ", ToString(attribute.array.shape()));
-  } else if (attribute.kind == Kind::kList || attribute.kind == Kind::kDictionary) {
-    const bool is_list = attribute.kind == Kind::kList;
-    text += is_list ? '[' : '{';
-    const char* separator = "";
-    for (const auto& [name, value] : attribute.items) {
-      absl::StrAppend(&text, std::exchange(separator, ", "), name, is_list ? "" : " = ");
-      if (!AppendConfig(*value, depth + 1, text)) return false;
-    }
-    text += is_list ? ']' : '}';
-  } else {
-    text += "unit";
-  }
-  return true;
-}
-
 absl::StatusOr<AttrValue> ValueOf(const Attribute& attribute, Attr key, absl::string_view name) {
   switch (KindOf(key)) {
     case AttrKind::kInt:
@@ -96,11 +64,7 @@ absl::StatusOr<AttrValue> ValueOf(const Attribute& attribute, Attr key, absl::st
       return IntsOf(attribute, name);
     case AttrKind::kString:
       if (attribute.kind == Kind::kString) return AttrValue(attribute.text);
-      if (key != Attr::kBackendConfig) return Mismatch(attribute, name, "a string");
-      if (attribute.kind == Kind::kDictionary && attribute.items.empty()) return AttrValue("");
-      if (std::string text; AppendConfig(attribute, 0, text)) return AttrValue(std::move(text));
-      return InvalidArgument(name, " exceeds the limit of ", kMaxConfigLength, " bytes or ",
-                             kMaxNesting, " levels");
+      return Mismatch(attribute, name, "a string");
     case AttrKind::kArray:
       break;
   }
@@ -145,7 +109,10 @@ absl::Status ImportConvolutionAxes(const Dictionary& attributes, Attributes& att
 absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes) {
   Attributes attrs;
   for (const auto& [name, attribute] : attributes) {
-    if (const std::optional<Attr> key = KeyNamed(name)) {
+    const std::optional<Attr> key = KeyNamed(name);
+    if (key == Attr::kBackendConfig && attribute->kind != Kind::kString) {
+      TENON_RETURN_IF_ERROR(ImportCallConfig(*attribute, attrs));
+    } else if (key) {
       // VHLO's way to leave out the pairs of a transfer to or from the host.
       if (*key == Attr::kSourceTargetPairs && attribute->array.shape().dims == Dims{0}) continue;
       TENON_ASSIGN_OR_RETURN(AttrValue value, ValueOf(*attribute, *key, name));

@@ -54,6 +54,7 @@ absl::Status SetLayout(absl::string_view mode, Shape& shape) {
 absl::Status Annotate(Port& port, const Dictionary& attributes, absl::string_view name_key,
                       const Shardings& shardings) {
   port.name = std::string(FindString(attributes, name_key));
+  port.memory_kind = std::string(FindString(attributes, "mhlo.memory_kind"));
   if (port.path.size() > 1) return absl::OkStatus();
   TENON_ASSIGN_OR_RETURN(port.sharding, shardings.OfPort(attributes));
   return SetLayout(FindString(attributes, "mhlo.layout_mode"), port.shape);

@@ -215,7 +215,8 @@ class Importer {
     const bool is_window = target == "stablehlo.dynamic_reduce_window";
     // The shapes of its results tell the k that this one has as its last operand.
     const bool has_k = target == "stablehlo.dynamic_approx_top_k" && !draft.op.operands.empty();
-    if (!is_window && !has_k && target != "ApproxTopK") return AddCustomCall(draft, module_);
+    if (!is_window && !has_k && target != "ApproxTopK")
+      return AddCustomCall(draft, module_, shardings_.are_kept());
     const Attribute* callees = Find(draft.source.attributes, "called_computations");
     if (!callees || callees->items.size() != 1) return InvalidArgument("expected one computation");
     TENON_ASSIGN_OR_RETURN(Region callee, ImportFunction(callees->items[0].value->text));

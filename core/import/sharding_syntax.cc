@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "core/ir/collectives.h"
 
 namespace tenon::source {
@@ -96,6 +97,53 @@ Dims ReadDeviceList(TextScanner& in) {
   return devices;
 }
 
+// Factors are named i to z, and then z_1 and so on. A word such as "ij" has several.
+Dims ReadFactors(TextScanner& in) {
+  Dims factors;
+  int64_t suffix = 0;
+  for (const char letter : in.Word()) {
+    if (absl::ascii_isalpha(letter)) {
+      factors.push_back(letter - 'i');
+      suffix = 0;
+    } else if (absl::ascii_isdigit(letter) && !factors.empty() && suffix < INT32_MAX) {
+      suffix = 10 * suffix + (letter - '0');
+      factors.back() = 'z' - 'i' + suffix;
+    }
+  }
+  return factors;
+}
+
+// ([i, jk], [])
+const Attribute* ReadFactorsOfArrays(TextScanner& in, Module& module) {
+  Dictionary arrays;
+  in.List("(", ")", [&] {
+    Dictionary axes;
+    in.List("[", "]", [&] { axes.push_back({{}, module.NewInts(ReadFactors(in))}); });
+    arrays.push_back({{}, module.NewList(std::move(axes))});
+  });
+  return module.NewList(std::move(arrays));
+}
+
+// <([i, j])->([j]) {i=8, j=16} reduction={i}, custom>
+const Attribute* ReadRule(TextScanner& in, Module& module) {
+  const size_t start = in.Offset();
+  in.Expect("<");
+  const Attribute* operands = ReadFactorsOfArrays(in, module);
+  in.Expect("->");
+  const Attribute* results = ReadFactorsOfArrays(in, module);
+  Dims sizes;
+  const auto read_size = [&] {
+    in.Word();
+    in.Expect("=");
+    sizes.push_back(in.Integer());
+  };
+  if (in.Peek() == '{') in.List("{", "}", read_size);
+  in.Seek(start);
+  in.SkipBrackets();
+  return module.NewDictionary(
+      {{"sizes", module.NewInts(sizes)}, {"operands", operands}, {"results", results}});
+}
+
 }  // namespace
 
 const Attribute* ReadMesh(TextScanner& in, Module& module) {
@@ -151,6 +199,7 @@ const Attribute* ReadShardings(TextScanner& in, Module& module) {
 const Attribute* ReadShardyAttribute(absl::string_view name, TextScanner& in, Module& module) {
   if (name == "#sdy.mesh") return ReadMesh(in, module);
   if (name == "#sdy.sharding") return ReadSharding(in, module);
+  if (name == "#sdy.op_sharding_rule") return ReadRule(in, module);
   const bool is_list = name == "#sdy.sharding_per_value";
   if (!is_list && name != "#sdy") return nullptr;
   const size_t start = in.Offset();

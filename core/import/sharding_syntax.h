@@ -5,6 +5,7 @@
 //   axis       {name, sub_axis_info = {pre_size, size}}, or just its name
 //   sharding   {mesh = a mesh or its name, dimensions = [{axes, is_closed}...], unreduced = axes,
 //               reduction = 0 for a sum, 1 for a maximum or 2 for a minimum}
+//   rule       {sizes of the factors, operands and results = [[the factors of an axis...]...]}
 #pragma once
 
 #include "core/import/source_module.h"

@@ -124,9 +124,10 @@ Attribute* Module::NewOpaque(std::string why) {
   return attribute;
 }
 
-const Attribute* Module::NewInt(int64_t value) {
+const Attribute* Module::NewInt(int64_t value, ElementType type) {
   Attribute* attribute = NewAttribute(Attribute::Kind::kInt);
   attribute->integer = value;
+  attribute->number_type = type;
   return attribute;
 }
 
@@ -135,9 +136,10 @@ const Attribute* Module::NewInts(const Dims& values) {
 }
 
 const Attribute* Module::NewNumber(ElementType type, uint64_t bits) {
-  if (!IsFloat(type)) return NewInt(Literal::SplatBits({type, {}}, bits).IntAt(0));
+  if (!IsFloat(type)) return NewInt(Literal::SplatBits({type, {}}, bits).IntAt(0), type);
   Attribute* attribute = NewAttribute(Attribute::Kind::kFloat);
   attribute->number = DecodeFloat(type, bits);
+  attribute->number_type = type;
   return attribute;
 }
 
@@ -153,7 +155,7 @@ Attribute* Module::NewArray(Literal array) {
   return attribute;
 }
 
-const Attribute* Module::NewList(Dictionary items) {
+Attribute* Module::NewList(Dictionary items) {
   Attribute* attribute = NewAttribute(Attribute::Kind::kList);
   attribute->items = std::move(items);
   return attribute;

@@ -64,10 +64,12 @@ struct Attribute {
   Kind kind = Kind::kOpaque;
   int64_t integer = 0;  // Booleans are 0 or 1, and unit attributes 1.
   double number = 0;
+  ElementType number_type = ElementType::kI64;  // Of either.
   std::string text;  // Also of symbols and enumerators. If opaque, why its value is not known.
   Literal array;
-  Dictionary items;            // Without names in a list.
-  const Type* type = nullptr;  // Also of a constant in text, whose op states none.
+  Dictionary items;  // Without names in a list.
+  // Also of a constant in text, whose op states none, and of the numbers of a list.
+  const Type* type = nullptr;
 };
 
 // The attributes that give a convolution's input, kernel and output axes, in the IR's order.
@@ -133,12 +135,12 @@ class Module {
   const Type* NewFunction(std::vector<const Type*> inputs, std::vector<const Type*> results);
 
   Attribute* NewOpaque(std::string why = {});
-  const Attribute* NewInt(int64_t value);
+  const Attribute* NewInt(int64_t value, ElementType type = ElementType::kI64);
   const Attribute* NewInts(const Dims& values);
   const Attribute* NewNumber(ElementType type, uint64_t bits);  // Not for complex types.
   const Attribute* NewString(std::string text);
   Attribute* NewArray(Literal array);
-  const Attribute* NewList(Dictionary items);
+  Attribute* NewList(Dictionary items);
   const Attribute* NewDictionary(Dictionary items);
   const Attribute* NewTypeAttribute(const Type* type);
   // An array from MLIR's raw form of its elements. Null if there are too few or too many bytes.

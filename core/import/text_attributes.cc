@@ -187,7 +187,8 @@ const Attribute* AttributeReader::ReadAttribute() {
   if (word == "dense") return ReadDense();
   if (word == "dense_resource") return ReadDenseResource();
   if (word == "array") return ReadDenseArray();
-  if (word == "true" || word == "unit" || word == "false") return module_.NewInt(word != "false");
+  if (word == "true" || word == "unit" || word == "false")
+    return module_.NewInt(word != "false", ElementType::kBool);
   if (in_.Peek() != '<') return module_.NewString(std::string(word));
   in_.SkipBrackets();
   if (in_.Accept(":")) ReadType();
@@ -262,10 +263,20 @@ const Attribute* AttributeReader::ReadDenseResource() {
 
 const Attribute* AttributeReader::ReadDenseArray() {
   in_.Expect("<");
-  ReadType();
+  const Type* type = ReadType();
+  const ElementType element = type->shape.type;
+  const bool has_numbers =
+      type->kind == Type::Kind::kElement && !IsComplex(element) && element != ElementType::kToken;
   Dictionary items;
-  if (!in_.Accept(">")) in_.List(":", ">", [&] { items.push_back({{}, ReadAttribute()}); });
-  return module_.NewList(std::move(items));
+  const auto read_item = [&] {
+    items.push_back({{},
+                     has_numbers ? module_.NewNumber(element, ReadElementBits(in_, element))
+                                 : ReadAttribute()});
+  };
+  if (!in_.Accept(">")) in_.List(":", ">", read_item);
+  Attribute* list = module_.NewList(std::move(items));
+  if (has_numbers) list->type = type;
+  return list;
 }
 
 const Attribute* AttributeReader::ReadDialectAttribute() {

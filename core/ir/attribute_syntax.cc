@@ -9,8 +9,9 @@ AttrKind KindOf(Attr key) {
   // clang-format off
   switch (key) {
     case kValue: case kReplicaGroups: case kSourceTargetPairs: case kDeviceGroups: case kSharding:
+    case kFactors:
       return AttrKind::kArray;
-    case kName: case kCallTargetName: case kBackendConfig:
+    case kName: case kCallTargetName: case kBackendConfig: case kCallAttributes:
       return AttrKind::kString;
     case kEpsilon:
       return AttrKind::kFloat;

@@ -52,7 +52,8 @@ namespace tenon {
   X(kSourceTargetPairs, "source_target_pairs") X(kDeviceGroups, "device_groups") \
   X(kUseGlobalDeviceIds, "use_global_device_ids") X(kHasDynamicRoot, "has_dynamic_root") \
   X(kSplitDimension, "split_dimension") X(kConcatDimension, "concat_dimension") \
-  X(kOnPartition, "on_partition") X(kGroupId, "group_id") X(kDeviceCount, "device_count")
+  X(kOnPartition, "on_partition") X(kGroupId, "group_id") X(kDeviceCount, "device_count") \
+  X(kCallAttributes, "tenon.attributes") X(kFactors, "tenon.factors")
 // clang-format on
 
 enum class Attr : uint8_t {

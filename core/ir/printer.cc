@@ -93,6 +93,8 @@ Strings PortAttributes(const Port& port, const char* name_key) {
     entries.push_back(absl::StrCat("mhlo.layout_mode = \"{",
                                    absl::StrJoin(port.shape.minor_to_major, ","), "}\""));
   }
+  if (!port.memory_kind.empty())
+    entries.push_back(absl::StrCat("mhlo.memory_kind = ", Quote(port.memory_kind)));
   if (port.sharding) {
     entries.push_back(absl::StrCat("tenon.sharding = dense<", ElementsText(*port.sharding),
                                    "> : ", ToString(port.sharding->shape())));

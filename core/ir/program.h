@@ -34,6 +34,7 @@ struct Port {
   std::optional<Literal> sharding = {};
   // In a per-device program of several partitions, where `shape` is that of one tile.
   std::optional<Tiling> tiling = {};
+  std::string memory_kind = {};  // It means something only to a framework.
 
   bool operator==(const Port&) const = default;
 };

@@ -1,6 +1,8 @@
 #include "core/ir/sharding.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "core/ir/collectives.h"
 
@@ -8,6 +10,7 @@ namespace tenon {
 namespace {
 
 constexpr int64_t kLeadingColumns = 3;
+constexpr int64_t kFactorColumns = 5;
 constexpr int64_t kMaxSplatRows = kMaxRank;
 
 }  // namespace
@@ -44,6 +47,39 @@ absl::StatusOr<ShardingRows> FromShardingTable(const Literal& table) {
     row.axis = table.IntAt(next++);
     row.positions.resize(shape.dims[1] - kLeadingColumns);
     for (int64_t& position : row.positions) position = table.IntAt(next++);
+  }
+  return rows;
+}
+
+Literal ToFactorTable(const std::vector<FactorRow>& rows) {
+  Dims cells;
+  for (const FactorRow& row : rows)
+    cells.insert(cells.end(), {row.array, row.axis, row.factor, row.size, row.is_free ? 1 : 0});
+  return Literal::FromInts({ElementType::kI64, {std::ssize(rows), kFactorColumns}}, cells);
+}
+
+std::vector<FactorRow> FactorRowsOf(const Op& call) {
+  std::vector<Dims> rests;  // Of each axis of each array, once its factors so far are taken out.
+  for (const Value operand : call.operands) rests.push_back(operand.dims());
+  for (const Shape& shape : call.shapes) rests.push_back(shape.dims);
+  const Literal& table = call.attrs.Array(Attr::kFactors);
+  const Shape& shape = table.shape();
+  if (shape.type != ElementType::kI64 || shape.rank() != 2 || shape.dims[1] != kFactorColumns)
+    return {};
+  std::vector<FactorRow> rows;
+  std::map<int64_t, int64_t> sizes;
+  std::set<std::pair<int64_t, int64_t>> mentions;
+  for (int64_t i = 0; i < shape.elements(); i += kFactorColumns) {
+    const FactorRow row = {table.IntAt(i), table.IntAt(i + 1), table.IntAt(i + 2),
+                           table.IntAt(i + 3), table.IntAt(i + 4) != 0};
+    const bool fits = row.array >= 0 && row.array < std::ssize(rests) && row.axis >= 0 &&
+                      row.axis < std::ssize(rests[row.array]) && row.size > 0 &&
+                      rests[row.array][row.axis] % row.size == 0 &&
+                      sizes.try_emplace(row.factor, row.size).first->second == row.size &&
+                      mentions.emplace(row.array, row.factor).second;
+    if (!fits) return {};
+    rests[row.array][row.axis] /= row.size;
+    rows.push_back(row);
   }
   return rows;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/base/status.h"
+#include "core/ir/graph.h"
 #include "core/ir/literal.h"
 
 namespace tenon {
@@ -38,5 +39,19 @@ using ShardingRows = std::vector<ShardingRow>;
 
 Literal ToShardingTable(const ShardingRows& rows);
 absl::StatusOr<ShardingRows> FromShardingTable(const Literal& table);
+
+// A custom call may have a table of its factors: the loops that run along axes of its arrays. It
+// has a row for each mention of one, from major to minor within an axis.
+struct FactorRow {
+  int64_t array;  // Among the operands and then the results.
+  int64_t axis;
+  int64_t factor;
+  int64_t size;
+  bool is_free;  // Whether the call may be made on parts of it. Shardings pass along any factor.
+};
+
+Literal ToFactorTable(const std::vector<FactorRow>& rows);
+// None if they do not fit the call, since they are only a hint.
+std::vector<FactorRow> FactorRowsOf(const Op& call);
 
 }  // namespace tenon

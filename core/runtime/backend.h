@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "c_api/tenon_calls.h"
 #include "c_api/tenon_claims.h"
 #include "c_api/tenon_collectives.h"
 #include "c_api/tenon_standalone.h"
@@ -48,6 +49,10 @@ class Backend {
   // A forked child releases nothing in the plugin, whose locks may be held for good.
   const Birthplace& birthplace() const { return birthplace_; }
 
+  // All zeros if the client has none.
+  const TenonCallProvider& call_provider() const { return call_provider_; }
+  void set_call_provider(const TenonCallProvider& provider) { call_provider_ = provider; }
+
   absl::StatusOr<TenonDeviceDescription> DescribeTarget(const std::string& target) const;
   // Fails, with the reason, if the plugin does not take the op.
   absl::StatusOr<TenonClaimTerms> Offer(const char* target, const TenonClaim& claim) const;
@@ -83,6 +88,7 @@ class Backend {
   absl::Status absence_;
   std::optional<MemoryGroup> memory_group_;
   Birthplace birthplace_;
+  TenonCallProvider call_provider_ = {};
 };
 
 }  // namespace tenon

@@ -32,12 +32,18 @@ absl::Status RegisterCustomFunction(const std::string& plugin, const std::string
       absl::StrCat("the target '", target, "' has another function for plugin ", plugin));
 }
 
-absl::StatusOr<CustomFunction> FindCustomFunction(const std::string& plugin,
+absl::StatusOr<CustomFunction> FindCustomFunction(const Backend& backend,
                                                   const std::string& target) {
+  const std::string& plugin = backend.plugin().file.name;
   Registry& registry = TheRegistry();
-  const std::lock_guard lock(registry.mutex);
-  const auto found = registry.functions.find({plugin, target});
-  if (found != registry.functions.end()) return found->second;
+  {
+    const std::lock_guard lock(registry.mutex);
+    const auto found = registry.functions.find({plugin, target});
+    if (found != registry.functions.end()) return found->second;
+  }
+  const TenonCallProvider& provider = backend.call_provider();
+  if (provider.has != nullptr && provider.has(provider.context, target.c_str()) != 0)
+    return CustomFunction{provider.call, provider.context};
   return Unimplemented("no function of that name is registered for plugin ", plugin);
 }
 

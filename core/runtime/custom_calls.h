@@ -5,6 +5,7 @@
 
 #include "c_api/tenon.h"
 #include "core/base/status.h"
+#include "core/runtime/backend.h"
 
 namespace tenon {
 
@@ -18,7 +19,8 @@ struct CustomFunction {
 // An entry never changes, so that compiled programs stay valid.
 absl::Status RegisterCustomFunction(const std::string& plugin, const std::string& target,
                                     CustomFunction function);
-absl::StatusOr<CustomFunction> FindCustomFunction(const std::string& plugin,
+// The registered function, or else that of the backend's provider.
+absl::StatusOr<CustomFunction> FindCustomFunction(const Backend& backend,
                                                   const std::string& target);
 
 }  // namespace tenon

@@ -121,6 +121,9 @@ std::vector<PreparedStep> Executable::Prepare(const Steps& steps) {
       (transfer->to_host ? sends_ : receives_) |= !transfer->is_feed;
     } else if (const auto* collective = std::get_if<CollectiveStep>(&step.action)) {
       collectives_.push_back(collective);
+    } else if (const auto* call = std::get_if<CallStep>(&step.action)) {
+      calls_.push_back(std::make_unique<PreparedCall>(*call->call, calls_.size()));
+      prepared.call = calls_.back().get();
     }
   }
   return block;

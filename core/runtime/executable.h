@@ -8,6 +8,7 @@
 
 #include "core/plan/image.h"
 #include "core/runtime/device.h"
+#include "core/runtime/prepared_call.h"
 #include "core/runtime/profile.h"
 
 namespace tenon {
@@ -21,6 +22,7 @@ struct PreparedStep {
   int32_t first_command = 0;  // A segment's, as RunTimes numbers them.
   // A loop's condition and body, or the branches.
   std::vector<std::vector<PreparedStep>> blocks = {};
+  const PreparedCall* call = nullptr;
 };
 
 class Executable {
@@ -61,6 +63,7 @@ class Executable {
   // These include the steps of loops and branches.
   const std::vector<const HostTransferStep*>& feeds() const { return feeds_; }
   const std::vector<const CollectiveStep*>& collectives() const { return collectives_; }
+  const std::vector<std::unique_ptr<PreparedCall>>& calls() const { return calls_; }
   int64_t kernel_count() const { return kernel_count_; }
   int64_t code_bytes() const { return std::ssize(*code_); }
   // Roughly the memory, on the host and the device, that this keeps in use.
@@ -83,6 +86,7 @@ class Executable {
   std::vector<const TenonClaim*> claims_;
   std::vector<const HostTransferStep*> feeds_;
   std::vector<const CollectiveStep*> collectives_;
+  std::vector<std::unique_ptr<PreparedCall>> calls_;
   absl::Status load_status_ = absl::UnknownError("not loaded");
   TenonProgram* program_ = nullptr;
   Allocation constants_;

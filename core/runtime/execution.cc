@@ -21,7 +21,8 @@ class ExecutionWork final : public Work {
  public:
   explicit ExecutionWork(Execution execution)
       : run_(std::move(execution)),
-        runner_(*run_.executable, run_.host_transfer, run_.meeting.get(), run_.place) {
+        runner_(*run_.executable, run_.host_transfer, run_.call_context, run_.meeting.get(),
+                run_.place) {
     if (plan().may_block) ++runs_that_call_back;
   }
   ~ExecutionWork() override {

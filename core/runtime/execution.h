@@ -23,6 +23,7 @@ struct Execution {
   int place = 0;
   std::shared_ptr<Meeting> meeting = {};  // If any executable of the run communicates.
   uint64_t effect_order = 0;              // As in TenonExecuteOptions.
+  void* call_context = nullptr;           // For custom calls.
   std::function<void()> on_success = {};  // Called before `done` is set.
 };
 

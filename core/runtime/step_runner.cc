@@ -6,10 +6,8 @@
 
 #include "core/runtime/cancellation.h"
 #include "core/runtime/collectives.h"
-#include "core/runtime/custom_calls.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/float_mode.h"
-#include "core/runtime/shape_view.h"
 
 namespace tenon {
 namespace {
@@ -137,53 +135,13 @@ absl::Status StepRunner::RunStep(const BranchStep& branch, const PreparedStep& p
   return RunBlock(prepared.blocks[std::min<size_t>(selector, prepared.blocks.size() - 1)]);
 }
 
-absl::Status StepRunner::RunStep(const CallStep& step, const PreparedStep& /*prepared*/) {
-  std::vector<TenonBinding> bindings;
-  for (const int32_t slot : step.slots) bindings.push_back(slots_[slot]);
-  return Annotate(step.call->description, RunFunction(*step.call, bindings));
-}
-
-absl::Status StepRunner::RunFunction(const ExternalCall& call,
-                                     std::span<const TenonBinding> bindings) {
-  TENON_ASSIGN_OR_RETURN(const CustomFunction custom,
-                         FindCustomFunction(device_.backend().plugin().file.name, call.target));
+absl::Status StepRunner::RunStep(const CallStep& step, const PreparedStep& prepared) {
   TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  const size_t first_result = call.operands.size();
-  std::vector<TenonShape> shapes;
-  std::vector<void*> arrays;
-  std::vector<std::vector<std::byte>> staged(bindings.size());  // Where the device has the memory.
-  for (size_t i = 0; i < bindings.size(); ++i) {
-    shapes.push_back(ViewOf(i < first_result ? call.operands[i] : call.results[i - first_result]));
-    if (!device_.has_host_memory()) staged[i].resize(bindings[i].size);
-    arrays.push_back(staged[i].empty() ? device_.HostAddress(bindings[i]) : staged[i].data());
-    if (i < first_result && !staged[i].empty()) {
-      TENON_RETURN_IF_ERROR(device_.Read(bindings[i], arrays[i]));
-    }
-  }
-  for (size_t i = 0; i < call.aliases.size(); i += 2) {
-    const size_t result = first_result + call.aliases[i];
-    std::copy_n(static_cast<const std::byte*>(arrays[call.aliases[i + 1]]), bindings[result].size,
-                static_cast<std::byte*>(arrays[result]));
-  }
-  const TenonCustomCall arguments = {.struct_size = sizeof arguments,
-                                     .target = call.target.c_str(),
-                                     .config = call.config.c_str(),
-                                     .config_size = call.config.size(),
-                                     .operand_shapes = shapes.data(),
-                                     .operands = arrays.data(),
-                                     .operand_count = first_result,
-                                     .result_shapes = shapes.data() + first_result,
-                                     .results = arrays.data() + first_result,
-                                     .result_count = call.results.size()};
-  {
-    const CallbackScope callback;
-    const DefaultFloatMode restored_afterwards;
-    TENON_RETURN_IF_ERROR(ToStatus(custom.function(custom.context, &arguments)));
-  }
-  for (size_t i = first_result; i < bindings.size(); ++i) {
-    if (!staged[i].empty()) TENON_RETURN_IF_ERROR(device_.Write(arrays[i], bindings[i]));
-  }
-  return absl::OkStatus();
+  std::vector<TenonBinding> bindings;
+  bindings.reserve(step.slots.size());
+  for (const int32_t slot : step.slots) bindings.push_back(slots_[slot]);
+  return Annotate(step.call->description,
+                  prepared.call->Run(device_, place_, call_context_, bindings));
 }
 
 absl::Status StepRunner::RunStep(const SeedStep& seed, const PreparedStep& /*prepared*/) {

@@ -19,10 +19,11 @@ class StepRunner {
  public:
   // `meeting` may be null unless the plan communicates.
   StepRunner(const Executable& executable, const HostTransferHandler& host_transfer,
-             Meeting* meeting, int place)
+             void* call_context, Meeting* meeting, int place)
       : executable_(executable),
         device_(*executable.device()),
         host_transfer_(host_transfer),
+        call_context_(call_context),
         meeting_(meeting),
         place_(place) {}
   // Waits for the device, so that memory can be freed after a failure too.
@@ -49,7 +50,6 @@ class StepRunner {
   absl::Status RunStep(const PlaceStep& step, const PreparedStep& prepared);
 
   absl::Status Issue(std::span<const TenonCommand> commands, std::span<const TenonBinding> slots);
-  absl::Status RunFunction(const ExternalCall& call, std::span<const TenonBinding> bindings);
   absl::Status CheckNotCancelled() const;
   absl::Status WaitForOldest(size_t count);
   absl::Status PrepareForTransfers();
@@ -59,6 +59,7 @@ class StepRunner {
   const Executable& executable_;
   const Device& device_;
   const HostTransferHandler& host_transfer_;
+  void* call_context_;
   Meeting* meeting_;
   int place_;
   std::span<TenonBinding> slots_;

@@ -89,23 +89,24 @@ class Pool {
  public:
   // Returns false, having run nothing, if the pool is in use.
   bool TryRun(Job job, int64_t task_count) {
-    if (in_use_.exchange(true, std::memory_order_acquire)) return false;
-    job.thread_count = Grow(job.thread_count);
     job.caller_processor = sched_getcpu();
-    const int64_t share = task_count / job.thread_count;
-    const int64_t longer_shares = task_count % job.thread_count;
-    job.tasks_per_claim = std::max<int64_t>(1, share / kClaimsPerShare);
-    for (int64_t i = 0, begin = 0; i < job.thread_count; ++i) {
-      seats_[i].job = job;
-      seats_[i].next_task.store(begin, std::memory_order_relaxed);
-      begin += share + (i < longer_shares ? 1 : 0);
-      seats_[i].end_task = begin;
-    }
-    for (int i = 1; i < job.thread_count; ++i) seats_[i].mailbox.Offer();
+    if (!TryStart(job, task_count)) return false;
     Work(0);
-    for (int i = 1; i < job.thread_count; ++i) seats_[i].mailbox.Withdraw();
-    in_use_.store(false, std::memory_order_release);
+    Finish();
     return true;
+  }
+
+  // The caller's own task is left to whichever worker ends first.
+  bool TryLend(Job job) {
+    if (!TryStart(job, job.thread_count)) return false;
+    if (seats_[0].job.thread_count > 1) return true;
+    Finish();
+    return false;
+  }
+
+  void Finish() {
+    for (int i = 1; i < seats_[0].job.thread_count; ++i) seats_[i].mailbox.Withdraw();
+    in_use_.store(false, std::memory_order_release);
   }
 
   // For a forked child, which has none of the workers.
@@ -116,6 +117,22 @@ class Pool {
   }
 
  private:
+  bool TryStart(Job job, int64_t task_count) {
+    if (in_use_.exchange(true, std::memory_order_acquire)) return false;
+    job.thread_count = Grow(job.thread_count);
+    const int64_t share = task_count / job.thread_count;
+    const int64_t longer_shares = task_count % job.thread_count;
+    job.tasks_per_claim = std::max<int64_t>(1, share / kClaimsPerShare);
+    for (int64_t i = 0, begin = 0; i < job.thread_count; ++i) {
+      seats_[i].job = job;
+      seats_[i].next_task.store(begin, std::memory_order_relaxed);
+      begin += share + (i < longer_shares ? 1 : 0);
+      seats_[i].end_task = begin;
+    }
+    for (int i = 1; i < job.thread_count; ++i) seats_[i].mailbox.Offer();
+    return true;
+  }
+
   // Returns how many of the `wanted` threads there are: the system may refuse some.
   int Grow(int wanted) {
     try {
@@ -171,5 +188,12 @@ void ParallelFor(int thread_count, int64_t task_count, void (*run)(void* context
   if (threads > 1 && pool.TryRun(job, task_count)) return;
   for (int64_t task = 0; task < task_count; ++task) run(context, task);
 }
+
+bool LendWorkers(int count, void (*run)(void* context, int64_t task), void* context) noexcept {
+  return pool.TryLend(
+      {.run = run, .context = context, .thread_count = std::min(count + 1, kMaxThreads)});
+}
+
+void TakeBackWorkers() noexcept { pool.Finish(); }
 
 }  // namespace tenon

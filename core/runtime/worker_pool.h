@@ -14,4 +14,10 @@ inline constexpr int kMaxThreads = 1024;
 void ParallelFor(int thread_count, int64_t task_count, void (*run)(void* context, int64_t task),
                  void* context) noexcept;
 
+// Has each of up to `count` workers call `run` once or more, while the caller goes on. Returns
+// false if the pool is in use. Otherwise it is so until TakeBackWorkers, which waits for the calls
+// that have begun.
+bool LendWorkers(int count, void (*run)(void* context, int64_t task), void* context) noexcept;
+void TakeBackWorkers() noexcept;
+
 }  // namespace tenon

@@ -39,8 +39,8 @@ void Fields(auto& coder, TenonClaim& claim) {
 }
 
 void Fields(auto& coder, ExternalCall& call) {
-  auto& [description, claim, target, config, operands, results, aliases] = call;
-  coder(description, claim, target, config, operands, results, aliases);
+  auto& [description, claim, target, config, attributes, operands, results, aliases] = call;
+  coder(description, claim, target, config, attributes, operands, results, aliases);
 }
 
 void Fields(auto& coder, SegmentStep& step) {

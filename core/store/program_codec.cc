@@ -33,6 +33,7 @@ static_assert(AreInOrder<Role::kSplit, Role::kOpen, Role::kManual, Role::kPartia
 
 void Fields(auto& coder, Port& port) {
   coder(port.shape, port.path, port.name, port.donated, port.aliased_result, port.sharding);
+  if (coder.version() >= 2) coder(port.memory_kind);
 }
 
 namespace {

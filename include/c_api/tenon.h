@@ -39,6 +39,10 @@ typedef struct TenonAssignment TenonAssignment;
 typedef struct TenonLayout TenonLayout;
 typedef struct TenonExecutable TenonExecutable;
 typedef struct TenonSnapshot TenonSnapshot;
+typedef struct TenonUpload TenonUpload;
+/* Of tenon_calls.h. */
+typedef struct TenonConfigValue TenonConfigValue;
+typedef struct TenonCallProvider TenonCallProvider;
 
 /* The version of these headers. A library serves its own minor version and all earlier ones. */
 #define TENON_ABI_MAJOR 1
@@ -100,6 +104,7 @@ typedef struct TenonClientOptions {
   size_t struct_size;
   const TenonOption* options;
   size_t option_count;
+  const TenonCallProvider* call_provider; /* Since 1.1. May be null. */
 } TenonClientOptions;
 
 typedef struct TenonPluginInfo {
@@ -238,6 +243,17 @@ TENON_EXPORT TenonError* tenon_buffer_import(TenonClient* client, int32_t device
                                              const TenonShape* shape, const void* data,
                                              void (*release)(void* context), void* context,
                                              TenonBuffer** buffer);
+/* Since 1.1. Makes a buffer that is filled piece by piece. Work may be issued on it at once, and
+ * then waits, as does the device's later work, until the upload is finished. */
+TENON_EXPORT TenonError* tenon_upload_create(TenonClient* client, int32_t device,
+                                             const TenonShape* shape, TenonBuffer** buffer,
+                                             TenonUpload** upload);
+/* Copies bytes of the array as it is laid out on the device, and blocks until that is done. */
+TENON_EXPORT TenonError* tenon_upload_write(TenonUpload* upload, uint64_t offset, const void* data,
+                                            uint64_t size);
+/* Destroys the upload. The buffer fails with `error`, which this consumes, or is ready if that is
+ * null. Bytes that were not written are undefined. */
+TENON_EXPORT void tenon_upload_finish(TenonUpload* upload, TenonError* error);
 /* Copies to the host. If the buffer is ready, the calling thread makes the copy. With a null `done`
  * this blocks until the copy is made; otherwise `data` must stay valid until `*done` is ready. */
 TENON_EXPORT TenonError* tenon_buffer_to_host(const TenonBuffer* buffer, void* data,
@@ -294,6 +310,8 @@ typedef struct TenonPort {
   /* Above 1 if the program leaves the array unreduced. Then each tile is the reduction of this many
    * terms, and its partitions are listed term by term. */
   int64_t term_count;
+  /* Since 1.1. Its `mhlo.memory_kind`, or empty. Tenon itself keeps all arrays alike. */
+  const char* memory_kind;
 } TenonPort;
 
 typedef struct TenonSignature {
@@ -332,6 +350,14 @@ typedef struct TenonCustomCall {
   const TenonShape* result_shapes;
   void* const* results; /* To be filled. They overlap nothing. */
   size_t result_count;
+  /* The rest is since 1.1. */
+  const TenonConfigValue* attributes; /* A dictionary: that of backend_config, or an empty one. */
+  const int64_t* aliased_operands;    /* For each result, the operand that it starts as, or -1. */
+  size_t site;                        /* Its number among the executable's custom calls. */
+  void* run_context;                  /* The `context` of the run's TenonExecuteOptions. */
+  int32_t place;                      /* In the executable's assignment. */
+  int32_t thread_count;               /* That serve `tenon_custom_call_schedule`. */
+  void* tasks;                        /* Private to that. */
 } TenonCustomCall;
 
 /* Runs as a TenonChannelCallback does, and on several devices at once if they all call it. */
@@ -527,7 +553,8 @@ typedef struct TenonExecuteOptions {
   size_t kept_argument_count;
   TenonChannelCallback send;
   TenonChannelCallback receive;
-  void* context; /* For both. It must stay valid until the execution has ended. */
+  /* For both, and for custom calls. It must stay valid until the execution has ended. */
+  void* context;
   /* Since 1.1. Runs that call back or communicate keep their order on a device if they have the
    * same number here. With a number for each of its threads, a framework lets one thread's callback
    * wait for another's. */

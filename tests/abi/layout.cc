@@ -4,6 +4,7 @@
 #include "c_api/tenon.h"
 #include "c_api/tenon_aot.h"
 #include "c_api/tenon_builder.h"
+#include "c_api/tenon_calls.h"
 #include "c_api/tenon_claims.h"
 #include "c_api/tenon_collectives.h"
 #include "c_api/tenon_kernel.h"

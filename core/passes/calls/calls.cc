@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "absl/strings/match.h"
+#include "core/ir/call_attributes.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/calls/dots.h"
 #include "core/passes/calls/factorization.h"
@@ -109,6 +110,7 @@ absl::StatusOr<Tensors> BindFunction(const Op& op, const Tensors& operands, Buil
   const std::string& target = op.attrs.String(Attr::kCallTargetName);
   if (!providers.find_function) return Unimplemented("no function is registered");
   TENON_RETURN_IF_ERROR(providers.find_function(target));
+  TENON_RETURN_IF_ERROR(UnpackCallAttributes(op.attrs.String(Attr::kCallAttributes)).status());
   TENON_ASSIGN_OR_RETURN(const Shapes inputs,
                          WithLayouts(ShapesOf(op.operands), op.attrs.Ints(Attr::kInputAxes)));
   TENON_ASSIGN_OR_RETURN(const Shapes outputs,
@@ -312,6 +314,7 @@ ExternalCall ExternalCallOf(const Op& bound) {
     return call;
   }
   call.config = bound.attrs.String(Attr::kBackendConfig);
+  call.attributes = bound.attrs.String(Attr::kCallAttributes);
   call.aliases = bound.attrs.Ints(kAliases);
   call.operands =
       ProgramShapes(ShapesOf(bound.operands), words, bound.attrs.Ints(Attr::kInputAxes));

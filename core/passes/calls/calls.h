@@ -47,6 +47,7 @@ struct ExternalCall {
   // The rest is for functions. Shapes are the program's, with their layouts.
   std::string target;
   std::string config;
+  std::string attributes;  // Packed.
   std::vector<Shape> operands;
   std::vector<Shape> results;
   Dims aliases;  // As in kAliases. Such a result starts as a copy of its operand.

@@ -28,7 +28,8 @@ bool HasShardings(const Program& program) {
 }  // namespace
 
 absl::StatusOr<Program> ToDeviceProgram(const Program& program, int replica_count,
-                                        int partition_count, std::string* report) {
+                                        int partition_count, std::string* report,
+                                        const partition::CallSplitter& splitter) {
   const DeviceCounts counts = {replica_count != 0 ? replica_count : program.replica_count,
                                partition_count != 0 ? partition_count : program.partition_count};
   if (counts.replicas < 1 || counts.partitions < 1 ||
@@ -44,7 +45,8 @@ absl::StatusOr<Program> ToDeviceProgram(const Program& program, int replica_coun
     const bool is_global = counts.partitions > 1 && HasShardings(result);
     TENON_ASSIGN_OR_RETURN(result.main, ResolveCollectives(*result.main, counts));
     std::string unread;
-    if (is_global) TENON_RETURN_IF_ERROR(partition::Partition(result, report ? *report : unread));
+    if (is_global)
+      TENON_RETURN_IF_ERROR(partition::Partition(result, splitter, report ? *report : unread));
   }
   for (std::vector<Port>* ports : {&result.signature.parameters, &result.signature.results}) {
     for (Port& port : *ports) {

@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "core/ir/program.h"
+#include "core/passes/partition/split_call.h"
 
 namespace tenon {
 
@@ -13,6 +14,7 @@ namespace tenon {
 // be per device already. Either way each port has its tiling, and the shape of one tile. `report`,
 // if given, gets a line for each op that had to be gathered and computed whole.
 absl::StatusOr<Program> ToDeviceProgram(const Program& program, int replica_count = 0,
-                                        int partition_count = 0, std::string* report = nullptr);
+                                        int partition_count = 0, std::string* report = nullptr,
+                                        const partition::CallSplitter& splitter = {});
 
 }  // namespace tenon

@@ -1,9 +1,12 @@
 // The factors of each op.
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "core/ir/reducer.h"
+#include "core/ir/sharding.h"
 #include "core/ir/tensor.h"
+#include "core/passes/calls/factorization.h"
 #include "core/passes/partition/factors.h"
 #include "core/passes/totals/rounding.h"
 
@@ -28,7 +31,11 @@ class RuleMaker {
       : op_(op), shapes_(AllShapes(op)), result_(op.operands.size()), rule_(shapes_) {}
 
   FactorRule Run() {
-    if (!op_.shapes.empty()) AddFactors();
+    if (op_.opcode == Opcode::kCustomCall) {
+      AddCustomCall();
+    } else if (!op_.shapes.empty()) {
+      AddFactors();
+    }
     return std::move(rule_);
   }
 
@@ -128,6 +135,18 @@ class RuleMaker {
         return;
       default:
         if (op_.kind() == OpKind::kElementwise) LinkLeading(rank);
+    }
+  }
+
+  void AddCustomCall() {
+    if (IsFactorization(op_) && FactorizationOf(op_).ok())
+      return LinkLeading(shapes_[0].rank() - 2);
+    std::map<int64_t, int64_t> numbers;  // The rule's, by the table's.
+    for (const FactorRow& row : FactorRowsOf(op_)) {
+      if (row.size == 1) continue;
+      const auto [number, is_new] = numbers.try_emplace(row.factor, std::ssize(rule_.factors));
+      if (is_new) rule_.factors.push_back({row.size, row.is_free ? Kind::kFree : Kind::kWhole});
+      rule_.arrays[row.array][row.axis].push_back(number->second);
     }
   }
 

@@ -23,6 +23,7 @@ using Shardings = std::vector<Sharding>;
 struct Context {
   Grid& grid;
   const Propagated& propagated;
+  const CallSplitter& splitter;
   std::string& report;
 };
 
@@ -154,6 +155,8 @@ class Partitioner {
         return VisitControlFlow(op);
       case Opcode::kManual:
         return VisitManual(op);
+      case Opcode::kCustomCall:
+        return VisitCustomCall(op);
       default:
         VisitByFactors(op);
     }
@@ -187,6 +190,24 @@ class Partitioner {
             .Run({inside.begin(), inside.begin() + count}, {inside.begin() + count, inside.end()}));
     DefineAll(op, builder_.Inline(*body, GetAll(op.operands, boundary.shardings)),
               {boundary.shardings.begin() + count, boundary.shardings.end()});
+    return absl::OkStatus();
+  }
+
+  absl::Status VisitCustomCall(const Op& op) {
+    const SplitCall proposal = {.operands = HomesOf(op.operands), .results = HomesOf(op.results())};
+    const absl::StatusOr<std::optional<SplitCall>> answer =
+        context_.splitter ? AskToSplit(context_.splitter, grid_, manual_, op, proposal)
+                          : std::nullopt;
+    if (!answer.ok()) {
+      return {answer.status().code(),
+              absl::StrCat(Describe(op), ": cannot partition it: ", answer.status().message())};
+    }
+    if (const std::optional<SplitCall>& split = *answer) {
+      DefineAll(op, builder_.Inline(*split->body, GetAll(op.operands, split->operands)),
+                split->results);
+    } else {
+      VisitByFactors(op);
+    }
     return absl::OkStatus();
   }
 
@@ -350,7 +371,7 @@ void SetTiles(const Grid& grid, const Shardings& shardings, std::vector<Port>& p
 
 }  // namespace
 
-absl::Status Partition(Program& program, std::string& report) {
+absl::Status Partition(Program& program, const CallSplitter& splitter, std::string& report) {
   Grid grid({program.replica_count, program.partition_count});
   TENON_ASSIGN_OR_RETURN(const Propagated propagated, Propagate(program, grid));
   const Region global = program.main;
@@ -358,7 +379,7 @@ absl::Status Partition(Program& program, std::string& report) {
   for (const Value parameter : global->parameters) {
     parameters.push_back(propagated.values.at(global.get())[parameter.id()]);
   }
-  const Context context{grid, propagated, report};
+  const Context context{grid, propagated, splitter, report};
   TENON_ASSIGN_OR_RETURN(program.main,
                          Partitioner(context, *global, {}).Run(parameters, propagated.results));
   Signature& signature = program.signature;
