@@ -19,16 +19,18 @@ struct Device;
 struct Error;
 struct Event;
 struct Executable;
+struct ExecuteContext;
 struct Layout;
 struct LoadedExecutable;
 struct Memory;
 struct Stream;
+class Uploads;
 
 // Fills one entry of a table of functions.
 using Function = Error* (*)(void* arguments);
 
 struct Extension {
-  enum Kind : int32_t { kLayouts = 4, kShardings = 19 };
+  enum Kind : int32_t { kLayouts = 4, kFfi = 5, kShardings = 19 };
   size_t size;
   Kind kind;
   const Extension* next;
@@ -232,6 +234,83 @@ struct FromHostArguments {
   Buffer* buffer;
 };
 
+struct ViewArguments {
+  Header header;
+  Client* client;
+  void* data;
+  List<int64_t> dims;
+  int32_t type;
+  const MemoryOrder* order;
+  Device* device;
+  void (*release)(void* data, void* context);
+  void* context;
+  intptr_t stream;
+  Buffer* buffer;
+  Memory* memory;
+};
+
+struct UninitializedArguments {
+  Header header;
+  Client* client;
+  List<int64_t> dims;
+  int32_t type;
+  const MemoryOrder* order;
+  Device* device;
+  Memory* memory;
+  Buffer* buffer;
+};
+
+struct ShapeSpec {
+  Header header;
+  List<int64_t> dims;
+  int32_t type;
+};
+
+struct CreateUploadsArguments {
+  Header header;
+  Client* client;
+  List<ShapeSpec> shapes;
+  List<const MemoryOrder*> orders;
+  Memory* memory;
+  Uploads* uploads;
+};
+
+template <typename Answer>
+struct UploadQuery {
+  Header header;
+  Uploads* uploads;
+  int32_t index;
+  Answer answer;
+};
+
+struct UploadArguments {
+  Header header;
+  Uploads* uploads;
+  int32_t index;
+  const void* data;
+  int64_t offset;
+  int64_t size;
+  bool is_last;
+  Event* done;
+};
+
+struct FailUploadArguments {
+  Header header;
+  Uploads* uploads;
+  int32_t index;
+  int32_t code;
+  Text message;
+};
+
+struct RawToHostArguments {
+  Header header;
+  Buffer* buffer;
+  void* data;
+  int64_t offset;
+  int64_t size;
+  Event* done;
+};
+
 struct ToHostArguments {
   Header header;
   Buffer* buffer;
@@ -344,6 +423,11 @@ struct AddChunkArguments {
   Event* done;
 };
 
+struct CreateContextArguments {
+  Header header;
+  ExecuteContext* context;
+};
+
 struct ExecuteOptions {
   Header header;
   const Sender* const* senders;  // A list for each device.
@@ -352,6 +436,7 @@ struct ExecuteOptions {
   size_t receiver_count;
   int32_t launch_id;
   List<int64_t> kept_arguments;
+  const ExecuteContext* context;  // Older callers lack it.
 };
 
 struct ExecuteArguments {

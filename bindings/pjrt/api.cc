@@ -10,6 +10,7 @@
 #include "execute.h"
 #include "extensions.h"
 #include "host_transfer.h"
+#include "upload.h"
 
 namespace tenon::pjrt {
 namespace {
@@ -22,11 +23,6 @@ List<T> One(const T& item) {
 Text TextOf(std::string_view text) { return ListOf(text); }
 
 Error* Succeed(void*) { return nullptr; }
-
-template <typename Handle, auto kAnswer>
-auto Always(Handle&) {
-  return kAnswer;
-}
 
 template <typename Handle>
 Text LabelOf(Handle& handle) {
@@ -65,11 +61,20 @@ List<int64_t> DimensionsOf(Buffer& buffer) {
 }
 
 void CopyToDevice(CopyArguments<Device>& call) {
-  call.copy = CopyBuffer(*call.buffer, *call.destination);
+  call.copy = CopyBuffer(*call.buffer, *call.destination->memories[0]);
 }
 
 void CopyToMemory(CopyArguments<Memory>& call) {
-  call.copy = CopyBuffer(*call.buffer, *call.destination->device);
+  call.copy = CopyBuffer(*call.buffer, *call.destination);
+}
+
+void WriteUpload(UploadArguments& call) {
+  call.uploads->Write(call);
+  call.done = FinishedEvent();
+}
+
+void FailUpload(FailUploadArguments& call) {
+  call.uploads->Fail(call.index, static_cast<TenonCode>(call.code), ViewOf(call.message));
 }
 
 struct Slot {
@@ -91,7 +96,7 @@ constexpr Slot kSlots[] = {
     {"Event_OnReady", Entry<[](OnReadyArguments& c) { c.event->OnReady(c.callback, c.context); }>},
     {"Client_Create", Entry<CreateClient>},
     {"Client_Destroy", Entry<Destroy<Client>>},
-    {"Client_PlatformName", Entry<[](Client&) { return ListOf(kPlatformName); }>},
+    {"Client_PlatformName", Entry<[](Client& c) { return ListOf(c.platform); }>},
     {"Client_ProcessIndex", Entry<[](Client& c) { return c.process; }>},
     {"Client_PlatformVersion", Entry<[](Client& c) { return ListOf(c.version); }>},
     {"Client_Devices", Entry<[](Client& c) { return ListOf(c.devices); }>},
@@ -111,11 +116,11 @@ constexpr Slot kSlots[] = {
     {"Device_GetDescription", Entry<[](Device& d) { return &d; }>},
     {"Device_IsAddressable", Entry<[](Device& d) { return d.index >= 0; }>},
     {"Device_LocalHardwareId", Entry<[](Device& d) { return d.index; }>},
-    {"Device_AddressableMemories", Entry<[](Device& d) { return One(d.memory); }>},
-    {"Device_DefaultMemory", Entry<[](Device& d) { return d.memory; }>},
+    {"Device_AddressableMemories", Entry<[](Device& d) { return ListOf(d.memories); }>},
+    {"Device_DefaultMemory", Entry<[](Device& d) { return d.memories[0]; }>},
     {"Device_MemoryStats", Entry<GetMemoryStats>},
-    {"Memory_Id", Entry<[](Memory& m) { return m.device->id; }>},
-    {"Memory_Kind", Entry<[](Memory&) { return ListOf(kMemoryKind); }>},
+    {"Memory_Id", Entry<[](Memory& m) { return m.id; }>},
+    {"Memory_Kind", Entry<[](Memory& m) { return ListOf(kMemoryKinds[m.kind]); }>},
     {"Memory_DebugString", Entry<LabelOf<Memory>>},
     {"Memory_ToString", Entry<LabelOf<Memory>>},
     {"Memory_AddressableByDevices", Entry<[](Memory& m) { return One(m.device); }>},
@@ -148,17 +153,17 @@ constexpr Slot kSlots[] = {
     {"Buffer_Dimensions", Entry<DimensionsOf>},
     {"Buffer_UnpaddedDimensions", Entry<DimensionsOf>},
     {"Buffer_DynamicDimensionIndices", Entry<[](Buffer&) { return List<size_t>{}; }>},
-    {"Buffer_GetMemoryLayout"},
+    {"Buffer_GetMemoryLayout", Entry<OrderOf>},
     {"Buffer_OnDeviceSizeInBytes",
      Entry<[](Buffer& b) { return tenon_buffer_size(b.handle.get()); }>},
-    {"Buffer_Device", Entry<[](Buffer& b) { return b.device; }>},
-    {"Buffer_Memory", Entry<[](Buffer& b) { return b.device->memory; }>},
+    {"Buffer_Device", Entry<[](Buffer& b) { return b.memory->device; }>},
+    {"Buffer_Memory", Entry<[](Buffer& b) { return b.memory; }>},
     {"Buffer_Delete", Entry<[](Buffer& b) { tenon_buffer_delete(b.handle.get()); }>},
     {"Buffer_IsDeleted",
      Entry<[](Buffer& b) { return tenon_buffer_is_deleted(b.handle.get()) != 0; }>},
     {"Buffer_CopyToDevice", Entry<CopyToDevice>},
     {"Buffer_ToHostBuffer", Entry<BufferToHost>},
-    {"Buffer_IsOnCpu", Entry<[](Buffer& b) { return b.device->has_host_memory; }>},
+    {"Buffer_IsOnCpu", Entry<[](Buffer& b) { return b.memory->device->has_host_memory; }>},
     {"Buffer_ReadyEvent", Entry<BufferReadyEvent>},
     {"Buffer_UnsafePointer", Entry<BufferAddress>},
     {"Buffer_IncreaseExternalReferenceCount", Entry<AddExternalReference>},
@@ -167,7 +172,7 @@ constexpr Slot kSlots[] = {
     {"CopyToDeviceStream_Destroy", Entry<Destroy<Stream>>},
     {"CopyToDeviceStream_AddChunk", Entry<AddChunk>},
     {"CopyToDeviceStream_TotalBytes", Entry<[](Stream& s) { return s.inbox->size; }>},
-    {"CopyToDeviceStream_GranuleSize", Entry<Always<Stream, int64_t{1}>>},
+    {"CopyToDeviceStream_GranuleSize", Entry<[](Stream&) { return int64_t{1}; }>},
     {"CopyToDeviceStream_CurrentBytes", Entry<BytesReceived>},
     {"TopologyDescription_Create"},
     {"TopologyDescription_Destroy"},
@@ -181,26 +186,30 @@ constexpr Slot kSlots[] = {
      Entry<[](Executable& e) { return ListOf(e.program->results.types); }>},
     {"Executable_OutputDimensions", Entry<OutputDimensionsOf>},
     {"Buffer_CopyToMemory", Entry<CopyToMemory>},
-    {"Client_CreateViewOfDeviceBuffer"},
+    {"Client_CreateViewOfDeviceBuffer", Entry<ViewHostMemory>},
     {"Executable_Fingerprint", Entry<FingerprintOf<Executable>>},
     {"Client_TopologyDescription"},
     {"Executable_GetCompiledMemoryStats", Entry<GetCompiledSizes>},
-    {"Memory_Kind_Id", Entry<Always<Memory, 0>>},
-    {"ExecuteContext_Create"},
-    {"ExecuteContext_Destroy"},
-    {"Buffer_CopyRawToHost"},
-    {"AsyncHostToDeviceTransferManager_Destroy"},
-    {"AsyncHostToDeviceTransferManager_TransferData"},
-    {"Client_CreateBuffersForAsyncHostToDevice"},
-    {"AsyncHostToDeviceTransferManager_RetrieveBuffer"},
-    {"AsyncHostToDeviceTransferManager_Device"},
-    {"AsyncHostToDeviceTransferManager_BufferCount"},
-    {"AsyncHostToDeviceTransferManager_BufferSize"},
-    {"AsyncHostToDeviceTransferManager_SetBufferError"},
-    {"AsyncHostToDeviceTransferManager_AddMetadata"},
-    {"Client_DmaMap"},
-    {"Client_DmaUnmap"},
-    {"Client_CreateUninitializedBuffer"},
+    {"Memory_Kind_Id", Entry<[](Memory& m) { return m.kind; }>},
+    {"ExecuteContext_Create",
+     Entry<[](CreateContextArguments& c) { c.context = new ExecuteContext; }>},
+    {"ExecuteContext_Destroy", Entry<Destroy<ExecuteContext>>},
+    {"Buffer_CopyRawToHost", Entry<CopyRawToHost>},
+    {"AsyncHostToDeviceTransferManager_Destroy", Entry<Destroy<Uploads>>},
+    {"AsyncHostToDeviceTransferManager_TransferData", Entry<WriteUpload>},
+    {"Client_CreateBuffersForAsyncHostToDevice",
+     Entry<[](CreateUploadsArguments& c) { c.uploads = new Uploads(c); }>},
+    {"AsyncHostToDeviceTransferManager_RetrieveBuffer",
+     Entry<[](UploadQuery<Buffer*>& c) { c.answer = c.uploads->TakeBuffer(c.index); }>},
+    {"AsyncHostToDeviceTransferManager_Device", Entry<[](Uploads& u) { return u.device(); }>},
+    {"AsyncHostToDeviceTransferManager_BufferCount", Entry<[](Uploads& u) { return u.count(); }>},
+    {"AsyncHostToDeviceTransferManager_BufferSize",
+     Entry<[](UploadQuery<size_t>& c) { c.answer = c.uploads->SizeOf(c.index); }>},
+    {"AsyncHostToDeviceTransferManager_SetBufferError", Entry<FailUpload>},
+    {"AsyncHostToDeviceTransferManager_AddMetadata", Succeed},
+    {"Client_DmaMap", Succeed},  // A hint: transfers take any memory.
+    {"Client_DmaUnmap", Succeed},
+    {"Client_CreateUninitializedBuffer", Entry<CreateUninitializedBuffer>},
     {"Client_UpdateGlobalProcessInfo", Succeed},  // A process that dies shows in its collectives.
     {"TopologyDescription_Deserialize"},
     {"Client_CreateAliasBuffer"},

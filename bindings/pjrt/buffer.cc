@@ -1,6 +1,7 @@
 #include "buffer.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "client.h"
 #include "error.h"
@@ -16,11 +17,6 @@ namespace {
 // XLA:CPU shares too: those aligned to a cache line.
 constexpr uintptr_t kSharedAlignment = 64;
 
-Device& DestinationOf(const FromHostArguments& call) {
-  if (call.memory != nullptr) return *call.memory->device;
-  return call.device != nullptr ? *call.device : *call.client->local_devices[0];
-}
-
 bool MayShare(const FromHostArguments& call, const TenonShape& shape, const Device& device) {
   if (call.promise != HostPromise::kWhileShared || !device.has_host_memory ||
       reinterpret_cast<uintptr_t>(call.data) % kSharedAlignment != 0) {
@@ -31,18 +27,24 @@ bool MayShare(const FromHostArguments& call, const TenonShape& shape, const Devi
   return ByteStrides({shape.type, shape.rank, shape.dims}) == wanted;
 }
 
-void ShareWithHost(FromHostArguments& call, const TenonShape& shape, Device& device) {
-  using Held = std::shared_ptr<Signal>;
-  const auto release = [](void* held) {
-    (*std::unique_ptr<Held>(static_cast<Held*>(held)))->Raise();
+// Calls `release` once the elements are no longer used, unless this throws.
+Buffer* Import(Memory& memory, const TenonShape& shape, const void* data,
+               std::function<void()> release) {
+  using Release = std::function<void()>;
+  const auto call_once = [](void* held) {
+    (*std::unique_ptr<Release>(static_cast<Release*>(held)))();
   };
-  const Held released = std::make_shared<Signal>();
-  auto held = std::make_unique<Held>(released);
+  auto held = std::make_unique<Release>(std::move(release));
   TenonBuffer* buffer;
-  Check(tenon_buffer_import(call.client->handle.get(), device.index, &shape, call.data, release,
-                            held.get(), &buffer));
+  Check(tenon_buffer_import(memory.device->client->handle.get(), memory.device->index, &shape, data,
+                            call_once, held.get(), &buffer));
   [[maybe_unused]] const auto* given = held.release();  // The callback owns it now.
-  call.buffer = new Buffer(buffer, device);
+  return new Buffer(buffer, memory);
+}
+
+void ShareWithHost(FromHostArguments& call, const TenonShape& shape, Memory& memory) {
+  const auto released = std::make_shared<Signal>();
+  call.buffer = Import(memory, shape, call.data, [released] { released->Raise(); });
   call.host_released = EventOf(released);
 }
 
@@ -87,18 +89,52 @@ void BufferFromHost(FromHostArguments& call) {
   if (call.byte_strides.count != 0 && call.byte_strides.count != call.dims.count) {
     throw Error(TENON_INVALID_ARGUMENT, "a host array needs one stride for each axis");
   }
-  const TenonShape given = {ToTenonType(call.type), static_cast<int32_t>(call.dims.count),
-                            call.dims.items, MinorToMajor(call.device_order, call.dims.count)};
-  const TenonShape shape = AsArray(given);
-  Device& device = DestinationOf(call);
-  if (given.type != TENON_TYPE_TOKEN && MayShare(call, shape, device))
-    return ShareWithHost(call, shape, device);
+  const TenonShape shape = ShapeOf(call.type, call.dims, call.device_order);
+  Memory& memory = MemoryFor(*call.client, call.memory, call.device);
+  const Device& device = *memory.device;
+  if (ToTenonType(call.type) != TENON_TYPE_TOKEN && MayShare(call, shape, device))
+    return ShareWithHost(call, shape, memory);
   const int64_t* strides = call.byte_strides.count > 0 ? call.byte_strides.items : nullptr;
   TenonBuffer* buffer;
   Check(tenon_buffer_from_host(call.client->handle.get(), device.index, &shape, call.data, strides,
                                &buffer));
-  call.buffer = new Buffer(buffer, device);
+  call.buffer = new Buffer(buffer, memory);
   call.host_released = FinishedEvent();
+}
+
+void ViewHostMemory(ViewArguments& call) {
+  call.buffer = Import(MemoryFor(*call.client, call.memory, call.device),
+                       ShapeOf(call.type, call.dims, call.order), call.data, [call] {
+                         if (call.release != nullptr) call.release(call.data, call.context);
+                       });
+}
+
+void CopyRawToHost(RawToHostArguments& call) {
+  const TenonBuffer* buffer = call.buffer->handle.get();
+  const auto size = static_cast<int64_t>(tenon_buffer_size(buffer));
+  if (call.offset < 0 || call.size < 0 || call.size > size - call.offset) {
+    throw Error(TENON_INVALID_ARGUMENT, "cannot read " + std::to_string(call.size) + " bytes at " +
+                                            std::to_string(call.offset) + " of " +
+                                            std::to_string(size));
+  }
+  if (call.size == size) {
+    TenonEvent* done;
+    Check(tenon_buffer_to_host(buffer, call.data, ByteStrides(call.buffer->shape()).data(), &done));
+    call.done = EventOf(Awaited(done));
+    return;
+  }
+  const Loan loan = Borrow(*call.buffer);
+  std::copy_n(static_cast<const char*>(loan.data) + call.offset, call.size,
+              static_cast<char*>(call.data));
+  call.done = FinishedEvent();
+}
+
+MemoryOrder OrderOf(Buffer& buffer) {
+  std::call_once(buffer.order_flag, [&] { buffer.minor_to_major = MinorToMajor(buffer.shape()); });
+  return {.header = {sizeof(MemoryOrder)},
+          .inner_header = {offsetof(MemoryOrder, kind) - offsetof(MemoryOrder, inner_header)},
+          .axes = ListOf(buffer.minor_to_major),
+          .kind = MemoryOrder::kTiled};
 }
 
 void BufferToHost(ToHostArguments& call) {
@@ -119,17 +155,17 @@ void BufferToHost(ToHostArguments& call) {
   if (call.host_order != nullptr && size > 0) {
     on_host.minor_to_major = MinorToMajor(call.host_order, on_host.rank);
   }
-  // JAX computes a callback's operations on XLA's CPU device, and waits for this copy to it.
+  // A callback may be waiting for this copy, to NumPy or to XLA's CPU device.
   if (ServesPython()) CheckWaitCouldEnd(*call.buffer);
   TenonEvent* done;
   Check(tenon_buffer_to_host(buffer, call.data, ByteStrides(on_host).data(), &done));
   call.done = EventOf(Awaited(done));
 }
 
-Buffer* CopyBuffer(const Buffer& buffer, Device& destination) {
+Buffer* CopyBuffer(const Buffer& buffer, Memory& destination) {
+  const Device& device = *destination.device;
   TenonBuffer* copy;
-  Check(tenon_buffer_copy(buffer.handle.get(), destination.client->handle.get(), destination.index,
-                          &copy));
+  Check(tenon_buffer_copy(buffer.handle.get(), device.client->handle.get(), device.index, &copy));
   return new Buffer(copy, destination);
 }
 

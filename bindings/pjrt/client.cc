@@ -1,8 +1,11 @@
 #include "client.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
+#include <optional>
 
+#include "custom_calls.h"
 #include "error.h"
 
 namespace tenon::pjrt {
@@ -38,13 +41,32 @@ TenonClient* OpenClient(std::span<const NamedValue> given) {
   std::deque<std::string> texts;
   std::vector<TenonOption> options;
   for (const NamedValue& option : given) {
-    options.push_back({texts.emplace_back(ViewOf(option.name)).c_str(),
-                       texts.emplace_back(OptionText(option)).c_str()});
+    const std::string_view name = ViewOf(option.name);
+    // The first is how XLA's CPU plugin spells the option.
+    options.push_back(
+        {texts.emplace_back(name == "cpu_device_count" ? "cpu_devices" : name).c_str(),
+         texts.emplace_back(OptionText(option)).c_str()});
   }
-  const TenonClientOptions settings = {sizeof settings, options.data(), options.size()};
+  const TenonClientOptions settings = {sizeof settings, options.data(), options.size(),
+                                       &CallProvider()};
   TenonClient* client;
   Check(tenon_client_create(&settings, &client));
   return client;
+}
+
+std::optional<std::string> TextOption(std::span<const NamedValue> given, std::string_view name) {
+  const auto found = std::ranges::find(given, name, [](auto& each) { return ViewOf(each.name); });
+  return found != given.end() ? std::optional(OptionText(*found)) : std::nullopt;
+}
+
+// Callers take the name "cpu" to mean that they may read and write a device's memory.
+std::string PlatformOf(const TenonClient* client, std::span<const NamedValue> options) {
+  const char* variable = secure_getenv("TENON_PLATFORM_NAME");
+  const std::string wanted =
+      TextOption(options, "platform_name").value_or(variable != nullptr ? variable : "");
+  if (wanted == "cpu" && tenon_device_has_host_memory(client, 0) != 0) return wanted;
+  if (wanted.empty() || wanted == "cpu" || wanted == "tenon") return "tenon";
+  throw Error(TENON_INVALID_ARGUMENT, "platform_name must be cpu or tenon, not " + wanted);
 }
 
 int32_t IntegerOption(std::span<const NamedValue> given, std::string_view name, int32_t fallback) {
@@ -92,26 +114,36 @@ void JoinProcesses(Client& client, const CreateClientArguments& call) {
   Check(tenon_client_join(client.handle.get(), client.process, process_count, &store));
 }
 
+void AddMemories(Client& client, Device& device) {
+  constexpr auto kKindCount = static_cast<int32_t>(kMemoryKinds.size());
+  for (int32_t kind = 0; kind < (device.has_host_memory ? kKindCount : 1); ++kind) {
+    const int32_t id = device.id * kKindCount + kind;
+    const std::string label =
+        "TenonMemory(id=" + std::to_string(id) + ", kind=" + std::string(kMemoryKinds[kind]) + ")";
+    device.memories.push_back(&client.memory_storage.emplace_back(
+        Memory{.device = &device, .id = id, .kind = kind, .label = label}));
+    if (device.index >= 0) client.memories.push_back(device.memories.back());
+  }
+}
+
 void AddDevice(Client& client, int32_t id) {
   const TenonClient* handle = client.handle.get();
   const int32_t process = tenon_global_device_process(handle, id);
   const int32_t index = process == client.process ? id - tenon_device_global_id(handle, 0) : -1;
-  const std::string suffix = "(id=" + std::to_string(id) + ")";
+  const int32_t alike = std::max(index, 0);  // A local device stands for those of other processes.
   Device& device = client.device_storage.emplace_back(Device{
       .client = &client,
       .id = id,
       .process = process,
       .index = index,
-      .has_host_memory = tenon_device_has_host_memory(handle, index) != 0,
-      .kind = tenon_device_description(handle, std::max(index, 0))->name,
-      .label = "TenonDevice" + suffix,
+      .has_host_memory = tenon_device_has_host_memory(handle, alike) != 0,
+      // JAX also tells a CPU by its kind.
+      .kind = client.platform == "cpu" ? "cpu" : tenon_device_description(handle, alike)->name,
+      .label = "TenonDevice(id=" + std::to_string(id) + ")",
   });
-  device.memory = &client.memory_storage.emplace_back(
-      Memory{.device = &device, .label = "TenonMemory" + suffix});
+  AddMemories(client, device);
   client.devices.push_back(&device);
-  if (index < 0) return;
-  client.local_devices.push_back(&device);
-  client.memories.push_back(device.memory);
+  if (index >= 0) client.local_devices.push_back(&device);
 }
 
 OptionalCount Known(uint64_t count) { return {static_cast<int64_t>(count), true}; }
@@ -131,6 +163,11 @@ Device& Client::FindLocalDevice(int64_t index) const {
                                           " of this process");
 }
 
+Memory& MemoryFor(const Client& client, Memory* memory, const Device* device) {
+  if (memory != nullptr) return *memory;
+  return *(device != nullptr ? device : client.local_devices[0])->memories[0];
+}
+
 void GetPluginAttributes(PluginAttributesArguments& call) {
   static const NamedValue kAttributes[] = {Version("stablehlo_current_version", kNewestStablehlo),
                                            Version("stablehlo_minimum_version", kOldestStablehlo),
@@ -144,6 +181,8 @@ void CreateClient(CreateClientArguments& call) {
   const TenonPluginInfo& plugin = *tenon_client_plugin(client->handle.get());
   client->version =
       std::string("Tenon ") + tenon_version() + ", plugin " + plugin.name + " " + plugin.version;
+  client->platform = PlatformOf(client->handle.get(), SpanOf(call.options));
+  client->waits_for_runs = TextOption(SpanOf(call.options), "asynchronous") == "0";
   JoinProcesses(*client, call);
   for (int32_t id = 0; id < tenon_global_device_count(client->handle.get()); ++id)
     AddDevice(*client, id);

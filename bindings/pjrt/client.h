@@ -1,6 +1,7 @@
 // Clients, their devices and the devices' memories.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <string>
 #include <string_view>
@@ -12,12 +13,16 @@
 
 namespace tenon::pjrt {
 
-inline constexpr std::string_view kPlatformName = "tenon";
-inline constexpr std::string_view kMemoryKind = "device";
+// A device that shares the host's memory has all three, as labels of that one memory. Any other has
+// the first.
+inline constexpr std::array<std::string_view, 3> kMemoryKinds = {"device", "pinned_host",
+                                                                 "unpinned_host"};
 
 struct Memory {
   const void* methods = nullptr;  // Later versions of the API look here for optional functions.
   Device* device;
+  int32_t id;
+  int32_t kind;  // Its position in kMemoryKinds.
   std::string label;
 };
 
@@ -30,14 +35,16 @@ struct Device {
   bool has_host_memory;
   std::string kind;
   std::string label;
-  Memory* memory;
+  std::vector<Memory*> memories;  // By kind.
 };
 
 struct Client {
   Store store = {};
   int32_t process = 0;
   Owned<TenonClient, tenon_client_destroy> handle;
+  std::string platform;
   std::string version;
+  bool waits_for_runs = false;
   std::deque<Device> device_storage;
   std::deque<Memory> memory_storage;
   std::vector<Device*> devices;
@@ -48,6 +55,9 @@ struct Client {
   Device& FindDevice(int64_t id) const;
   Device& FindLocalDevice(int64_t index) const;
 };
+
+// Callers name a memory, or else a device, or else neither.
+Memory& MemoryFor(const Client& client, Memory* memory, const Device* device);
 
 void GetPluginAttributes(PluginAttributesArguments& call);
 void CreateClient(CreateClientArguments& call);

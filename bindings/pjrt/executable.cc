@@ -57,11 +57,22 @@ bool GiveEqualCode(const CompileOptions& a, const CompileOptions& b) {
          a.verify_passes == b.verify_passes && a.disabled_passes == b.disabled_passes;
 }
 
+// An array that asks for a memory which the devices lack stays in their own.
+int32_t KindOf(const TenonPort& port, const Client& client) {
+  for (const Memory* memory : client.devices[0]->memories) {
+    if (kMemoryKinds[memory->kind] == port.memory_kind) return memory->kind;
+  }
+  return 0;
+}
+
 }  // namespace
 
-PortList::PortList(const TenonPort* const* ports, size_t count, int32_t partition_count)
-    : kinds(count, kMemoryKind.data()), kind_sizes(count, kMemoryKind.size()) {
+PortList::PortList(const TenonPort* const* ports, size_t count, int32_t partition_count,
+                   const Client& client) {
   for (const TenonPort* port : std::span(ports, count)) {
+    const std::string_view kind = kMemoryKinds[kind_numbers.emplace_back(KindOf(*port, client))];
+    kinds.push_back(kind.data());
+    kind_sizes.push_back(kind.size());
     const TenonShape shape = AsArray(port->shape);
     types.push_back(ToPjrtType(shape.type));
     dims.insert(dims.end(), shape.dims, shape.dims + shape.rank);
@@ -95,13 +106,12 @@ Program::Program(Client& client, std::string_view source, std::string_view optio
       options(ParseCompileOptions(options_proto)),
       code_(Compile(client, options.devices.empty() ? nullptr : options.devices.data(), saved)),
       placement(client, assignment()),
-      parameters(signature().parameters, signature().parameter_count, options.partitions),
-      results(signature().results, signature().result_count, options.partitions),
+      parameters(signature().parameters, signature().parameter_count, options.partitions, client),
+      results(signature().results, signature().result_count, options.partitions, client),
       costs{Cost("flops", info().flops), Cost("bytes accessed", info().bytes_accessed),
             Cost("kernels", static_cast<double>(info().kernel_count))} {}
 
-Program::Code Program::Compile(Client& client, const int32_t* devices,
-                               std::string_view saved) const {
+Code Program::Compile(Client& client, const int32_t* devices, std::string_view saved) const {
   TenonAssignment* given = nullptr;
   if (devices != nullptr)
     Check(tenon_assignment_create(options.replicas, options.partitions, devices, &given));
@@ -139,18 +149,19 @@ void Program::Save(std::string& bytes) const {
   Check(tenon_executable_save(code(), Read(source).get(), append, &bytes));
 }
 
-std::pair<const TenonExecutable*, int32_t> Program::CodeFor(const Device& target) {
+std::pair<const Code*, int32_t> Program::CodeFor(const Device& target) {
   const auto own = std::ranges::find(placement.devices, &target);
   if (own != placement.devices.end())
-    return {code(), placement.places[own - placement.devices.begin()]};
+    return {&code_, placement.places[own - placement.devices.begin()]};
   if (options.replicas > 1 || options.partitions > 1) {
     throw Error(TENON_INVALID_ARGUMENT,
                 target.label + " is not in the assignment " + tenon_assignment_text(assignment()));
   }
   const std::lock_guard lock(mutex_);
-  Code& code = code_elsewhere_[&target];
-  if (code == nullptr) code = Compile(*target.client, &target.id);
-  return {code.get(), 0};
+  auto other = code_elsewhere_.find(&target);
+  if (other == code_elsewhere_.end())
+    other = code_elsewhere_.emplace(&target, Compile(*target.client, &target.id)).first;
+  return {&other->second, 0};
 }
 
 void CompileProgram(CompileArguments& call) {

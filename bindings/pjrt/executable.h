@@ -10,6 +10,7 @@
 #include "abi.h"
 #include "c_api/tenon.h"
 #include "compile_options.h"
+#include "custom_calls.h"
 #include "interrupts.h"
 #include "shape.h"
 #include "views.h"
@@ -18,7 +19,8 @@ namespace tenon::pjrt {
 
 // The parameters or the results of a program, in the flat arrays that PJRT hands out.
 struct PortList {
-  PortList(const TenonPort* const* ports, size_t count, int32_t partition_count);
+  PortList(const TenonPort* const* ports, size_t count, int32_t partition_count,
+           const Client& client);
 
   TextList MemoryKinds() const { return {types.size(), kinds.data(), kind_sizes.data()}; }
   CountedList<const Layout*> Layouts() const { return {types.size(), layout_pointers.data()}; }
@@ -30,6 +32,7 @@ struct PortList {
   std::vector<int32_t> types;
   std::vector<int64_t> dims;
   std::vector<size_t> ranks;
+  std::vector<int32_t> kind_numbers;  // Positions in kMemoryKinds.
   std::vector<const char*> kinds;
   std::vector<size_t> kind_sizes;
   std::vector<Layout> layouts;
@@ -48,6 +51,14 @@ struct Placement {
   std::vector<LogicalId> positions;
 };
 
+struct Code {
+  explicit Code(TenonExecutable* executable)
+      : handle(executable), sites(std::make_shared<const CallSites>(executable)) {}
+
+  Owned<TenonExecutable, tenon_executable_destroy> handle;
+  std::shared_ptr<const CallSites> sites;
+};
+
 class Program {
  public:
   // Compiles StableHLO text or bytecode under a serialized CompileOptionsProto, or else loads
@@ -59,19 +70,23 @@ class Program {
 
   // The code for `target` and the place that it has there. A program for one device is compiled
   // for any other on first use.
-  std::pair<const TenonExecutable*, int32_t> CodeFor(const Device& target);
-  const TenonExecutable* code() const { return code_.get(); }
-  const TenonAssignment* assignment() const { return tenon_executable_assignment(code_.get()); }
+  std::pair<const Code*, int32_t> CodeFor(const Device& target);
+  const TenonExecutable* code() const { return code_.handle.get(); }
+  bool calls_python() const { return code_.sites->calls_python(); }
+  const TenonAssignment* assignment() const {
+    return tenon_executable_assignment(code_.handle.get());
+  }
 
-  const TenonSignature& signature() const { return *tenon_executable_signature(code_.get()); }
-  const TenonExecutableInfo& info() const { return *tenon_executable_info(code_.get()); }
+  const TenonSignature& signature() const {
+    return *tenon_executable_signature(code_.handle.get());
+  }
+  const TenonExecutableInfo& info() const { return *tenon_executable_info(code_.handle.get()); }
 
   const std::string source;
   const std::string options_proto;
   const CompileOptions options;
 
  private:
-  using Code = Owned<TenonExecutable, tenon_executable_destroy>;
   Code Compile(Client& client, const int32_t* devices, std::string_view saved = {}) const;
 
   const Code code_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <memory_resource>
 
 #include "buffer.h"
@@ -16,16 +17,33 @@
 namespace tenon::pjrt {
 namespace {
 
-void KeepUntil(const TenonEvent* done, std::unique_ptr<Channels> channels) {
+void KeepUntil(const TenonEvent* done, std::unique_ptr<RunContext> context) {
   const auto release = [](void* held, TenonError* error) {
     tenon_error_destroy(error);
-    delete static_cast<Channels*>(held);
+    delete static_cast<RunContext*>(held);
   };
-  Check(tenon_event_on_ready(done, release, channels.release()));
+  Check(tenon_event_on_ready(done, release, context.release()));
+}
+
+bool HasChannels(const ExecuteArguments& call) {
+  return call.options != nullptr && call.options->sender_count + call.options->receiver_count > 0;
 }
 
 bool CallsBack(const ExecuteArguments& call) {
-  return call.options != nullptr && call.options->sender_count + call.options->receiver_count > 0;
+  return HasChannels(call) || call.executable->program->calls_python();
+}
+
+const ExecuteContext* ContextOf(const ExecuteOptions* options) {
+  const bool has_field = options != nullptr && options->header.size >= sizeof *options;
+  return has_field ? options->context : nullptr;
+}
+
+// The devices of one call share a number, and are launched from position 0 on.
+int64_t RunIdAt(size_t position) {
+  static std::atomic<int64_t> count = 0;
+  thread_local int64_t current = 0;
+  if (position == 0) current = ++count;
+  return current;
 }
 
 // One device's part of a call.
@@ -41,25 +59,16 @@ class Launch {
       options_.kept_arguments = given->kept_arguments.items;
       options_.kept_argument_count = given->kept_arguments.count;
     }
-    if (CallsBack(call)) {
-      channels_ = std::make_unique<Channels>(*call.options, position);
-      channels_->Attach(options_);
-    }
     if (ServesPython()) options_.effect_order = ThreadNumber();  // JAX orders effects by thread.
     for (size_t i = 0; i < arguments_.size(); ++i) {
       if (const Buffer* argument = call.arguments[position][i])
         arguments_[i] = argument->handle.get();
     }
     const auto [code, place] = program.CodeFor(*device_);
-    view_ = {sizeof view_,
-             code,
-             place,
-             arguments_.data(),
-             arguments_.size(),
-             &options_,
-             results_.data(),
-             results_.size(),
-             &done_};
+    if (HasChannels(call) || !code->sites->empty()) AttachContext(call, *code);
+    view_ = {sizeof view_,      code->handle.get(), place,
+             arguments_.data(), arguments_.size(),  &options_,
+             results_.data(),   results_.size(),    &done_};
   }
 
   // It points into this object, which must not have moved.
@@ -68,9 +77,10 @@ class Launch {
   // Returns the run's end on this device.
   SharedEvent HandOver(const ExecuteArguments& call) {
     SharedEvent done = Share(done_);
-    if (channels_ != nullptr) KeepUntil(done_, std::move(channels_));
+    if (context_ != nullptr) KeepUntil(done_, std::move(context_));
+    const std::vector<int32_t>& kinds = call.executable->program->results.kind_numbers;
     for (size_t i = 0; i < results_.size(); ++i)
-      call.results[position_][i] = new Buffer(results_[i], *device_);
+      call.results[position_][i] = new Buffer(results_[i], *device_->memories[kinds[i]]);
     if (call.done != nullptr) call.done[position_] = EventOf(done);
     if (!ServesPython()) return done;
     if (CallsBack(call)) NoteRun(done, std::ranges::any_of(results_, tenon_buffer_size));
@@ -80,13 +90,26 @@ class Launch {
     return done;
   }
 
-  bool is_on_host() const { return device_->has_host_memory; }
+  const Device& device() const { return *device_; }
 
  private:
+  void AttachContext(const ExecuteArguments& call, const Code& code) {
+    const CompileOptions& options = call.executable->program->options;
+    context_ = std::make_unique<RunContext>(RunContext{.sites = code.sites,
+                                                       .run_id = RunIdAt(position_),
+                                                       .device = device_->index,
+                                                       .replica_count = options.replicas,
+                                                       .partition_count = options.partitions});
+    if (const ExecuteContext* given = ContextOf(call.options))
+      context_->user_data = given->user_data;
+    if (HasChannels(call)) AttachChannels(*call.options, position_, *context_, options_);
+    options_.context = context_.get();
+  }
+
   size_t position_;
   Device* device_ = nullptr;
   TenonExecuteOptions options_ = {sizeof options_};
-  std::unique_ptr<Channels> channels_;
+  std::unique_ptr<RunContext> context_;
   std::pmr::vector<TenonBuffer*> arguments_;
   std::pmr::vector<TenonBuffer*> results_;
   TenonEvent* done_ = nullptr;
@@ -95,7 +118,10 @@ class Launch {
 
 void HandOver(const ExecuteArguments& call, std::span<Launch> launches) {
   // A GPU would stand idle between runs, and a run that is split waits for its other parts.
-  const bool waits = CallsBack(call) && ServesPython() && launches[0].is_on_host() &&
+  const Device& device = launches[0].device();
+  const bool served_python = ServesPython();
+  const bool calls_back = CallsBack(call) && served_python;
+  const bool waits = (calls_back ? device.has_host_memory : device.client->waits_for_runs) &&
                      launches.size() == call.executable->program->placement.devices.size();
   std::vector<SharedEvent> run;
   for (Launch& launch : launches) {
@@ -104,7 +130,7 @@ void HandOver(const ExecuteArguments& call, std::span<Launch> launches) {
   }
   if (!waits) return;
   WaitForCallbacks(run);
-  if (!ServesPython()) StayForever();
+  if (served_python && !ServesPython()) StayForever();
 }
 
 void ExecuteTogether(const ExecuteArguments& call, std::pmr::memory_resource* memory) {

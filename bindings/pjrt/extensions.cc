@@ -3,6 +3,8 @@
 #include "buffer.h"
 #include "entry_point.h"
 #include "executable.h"
+#include "ffi_registry.h"
+#include "run_context.h"
 
 namespace tenon::pjrt {
 namespace {
@@ -40,8 +42,18 @@ struct LayoutFunctions {
 };
 constexpr LayoutFunctions kLayouts;
 
+void AddUserData(ffi::AddUserDataArguments& call) { call.context->user_data.push_back(call.datum); }
+
+struct FfiFunctions {
+  Extension extension = {sizeof(FfiFunctions), Extension::kFfi, &kLayouts.extension};
+  Function register_type = Entry<ffi::RegisterTypeForCaller>;
+  Function add_user_data = Entry<AddUserData>;
+  Function register_handler = ffi::RegisterHandlerForCaller;
+};
+constexpr FfiFunctions kFfi;
+
 }  // namespace
 
-const Extension* FirstExtension() { return &kLayouts.extension; }
+const Extension* FirstExtension() { return &kFfi.extension; }
 
 }  // namespace tenon::pjrt

@@ -4,7 +4,7 @@
 
 namespace tenon::pjrt {
 
-// The head of the chain of optional tables: layouts and shardings. Without them jaxlib converts
+// The head of the chain of optional tables. Without those of layouts and shardings, jaxlib converts
 // every program that it compiles to HLO, to read both from there.
 const Extension* FirstExtension();
 

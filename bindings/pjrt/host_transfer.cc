@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <functional>
-#include <numeric>
 
 #include "error.h"
 #include "interrupts.h"
+#include "shape.h"
 
 namespace tenon::pjrt {
 namespace {
@@ -21,16 +20,6 @@ constexpr int32_t kMillisecondsBetweenLooks = 50;
 std::atomic<uint64_t> calls_begun = 0;
 std::atomic<uint64_t> calls_ended = 0;
 
-struct CountedCall {
-  CountedCall() { ++calls_begun; }
-  ~CountedCall() { ++calls_ended; }
-};
-
-int64_t BytesOf(const TenonShape& shape) {
-  return std::accumulate(shape.dims, shape.dims + shape.rank,
-                         static_cast<int64_t>(tenon_type_size(shape.type)), std::multiplies());
-}
-
 template <typename Callback>
 const Callback& OnChannel(const std::vector<Callback>& callbacks, int64_t channel) {
   const auto found = std::ranges::find(callbacks, channel, &Callback::channel);
@@ -39,8 +28,8 @@ const Callback& OnChannel(const std::vector<Callback>& callbacks, int64_t channe
 }
 
 // The callback gets a copy, since it may keep the chunk until its other operands have arrived.
-void Send(const Channels& channels, int64_t channel, char* data, int64_t size) {
-  const Sender& sender = OnChannel(channels.senders, channel);
+void Send(const RunContext& run, int64_t channel, char* data, int64_t size) {
+  const Sender& sender = OnChannel(run.senders, channel);
   char* copy = new char[size];
   std::copy_n(data, size, copy);
   Chunk chunk = {copy, static_cast<size_t>(size),
@@ -50,8 +39,8 @@ void Send(const Channels& channels, int64_t channel, char* data, int64_t size) {
   if (error != nullptr) throw *error;
 }
 
-void Receive(const Channels& channels, int64_t channel, char* data, int64_t size) {
-  const Receiver& receiver = OnChannel(channels.receivers, channel);
+void Receive(const RunContext& run, int64_t channel, char* data, int64_t size) {
+  const Receiver& receiver = OnChannel(run.receivers, channel);
   const auto inbox = std::make_shared<Inbox>(data, size);
   receiver.call(new Stream{inbox}, receiver.context);
   if (size > 0) inbox->closed.Wait();
@@ -65,10 +54,10 @@ void Receive(const Channels& channels, int64_t channel, char* data, int64_t size
 template <auto kTransfer>
 TenonError* Serve(void* context, int64_t channel, const TenonShape* shapes, void* const* data,
                   size_t count) try {
-  const CountedCall counted;
+  const CountedCallback counted;
   for (size_t i = 0; i < count; ++i) {
-    kTransfer(*static_cast<Channels*>(context), channel, static_cast<char*>(data[i]),
-              BytesOf(shapes[i]));
+    kTransfer(*static_cast<RunContext*>(context), channel, static_cast<char*>(data[i]),
+              static_cast<int64_t>(BytesOf(shapes[i])));
   }
   return nullptr;
 } catch (...) {
@@ -88,20 +77,18 @@ Error* Append(Inbox& inbox, const Chunk& chunk) {
 
 }  // namespace
 
-Channels::Channels(const ExecuteOptions& options, size_t device) {
-  if (options.sender_count > 0) {
-    senders.assign(options.senders[device], options.senders[device] + options.sender_count);
-  }
-  if (options.receiver_count > 0) {
-    receivers.assign(options.receivers[device], options.receivers[device] + options.receiver_count);
-  }
-}
-
-void Channels::Attach(TenonExecuteOptions& options) {
+void AttachChannels(const ExecuteOptions& given, size_t device, RunContext& run,
+                    TenonExecuteOptions& options) {
+  if (given.sender_count > 0)
+    run.senders.assign(given.senders[device], given.senders[device] + given.sender_count);
+  if (given.receiver_count > 0)
+    run.receivers.assign(given.receivers[device], given.receivers[device] + given.receiver_count);
   options.send = Serve<Send>;
   options.receive = Serve<Receive>;
-  options.context = this;
 }
+
+CountedCallback::CountedCallback() { ++calls_begun; }
+CountedCallback::~CountedCallback() { ++calls_ended; }
 
 void WaitForCallbacks(const std::vector<SharedEvent>& run) {
   // A callback that has outlasted two calls of this thread is surely waiting for the thread.

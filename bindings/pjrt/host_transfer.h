@@ -8,17 +8,20 @@
 #include "abi.h"
 #include "c_api/tenon.h"
 #include "event.h"
+#include "run_context.h"
 
 namespace tenon::pjrt {
 
-// The callbacks of one execution, which they must outlive.
-struct Channels {
-  Channels(const ExecuteOptions& options, size_t device);  // A position in the call's lists.
+// Gives a run the senders and receivers of a device, which is a position in the call's lists.
+void AttachChannels(const ExecuteOptions& given, size_t device, RunContext& run,
+                    TenonExecuteOptions& options);
 
-  void Attach(TenonExecuteOptions& options);
-
-  std::vector<Sender> senders;
-  std::vector<Receiver> receivers;
+// Lives while a thread is in a framework's callback.
+struct CountedCallback {
+  CountedCallback();
+  ~CountedCallback();
+  CountedCallback(const CountedCallback&) = delete;
+  CountedCallback& operator=(const CountedCallback&) = delete;
 };
 
 // The array that a `recv` waits for. A callback may fill it later and from another thread.

@@ -6,21 +6,37 @@
 #include <atomic>
 
 #include "failures.h"
+#include "ffi_registry.h"
 
 namespace tenon::pjrt {
 namespace {
 
-std::atomic<int32_t (*)()> ask_python = nullptr;
+std::atomic<const PythonHooks*> python_hooks = nullptr;
+std::atomic<bool> serves_python = false;
 thread_local bool is_asking_about_waits = false;
+
+template <typename Call>
+auto Shielded(const Call& call) try {
+  return call();
+} catch (const abi::__forced_unwind&) {
+  StayForever();
+}
 
 }  // namespace
 
-bool ServesPython() { return ask_python != nullptr; }
+bool ServesPython() { return serves_python; }
+bool HasPythonHooks() { return python_hooks != nullptr; }
 
-bool IsInterruptible() {
-  const auto ask = ask_python.load();
-  return ask != nullptr && ask() != 0;
+void CallPython(void* callable, const TenonCustomCall& call) {
+  Check(Shielded([&] { return python_hooks.load()->call_back(callable, &call); }));
 }
+
+TenonError* PartitionInPython(const TenonPartitionRequest& request,
+                              TenonComputation** replacement) {
+  return Shielded([&] { return python_hooks.load()->partition(&request, replacement); });
+}
+
+bool IsInterruptible() { return serves_python && python_hooks.load()->is_interruptible() != 0; }
 
 bool IsAskingAboutWaits() { return is_asking_about_waits; }
 
@@ -38,12 +54,29 @@ uint64_t ThreadNumber() {
 
 using namespace tenon::pjrt;
 
-void TenonPython_Attach(int32_t (*is_interruptible)()) { ask_python = is_interruptible; }
+void TenonPython_Attach(const PythonHooks* hooks) {
+  if (hooks != nullptr) python_hooks = hooks;
+  serves_python = hooks != nullptr;
+}
 
-void* TenonPython_CallShielded(void* (*call)(void*, void*), void* function, void* arguments) try {
-  return call(function, arguments);
-} catch (const abi::__forced_unwind&) {
-  StayForever();
+TenonError* TenonPython_RegisterHandlers(const char* target, ffi::Handler instantiate,
+                                         ffi::Handler execute) try {
+  ffi::RegisterHandlers(target, {instantiate, execute});
+  return nullptr;
+} catch (...) {
+  return ToTenonError(CurrentError());
+}
+
+TenonError* TenonPython_RegisterType(const char* name, int64_t type,
+                                     void (*destroy)(void* object)) try {
+  ffi::RegisterType(name, type, {destroy});
+  return nullptr;
+} catch (...) {
+  return ToTenonError(CurrentError());
+}
+
+void* TenonPython_CallShielded(void* (*call)(void*, void*), void* function, void* arguments) {
+  return Shielded([&] { return call(function, arguments); });
 }
 
 void TenonPython_AskAboutWaits(int32_t is_asking) { is_asking_about_waits = is_asking != 0; }

@@ -4,11 +4,21 @@
 
 #include <cstdint>
 
-#include "c_api/tenon.h"
+#include "c_api/tenon_calls.h"
+#include "ffi_abi.h"
 
 namespace tenon::pjrt {
 
-bool ServesPython();
+struct PythonHooks {
+  int32_t (*is_interruptible)();
+  TenonError* (*call_back)(void* callable, const TenonCustomCall* call);
+  TenonError* (*partition)(const TenonPartitionRequest* request, TenonComputation** replacement);
+};
+
+bool ServesPython();    // Until the interpreter begins to end.
+bool HasPythonHooks();  // For good.
+void CallPython(void* callable, const TenonCustomCall& call);
+TenonError* PartitionInPython(const TenonPartitionRequest& request, TenonComputation** replacement);
 // Whether Ctrl-C raises KeyboardInterrupt. This takes the interpreter's lock.
 bool IsInterruptible();
 bool IsAskingAboutWaits();
@@ -20,8 +30,14 @@ uint64_t ThreadNumber();
 }  // namespace tenon::pjrt
 
 extern "C" {
-// Null says that the interpreter is ending.
-TENON_EXPORT void TenonPython_Attach(int32_t (*is_interruptible)());
+// The hooks must never be freed. Null says that the interpreter is ending.
+TENON_EXPORT void TenonPython_Attach(const tenon::pjrt::PythonHooks* hooks);
+// The functions of ffi_registry.h, for what XLA has accepted.
+TENON_EXPORT TenonError* TenonPython_RegisterHandlers(const char* target,
+                                                      tenon::pjrt::ffi::Handler instantiate,
+                                                      tenon::pjrt::ffi::Handler execute);
+TENON_EXPORT TenonError* TenonPython_RegisterType(const char* name, int64_t type,
+                                                  void (*destroy)(void* object));
 // Returns `call(function, arguments)`. Python ends a thread that wants its lock while it shuts
 // down, and jaxlib aborts if that unwinds its frames. Such a thread stays in here instead.
 TENON_EXPORT void* TenonPython_CallShielded(void* (*call)(void*, void*), void* function,

@@ -1,6 +1,7 @@
 #include "shape.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "error.h"
@@ -57,11 +58,23 @@ TenonType ToTenonType(int32_t pjrt_type) {
               "Tenon does not have PJRT's element type " + std::to_string(pjrt_type));
 }
 
-int32_t ToPjrtType(int32_t tenon_type) {
-  const TenonType* found = std::ranges::find(kTypes, tenon_type);
-  if (found != std::end(kTypes)) return static_cast<int32_t>(found - kTypes);
+int32_t ToPjrtType(int32_t tenon_type) { return NumberIn(kTypes, tenon_type, "PJRT"); }
+
+int32_t NumberIn(std::span<const TenonType> types, int32_t tenon_type, const char* holder) {
+  const auto found = std::ranges::find(types, tenon_type);
+  if (found != types.end()) return static_cast<int32_t>(found - types.begin());
   throw Error(TENON_UNIMPLEMENTED,
-              std::string("PJRT cannot hold an array of ") + tenon_type_name(tenon_type));
+              std::string(holder) + " cannot hold an array of " + tenon_type_name(tenon_type));
+}
+
+size_t BytesOf(const TenonShape& shape) {
+  return std::accumulate(shape.dims, shape.dims + shape.rank, tenon_type_size(shape.type),
+                         std::multiplies());
+}
+
+TenonShape ShapeOf(int32_t pjrt_type, List<int64_t> dims, const MemoryOrder* order) {
+  return AsArray({ToTenonType(pjrt_type), static_cast<int32_t>(dims.count), dims.items,
+                  MinorToMajor(order, dims.count)});
 }
 
 TenonShape AsArray(const TenonShape& shape) {

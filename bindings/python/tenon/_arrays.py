@@ -53,14 +53,22 @@ class Port:
     @property
     def dtype(self) -> np.dtype[Any]:
         """Needs the package `ml_dtypes` if NumPy lacks the type, as with bf16."""
-        if self.element_type == _TOKEN:
-            return np.dtype(bool)
-        name = _numpy_name(self.element_type)
-        if name not in np.sctypeDict:
-            importlib.import_module(
-                "ml_dtypes"
-            )  # Teaches NumPy the names of its types.
-        return np.dtype(name)
+        is_token = self.element_type == _TOKEN
+        return np.dtype(bool) if is_token else _dtype_named(self.element_type)
+
+
+def _dtype_named(element_type: str) -> np.dtype[Any]:
+    name = _numpy_name(element_type)
+    if name not in np.sctypeDict:
+        importlib.import_module("ml_dtypes")  # Teaches NumPy the names of its types.
+    return np.dtype(name)
+
+
+@functools.cache
+def dtype_of(tenon_type: int) -> np.dtype[Any] | None:
+    """A token has none."""
+    element_type = library().tenon_type_name(tenon_type).decode()
+    return None if element_type == _TOKEN else _dtype_named(element_type)
 
 
 def read_port(port: _library.Port) -> Port:

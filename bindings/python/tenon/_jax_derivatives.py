@@ -11,7 +11,8 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jax.interpreters import ad
 
-from tenon._jax_lowering import Values, feature
+from tenon._jax_lowering import Values
+from tenon._jax_private import feature
 from tenon._jax_products import cumprod_tangent, products_of_others
 from tenon._jax_widening import widened, widened_function
 

@@ -11,7 +11,8 @@ from jax import lax
 from jax.interpreters import mlir
 from jax.lax import linalg
 
-from tenon._jax_lowering import PLATFORM, Values, custom_call, feature
+from tenon._jax_lowering import Values, custom_call, primitive_named, register_rule
+from tenon._jax_private import feature
 from tenon._jax_reflectors import multiply_by_q
 from tenon._jax_tridiagonal import solve_tridiagonal
 
@@ -34,6 +35,7 @@ def register_linalg() -> None:
     rules: dict[str, Callable[..., Values]] = {
         "eig": _eig,
         "eigh": _eigh,
+        "geqp3": _pivoted_qr,
         "hessenberg": _hessenberg,
         "lu": _lu,
         "ormqr": mlir.lower_fun(multiply_by_q, multiple_results=False),
@@ -43,14 +45,8 @@ def register_linalg() -> None:
         "tridiagonal_solve": mlir.lower_fun(solve_tridiagonal, multiple_results=False),
     }
     for name, rule in rules.items():
-        with feature(f"jax.lax.linalg.{name}"):
-            primitive = getattr(linalg, f"{name}_p")
-            mlir.register_lowering(primitive, rule, platform=PLATFORM)
-
-    with feature("QR with pivoting"):
-        from jax._src.lax.linalg import geqp3_p
-
-        mlir.register_lowering(geqp3_p, _pivoted_qr, platform=PLATFORM)
+        with feature(f"its own {name}"):
+            register_rule(primitive_named(name), rule)
 
 
 def _target_for(method: Enum | None, targets: dict[str, str]) -> str:

@@ -1,30 +1,94 @@
-"""What Tenon's rules for JAX have in common."""
+"""Decides by which rules JAX lowers a program for Tenon."""
 
-import contextlib
-import warnings
-from collections.abc import Iterator, Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jax import export
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-PLATFORM = "tenon"
+from tenon._jax_backend import PLATFORM, is_default_backend, is_tenon
+from tenon._jax_private import Private, feature
 
 Values = Sequence[Any]
+Rule = Callable[..., Any]
+
+# JAX's rules for these on `cpu` call out of the program, or suit XLA's weaknesses.
+_BETTER_GENERIC = {
+    "cholesky",
+    "conv_general_dilated",
+    "digamma",
+    "dot_general",
+    "dot_general_ext",
+    "erfc",
+    "geqrf",
+    "householder_product",
+    "lgamma",
+    "random_gamma_grad",
+    "select_and_scatter_add",
+    "threefry2x32",
+    "triangular_solve",
+}
 
 
-@contextlib.contextmanager
-def feature(lost: str) -> Iterator[None]:
-    """Turns a failure to use JAX's private names into a warning about what is lost."""
-    try:
-        yield
-    except (ImportError, AttributeError, LookupError, TypeError) as error:
-        message = f"With JAX {jax.__version__}, Tenon runs without {lost}: {error!r}"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+def primitive_named(name: str) -> Any:
+    """Returns one of JAX's that has a rule for `cpu`."""
+    return {each.name: each for each in Private.PLATFORM_RULES.get()["cpu"]}[name]
+
+
+def generic_rule(primitive: Any) -> Rule:
+    rule: Rule = Private.GENERIC_RULES.get()[primitive].rule
+    return rule
+
+
+def register_rule(primitive: Any, rule: Rule) -> None:
+    """Has Tenon use the rule under either of its names."""
+    mlir.register_lowering(primitive, rule, platform=PLATFORM)
+    _register_as_cpu(primitive, rule)
+
+
+def prefer_generic_rules() -> None:
+    with feature("its faster lowerings"):
+        for primitive in list(Private.PLATFORM_RULES.get()["cpu"]):
+            if primitive.name in _BETTER_GENERIC:
+                _register_as_cpu(primitive, generic_rule(primitive))
+
+
+def accept_exported_programs() -> None:
+    with feature("programs that were exported for `tenon`"):
+        primitive = Private.CALL_EXPORTED.get()
+        rule = functools.partial(_call_exported, generic_rule(primitive))
+        _register_as_cpu(primitive, rule)
+
+
+def _register_as_cpu(primitive: Any, own_rule: Rule) -> None:
+    """What is exported for `cpu` keeps JAX's rules, so that XLA can run it too."""
+    if not is_default_backend():
+        return
+    entry = Private.PLATFORM_RULES.get()["cpu"].get(primitive)
+    entry = entry or Private.GENERIC_RULES.get()[primitive]
+
+    def lower(ctx: Any, *operands: Any, **params: Any) -> Any:
+        module = ctx.module_context
+        is_own = not module.lowering_parameters.for_export and is_tenon(
+            module.get_backend(optional=True)
+        )
+        return (own_rule if is_own else entry.rule)(ctx, *operands, **params)
+
+    mlir.register_lowering(primitive, lower, platform="cpu", inline=entry.inline)
+
+
+def _call_exported(call: Rule, ctx: Any, *operands: Any, exported: Any) -> Any:
+    """Takes the program's form for `tenon` in place of any for `cpu`."""
+    if PLATFORM in exported.platforms:
+        swapped = {PLATFORM: "cpu", "cpu": PLATFORM}
+        platforms = tuple(swapped.get(name, name) for name in exported.platforms)
+        exported = dataclasses.replace(exported, platforms=platforms)
+    return call(ctx, *operands, exported=exported)
 
 
 def custom_call(ctx: Any, target: str, operands: Values, *flags: bool) -> Values:
@@ -56,6 +120,4 @@ def custom_call(ctx: Any, target: str, operands: Values, *flags: bool) -> Values
 
 def _shape_operand(ctx: Any, shape: Sequence[Any]) -> Any:
     """Tells whoever specialises a shape-polymorphic program the shape of a result."""
-    from jax._src.interpreters.mlir import eval_dynamic_shape_as_tensor
-
-    return eval_dynamic_shape_as_tensor(ctx, tuple(shape))
+    return Private.SHAPE_AS_OPERAND.get()(ctx, tuple(shape))

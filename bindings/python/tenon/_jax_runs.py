@@ -13,9 +13,10 @@ from typing import Any
 
 import jax
 
-from tenon._jax_lowering import PLATFORM
+from tenon._jax_adapter import adapter
+from tenon._jax_backend import is_tenon
+from tenon._jax_private import Private, feature
 from tenon._library import MILLISECONDS_BETWEEN_SIGNALS, Code, decode, library
-from tenon._paths import pjrt_library
 
 _MILLISECONDS_TO_END_AT_EXIT = 2000
 # A thread that Python has joined takes a moment more to end.
@@ -46,12 +47,23 @@ def _thread_is(state: str) -> Iterator[None]:
         setattr(_thread, state, before)
 
 
-@functools.cache
-def _adapter() -> ctypes.CDLL:
-    """Returns the PJRT adapter, with the functions of its `python.h`."""
-    adapter = ctypes.CDLL(str(pjrt_library()))
-    adapter.TenonPython_TakeUnseenFailure.restype = ctypes.c_char_p
-    return adapter
+def watch_runs() -> None:
+    atexit.register(_LastAtExit())
+
+    with feature("reporting each failed callback exactly once"):
+        _watch_errors(jax.errors.JaxRuntimeError)
+        _report_failures_once(Private.TOKENS.get())
+
+    # This needs `unsafe_buffer_pointer` as jaxlib has it, so it comes before the change below.
+    with feature("an error for a callback that waits for its own run"):
+        _guard_waits(Private.ARRAY.get())
+
+    with feature("unsafe_buffer_pointer on an array that waits for a callback"):
+        _wait_before_taking_addresses(Private.ARRAY.get())
+
+
+def in_callback() -> contextlib.AbstractContextManager[None]:
+    return _thread_is("is_in_callback")
 
 
 @functools.cache
@@ -59,46 +71,65 @@ def _shield() -> Any:
     """Unlike the adapter's other functions, this one keeps the interpreter's lock."""
     objects = ctypes.py_object
     prototype = ctypes.PYFUNCTYPE(objects, ctypes.c_void_p, objects, objects)
-    return prototype(("TenonPython_CallShielded", _adapter()))
+    return prototype(("TenonPython_CallShielded", adapter()))
 
 
 def call_back(callback: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a callback, which may still be running when the interpreter ends."""
-    with _thread_is("is_in_callback"):
+    with in_callback():
         return _shield()(ctypes.pythonapi.PyObject_CallObject, callback, arguments)
 
 
-def guard_waits(array_type: Any, client_module: Any) -> None:
+def _is_live_on_tenon(array: Any) -> bool:
+    return not array.is_deleted() and is_tenon(next(iter(array.devices())).client)
+
+
+def _guard_waits(array_type: Any) -> None:
     """Has a callback's wait for what its own run computes raise an error."""
     address_of = array_type.unsafe_buffer_pointer
 
     def check(array: Any) -> None:
-        if array.is_deleted() or array.platform() != PLATFORM:
-            return
-        _adapter().TenonPython_AskAboutWaits(True)
+        adapter().TenonPython_AskAboutWaits(True)
         try:
             for shard in array.addressable_shards:
                 address_of(shard.data)
         finally:
-            _adapter().TenonPython_AskAboutWaits(False)
+            adapter().TenonPython_AskAboutWaits(False)
+
+    def check_and_wait(wait: Any, awaited: Any) -> Any:
+        if _thread.is_in_callback:
+            arrays = awaited if isinstance(awaited, list) else [awaited]
+            for array in filter(_is_live_on_tenon, arrays):
+                check(array)
+        return wait(awaited)
 
     def guarded(wait: Any) -> Any:
-        def check_and_wait(awaited: Any) -> Any:
-            if _thread.is_in_callback:
-                for array in awaited if isinstance(awaited, list) else [awaited]:
-                    check(array)
-            return wait(awaited)
-
-        return check_and_wait
+        # This is on the path of every wait, so it spares the others a call.
+        return lambda array: (
+            check_and_wait(wait, array) if _thread.is_in_callback else wait(array)
+        )
 
     array_type.block_until_ready = guarded(array_type.block_until_ready)
     array_type._value = property(guarded(array_type._value.fget))
-    client_module.batched_block_until_ready = guarded(
-        client_module.batched_block_until_ready
-    )
+    Private.WAIT_FOR_ARRAYS.wrap(check_and_wait)
 
 
-def _is_interruptible() -> bool:
+def _wait_before_taking_addresses(array_type: Any) -> None:
+    """A result gets its memory when its run starts, which may be after a callback.
+
+    jaxlib would wait for that while it holds the interpreter's lock.
+    """
+    address_of = array_type.unsafe_buffer_pointer
+
+    def unsafe_buffer_pointer(array: Any) -> Any:
+        if _is_live_on_tenon(array):
+            array.block_until_ready()
+        return address_of(array)
+
+    array_type.unsafe_buffer_pointer = unsafe_buffer_pointer
+
+
+def is_interruptible() -> bool:
     """A program with a handler of its own may want its runs to go on."""
     handler = signal.getsignal(signal.SIGINT)
     return handler is signal.default_int_handler or not callable(handler)
@@ -106,7 +137,7 @@ def _is_interruptible() -> bool:
 
 def _await_callbacks(whose: _Whose, seconds: float = float("inf")) -> None:
     deadline = time.monotonic() + seconds
-    while not _adapter().TenonPython_AwaitRuns(whose, MILLISECONDS_BETWEEN_SIGNALS):
+    while not adapter().TenonPython_AwaitRuns(whose, MILLISECONDS_BETWEEN_SIGNALS):
         if time.monotonic() > deadline:
             return
 
@@ -128,23 +159,15 @@ class _LastAtExit:
         _await_callbacks_of_ended_threads()
 
     def __del__(self) -> None:
-        _adapter().TenonPython_Attach(None)
+        adapter().TenonPython_Attach(None)
         library().tenon_drain(_MILLISECONDS_TO_END_AT_EXIT)
-
-
-_ASK_IF_INTERRUPTIBLE = ctypes.CFUNCTYPE(ctypes.c_int32)(_is_interruptible)
-
-
-def attach() -> None:
-    _adapter().TenonPython_Attach(_ASK_IF_INTERRUPTIBLE)
-    atexit.register(_LastAtExit())
 
 
 def _message_of(error: BaseException) -> bytes:
     return str(error).encode(errors="replace")
 
 
-def watch_errors(error_type: Any) -> None:
+def _watch_errors(error_type: Any) -> None:
     """Notes each failure that is raised to the user.
 
     Python runs a pending signal handler when it enters a function such as this one. So
@@ -155,7 +178,7 @@ def watch_errors(error_type: Any) -> None:
     def __init__(error: Exception, *args: Any, **options: Any) -> None:
         initialize(error, *args, **options)
         if not _thread.is_reading_tokens:
-            _adapter().TenonPython_NoteSeen(_message_of(error))
+            adapter().TenonPython_NoteSeen(_message_of(error))
 
     error_type.__init__ = __init__
 
@@ -163,16 +186,16 @@ def watch_errors(error_type: Any) -> None:
 def _is_noted(raised: Exception) -> bool:
     """Whether JAX's tokens tell only of failures that the adapter keeps track of."""
     errors = getattr(raised, "exceptions", [raised])  # JAX may raise a group.
-    return all(_adapter().TenonPython_IsNotedFailure(_message_of(e)) for e in errors)
+    return all(adapter().TenonPython_IsNotedFailure(_message_of(e)) for e in errors)
 
 
 def _raise_unseen_failure() -> None:
     code = ctypes.c_int32()
-    if message := _adapter().TenonPython_TakeUnseenFailure(ctypes.byref(code)):
+    if message := adapter().TenonPython_TakeUnseenFailure(ctypes.byref(code)):
         raise jax.errors.JaxRuntimeError(f"{Code(code.value).name}: {decode(message)}")
 
 
-def report_failures_once(token_set: Any) -> None:
+def _report_failures_once(token_set: Any) -> None:
     """Changes the class that keeps the last token of each ordered effect and device."""
     wait_for_all = token_set.block_until_ready
     token_for = token_set.get_token_input

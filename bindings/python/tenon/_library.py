@@ -107,7 +107,16 @@ class ReadOptions(Sized):
 
 
 class Port(Sized):
-    _fields_ = (("shape", Shape), ("name", c_char_p))
+    _fields_ = (
+        ("shape", Shape),
+        ("name", c_char_p),
+        ("path", POINTER(c_int64)),
+        ("path_length", c_size_t),
+        ("donated", c_int32),
+        ("aliased_result", c_int32),
+        ("tile_counts", POINTER(c_int64)),
+        ("tile_partitions", POINTER(c_int64)),
+    )
 
 
 class Signature(Sized):
@@ -117,6 +126,30 @@ class Signature(Sized):
         ("parameter_count", c_size_t),
         ("results", POINTER(POINTER(Port))),
         ("result_count", c_size_t),
+    )
+
+
+class CustomCall(Sized):
+    _fields_ = (
+        ("target", c_char_p),
+        ("config", c_void_p),
+        ("config_size", c_size_t),
+        ("operand_shapes", POINTER(Shape)),
+        ("operands", POINTER(c_void_p)),
+        ("operand_count", c_size_t),
+        ("result_shapes", POINTER(Shape)),
+        ("results", POINTER(c_void_p)),
+        ("result_count", c_size_t),
+    )
+
+
+class PartitionRequest(Sized):
+    _fields_ = (
+        ("target", c_char_p),
+        ("config", c_void_p),
+        ("config_size", c_size_t),
+        ("partition_count", c_int32),
+        ("tiles", POINTER(Signature)),
     )
 
 
@@ -215,13 +248,20 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 def library() -> ctypes.CDLL:
     """Returns libtenon, whose functions raise their errors."""
     tenon = ctypes.CDLL(str(prefix() / "lib" / "libtenon.so.1"))
-    for name, (result, *parameters) in _FUNCTIONS.items():
-        function = getattr(tenon, f"tenon_{name}")
+    return declare(tenon, "tenon_", _FUNCTIONS)
+
+
+def declare(
+    dll: ctypes.CDLL, start: str, functions: dict[str, tuple[Any, ...]]
+) -> ctypes.CDLL:
+    """Gives types to the functions whose names are `start` and a key."""
+    for name, (result, *parameters) in functions.items():
+        function = getattr(dll, start + name)
         function.argtypes = parameters
         function.restype = _P if result is Error else result
         if result is Error:
             function.errcheck = _raise_if_set
-    return tenon
+    return dll
 
 
 def _raise_if_set(error: int | None, *_: object) -> None:

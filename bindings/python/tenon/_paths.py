@@ -34,7 +34,7 @@ def nvidia_packages() -> list[str]:
     return list(nvidia.submodule_search_locations or []) if nvidia else []
 
 
-def _variable(option: str) -> str:
+def variable(option: str) -> str:
     """Reads an option's variable as the library does: not at all in a privileged process."""
     secure_getenv = ctypes.CDLL(None).secure_getenv
     secure_getenv.restype = ctypes.c_char_p
@@ -58,7 +58,7 @@ def _plugin_packages() -> list[str]:
 
 def plugin_path(given: str | None = None) -> str:
     """Returns the option `plugin_path`, or its variable, followed by installed plugins."""
-    first = _variable("plugin_path") if given is None else given
+    first = variable("plugin_path") if given is None else given
     return os.pathsep.join(filter(None, [first, *_plugin_packages()]))
 
 
@@ -68,6 +68,6 @@ def library_options() -> dict[str, str]:
         "lapack": str(scipy_lapack() or ""),
         "nvidia_path": os.pathsep.join(nvidia_packages()),
     }
-    options = {name: value for name, value in found.items() if not _variable(name)}
+    options = {name: value for name, value in found.items() if not variable(name)}
     options["plugin_path"] = plugin_path()
     return {name: value for name, value in options.items() if value}

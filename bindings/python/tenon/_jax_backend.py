@@ -1,0 +1,112 @@
+"""Makes Tenon a backend of JAX's, and its `cpu` backend if the user has chosen it."""
+
+import os
+import re
+from typing import Any
+
+import jax
+
+from tenon._jax_private import Private, feature
+from tenon._paths import library_options, pjrt_library, variable
+
+PLATFORM = "tenon"
+
+# Below the CPU's 0, so that installing Tenon changes nobody's default backend.
+_PRIORITY = -100
+
+
+def is_tenon(backend: Any) -> bool:
+    """Its `platform` does not tell, since that may be `cpu`."""
+    return backend is not None and "Tenon " in backend.platform_version
+
+
+def is_default_backend() -> bool:
+    """JAX cannot be asked while it has made no backend."""
+    return (jax.config.values.get("jax_platform_name") or _platforms()[0]) == PLATFORM
+
+
+def register_backend() -> None:
+    Private.REGISTER_PLUGIN.get()(
+        PLATFORM,
+        library_path=str(pjrt_library()),
+        priority=_PRIORITY,
+        options=_client_options,
+    )
+    # JAX starts only the backends that are listed, and cannot do without `cpu`.
+    if PLATFORM in _platforms() and "cpu" not in _platforms():
+        jax.config.update("jax_platforms", ",".join([*_platforms(), "cpu"]))
+
+    with feature("a quiet start, so its failure would stop JAX's other backends"):
+        registration = Private.BACKEND_REGISTRATIONS.get()[PLATFORM]
+        registration.fail_quietly = True
+        registration.experimental = False
+
+    with feature('jax.devices("cpu"), which then gives XLA\'s'):
+        _serve_as_cpu(Private.BACKEND_REGISTRATIONS.get()["cpu"])
+
+    with feature("an error for compiling in a forked child"):
+        Private.COMPILE.wrap(_compile_unless_forked)
+
+    with feature("cost_analysis() before compiling"):
+        Private.LOWERED_COSTS.wrap(_costs_of_lowered)
+
+
+def _platforms() -> list[str]:
+    names: str = jax.config.values["jax_platforms"] or ""
+    return names.split(",")
+
+
+def _client_options() -> dict[str, str]:
+    """Called when the backend is made, and so after `jax.distributed.initialize`."""
+    options = library_options() | {"platform_name": PLATFORM}
+    # That is where JAX keeps `local_device_ids`.
+    visible = jax.config.values.get("jax_cuda_visible_devices", "all")
+    if visible != "all":
+        options["cuda_devices"] = visible
+    return options | _options_as_cpu() if _platforms()[0] == PLATFORM else options
+
+
+def _options_as_cpu() -> dict[str, str]:
+    """The adapter takes the name only if the plugin shares the host's memory."""
+    options = {"platform_name": "cpu"}
+    if not jax.config.values.get("jax_cpu_enable_async_dispatch", True):
+        options["asynchronous"] = "0"
+    if (count := _cpu_device_count()) > 0 and not variable("cpu_devices"):
+        options["cpu_devices"] = str(count)
+    return options
+
+
+def _cpu_device_count() -> int:
+    """Returns how many devices XLA's CPU backend is asked for, or else 0."""
+    if (count := int(jax.config.values["jax_num_cpu_devices"])) > 0:
+        return count
+    flags = os.environ.get("XLA_FLAGS", "")
+    given = re.findall(r"--xla_force_host_platform_device_count=[\"']?(\d+)", flags)
+    return int(given[-1]) if given else 0
+
+
+def _serve_as_cpu(registration: Any) -> None:
+    """JAX makes its backends in the order of their names, so Tenon's is there first."""
+    make_xla_client = registration.factory
+    Private.BACKENDS.get()
+
+    def make_client() -> Any:
+        own = Private.BACKENDS.get().get(PLATFORM)
+        return own if own is not None and own.platform == "cpu" else make_xla_client()
+
+    registration.factory = make_client
+
+
+def _compile_unless_forked(
+    compile_and_load: Any, backend: Any, *args: Any, **options: Any
+) -> Any:
+    """jaxlib 0.10 hands a compilation to a thread of its own, which a child lacks."""
+    if is_tenon(backend):
+        backend.local_devices()[0].memory_stats()  # Fails for an inherited client.
+    return compile_and_load(backend, *args, **options)
+
+
+def _costs_of_lowered(ask_xla: Any, lowered: Any) -> Any:
+    if is_tenon(lowered.compile_args["backend"]):
+        return lowered.compile().cost_analysis()
+    return ask_xla(lowered)

@@ -1,0 +1,103 @@
+"""Gives Tenon the FFI handlers that are registered for `cpu`, and serves JAX's callbacks."""
+
+import ctypes
+import math
+from ctypes import POINTER, c_char, c_char_p, c_int64, c_size_t, c_void_p, py_object
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenon import _jax_runs
+from tenon._arrays import dtype_of
+from tenon._jax_adapter import adapter
+from tenon._jax_private import Private, feature
+from tenon._library import Shape
+
+_TYPED_API = 1
+
+_capsule_name = ctypes.PYFUNCTYPE(c_char_p, py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _TypeInfo(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("extensions", c_void_p), ("destroy", c_void_p))
+
+
+def share_handlers() -> None:
+    """XLA still gets each registration first. It checks them, and numbers the types."""
+    with feature("FFI handlers"):
+        register_target = Private.XLA_REGISTER_TARGET.get()
+        register_type = Private.XLA_REGISTER_TYPE.get()
+
+        def on_target(name: str, stages: Any, platform: str, *rest: Any) -> None:
+            register_target(name, stages, platform, *rest)
+            if rest[0] == _TYPED_API:
+                _add_handlers(name, stages)
+
+        def on_type(name: str, description: Any) -> None:
+            register_type(name, description)
+            _add_type(name, description)
+
+        # This lists only the stage `execute`, so it comes before any that have more.
+        for name, stages in Private.XLA_TARGETS.get()("Host").items():
+            if isinstance(stages, dict):
+                _add_handlers(name, stages)
+        Private.ON_TYPE.get()("cpu", on_type)
+        Private.ON_TARGET.get()("cpu", on_target)
+
+
+def _address(capsule: Any) -> Any:
+    return capsule and _capsule_pointer(capsule, _capsule_name(capsule))
+
+
+def _add_handlers(name: str | bytes, stages: Any) -> None:
+    if not isinstance(stages, dict):
+        stages = {"execute": stages}
+    adapter().TenonPython_RegisterHandlers(
+        name if isinstance(name, bytes) else name.encode(),
+        _address(stages.get("instantiate")),
+        _address(stages.get("execute")),
+    )
+
+
+def _add_type(name: str, description: dict[str, Any]) -> None:
+    number = ctypes.cast(_address(description["type_id"]), POINTER(c_int64))[0]
+    info = _address(description.get("type_info"))
+    destroy = info and _TypeInfo.from_address(info).destroy
+    adapter().TenonPython_RegisterType(name.encode(), number, destroy)
+
+
+def serve_callback(callback: Any, pointer: Any) -> None:
+    """JAX's callable checks what the user's returns. A token stands as None."""
+    call = pointer.contents
+    operands = [
+        _view(call.operand_shapes[i], call.operands[i])
+        for i in range(call.operand_count)
+    ]
+    with _jax_runs.in_callback():
+        values = callback(*map(_frozen_copy, operands))
+    for i, value in enumerate(values):
+        if (result := _view(call.result_shapes[i], call.results[i])) is not None:
+            result[...] = value
+
+
+def _view(shape: Shape, address: int | None) -> NDArray[Any] | None:
+    dtype = dtype_of(shape.type)
+    if dtype is None:
+        return None
+    dims = shape.dims[: shape.rank]
+    memory = (c_char * (math.prod(dims) * dtype.itemsize)).from_address(address or 0)
+    return np.ndarray(dims, dtype, memory)
+
+
+def _frozen_copy(array: NDArray[Any] | None) -> NDArray[Any] | None:
+    """The callback may keep it."""
+    if array is not None:
+        array = array.copy()
+        array.flags.writeable = False
+    return array
