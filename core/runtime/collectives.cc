@@ -215,12 +215,15 @@ absl::Status RunTransfer(Meeting& meeting, int place, const Device& device,
 
 void LeaveMeeting(Meeting& meeting, int place, const Executable& executable,
                   const absl::Status& status) {
-  if (!status.ok()) {
-    PublishFailure(meeting, meeting.Fail(place, status));
-    for (const CollectiveStep* step : executable.collectives()) {
-      meeting.cluster().DropCommunicators(GlobalIdsOf(meeting, GroupOf(*step, place)));
-    }
+  if (status.ok()) return meeting.Leave(place);
+  StayAway(meeting, place, status);
+  for (const CollectiveStep* step : executable.collectives()) {
+    meeting.cluster().DropCommunicators(GlobalIdsOf(meeting, GroupOf(*step, place)));
   }
+}
+
+void StayAway(Meeting& meeting, int place, const absl::Status& cause) {
+  PublishFailure(meeting, meeting.Fail(place, cause));
   meeting.Leave(place);
 }
 

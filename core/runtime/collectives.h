@@ -18,5 +18,7 @@ absl::Status RunTransfer(Meeting& meeting, int place, const Device& device,
 // communicators that may have been left in the middle of something.
 void LeaveMeeting(Meeting& meeting, int place, const Executable& executable,
                   const absl::Status& status);
+// Tells the others why a device takes no part. Its communicators stay with the runs before it.
+void StayAway(Meeting& meeting, int place, const absl::Status& cause);
 
 }  // namespace tenon

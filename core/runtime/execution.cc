@@ -43,7 +43,8 @@ class ExecutionWork final : public Work {
     const Meeting* meeting = run_.meeting.get();
     const bool uses_library = meeting != nullptr && !meeting->avoids_library() &&
                               (!meeting->name().empty() || !device().has_host_memory());
-    return EffectOrder{run_.effect_order, uses_library};
+    if (!uses_library) return EffectOrder{run_.effect_order};
+    return EffectOrder{run_.effect_order, uses_library, meeting->cluster().timeout()};
   }
 
   bool CallsBack() const override { return plan().may_block; }
@@ -54,6 +55,8 @@ class ExecutionWork final : public Work {
     LeaveMeeting(*run_.meeting, run_.place, *run_.executable, status);
     return status;
   }
+
+  void GiveUp(const absl::Status& cause) override { StayAway(*run_.meeting, run_.place, cause); }
 
   bool Detach(const std::shared_ptr<Event>& done) override {
     if (!runner_.is_busy() && unfinished_inputs_.empty()) return false;

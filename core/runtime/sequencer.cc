@@ -5,6 +5,8 @@
 #include <set>
 
 #include "core/runtime/cancellation.h"
+#include "core/runtime/errors.h"
+#include "core/runtime/threads.h"
 #include "core/runtime/work_queue.h"
 
 namespace tenon {
@@ -17,7 +19,11 @@ constexpr milliseconds kTimeToEndAtExit{2000};
 // A kernel or a library call cannot be stopped, but a faulty one must not keep the process alive.
 constexpr milliseconds kTimeToStop{60'000};
 
+constexpr milliseconds kTimeBetweenLooksAtHeldWork{100};
+
 thread_local int callback_depth = 0;
+
+void WatchHeldWork();
 
 // The queues of all clients, since a copy makes one's work depend on another's.
 class Queues {
@@ -53,6 +59,7 @@ class Queues {
   void LetWorkPass() {
     if (callbacks_ == 0 || !has_changed_ || !has_changed_.exchange(false)) return;
     ForEach([](WorkQueue& queue) { queue.LetWorkPass(); });
+    WatchHeldWork();
   }
 
   std::mutex mutex_;
@@ -85,6 +92,58 @@ std::set<const Event*> NeededFor(const Event& event) {
   }
   return seen;
 }
+
+// Fails the runs that a library's order has kept behind one callback for too long. That callback
+// may be waiting for them, through another thread, which core cannot see.
+class HeldWorkWatcher {
+ public:
+  void Start() {
+    if (AllHeld().empty()) return;
+    const std::lock_guard lock(mutex_);
+    if (!has_thread_)
+      has_thread_ = Attempt([&] { StartThread("tenon-watcher", [&] { Watch(); }); });
+  }
+
+ private:
+  static std::vector<WorkQueue::Held> AllHeld() {
+    std::vector<WorkQueue::Held> all;
+    Queues::OfProcess().ForEach([&](WorkQueue& queue) {
+      std::ranges::move(queue.HeldByLibrary(), std::back_inserter(all));
+    });
+    return all;
+  }
+
+  static void GiveUpIfOverdue(const WorkQueue::Held& held) {
+    const auto limit = WorkQueue::Clock::now() - held.patience;
+    if (held.submitted > limit) return;
+    const std::set<const Event*> needed = NeededFor(*held.done);
+    bool is_overdue = false;
+    Queues& queues = Queues::OfProcess();
+    queues.ForEach([&](WorkQueue& queue) { is_overdue |= queue.HasCallbackSince(needed, limit); });
+    if (!is_overdue) return;
+    const absl::Status cause = absl::DeadlineExceededError(absl::StrCat(
+        "a callback of an earlier run has not returned within ", held.patience.count(),
+        " ms (option timeout_ms), and runs that span processes cannot pass one another. If that "
+        "callback waits for this run, start this one first, or from the callback itself"));
+    queues.ForEach([&](WorkQueue& queue) { queue.GiveUp(*held.done, cause); });
+  }
+
+  void Watch() {
+    while (true) {
+      std::this_thread::sleep_for(kTimeBetweenLooksAtHeldWork);
+      const std::lock_guard lock(mutex_);
+      const std::vector<WorkQueue::Held> all = AllHeld();
+      has_thread_ = !all.empty();
+      if (!has_thread_) return;
+      std::ranges::for_each(all, GiveUpIfOverdue);
+    }
+  }
+
+  std::mutex mutex_;
+  bool has_thread_ = false;
+};
+
+void WatchHeldWork() { OnePerProcess<HeldWorkWatcher>().Start(); }
 
 template <typename Condition>
 void WaitForAllQueues(milliseconds timeout, const Condition& holds) {

@@ -1,6 +1,7 @@
 // What a device's queue holds: a run or a transfer.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -18,6 +19,8 @@ struct EffectOrder {
   uint64_t line = 0;
   // A library for collectives needs one order on all devices, whatever the lines.
   bool uses_library = false;
+  // How long that order alone may keep it behind one callback, which may be waiting for it.
+  std::chrono::milliseconds patience{0};
 
   bool Binds(const EffectOrder& other) const {
     return line == other.line || (uses_library && other.uses_library);
@@ -35,6 +38,8 @@ class Work {
   virtual bool CallsBack() const { return false; }
 
   virtual absl::Status Issue() = 0;
+  // Takes the place of Issue, for work that fails without having started.
+  virtual void GiveUp(const absl::Status& /*cause*/) {}
   // Asked after Issue succeeds on the device's own thread. Returns whether Finish would wait for
   // the device, and if so hands over to later work all that it can.
   virtual bool Detach(const std::shared_ptr<Event>& done) = 0;

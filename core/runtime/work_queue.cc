@@ -11,7 +11,6 @@ namespace {
 
 thread_local bool is_own_thread = false;
 thread_local WorkQueue* served_in_order = nullptr;
-thread_local std::atomic<bool>* is_issuing_in_callback = nullptr;
 
 absl::Status IssueWork(Work& work, const Event& done) {
   const CurrentWork current(done);
@@ -25,6 +24,12 @@ absl::Status FinishWork(std::unique_ptr<Work> work, absl::Status status) {
 }
 
 }  // namespace
+
+thread_local WorkQueue::Entry* WorkQueue::being_issued_ = nullptr;
+
+bool WorkQueue::Entry::IsReadyToStart() const {
+  return state == State::kQueued && std::ranges::all_of(inputs, &Event::is_ready);
+}
 
 void WorkQueue::RunHere(std::unique_ptr<Work> work, Event& done) {
   absl::Status status = IssueWork(*work, done);
@@ -44,7 +49,9 @@ Events WorkQueue::WorkOfThisThread() {
 }
 
 bool WorkQueue::SetInCallback(bool is_in_callback) {
-  return is_issuing_in_callback != nullptr && is_issuing_in_callback->exchange(is_in_callback);
+  if (being_issued_ == nullptr) return false;
+  if (!being_issued_->is_in_callback) being_issued_->callback_began = Clock::now();
+  return being_issued_->is_in_callback.exchange(is_in_callback);
 }
 
 void WorkQueue::StartOwnThread(const char* name, std::function<void(WorkQueue&)> serve) {
@@ -104,9 +111,9 @@ std::optional<WorkQueue::Position> WorkQueue::TakeNext() {
 }
 
 void WorkQueue::Issue(Entry& entry) {
-  is_issuing_in_callback = &entry.is_in_callback;
+  being_issued_ = &entry;
   entry.issue_status = IssueWork(*entry.work, *entry.done);
-  is_issuing_in_callback = nullptr;
+  being_issued_ = nullptr;
 }
 
 // Leaves the entry to the second thread, if it must wait for the device or for work that does.
@@ -171,8 +178,7 @@ void WorkQueue::WaitForRoom(bool (*may_pass)()) {
 }
 
 bool WorkQueue::MayPass(Position entry) {
-  const auto is_ready = [](const std::shared_ptr<Event>& input) { return input->is_ready(); };
-  if (entry->state != State::kQueued || !std::ranges::all_of(entry->inputs, is_ready)) return false;
+  if (!entry->IsReadyToStart()) return false;
   const auto is_in_the_way = [](const Entry& earlier) { return earlier.state <= State::kIssuing; };
   const auto comes_first = [&](const Entry& earlier) { return entry->MustFollow(earlier); };
   // Work without effects never blocks, so it can go one at a time, which bounds its memory.
@@ -184,19 +190,58 @@ bool WorkQueue::MayPass(Position entry) {
          std::ranges::none_of(entries_, takes_the_turn);
 }
 
+// Needs the lock. If there is no thread to be had, the entry stays queued.
+void WorkQueue::Pass(Position entry, std::function<void(Entry&)> issue) {
+  const auto pass = [entry, issue = std::move(issue)](WorkQueue& queue) {
+    issue(*entry);
+    queue.Complete(entry);
+  };
+  if (Attempt([&] { StartOwnThread("tenon-passer", pass); })) entry->state = State::kPassing;
+}
+
 void WorkQueue::LetWorkPass() {
   if (is_empty()) return;
   const std::lock_guard lock(mutex_);
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    const auto pass = [entry](WorkQueue& queue) {
-      Issue(*entry);
-      queue.Complete(entry);
-    };
-    if (MayPass(entry) && Attempt([&] { StartOwnThread("tenon-passer", pass); })) {
-      entry->state = State::kPassing;
-    }
+    if (MayPass(entry)) Pass(entry, Issue);
   }
   has_room_.notify_all();
+}
+
+std::vector<WorkQueue::Held> WorkQueue::HeldByLibrary() {
+  std::vector<Held> held;
+  const std::lock_guard lock(mutex_);
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    if (!entry->order || !entry->order->uses_library || !entry->IsReadyToStart()) continue;
+    const auto comes_first = [&](const Entry& earlier) { return entry->MustFollow(earlier); };
+    const auto is_in_its_line = [&](const Entry& earlier) {
+      return earlier.order && earlier.order->line == entry->order->line;
+    };
+    if (std::any_of(entries_.begin(), entry, comes_first) &&
+        std::none_of(entries_.begin(), entry, is_in_its_line)) {
+      held.push_back({entry->done, entry->submitted, entry->order->patience});
+    }
+  }
+  return held;
+}
+
+bool WorkQueue::HasCallbackSince(const std::set<const Event*>& runs, Clock::time_point time) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.is_in_callback && entry.callback_began.load() < time &&
+           runs.contains(entry.done.get());
+  });
+}
+
+void WorkQueue::GiveUp(const Event& done, const absl::Status& cause) {
+  const std::lock_guard lock(mutex_);
+  const auto entry =
+      std::ranges::find_if(entries_, [&](const Entry& each) { return each.done.get() == &done; });
+  if (entry == entries_.end() || entry->state != State::kQueued) return;
+  Pass(entry, [cause](Entry& failed) {
+    failed.issue_status = cause;
+    Attempt([&] { failed.work->GiveUp(cause); });
+  });
 }
 
 void WorkQueue::AddDependencies(Dependencies& dependencies) {

@@ -5,12 +5,14 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <list>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "core/runtime/work.h"
@@ -20,6 +22,14 @@ namespace tenon {
 class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
  public:
   static constexpr int kMaxUnfinished = 32;
+
+  using Clock = std::chrono::steady_clock;
+  // Work that could pass, if a library for collectives did not need one order.
+  struct Held {
+    std::shared_ptr<Event> done;
+    Clock::time_point submitted;
+    std::chrono::milliseconds patience;
+  };
 
   // For each piece of unfinished work, by its event, what must end before it can.
   using Dependencies = std::multimap<const Event*, const Event*>;
@@ -46,6 +56,11 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
 
   // Starts all queued work that needs nothing ahead of it.
   void LetWorkPass();
+  std::vector<Held> HeldByLibrary();
+  // Whether one of these is in a callback that began before then.
+  bool HasCallbackSince(const std::set<const Event*>& runs, Clock::time_point time);
+  // Fails the work whose end is `done`, unless it has started.
+  void GiveUp(const Event& done, const absl::Status& cause);
   void AddDependencies(Dependencies& dependencies);
   void CancelAll();
   // Whether nothing more will happen until some callback returns.
@@ -60,10 +75,13 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
     Events inputs;
     std::optional<EffectOrder> order;
     std::thread::id submitter = std::this_thread::get_id();
+    Clock::time_point submitted = Clock::now();
     State state = State::kQueued;
     absl::Status issue_status = {};
     std::atomic<bool> is_in_callback = false;
+    std::atomic<Clock::time_point> callback_began = {};
 
+    bool IsReadyToStart() const;
     bool MustFollow(const Entry& earlier) const {
       return order && earlier.order && order->Binds(*earlier.order);
     }
@@ -77,8 +95,11 @@ class WorkQueue : public std::enable_shared_from_this<WorkQueue> {
   void FinishInOrder();
   void WaitUntilNoneInFlight();
   bool MayPass(Position entry);
+  void Pass(Position entry, std::function<void(Entry&)> issue);
   static void Issue(Entry& entry);
   void Complete(Position entry);
+
+  static thread_local Entry* being_issued_;
 
   void (*const on_progress_)();
   std::mutex mutex_;

@@ -1,4 +1,5 @@
 // Collectives and their faults, on each transport. The CUDA tests compile this file too.
+#include <array>
 #include <cmath>
 #include <condition_variable>
 #include <deque>
@@ -52,6 +53,10 @@ struct Transport {
 void PrintTo(const Transport& transport, std::ostream* out) { *out << transport.name; }
 
 const std::string kSum = Collective("all_reduce", "add");
+const std::string kSend = R"(
+    %token = stablehlo.after_all : !stablehlo.token
+    %sent = "stablehlo.send"(%x, %token) {channel_handle = #stablehlo.channel_handle<handle = 1, type = 2>, is_host_transfer = true} : (!x, !stablehlo.token) -> !stablehlo.token
+)";
 const Floats kFirst = {1, 2, 3, 4};
 const Floats kSecond = {10, -20, 30, 40};
 const Floats kTotal = {11, -18, 33, 44};
@@ -110,10 +115,7 @@ class Collectives : public testing::TestWithParam<Transport> {
   }
 
   void ExpectFailureToReachThePeer() {
-    const std::string fails_first = Program(R"(
-      %token = stablehlo.after_all : !stablehlo.token
-      %sent = "stablehlo.send"(%x, %token) {channel_handle = #stablehlo.channel_handle<handle = 1, type = 2>, is_host_transfer = true} : (!x, !stablehlo.token) -> !stablehlo.token
-  )" + kSum);
+    const std::string fails_first = Program(kSend + kSum);
     const TenonExecuteOptions options = {
         .struct_size = sizeof options,
         .send = [](void*, int64_t, const TenonShape*, void* const*, size_t) {
@@ -254,6 +256,55 @@ TEST_P(Collectives, ThatWaitForAnAbsentReplicaCanBeCancelled) {
   EXPECT_FAILS(Download(result), TENON_CANCELLED, "cancelled");
 }
 
+// Runs whose first step is a callback, which waits until the gate opens.
+class CollectivesBehindACallback : public Collectives {
+ protected:
+  using Pair = std::array<Buffer, 2>;
+
+  void SetUp() override {
+    Collectives::SetUp();
+    Connect("2000");
+  }
+  void TearDown() override { gate_ = {}; }
+
+  Pair StartBoth(const std::string& text, const TenonExecuteOptions& options) {
+    return {Start(0, text, kFirst, ++run_id_, &options),
+            Start(1, text, kSecond, run_id_, &options)};
+  }
+
+  Pair Stall() {
+    const TenonExecuteOptions options = {
+        .struct_size = sizeof options,
+        .send = [](void* opened, int64_t, const TenonShape*, void* const*, size_t) -> TenonError* {
+          static_cast<const std::shared_future<void>*>(opened)->wait();
+          return nullptr;
+        },
+        .context = &opened_};
+    return StartBoth(Program(kSend + kSum), options);
+  }
+
+  std::promise<void> gate_;
+  std::shared_future<void> opened_ = gate_.get_future();
+};
+
+TEST_P(CollectivesBehindACallback, PassItOrFailUnlessTheyAreMeantToFollow) {
+  ExpectHealth();
+  const Pair stalled = Stall();
+  const Pair apart =
+      StartBoth(Program(kSum), {.struct_size = sizeof(TenonExecuteOptions), .effect_order = 1});
+  const Pair following = StartBoth(Program(kSum), {.struct_size = sizeof(TenonExecuteOptions)});
+  for (const Buffer& result : apart) {
+    if (GetParam().has_two_clients) {
+      EXPECT_FAILS(Download(result), TENON_DEADLINE_EXCEEDED, "a callback of an earlier run");
+    } else {
+      EXPECT_EQ(Download(result), kTotal);
+    }
+  }
+  gate_.set_value();
+  for (const Buffer& result : stalled) EXPECT_EQ(Download(result), kTotal);
+  for (const Buffer& result : following) EXPECT_EQ(Download(result), kTotal);
+}
+
 const Transport kTransports[] = {
 #ifdef TESTS_CUDA
     {"Nccl", {{"plugin", "cuda"}}},
@@ -270,6 +321,8 @@ const Transport kTransports[] = {
 };
 
 INSTANTIATE_TEST_SUITE_P(, Collectives, testing::ValuesIn(kTransports),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, CollectivesBehindACallback, testing::ValuesIn(kTransports),
                          testing::PrintToStringParamName());
 
 }  // namespace
