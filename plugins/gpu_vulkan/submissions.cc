@@ -1,12 +1,14 @@
 #include "gpu_vulkan/submissions.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tenon::plugin::vulkan {
 namespace {
 
-// A tenth of what drivers allow, which leaves room for a poor estimate.
-constexpr double kSecondsPerSubmission = 0.2;
+constexpr double kSecondsUntilReset = 2;
+// This leaves room for a poor estimate.
+constexpr double kSecondsPerSubmission = kSecondsUntilReset / 10;
 constexpr double kSecondsPerCommand = 1e-5;
 constexpr double kStepsPerSecondOfOneThread = 1e8;
 
@@ -20,6 +22,17 @@ struct Pace {
 Pace PaceOf(const Card& card) {
   const bool is_discrete = card.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   return is_discrete ? Pace{5e11, 4e10} : Pace{5e10, 1e10};
+}
+
+// The work of one thread cannot be cut. A driver for CPUs has no limit on time.
+void RefuseIfTooLong(const Card& card, const Kernel& kernel) {
+  const double seconds = static_cast<double>(kernel.steps_per_thread) / kStepsPerSecondOfOneThread;
+  if (seconds <= kSecondsUntilReset || card.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
+    return;
+  throw Failure(TENON_RESOURCE_EXHAUSTED, "cannot run kernel " + kernel.name +
+                                              ": one of its threads may take " +
+                                              std::to_string(std::lround(seconds)) +
+                                              " s, and the driver would reset the card");
 }
 
 class Cutter {
@@ -72,7 +85,9 @@ std::vector<Submission> CutIntoSubmissions(const Card& card, const TenonProgram*
     if (command.kind == TENON_COMMAND_COPY) {
       cutter.AddCopy(command, segment.slots[command.slots[0]].size);
     } else {
-      cutter.AddDispatch(command, program->KernelOf(command));
+      const Kernel& kernel = program->KernelOf(command);
+      RefuseIfTooLong(card, kernel);
+      cutter.AddDispatch(command, kernel);
     }
   }
   return cutter.Take();

@@ -17,7 +17,7 @@ struct Piece {
 
 using Submission = std::vector<Piece>;
 
-// `commands` are dispatches and copies of the segment.
+// `commands` are dispatches and copies of the segment. Throws if one cannot be made short enough.
 std::vector<Submission> CutIntoSubmissions(const Card& card, const TenonProgram* program,
                                            const TenonSegment& segment,
                                            std::span<const TenonCommand> commands);

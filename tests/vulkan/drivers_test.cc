@@ -112,6 +112,18 @@ TEST_F(OtherDrivers, ManyKernelsShareASubmissionOnlyWhileItIsShort) {
   EXPECT_THAT(count_submissions(100'000), testing::AllOf(testing::Gt(10), testing::Lt(500)));
 }
 
+TEST_F(OtherDrivers, AThreadThatWouldResetTheCardIsRefused) {
+  disguise_.edit_device = [](VkPhysicalDeviceProperties& card) {
+    card.deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  };
+  Device device = Open();
+  Ints values = {1};
+  EXPECT_THAT([&] { device.Run({SeeminglyLong(device, 1'000'000'000)}, {BytesOf(values)}, 1); },
+              Throws("would reset the card"));
+  device.Run({SeeminglyLong(device, 1'000'000)}, {BytesOf(values)}, 1);
+  EXPECT_THAT(values, ElementsAre(2));
+}
+
 TEST_F(OtherDrivers, ACardWithTwoDriversIsListedOnce) {
   disguise_.listings = 2;
   EXPECT_EQ(CountDevices(Open()), device_count_);

@@ -389,6 +389,29 @@ TEST_F(Programs, ManyLongRowsAreScannedInParts) {
   EXPECT_EQ(result.DoubleAt(8), 1'800'000);
 }
 
+TEST_F(Programs, HugeWindowsAreReducedInPartsAndInOrder) {
+  const Literal result = Run(R"(
+    func.func @main(%least: tensor<i32>) -> tensor<3xi32> {
+      %none = stablehlo.constant dense<-1> : tensor<i32>
+      %numbers = stablehlo.iota dim = 0 : tensor<3000000xi32>
+      %offsets = stablehlo.broadcast_in_dim %least, dims = [] : (tensor<i32>) -> tensor<3000000xi32>
+      %terms = stablehlo.add %numbers, %offsets : tensor<3000000xi32>
+      %last = "stablehlo.reduce_window"(%terms, %none) ({
+        ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+          %zero = stablehlo.constant dense<0> : tensor<i32>
+          %is_none = stablehlo.compare LT, %b, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>
+          %later = stablehlo.select %is_none, %a, %b : tensor<i1>, tensor<i32>
+          stablehlo.return %later : tensor<i32>
+      }) {window_dimensions = array<i64: 2999999>, padding = dense<[[0, 1]]> : tensor<1x2xi64>}
+        : (tensor<3000000xi32>, tensor<i32>) -> tensor<3xi32>
+      return %last : tensor<3xi32>
+    })",
+                             Literal::Splat({kI32, {}}, 1));
+  EXPECT_EQ(result.DoubleAt(0), 2'999'999);
+  EXPECT_EQ(result.DoubleAt(1), 3'000'000);
+  EXPECT_EQ(result.DoubleAt(2), 3'000'000);
+}
+
 TEST_F(Programs, AllUpdatesOfTwoArraysMayMeetAtOneElement) {
   const Literal result = Run(R"(
     func.func @main(%at: tensor<i32>) -> tensor<2xi32> {

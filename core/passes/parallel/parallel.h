@@ -9,6 +9,11 @@
 
 namespace tenon {
 
+// The most terms that one thread may take in a kernel.
+int64_t MostStepsOfThread(const Target& target);
+// Into how many parts to cut each result's `size` terms, where `slices` threads share a part.
+int64_t PartsForThreads(int64_t size, int64_t results, int64_t slices, const Target& target);
+
 std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const Target& target);
 std::optional<Tensors> SplitWindows(const Op& op, const Tensors& operands, const Target& target);
 std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target);
@@ -18,7 +23,7 @@ std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands, co
 Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, int64_t wanted);
 
 // A scatter into several arrays becomes one of single elements whose only index ascends. A long f32
-// sum goes to copies of its array.
+// sum goes to copies of its array, or to totals for a sample of its rows.
 std::optional<Tensors> SplitScatter(const Op& op, const Tensors& operands, const Target& target);
 
 }  // namespace tenon

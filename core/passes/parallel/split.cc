@@ -24,21 +24,17 @@ constexpr int64_t kBlockElements = int64_t{64} * 64;
 constexpr int64_t kMaxBands = 64;
 constexpr int64_t kScanRowChunk = 2048;
 constexpr int64_t kScanColumnChunk = 64;
+// So many take a thread a fraction of the two seconds after which a driver may reset a GPU.
+constexpr int64_t kMaxStepsOfThread = int64_t{1} << 18;
 
-// So that a thread's steps fit the device's limit on loop trips, with room for outer loops.
 int64_t FewestParts(int64_t steps, const Target& target) {
-  return target.max_loop_trips > 0 ? CeilDiv(4 * steps, target.max_loop_trips) : 1;
+  return std::max<int64_t>(1, CeilDiv(steps, MostStepsOfThread(target)));
 }
 
 int64_t ReductionParts(int64_t size, int64_t results, bool reduces_last_axis,
                        const Target& target) {
   const int64_t columns = reduces_last_axis ? 1 : std::min<int64_t>(results, target.subgroup_size);
-  const int64_t slices = GroupSize(target) / columns;
-  const int64_t fewest = FewestParts(size / slices, target);
-  if (size / slices < kLeastSplitSteps || 2 * results * slices > ResidentThreads(target))
-    return fewest;
-  return std::max(fewest, std::min(size / slices / kStepsPerThread,
-                                   2 * ResidentThreads(target) / (results * slices)));
+  return PartsForThreads(size, results, GroupSize(target) / columns, target);
 }
 
 int64_t ProductParts(const Op& op, const Target& target) {
@@ -207,6 +203,20 @@ std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& regi
 
 }  // namespace
 
+// A limit on loop trips must leave room for outer loops.
+int64_t MostStepsOfThread(const Target& target) {
+  if (target.max_loop_trips == 0) return kMaxStepsOfThread;
+  return std::min(kMaxStepsOfThread, CeilDiv(target.max_loop_trips, 4));
+}
+
+int64_t PartsForThreads(int64_t size, int64_t results, int64_t slices, const Target& target) {
+  const int64_t fewest = FewestParts(size / slices, target);
+  if (size / slices < kLeastSplitSteps || 2 * results * slices > ResidentThreads(target))
+    return fewest;
+  return std::max(fewest, std::min(size / slices / kStepsPerThread,
+                                   2 * ResidentThreads(target) / (results * slices)));
+}
+
 // Each part starts from the initial values, which the specification allows.
 std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const Target& target) {
   const Dims& axes = op.attrs.Ints(Attr::kDimensions);
@@ -215,33 +225,6 @@ std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const 
   const int64_t parts = ReductionParts(ReductionSize(op), results, reduces_last_axis, target);
   if (parts <= 1 || !IsElementwiseRegion(*op.regions[0])) return std::nullopt;
   return ReduceInParts(operands, op.regions[0], axes, parts);
-}
-
-// Windows that tile the operand are a reduction of it, reshaped.
-std::optional<Tensors> SplitWindows(const Op& op, const Tensors& operands, const Target& target) {
-  const Dims& window = op.attrs.Ints(Attr::kWindowDimensions);
-  const Dims& dims = op.shape().dims;
-  const int64_t parts =
-      ReductionParts(Product(window), Product(dims), /*reduces_last_axis=*/true, target);
-  const std::optional<Opcode> simple = SimpleReducer(*op.regions[0]);
-  if (parts <= 1 || !simple || 2 * op.shape().rank() >= kMaxRank) return std::nullopt;
-  Dims split;
-  Dims axes;
-  Dims limits;
-  for (size_t i = 0; i < dims.size(); ++i) {
-    const auto is = [&](Attr key, int64_t value) { return op.attrs.Ints(key)[i] == value; };
-    if (!is(Attr::kPaddingLow, 0) || !is(Attr::kPaddingHigh, 0) || !is(Attr::kBaseDilations, 1) ||
-        !is(Attr::kWindowDilations, 1) || (dims[i] > 1 && !is(Attr::kWindowStrides, window[i]))) {
-      return std::nullopt;
-    }
-    split.insert(split.end(), {dims[i], window[i]});
-    axes.push_back(std::ssize(split) - 1);
-    limits.push_back(dims[i] * window[i]);
-  }
-  const Tensor tiles = Reshape(Slice(operands[0], Dims(dims.size(), 0), limits), split);
-  const Tensor identity = Constant(*tiles.builder, IdentityOf(*simple, tiles.type()));
-  const Tensor totals = ReduceInParts({tiles, identity}, op.regions[0], axes, parts)[0];
-  return Tensors{Apply(*simple, {Broadcast(operands[1], dims), totals})};
 }
 
 std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target) {

@@ -11,6 +11,7 @@
 struct Disguise {
   int listings = 1;  // Of each device.
   // Each gets what the driver has said, when a device is examined.
+  std::function<void(VkPhysicalDeviceProperties&)> edit_device;
   std::function<void(VkPhysicalDeviceVulkan11Properties&)> edit_identity;
   std::function<void(VkPhysicalDeviceVulkan12Properties&)> edit_floats;
   std::vector<uint64_t> groups_by_submission;

@@ -8,6 +8,7 @@
 namespace {
 
 PFN_vkEnumeratePhysicalDevices real_enumerate;
+PFN_vkGetPhysicalDeviceProperties real_outline;
 PFN_vkGetPhysicalDeviceProperties2 real_describe;
 PFN_vkCmdDispatch real_dispatch;
 PFN_vkQueueSubmit real_submit;
@@ -20,6 +21,11 @@ VkResult Enumerate(VkInstance instance, uint32_t* count, VkPhysicalDevice* devic
   for (uint32_t i = real_count; devices != nullptr && i < *count; ++i)
     devices[i] = devices[i - real_count];
   return result;
+}
+
+void Outline(VkPhysicalDevice device, VkPhysicalDeviceProperties* properties) {
+  real_outline(device, properties);
+  if (const auto& edit = TheDisguise()->edit_device) edit(*properties);
 }
 
 void Describe(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
@@ -69,6 +75,7 @@ vkGetInstanceProcAddr(VkInstance instance, const char* function) {
   const PFN_vkVoidFunction found = find(instance, function);
   const std::string_view name = function;
   if (name == "vkEnumeratePhysicalDevices") return Replace(found, real_enumerate, Enumerate);
+  if (name == "vkGetPhysicalDeviceProperties") return Replace(found, real_outline, Outline);
   if (name == "vkGetPhysicalDeviceProperties2") return Replace(found, real_describe, Describe);
   if (name == "vkCmdDispatch") return Replace(found, real_dispatch, Dispatch);
   return name == "vkQueueSubmit" ? Replace(found, real_submit, Submit) : found;
