@@ -69,6 +69,37 @@ Tensor ScatterLayout::TargetPositions() const {
                 SplatLike(clamped, static_cast<double>(size)));
 }
 
+ScatterRows::ScatterRows(const ScatterLayout& layout) : dims_(layout.updates()[0].dims()) {
+  const Dims batch = layout.BatchAxes();
+  const Dims aligned = layout.AlignedAxes();
+  const Dims leading = Join(batch, OtherAxes(static_cast<int>(dims_.size()), Join(batch, aligned)));
+  order_ = Join(leading, aligned);
+  count_ = Product(Pick(dims_, leading));
+  width_ = Product(Pick(dims_, aligned));
+}
+
+Tensor ScatterRows::Numbers(Builder& builder) const {
+  return Iota(builder, {ElementType::kI32, {count_, width_}}, 0);
+}
+
+Tensor ScatterRows::From(Tensor updates) const {
+  return Reshape(Transpose(updates, order_), {count_, width_});
+}
+
+Tensor ScatterRows::FirstOfEach(Tensor updates) const {
+  return Reshape(SliceAxis(From(updates), 1, 0, 1), {count_});
+}
+
+Tensor ScatterRows::ToUpdates(Tensor rows) const {
+  return Transpose(Reshape(rows, Pick(dims_, order_)), InversePermutation(order_));
+}
+
+Tensor ScatterRows::Take(Tensor rows, Tensor indices) const {
+  Attributes attrs = PicksAlongFirstAxis(2);
+  attrs.Set(Attr::kSliceSizes, Dims{1, width_});
+  return Emit(Opcode::kGather, {rows, indices}, attrs)[0];
+}
+
 int64_t MostScatteredTerms(const Values& operands, const Attributes& attrs) {
   const Shape& updates = operands.back().shape();
   if (attrs.Bool(Attr::kUniqueIndices) || updates.elements() == 0) return 1;

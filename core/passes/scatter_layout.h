@@ -34,6 +34,28 @@ class ScatterLayout {
   Tensors updates_;
 };
 
+// The updates as the rows of a matrix. Two rows go to the same elements or to none in common.
+class ScatterRows {
+ public:
+  explicit ScatterRows(const ScatterLayout& layout);
+
+  int64_t count() const { return count_; }
+  int64_t width() const { return width_; }
+  // A matrix in which each row holds its number.
+  Tensor Numbers(Builder& builder) const;
+  // These two take an array of the updates' shape.
+  Tensor From(Tensor updates) const;
+  Tensor FirstOfEach(Tensor updates) const;
+  Tensor ToUpdates(Tensor rows) const;
+  Tensor Take(Tensor rows, Tensor indices) const;
+
+ private:
+  const Dims dims_;
+  Dims order_;
+  int64_t count_;
+  int64_t width_;
+};
+
 // How many of a scatter's updates may meet at one element.
 int64_t MostScatteredTerms(const Values& operands, const Attributes& attrs);
 

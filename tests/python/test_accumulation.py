@@ -335,6 +335,37 @@ def test_scattered_factors_that_undo_each_other(device, size):
     assert_array_equal(got, uniform(size))
 
 
+@pytest.mark.parametrize(
+    ("shape", "window", "strides", "padding", "base_dilation", "window_dilation"),
+    [
+        ((300_011,), (300_007,), (2,), [(3, -2)], (1,), (1,)),
+        ((3, 150_001), (2, 140_009), (1, 9001), [(0, 0), (1, 7)], (1, 2), (1, 2)),
+        ((1202, 501), (601, 500), (601, 1), [(0, 0), (0, 0)], (1, 1), (1, 1)),
+    ],
+)
+def test_huge_windows_keep_their_terms_and_their_order(
+    device, shape, window, strides, padding, base_dilation, window_dilation
+):
+    def chain(first, second):
+        return first[0] * second[0], first[1] * second[0] + second[1]
+
+    def reductions(slopes, offsets):
+        geometry = window, strides, padding, base_dilation, window_dilation
+        one, zero = np.uint32(1), np.uint32(0)
+        maps = lax.reduce_window((slopes, offsets), (one, zero), chain, *geometry)
+        # XLA, which gives the expected values, takes padding for an identity.
+        initial = zero if np.any(padding) else np.uint32(5)
+        return *maps, lax.reduce_window(offsets, initial, lax.add, *geometry)
+
+    slopes, offsets = np.random.default_rng(0).integers(
+        2**32, size=(2, *shape), dtype="u4"
+    )
+    slopes |= 1
+    with jax.default_device(jax.devices("cpu")[0]):
+        want = jax.jit(reductions)(slopes, offsets)
+    assert_array_equal(run(device, reductions, slopes, offsets), want)
+
+
 def test_gradient_of_a_maximum_that_many_windows_share(device):
     def pooled(x):
         least = np.array(-np.inf, BF16)
@@ -355,6 +386,49 @@ def test_very_many_f32_terms_scattered_to_a_few_elements(device, count, width):
     want = np.ones((50, *width))
     want[1] += float(F32(0.1)) * count / 2
     want[40] += float(F32(0.1)) * count / 4
+    assert_allclose(got, want, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [F32, np.complex64])
+@pytest.mark.parametrize(
+    ("rows", "count", "width"), [(12_000_000, 400_000, ()), (70_000, 40_000, (3,))]
+)
+def test_very_many_f32_terms_scattered_into_a_large_array(
+    device, rows, count, width, dtype
+):
+    def scatter(x, at, terms):
+        return x.at[at].add(terms), x.at[at].subtract(terms)
+
+    at = np.random.default_rng(0).integers(0, rows, count)
+    at[::2], at[1::8], at[3::8] = 7, rows - 1, rows + 3
+    terms = np.full((count, *width), 0.1 if dtype == F32 else 0.1 - 0.2j, dtype)
+    x = np.full((rows, *width), -0.0, dtype)
+    added, subtracted = run(device, scatter, x, at, terms)
+    touched, counts = np.unique(at[at < rows], return_counts=True)
+    want = wide(terms[: touched.size].T * np.float64(1) * counts).T
+    for got in added, -subtracted:
+        assert_allclose(got[touched], want, rtol=1e-5)
+        assert np.count_nonzero(got) == want.size
+    assert np.signbit(np.delete(added.real, touched, 0)).all()
+
+
+def test_a_long_sum_copies_neither_its_array_nor_its_updates(device):
+    table, updates = np.zeros((20_000, 128), F32), np.ones((9000, 128), F32)
+    arguments = jax.device_put((table, np.arange(9000), updates), device)
+    scatter = jax.jit(lambda x, at, y: x.at[at].add(y), donate_argnums=0)
+    compiled = scatter.lower(*arguments).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < updates.nbytes / 10
+
+
+def test_very_many_f32_windows_in_batches_that_overlap_in_part(device):
+    def scatter(x, starts):
+        axes = lax.ScatterDimensionNumbers((1,), (), (0,))
+        return lax.scatter_add(x, starts, jnp.full((len(starts), 2), 0.1, F32), axes)
+
+    starts = np.stack([np.resize([7, 8, 99_999], 30_000), np.full(30_000, 8)])
+    got = run(device, jax.vmap(scatter), np.zeros((2, 100_000), F32), starts[..., None])
+    want = np.zeros(got.shape)
+    want[:, 7:10] = [1000, 2000, 1000], [0, 3000, 3000]
     assert_allclose(got, want, rtol=1e-5)
 
 

@@ -1,6 +1,5 @@
 // Applies a scatter's updates in order. With wide windows, each task owns some of the rows.
 #include <algorithm>
-#include <cmath>
 
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/hero/updates.h"
@@ -15,13 +14,6 @@ namespace {
 constexpr int64_t kOwnedRun = 16;
 // Every task reads every index, which only pays if each one stands for this many elements.
 constexpr int64_t kMinSharedWindow = 16;
-
-int64_t NextPrime(int64_t number) {
-  for (int64_t divisor = 2; divisor * divisor <= number; ++divisor) {
-    if (number % divisor == 0) return NextPrime(number + 1);
-  }
-  return number;
-}
 
 class ScatterSchedule {
  public:
@@ -79,12 +71,12 @@ class ScatterSchedule {
 
   // After each block of updates, the totals that its last one went to are set aside and start anew.
   // The more terms an element gets, the more often that happens to it, so no chain is much longer
-  // than a block. The size is prime so that indices which repeat do not keep in step with it.
+  // than a block.
   void EmitLongSum() {
     constexpr ElementType kType = ElementType::kF32;
     IndexMath& math = emitter_.math;
     const int64_t count = Product(scatter_.batch_dims());
-    const int64_t size = NextPrime(static_cast<int64_t>(std::sqrt(count)));
+    const int64_t size = ScatteredBlockSize(count);
     const int64_t blocks = CeilDiv(count, size);
     const int64_t window = Product(scatter_.offset_dims());
     const Memory& totals = nest_.results[0];

@@ -164,11 +164,13 @@ class ProducerFuser {
   static bool MayRead(Value reader, Value array) {
     if (array.op->kind() == OpKind::kSource && IsInlinable(*array.op)) return false;
     Values pending = {reader};
-    for (int budget = kMaxSearchedOps; !pending.empty(); --budget) {
+    absl::flat_hash_set<int> searched;
+    while (!pending.empty()) {
       const Value value = pending.back();
       pending.pop_back();
-      if (value == array || budget == 0) return true;
+      if (value == array || searched.size() == kMaxSearchedOps) return true;
       if (value.op->id < array.op->id || !IsInlinable(*value.op)) continue;
+      if (!searched.insert(value.op->id).second) continue;
       pending.insert(pending.end(), value.op->operands.begin(), value.op->operands.end());
     }
     return false;

@@ -1,6 +1,7 @@
 #include "core/passes/totals/rounding.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
@@ -27,7 +28,18 @@ bool ReadsBothSides(const Graph& reducer) {
          std::ranges::any_of(parameters.last(reducer.results.size()), is_used);
 }
 
+int64_t NextPrime(int64_t number) {
+  for (int64_t divisor = 2; divisor * divisor <= number; ++divisor) {
+    if (number % divisor == 0) return NextPrime(number + 1);
+  }
+  return number;
+}
+
 }  // namespace
+
+int64_t ScatteredBlockSize(int64_t terms) {
+  return NextPrime(static_cast<int64_t>(std::sqrt(terms)));
+}
 
 bool RoundsTotals(const Graph& reducer) {
   std::vector<bool> rounded(reducer.ops.size());
@@ -42,11 +54,10 @@ bool IsInexactProduct(const Graph& reducer) {
   return SimpleReducer(reducer) == Opcode::kMultiply && IsInexact(reducer.results[0].type());
 }
 
-bool IsF32Sum(const Graph& reducer) {
+bool IsSumOf(ElementType type, const Graph& reducer) {
   const Op& last = *reducer.results[0].op;
   const bool subtracts = last.opcode == Opcode::kSubtract && last.operands == reducer.parameters;
-  return (subtracts || SimpleReducer(reducer) == Opcode::kAdd) &&
-         last.shape().type == ElementType::kF32;
+  return (subtracts || SimpleReducer(reducer) == Opcode::kAdd) && last.shape().type == type;
 }
 
 }  // namespace tenon

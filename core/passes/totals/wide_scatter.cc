@@ -2,6 +2,7 @@
 // widened. If they are few, only the elements that they touch are, so the cost stays theirs.
 #include "core/passes/parts.h"
 #include "core/passes/scatter_layout.h"
+#include "core/passes/totals/rounding.h"
 #include "core/passes/totals/wide_totals.h"
 
 namespace tenon {
@@ -67,48 +68,9 @@ Tensor FromMarks(Tensor marks) {
   return Convert(Bitcast(marks, ElementType::kU16), ElementType::kI32) - kFirstShortMark;
 }
 
-// The updates as the rows of a matrix. Two rows go to the same elements or to none in common.
-class Rows {
- public:
-  explicit Rows(const ScatterLayout& layout) : dims_(layout.updates()[0].dims()) {
-    const Dims batch = layout.BatchAxes();
-    const Dims aligned = layout.AlignedAxes();
-    const Dims leading =
-        Join(batch, OtherAxes(static_cast<int>(dims_.size()), Join(batch, aligned)));
-    order_ = Join(leading, aligned);
-    count_ = Product(Pick(dims_, leading));
-    width_ = Product(Pick(dims_, aligned));
-  }
-
-  int64_t count() const { return count_; }
-  bool CanMark(ElementType type) const {
-    return width_ <= kMaxMarkedWidth && count_ <= MarkCount(type);
-  }
-  Tensor Numbers(Builder& builder) const {
-    return Iota(builder, {ElementType::kI32, {count_, width_}}, 0);
-  }
-  Tensor FirstOfEach(Tensor updates) const {
-    return Reshape(SliceAxis(From(updates), 1, 0, 1), {count_});
-  }
-  Tensor From(Tensor updates) const {
-    return Reshape(Transpose(updates, order_), {count_, width_});
-  }
-  Tensor ToUpdates(Tensor rows) const {
-    return Transpose(Reshape(rows, Pick(dims_, order_)), InversePermutation(order_));
-  }
-
-  Tensor Take(Tensor rows, Tensor indices) const {
-    Attributes attrs = PicksAlongFirstAxis(2);
-    attrs.Set(Attr::kSliceSizes, Dims{1, width_});
-    return Emit(Opcode::kGather, {rows, indices}, attrs)[0];
-  }
-
- private:
-  const Dims dims_;
-  Dims order_;
-  int64_t count_;
-  int64_t width_;
-};
+bool CanMark(const ScatterRows& rows, ElementType type) {
+  return rows.width() <= kMaxMarkedWidth && rows.count() <= MarkCount(type);
+}
 
 Tensors ScatterWide(const WideTotals& wide, const Tensors& arrays, Tensor starts,
                     const Tensors& updates, const Attributes& attrs) {
@@ -119,7 +81,7 @@ Tensors ScatterWide(const WideTotals& wide, const Tensors& arrays, Tensor starts
 // For each row, one of those that go to the same place, or none if it goes nowhere. Each row marks
 // its place in the array, where its total will go anyway, and reads which mark has stayed. So the
 // array serves as a table that needs neither memory nor clearing.
-Tensor FindEqualsByMarking(Tensor& array, const ScatterLayout& layout, const Rows& rows,
+Tensor FindEqualsByMarking(Tensor& array, const ScatterLayout& layout, const ScatterRows& rows,
                            const Attributes& attrs) {
   const Tensor marks = ToMarks(rows.Numbers(*array.builder), array.type());
   array = Overwrite(array, layout.starts(), rows.ToUpdates(marks), attrs);
@@ -131,10 +93,10 @@ Tensor FindEqualsByMarking(Tensor& array, const ScatterLayout& layout, const Row
 
 // Each row starts as the elements that it goes to. One of those that go to one place collects
 // their updates, and then all of them write its total.
-Tensors ScatterThroughRows(const WideTotals& wide, const ScatterLayout& layout, const Rows& rows,
-                           const Attributes& attrs) {
+Tensors ScatterThroughRows(const WideTotals& wide, const ScatterLayout& layout,
+                           const ScatterRows& rows, const Attributes& attrs) {
   Tensors arrays = layout.arrays();
-  const Tensor collectors = rows.CanMark(arrays[0].type())
+  const Tensor collectors = CanMark(rows, arrays[0].type())
                                 ? FindEqualsByMarking(arrays[0], layout, rows, attrs)
                                 : FindFirstEquals(rows.FirstOfEach(layout.TargetPositions()));
   const Tensors totals = ScatterWide(
@@ -148,15 +110,30 @@ Tensors ScatterThroughRows(const WideTotals& wide, const ScatterLayout& layout, 
   return results;
 }
 
+// Only a sum into one real array is taken in blocks.
+Tensor SumComponentsApart(const ScatterLayout& layout, const Attributes& attrs, Opcode opcode) {
+  const Region sum = MakeReducer(*layout.starts().builder, opcode, ElementType::kF32);
+  const auto scatter = [&](Tensor (*component)(Tensor)) {
+    const Tensors operands = {component(layout.arrays()[0]), layout.starts(),
+                              component(layout.updates()[0])};
+    return Emit(Opcode::kScatter, operands, attrs, {sum})[0];
+  };
+  return Apply(Opcode::kComplex, {scatter(RealPart), scatter(ImaginaryPart)});
+}
+
 }  // namespace
 
 Tensors EmitWideScatter(const Tensors& operands, const Attributes& attrs, const Region& combiner) {
   const int64_t terms = MostScatteredTerms(ToValues(operands), attrs);
   if (terms == 1) return Emit(Opcode::kScatter, operands, attrs, {combiner});
-  const WideTotals wide(*operands[0].builder, combiner, terms + 1);
   const ScatterLayout layout(operands, attrs);
-  const Rows rows(layout);
-  const int64_t cost_of_row = rows.CanMark(operands[0].type()) ? kCostOfMark : kCostOfPosition;
+  if (terms > kMaxScatteredChain && layout.arrays().size() == 1 &&
+      IsSumOf(ElementType::kC64, *combiner)) {
+    return {SumComponentsApart(layout, attrs, combiner->results[0].op->opcode)};
+  }
+  const WideTotals wide(*operands[0].builder, combiner, terms + 1);
+  const ScatterRows rows(layout);
+  const int64_t cost_of_row = CanMark(rows, operands[0].type()) ? kCostOfMark : kCostOfPosition;
   const bool updates_are_few =
       kCostOfUpdate * operands.back().shape().elements() + cost_of_row * rows.count() <
       operands[0].shape().elements();
