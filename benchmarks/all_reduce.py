@@ -36,7 +36,7 @@ def main() -> None:
     args = parser.parse_args()
     os.environ["TENON_CPU_DEVICES"] = str(args.devices)
     jax.config.update("jax_num_cpu_devices", args.devices)
-    jax.config.update("jax_platforms", ",".join(PLATFORMS))
+    jax.config.update("jax_platforms", "cpu,tenon")
 
     print(f"{'jax ' + jax.__version__:14}{'Tenon µs':>10}{'XLA µs':>10}{'speedup':>10}")
     for name, (size, calls) in SIZES.items():

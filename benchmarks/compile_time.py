@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     os.environ["TENON_CACHE"] = "off"
-    jax.config.update("jax_platforms", "tenon,cpu")
+    jax.config.update("jax_platforms", "cpu,tenon")
 
     print(
         f"{'ms':14}{'first call':>12}{'compiling':>12}{'XLA:CPU':>12}{'compiling':>12}"

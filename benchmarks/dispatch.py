@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=1000, help="in each round")
     parser.add_argument("--rounds", type=int, default=21)
     args = parser.parse_args()
-    jax.config.update("jax_platforms", ",".join(PLATFORMS))
+    jax.config.update("jax_platforms", "cpu,tenon")
 
     calls = {platform: cases(platform) for platform in PLATFORMS}
     print(f"{'jax ' + jax.__version__:26}{'Tenon µs':>10}{'XLA µs':>10}{'speedup':>10}")

@@ -94,7 +94,7 @@ def main() -> int:
     args = parser.parse_args()
     # XLA would otherwise take most of the memory that the two have to share.
     os.environ.update(TENON_PLUGIN="cuda", XLA_PYTHON_CLIENT_PREALLOCATE="false")
-    jax.config.update("jax_platforms", f"tenon,{args.peer}")
+    jax.config.update("jax_platforms", f"{args.peer},tenon")
 
     print(jax.devices("tenon")[0].device_kind)
     return 0 if check_bandwidth(args) & check_product(args) else 1

@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     os.environ["TENON_CACHE"] = "off"
-    jax.config.update("jax_platforms", "tenon,cpu")
+    jax.config.update("jax_platforms", "cpu,tenon")
     jax.config.update("jax_enable_x64", True)
 
     print(f"{'':18}{'Tenon':>10}{'XLA:CPU':>10}{'NumPy':>10}{'of best':>10}")

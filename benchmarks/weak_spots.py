@@ -37,7 +37,7 @@ def on(
 
 
 def main() -> None:
-    jax.config.update("jax_platforms", ",".join(PLATFORMS))
+    jax.config.update("jax_platforms", "cpu,tenon")
     print(f"{'ms':26}{'Tenon':>10}{'XLA:CPU':>10}{'speedup':>10}")
     for name, case in cases().items():
         rivals = {platform: on(platform, *case) for platform in PLATFORMS}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "c_api/tenon_report.h"
 #include "client.h"
 #include "error.h"
 
@@ -30,6 +31,11 @@ Owned<TenonComputation, tenon_computation_destroy> Read(std::string_view source)
   TenonComputation* computation;
   Check(tenon_computation_read(source.data(), source.size(), nullptr, &computation));
   return Owned<TenonComputation, tenon_computation_destroy>(computation);
+}
+
+TenonError* Append(void* string, const void* piece, size_t size) {
+  static_cast<std::string*>(string)->append(static_cast<const char*>(piece), size);
+  return nullptr;
 }
 
 std::string_view TakeFront(std::string_view& bytes, size_t size) {
@@ -142,11 +148,11 @@ Code Program::Compile(Client& client, const int32_t* devices, std::string_view s
 }
 
 void Program::Save(std::string& bytes) const {
-  const auto append = [](void* context, const void* piece, size_t size) -> TenonError* {
-    static_cast<std::string*>(context)->append(static_cast<const char*>(piece), size);
-    return nullptr;
-  };
-  Check(tenon_executable_save(code(), Read(source).get(), append, &bytes));
+  Check(tenon_executable_save(code(), Read(source).get(), Append, &bytes));
+}
+
+void Program::Print(std::string& text) const {
+  Check(tenon_executable_print(code(), Read(source).get(), Append, &text));
 }
 
 std::pair<const Code*, int32_t> Program::CodeFor(const Device& target) {
@@ -177,7 +183,10 @@ void CompileProgram(CompileArguments& call) {
 // Callers parse the answer with their own MLIR, so it is the program as they sent it.
 void CopyProgramText(Query<Executable, ProgramText*>& call) {
   if (call.subject->program->options.partitions > 1) {
-    throw Error(TENON_UNIMPLEMENTED, "a partitioned program is only shown by tenon_dump");
+    // Tenon's Python package takes the text from this message.
+    std::string message = "a partitioned program has no standard form. Each device runs:\n";
+    call.subject->program->Print(message);
+    throw Error(TENON_UNIMPLEMENTED, std::move(message));
   }
   const std::string& source = call.subject->program->source;
   ProgramText& text = *call.answer;

@@ -66,7 +66,9 @@ class Program {
   Program(Client& client, std::string_view source, std::string_view options_proto,
           std::string_view saved = {});
 
-  void Save(std::string& bytes) const;  // Appends to them.
+  // Both append.
+  void Save(std::string& bytes) const;
+  void Print(std::string& text) const;
 
   // The code for `target` and the place that it has there. A program for one device is compiled
   // for any other on first use.

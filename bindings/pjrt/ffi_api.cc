@@ -98,10 +98,6 @@ Error* RefuseRegistration(void*) {
   return new Error(TENON_UNIMPLEMENTED, "a running FFI handler cannot register anything");
 }
 
-Error* RefuseStream(void*) {
-  return new Error(TENON_UNIMPLEMENTED, "an FFI handler for the host has no stream");
-}
-
 // In the order of the ABI.
 struct Api {
   Header header = {sizeof(Api)};
@@ -113,7 +109,7 @@ struct Api {
   void (*get_error_details)(void*) = GetErrorDetails;
   void (*destroy_error)(Action<Error>*) = [](Action<Error>* call) { delete call->subject; };
   Function register_handler = RefuseRegistration;
-  Function get_stream = RefuseStream;
+  Function get_stream = Entry<[](Invocation&) -> void* { return nullptr; }>;
   Function register_type = RefuseRegistration;
   Function get_user_data = Entry<GetUserData>;
   Function set_state = Entry<SetState>;

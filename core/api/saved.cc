@@ -1,13 +1,23 @@
-// Saving executables, and loading them.
+// Saving executables, loading them, and printing their programs.
+#include "c_api/tenon_report.h"
 #include "core/api/compile.h"
 #include "core/api/layout.h"
 #include "core/api/request.h"
+#include "core/ir/printer.h"
 #include "core/store/image_codec.h"
 
 namespace tenon {
 namespace {
 
-absl::StatusOr<store::Encoder> Encode(const TenonExecutable& handle, const Program& source) {
+constexpr int64_t kMostPrintedElements = 64;
+
+struct Programs {
+  Program whole;
+  Program per_device;
+};
+
+// Makes again what the executable was compiled from.
+absl::StatusOr<Programs> ProgramsOf(const TenonExecutable& handle, const Program& source) {
   const Backend& backend = handle.launcher->cluster().backend();
   TENON_RETURN_IF_ERROR(backend.birthplace().Check());
   absl::Status mismatch = InvalidArgument("the executable was not compiled from this computation");
@@ -15,11 +25,16 @@ absl::StatusOr<store::Encoder> Encode(const TenonExecutable& handle, const Progr
   if (!program.ok()) return mismatch;
   TENON_ASSIGN_OR_RETURN(const std::optional<Program> rewritten,
                          ForDevices(*program, handle.assignment.value, backend));
-  const Program& compiled = rewritten ? *rewritten : *program;
-  if (FingerprintOf(compiled) != handle.program_fingerprint) return mismatch;
+  Programs programs = {*program, rewritten.value_or(*program)};
+  if (FingerprintOf(programs.per_device) != handle.program_fingerprint) return mismatch;
+  return programs;
+}
+
+absl::StatusOr<store::Encoder> Encode(const TenonExecutable& handle, const Program& source) {
+  TENON_ASSIGN_OR_RETURN(const Programs programs, ProgramsOf(handle, source));
   TENON_ASSIGN_OR_RETURN(const Image image, handle.any().ToImage());
-  return store::EncodeExecutable(handle.recipe, *program,
-                                 store::EncodeImage(image, handle.image_key, compiled));
+  return store::EncodeExecutable(handle.recipe, programs.whole,
+                                 store::EncodeImage(image, handle.image_key, programs.per_device));
 }
 
 absl::StatusOr<std::unique_ptr<TenonExecutable>> Load(TenonClient* client, int32_t device,
@@ -62,6 +77,20 @@ TenonError* tenon_executable_save(const TenonExecutable* executable,
       TENON_RETURN_IF_ERROR(ToStatus(write(context, piece.data(), piece.size())));
     }
     return absl::OkStatus();
+  });
+}
+
+TenonError* tenon_executable_print(const TenonExecutable* executable,
+                                   const TenonComputation* computation, TenonWriteCallback write,
+                                   void* context) {
+  return Guard([&] {
+    TENON_REQUIRE_POINTER(executable);
+    TENON_REQUIRE_POINTER(computation);
+    TENON_REQUIRE_POINTER(write);
+    TENON_ASSIGN_OR_RETURN(const Programs programs, ProgramsOf(*executable, computation->program));
+    const std::string text =
+        Print(programs.per_device, {.max_constant_elements = kMostPrintedElements});
+    return ToStatus(write(context, text.data(), text.size()));
   });
 }
 

@@ -51,6 +51,14 @@ absl::Status SetLayout(absl::string_view mode, Shape& shape) {
   return absl::OkStatus();
 }
 
+// Where the choice is Tenon's, a transposed result keeps the order that its operand has in memory.
+void ChooseLayout(Value result, Shape& shape) {
+  while (result.op->opcode == Opcode::kSharding) result = result.op->operands[0];
+  if (result.op->opcode != Opcode::kTranspose) return;
+  const Dims order = InversePermutation(result.op->attrs.Ints(Attr::kPermutation));
+  if (!std::ranges::is_sorted(order)) shape.minor_to_major.assign(order.rbegin(), order.rend());
+}
+
 absl::Status Annotate(Port& port, const Dictionary& attributes, absl::string_view name_key,
                       const Shardings& shardings) {
   port.name = std::string(FindString(attributes, name_key));
@@ -120,9 +128,11 @@ absl::StatusOr<Signature> ImportSignature(const Module& module, const Operation&
 
   auto result = graph.results.begin();
   for (Port& port : signature.results) {
-    port.shape = (result++)->shape();  // Its type may have dynamic sizes.
+    port.shape = result->shape();  // Its type may have dynamic sizes.
     const Dictionary& attributes = AttributesOf(port, Find(function.attributes, "res_attrs"));
     TENON_RETURN_IF_ERROR(Annotate(port, attributes, "jax.result_info", shardings));
+    if (FindString(attributes, "mhlo.layout_mode") == "auto") ChooseLayout(*result, port.shape);
+    ++result;
   }
   std::vector<bool> aliased(signature.results.size());
   auto parameter = graph.parameters.begin();

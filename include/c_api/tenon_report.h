@@ -11,6 +11,12 @@
 extern "C" {
 #endif
 
+/* Since 1.1. Writes the program of each device, with its collectives, as text for people to read.
+ * Any executable will do. The other arguments are as for `tenon_executable_save`. */
+TENON_EXPORT TenonError* tenon_executable_print(const TenonExecutable* executable,
+                                                const TenonComputation* computation,
+                                                TenonWriteCallback write, void* context);
+
 /* A generated kernel, a copy or a call of the plugin's library, at one place in the program. */
 typedef struct TenonKernelReport {
   size_t struct_size;

@@ -51,7 +51,7 @@ def main() -> None:
         "--check", action="store_true", help="compare the tokens with XLA:CPU's"
     )
     args = parser.parse_args()
-    jax.config.update("jax_platforms", "tenon,cpu")
+    jax.config.update("jax_platforms", "cpu,tenon")
 
     folder = Path(args.model)
     if not folder.is_dir():

@@ -5,6 +5,15 @@ foreach(file ${files})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endforeach()
 
+# Under its own name, Tenon serves callbacks, donation and JAX's cache in other ways.
+foreach(name jax_arrays jax_callbacks jax_programs process_life)
+  add_test(NAME python_${name}_as_tenon
+    COMMAND ${TENON_TEST_PYTHON} -m pytest -q -p no:cacheprovider --platform-name tenon
+            ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  set_tests_properties(python_${name}_as_tenon PROPERTIES
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endforeach()
+
 if(TARGET cuda_standin)
   set_tests_properties(python_accumulation python_cuda python_schedules PROPERTIES
     ENVIRONMENT_MODIFICATION

@@ -11,6 +11,11 @@ os.environ.update(JAX_PLATFORMS="tenon", TENON_CPU_DEVICES="4", TENON_CACHE="off
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", default="cuda", help="the plugin that open_gpu opens")
+    parser.addoption("--platform-name", default="cpu", help="or tenon, as on a GPU")
+
+
+def pytest_configure(config):
+    os.environ["TENON_PLATFORM_NAME"] = config.getoption("platform_name")
 
 
 @pytest.fixture(scope="session")

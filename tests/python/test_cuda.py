@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import jax.scipy.linalg as jsl
 import numpy as np
 import pytest
+from xla_oracle import xla_device
 
 FOLDER = Path(__file__).parents[2] / "benchmarks" / "workloads"
 WORKLOADS = runpy.run_path(str(FOLDER / "programs.py"))["WORKLOADS"]
@@ -33,7 +34,7 @@ def run(device, function, args, donated, precision):
 def assert_agrees(
     gpu, function, args, tol, mismatch=0.0, donated=(), precision="highest"
 ):
-    expected = run(jax.devices("cpu")[0], function, args, donated, precision)
+    expected = run(xla_device(), function, args, donated, precision)
     check(run(gpu, function, args, donated, precision), expected, tol, mismatch)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 from tenon._paths import prefix
+from xla_oracle import xla_device
 
 
 def control_flow(x):
@@ -53,7 +54,7 @@ def algebra(x):
 @pytest.mark.parametrize("function", [control_flow, movement, windows, algebra])
 def test_dump_runs(function, optimised, tmp_path):
     x = np.random.default_rng(0).normal(size=(4, 6)).astype("f4")
-    on_cpu = jax.device_put(x, jax.devices("cpu")[0])
+    on_cpu = jax.device_put(x, xla_device())
     lowered = jax.jit(function).lower(on_cpu)
     compiled = lowered.compile()
     program = tmp_path / "program.hlo"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax.experimental.layout import Format, Layout
 from numpy.testing import assert_allclose, assert_array_equal
+from xla_oracle import xla_device
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 increment = jax.jit(lambda x: x + 1)
@@ -18,7 +19,9 @@ def aligned_ones(count):
 
 
 def test_tenon_is_the_default_backend():
-    assert [device.platform for device in jax.devices()] == ["tenon"] * 4
+    assert [repr(each) for each in jax.devices()] == [
+        f"TenonDevice(id={i})" for i in range(4)
+    ]
     assert increment(X).device == jax.devices()[0]
 
 
@@ -75,7 +78,7 @@ def test_random_keys_match_xla():
 
     key = jax.random.key(42)
     bits, normals = jax.jit(draw)(key)
-    expected = jax.jit(draw)(jax.device_put(key, jax.devices("cpu")[0]))
+    expected = jax.jit(draw)(jax.device_put(key, xla_device()))
     assert_array_equal(bits, expected[0])
     assert_allclose(normals, expected[1], rtol=1e-5)
 
@@ -124,9 +127,7 @@ def test_a_donated_array_cannot_be_passed_twice():
 
 def test_moves_between_devices_and_backends():
     x = increment(X)
-    for steps, device in enumerate(
-        [jax.devices()[1], jax.devices("cpu")[0], jax.devices()[0]]
-    ):
+    for steps, device in enumerate([jax.devices()[1], xla_device(), jax.devices()[0]]):
         x = increment(jax.device_put(x, device))
         assert x.device == device
         assert_array_equal(x, X + 2 + steps)

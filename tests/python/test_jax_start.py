@@ -31,7 +31,7 @@ def test_a_failure_to_start_leaves_jax_working():
 
 def test_a_missing_private_name_loses_only_its_feature():
     script = """
-        del jax._src.debugging.debug_print_lowering_rule
+        del jax._src.debugging.debug_print_p
         x = jnp.ones(3)
         jax.jit(lambda x: jax.pure_callback(abs, x, x) + x, donate_argnums=0)(x).block_until_ready()
         assert x.is_deleted()

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from xla_oracle import xla_device
 
 
 def whole(*shape, high=8, dtype=np.float32):
@@ -144,7 +145,7 @@ def results_on(device, function, *arguments):
 
 
 def pairs(device, case):
-    expected = results_on(jax.devices("cpu")[0], *case)
+    expected = results_on(xla_device(), *case)
     return zip(results_on(device, *case), expected, strict=True)
 
 

@@ -7,6 +7,7 @@ import mpmath
 import numpy as np
 import pytest
 import tenon
+from xla_oracle import xla_device
 
 mpmath.mp.prec = 200
 SAMPLES = 1000
@@ -149,11 +150,13 @@ def test_jax_reaches_them_too():
     zeta = jax.jit(lambda x: jax.lax.zeta(np.float32(2), x))
     np.testing.assert_allclose(zeta(x), want, rtol=2e-7)
     any_size = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 2"), x.dtype)
-    exported = jax.export.export(zeta)(any_size)
+    exported = jax.export.export(zeta, platforms=["tenon"])(any_size)
     np.testing.assert_allclose(exported.call(x), want, rtol=2e-7)
     portable = jax.export.export(zeta, platforms=["cpu", "tenon"])(x)
-    on_cpu = portable.call(jax.device_put(x, jax.devices("cpu")[0]))
-    np.testing.assert_allclose(on_cpu[1, 1], want[1, 1], rtol=1e-6)
+    on_xla = portable.call(jax.device_put(x, xla_device()))
+    np.testing.assert_allclose(on_xla, want, rtol=1e-6)
+    for_cpu = jax.export.export(slope)(any_size)
+    np.testing.assert_allclose(for_cpu.call(x), want, rtol=1e-6)
     specialised = tenon.Polymorphic(exported.mlir_module_serialized)
     np.testing.assert_allclose(specialised(x)[0], want, rtol=2e-7)
 

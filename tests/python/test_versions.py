@@ -11,6 +11,7 @@ from jax._src.interpreters.mlir import make_ir_context
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from numpy.testing import assert_allclose, assert_array_equal
+from xla_oracle import xla_device
 
 NEWEST = stablehlo.get_current_version()
 NEWEST_MINOR = int(NEWEST.split(".")[1])
@@ -51,7 +52,7 @@ def test_each_version(version):
     text = jax.jit(ops_with_several_versions).lower(X, POSITIONS).as_text()
     artifact = stablehlo.serialize_portable_artifact_str(text, version)
     assert f"StableHLO_v{version}".encode() in artifact
-    with jax.default_device(jax.devices("cpu")[0]):
+    with jax.default_device(xla_device()):
         expected = jax.jit(ops_with_several_versions)(X, POSITIONS)
     for result, wanted in zip(
         tenon.compile(artifact)(X, POSITIONS), expected, strict=True

@@ -7,6 +7,7 @@ import numpy as np
 import numpyro
 import optax
 from flax import linen
+from jaxlib import xla_client
 from numpy.testing import assert_allclose
 from numpyro import distributions, infer
 
@@ -14,14 +15,13 @@ from numpyro import distributions, infer
 def on_both(compute):
     """Returns what `compute` gives on Tenon, then on XLA:CPU."""
 
-    def on(platform):
-        device = jax.devices(platform)[0]
+    def on(device):
         with jax.default_device(device):
             result = compute()
         assert all(leaf.devices() == {device} for leaf in jax.tree.leaves(result))
         return jax.device_get(result)
 
-    return on("tenon"), on("cpu")
+    return on(jax.devices("tenon")[0]), on(xla_client.make_cpu_client().devices()[0])
 
 
 class Classifier(linen.Module):

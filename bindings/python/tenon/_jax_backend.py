@@ -14,6 +14,8 @@ PLATFORM = "tenon"
 # Below the CPU's 0, so that installing Tenon changes nobody's default backend.
 _PRIORITY = -100
 
+_COLLECTIVE = re.compile(r'"stablehlo\.((?:all|collective)_\w+|reduce_scatter)"\(.*')
+
 
 def is_tenon(backend: Any) -> bool:
     """Its `platform` does not tell, since that may be `cpu`."""
@@ -50,6 +52,9 @@ def register_backend() -> None:
     with feature("cost_analysis() before compiling"):
         Private.LOWERED_COSTS.wrap(_costs_of_lowered)
 
+    with feature("as_text() for a sharded program"):
+        Private.COMPILED_TEXT.wrap(_text_of_compiled)
+
 
 def _platforms() -> list[str]:
     names: str = jax.config.values["jax_platforms"] or ""
@@ -68,7 +73,7 @@ def _client_options() -> dict[str, str]:
 
 def _options_as_cpu() -> dict[str, str]:
     """The adapter takes the name only if the plugin shares the host's memory."""
-    options = {"platform_name": "cpu"}
+    options = {"platform_name": variable("platform_name") or "cpu"}
     if not jax.config.values.get("jax_cpu_enable_async_dispatch", True):
         options["asynchronous"] = "0"
     if (count := _cpu_device_count()) > 0 and not variable("cpu_devices"):
@@ -88,7 +93,7 @@ def _cpu_device_count() -> int:
 def _serve_as_cpu(registration: Any) -> None:
     """JAX makes its backends in the order of their names, so Tenon's is there first."""
     make_xla_client = registration.factory
-    Private.BACKENDS.get()
+    Private.BACKENDS.get()  # If that is missing, fail here and not in the factory.
 
     def make_client() -> Any:
         own = Private.BACKENDS.get().get(PLATFORM)
@@ -110,3 +115,15 @@ def _costs_of_lowered(ask_xla: Any, lowered: Any) -> Any:
     if is_tenon(lowered.compile_args["backend"]):
         return lowered.compile().cost_analysis()
     return ask_xla(lowered)
+
+
+def _text_of_compiled(ask_jaxlib: Any, compiled: Any) -> Any:
+    """jaxlib would want HLO, so the adapter refuses, with its own text of the program."""
+    try:
+        return ask_jaxlib(compiled)
+    except NotImplementedError as refusal:
+        _, found, text = str(refusal.__cause__).partition("Each device runs:\n")
+        if not found:
+            raise
+    # People search the text for collectives by their names in HLO.
+    return _COLLECTIVE.sub(lambda op: f"{op[0]}  // {op[1].replace('_', '-')}", text)

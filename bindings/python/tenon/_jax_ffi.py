@@ -5,6 +5,7 @@ import math
 from ctypes import POINTER, c_char, c_char_p, c_int64, c_size_t, c_void_p, py_object
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -49,6 +50,22 @@ def share_handlers() -> None:
                 _add_handlers(name, stages)
         Private.ON_TYPE.get()("cpu", on_type)
         Private.ON_TARGET.get()("cpu", on_target)
+
+    with feature("an error for the stream of a buffer_callback"):
+        _refuse_null_streams(Private.CALLBACK_CONTEXT.get())
+
+
+def _refuse_null_streams(context_type: Any) -> None:
+    """jaxlib takes any error of this query for one of XLA's, so Tenon answers null."""
+    ask = context_type.stream.fget
+
+    def stream(context: Any) -> Any:
+        if address := ask(context):
+            return address
+        message = "UNIMPLEMENTED: XLA FFI GPU context is not available"
+        raise jax.errors.JaxRuntimeError(message)
+
+    context_type.stream = property(stream)
 
 
 def _address(capsule: Any) -> Any:

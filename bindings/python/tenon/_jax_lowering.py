@@ -45,10 +45,14 @@ def generic_rule(primitive: Any) -> Rule:
     return rule
 
 
-def register_rule(primitive: Any, rule: Rule) -> None:
-    """Has Tenon use the rule under either of its names."""
+def register_rule(primitive: Any, rule: Rule, portable: Rule | None = None) -> None:
+    """Has Tenon use the rule under either of its names.
+
+    XLA must be able to run what is exported for `cpu`. That gets the `portable` rule, or
+    else JAX's.
+    """
     mlir.register_lowering(primitive, rule, platform=PLATFORM)
-    _register_as_cpu(primitive, rule)
+    _register_as_cpu(primitive, rule, portable)
 
 
 def prefer_generic_rules() -> None:
@@ -65,8 +69,9 @@ def accept_exported_programs() -> None:
         _register_as_cpu(primitive, rule)
 
 
-def _register_as_cpu(primitive: Any, own_rule: Rule) -> None:
-    """What is exported for `cpu` keeps JAX's rules, so that XLA can run it too."""
+def _register_as_cpu(
+    primitive: Any, own_rule: Rule, portable: Rule | None = None
+) -> None:
     if not is_default_backend():
         return
     entry = Private.PLATFORM_RULES.get()["cpu"].get(primitive)
@@ -77,7 +82,9 @@ def _register_as_cpu(primitive: Any, own_rule: Rule) -> None:
         is_own = not module.lowering_parameters.for_export and is_tenon(
             module.get_backend(optional=True)
         )
-        return (own_rule if is_own else entry.rule)(ctx, *operands, **params)
+        return (own_rule if is_own else portable or entry.rule)(
+            ctx, *operands, **params
+        )
 
     mlir.register_lowering(primitive, lower, platform="cpu", inline=entry.inline)
 

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from tenon._jax_lowering import custom_call, generic_rule, register_rule
@@ -15,16 +16,20 @@ from tenon._jax_private import Private, feature
 def register_math() -> None:
     with feature("the sign of a complex square root on the negative real axis"):
         rule = functools.partial(_lower_sqrt, generic_rule(lax.sqrt_p))
-        register_rule(lax.sqrt_p, rule)
+        register_rule(lax.sqrt_p, rule, portable=rule)
 
     with feature("nextafter for floats without a sign"):
         rule = functools.partial(_lower_nextafter, generic_rule(lax.nextafter_p))
-        register_rule(lax.nextafter_p, rule)
+        register_rule(lax.nextafter_p, rule, portable=rule)
 
     with feature("zeta and polygamma left of -8"):
         for primitive in lax.zeta_p, lax.polygamma_p:
             Private.EXPORTABLE_TARGETS.get().add(f"chlo.{primitive.name}")
-            register_rule(primitive, functools.partial(_lower_whole, primitive.name))
+            rule = functools.partial(_lower_whole, primitive.name)
+            reflected = functools.partial(_reflected, _twin(primitive))
+            register_rule(
+                primitive, rule, mlir.lower_fun(reflected, multiple_results=False)
+            )
 
 
 def _lower_sqrt(expand: Any, ctx: Any, x: Any, **params: Any) -> Any:
@@ -57,3 +62,26 @@ def _lower_whole(name: str, ctx: Any, *operands: Any) -> Any:
     alike = ctx.replace(avals_out=[*ctx.avals_out] * len(operands))
     arrays = mlir.lower_fun(jnp.broadcast_arrays)(alike, *operands)
     return custom_call(ctx, f"chlo.{name}", arrays)
+
+
+def _twin(primitive: Any) -> Any:
+    """Returns a primitive that keeps JAX's rule, for a new rule to be made of."""
+    twin = Primitive(primitive.name)
+    twin.def_effectful_abstract_eval(primitive.abstract_eval)
+    mlir.register_lowering(twin, generic_rule(primitive))
+    return twin
+
+
+def _reflected(function: Any, order: jax.Array, q: jax.Array) -> jax.Array:
+    """JAX's zeta and polygamma hold for a positive q, so a negative one is reflected.
+
+    Both are multiples of a sum of powers of q + k. Its terms below zero are those from
+    1 - fraction up to -q, with the sign of the power.
+    """
+    order, q = jnp.broadcast_arrays(order, q)
+    power = order + 1 if function.name == "polygamma" else order
+    fraction = q - jnp.floor(q)
+    reflects = (q < -1) & (fraction > 0) & (power > 1) & (power == jnp.floor(power))
+    above = function.bind(order, jnp.where(reflects, fraction, q))
+    below = function.bind(order, 1 - fraction) - function.bind(order, 1 - q)
+    return jnp.where(reflects, above + (1 - 2 * (power % 2)) * below, above)

@@ -20,6 +20,7 @@ class Private(enum.Enum):
     BACKEND_REGISTRATIONS = "jax._src.xla_bridge:_backend_factories"
     REGISTER_PLUGIN = "jax._src.xla_bridge:register_plugin"
     COMPILE = "jax._src.compiler:backend_compile_and_load"
+    COMPILED_TEXT = "jax._src.stages:Executable.as_text"
     LOWERED_COSTS = "jax._src.interpreters.pxla:MeshComputation.cost_analysis"
 
     # Lowering.
@@ -42,6 +43,7 @@ class Private(enum.Enum):
     XLA_REGISTER_TYPE = "jaxlib._jax:register_custom_type"
     ON_TARGET = "jaxlib.xla_client:register_custom_call_handler"
     ON_TYPE = "jaxlib.xla_client:register_custom_type_handler"
+    CALLBACK_CONTEXT = "jaxlib._jax:ffi.ExecutionContext"
     PARTITION = "jax._src.custom_partitioning:_custom_partitioning_partition"
     ENCODE_INSPECTOR = "jaxlib.xla_client:encode_inspect_sharding_callback"
     HLO_SHARDING = "jaxlib.xla_client:HloSharding"
