@@ -1,11 +1,10 @@
 #include "custom_calls.h"
 
-#include <algorithm>
+#include <string_view>
 
 #include "error.h"
 #include "host_transfer.h"
 #include "python.h"
-#include "views.h"
 
 namespace tenon::pjrt {
 namespace {
@@ -26,7 +25,7 @@ void* CallableOf(const TenonCustomCall& call, const RunContext& run) {
     void* const* items;
     uint32_t count;
   };
-  for (const TenonConfigValue& attribute : ItemsOf(*call.attributes)) {
+  for (const TenonConfigValue& attribute : ffi::ItemsOf(*call.attributes)) {
     if (attribute.name != std::string_view("index") || attribute.kind != TENON_CONFIG_SCALAR ||
         attribute.type != TENON_TYPE_U64 || run.user_data.size() != 1) {
       continue;

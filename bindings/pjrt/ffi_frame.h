@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -9,6 +10,10 @@
 #include "ffi_abi.h"
 
 namespace tenon::pjrt::ffi {
+
+inline std::span<const TenonConfigValue> ItemsOf(const TenonConfigValue& dictionary) {
+  return {static_cast<const TenonConfigValue*>(dictionary.data), dictionary.count};
+}
 
 // It points into the dictionary that it is made of.
 class Attributes {

@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "abi.h"
-#include "c_api/tenon_calls.h"
 
 namespace tenon::pjrt {
 
@@ -30,10 +29,6 @@ std::span<const T> SpanOf(List<T> list) {
 }
 
 inline std::string_view ViewOf(Text text) { return {text.items, text.count}; }
-
-inline std::span<const TenonConfigValue> ItemsOf(const TenonConfigValue& dictionary) {
-  return {static_cast<const TenonConfigValue*>(dictionary.data), dictionary.count};
-}
 
 inline OwnedBytes GiveAway(std::string bytes) {
   auto* owner = new std::string(std::move(bytes));
