@@ -148,7 +148,8 @@ TEST(Abi, StructsMatchTheHeader) {
   EXPECT_EQ(offsetof(ExecuteOptions, sender_count), 32);
   EXPECT_EQ(offsetof(ExecuteOptions, receiver_count), 40);
   EXPECT_EQ(offsetof(ExecuteOptions, kept_arguments.count), 64);
-  EXPECT_EQ(sizeof(ExecuteOptions), 72);
+  EXPECT_EQ(offsetof(ExecuteOptions, context), 72);
+  EXPECT_EQ(sizeof(ExecuteOptions), 80);
 
   EXPECT_EQ(offsetof(ExecuteArguments, options), 24);
   EXPECT_EQ(offsetof(ExecuteArguments, arguments), 32);

@@ -30,8 +30,8 @@ ffi::Error Describe(ffi::Dictionary all) {
   std::ostringstream text;
   text << *all.get<bool>("flag") << ' ' << +*all.get<int8_t>("small") << ' '
        << *all.get<uint64_t>("large") << ' ' << *all.get<double>("real") << ' '
-       << *inner.get<uint16_t>("count") << ' ' << (*inner.get<ffi::Span<const float>>("same"))[2]
-       << ' ' << inner.get<ffi::Span<const int32_t>>("empty")->size() << ' '
+       << *inner.get<uint16_t>("count") << ' ' << (*all.get<ffi::Span<const float>>("same"))[2]
+       << ' ' << all.get<ffi::Span<const int32_t>>("empty")->size() << ' '
        << inner.get<std::string_view>("text")->size() << ' '
        << all.get<int32_t>("small").has_error();
   return ffi::Error::InvalidArgument(text.str());

@@ -67,8 +67,9 @@ def test_the_usual_ways_to_ask_for_devices(setting, count):
 
 
 def test_dispatch_can_be_synchronous():
-    product = "(lambda a: a @ a)(jax.numpy.ones((1500, 1500))).is_ready()"
-    assert print_in_child(product, JAX_CPU_ENABLE_ASYNC_DISPATCH="0") == "True"
+    setting = "jax.config.update('jax_cpu_enable_async_dispatch', False)"
+    product = "(lambda a: a @ a)(jax.numpy.ones((1500, 1500)))"
+    assert print_in_child(f"{setting} or {product}.is_ready()") == "True"
 
 
 def test_rules_and_branches_for_the_cpu():

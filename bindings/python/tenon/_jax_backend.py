@@ -14,7 +14,9 @@ PLATFORM = "tenon"
 # Below the CPU's 0, so that installing Tenon changes nobody's default backend.
 _PRIORITY = -100
 
-_COLLECTIVE = re.compile(r'"stablehlo\.((?:all|collective)_\w+|reduce_scatter)"\(.*')
+_COLLECTIVE = re.compile(
+    r'"stablehlo\.((?:all|collective)_\w+|reduce_scatter)"(\(.*?\)).*'
+)
 
 
 def is_tenon(backend: Any) -> bool:
@@ -126,4 +128,6 @@ def _text_of_compiled(ask_jaxlib: Any, compiled: Any) -> Any:
         if not found:
             raise
     # People search the text for collectives by their names in HLO.
-    return _COLLECTIVE.sub(lambda op: f"{op[0]}  // {op[1].replace('_', '-')}", text)
+    return _COLLECTIVE.sub(
+        lambda op: f"{op[0]}  // {op[1].replace('_', '-')}{op[2]}", text
+    )

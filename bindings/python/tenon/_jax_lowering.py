@@ -66,7 +66,7 @@ def accept_exported_programs() -> None:
     with feature("programs that were exported for `tenon`"):
         primitive = Private.CALL_EXPORTED.get()
         rule = functools.partial(_call_exported, generic_rule(primitive))
-        _register_as_cpu(primitive, rule)
+        mlir.register_lowering(primitive, rule)
 
 
 def _register_as_cpu(
@@ -78,20 +78,24 @@ def _register_as_cpu(
     entry = entry or Private.GENERIC_RULES.get()[primitive]
 
     def lower(ctx: Any, *operands: Any, **params: Any) -> Any:
-        module = ctx.module_context
-        is_own = not module.lowering_parameters.for_export and is_tenon(
-            module.get_backend(optional=True)
-        )
-        return (own_rule if is_own else portable or entry.rule)(
-            ctx, *operands, **params
-        )
+        rule = own_rule if _is_for_tenon_as_cpu(ctx) else portable or entry.rule
+        return rule(ctx, *operands, **params)
 
     mlir.register_lowering(primitive, lower, platform="cpu", inline=entry.inline)
 
 
+def _is_for_tenon_as_cpu(ctx: Any) -> bool:
+    module = ctx.module_context
+    return (
+        tuple(module.platforms) == ("cpu",)
+        and not module.lowering_parameters.for_export
+        and is_tenon(module.get_backend(optional=True))
+    )
+
+
 def _call_exported(call: Rule, ctx: Any, *operands: Any, exported: Any) -> Any:
     """Takes the program's form for `tenon` in place of any for `cpu`."""
-    if PLATFORM in exported.platforms:
+    if PLATFORM in exported.platforms and _is_for_tenon_as_cpu(ctx):
         swapped = {PLATFORM: "cpu", "cpu": PLATFORM}
         platforms = tuple(swapped.get(name, name) for name in exported.platforms)
         exported = dataclasses.replace(exported, platforms=platforms)
