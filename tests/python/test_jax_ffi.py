@@ -67,6 +67,12 @@ def test_a_target_without_a_handler_is_refused():
         jax.ffi.ffi_call("absent", INT)()
 
 
+def test_an_untyped_handler_is_refused_as_such(library):
+    jax.ffi.register_ffi_target("old", jax.ffi.pycapsule(library.affine), api_version=0)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="api_version=0"):
+        jax.ffi.ffi_call("old", INT, custom_call_api_version=2)()
+
+
 def test_attributes_keep_their_types():
     inner = {"text": "a\0é", "count": np.uint16(65535)}
     arrays = {"same": np.full(3, 2.5, np.float32), "empty": np.zeros(0, np.int32)}

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 from ctypes import POINTER, c_char, c_char_p, c_int64, c_size_t, c_void_p, py_object
 from typing import Any
 
@@ -16,6 +17,8 @@ from tenon._jax_private import Private, feature
 from tenon._library import Shape
 
 _TYPED_API = 1
+
+_untyped_targets: set[str] = set()
 
 _capsule_name = ctypes.PYFUNCTYPE(c_char_p, py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -39,6 +42,8 @@ def share_handlers() -> None:
             register_target(name, stages, platform, *rest)
             if rest[0] == _TYPED_API:
                 _add_handlers(name, stages)
+            else:
+                _untyped_targets.add(os.fsdecode(name))
 
         def on_type(name: str, description: Any) -> None:
             register_type(name, description)
@@ -50,9 +55,21 @@ def share_handlers() -> None:
                 _add_handlers(name, stages)
         Private.ON_TYPE.get()("cpu", on_type)
         Private.ON_TARGET.get()("cpu", on_target)
+        Private.COMPILE.wrap(_explain_untyped_targets)
 
     with feature("an error for the stream of a buffer_callback"):
         _refuse_null_streams(Private.CALLBACK_CONTEXT.get())
+
+
+def _explain_untyped_targets(compile_and_load: Any, *args: Any, **options: Any) -> Any:
+    try:
+        return compile_and_load(*args, **options)
+    except jax.errors.JaxRuntimeError as error:
+        if any(f"cannot call '{name}'" in str(error) for name in _untyped_targets):
+            error.add_note(
+                "Its handler was registered with api_version=0, which Tenon does not call"
+            )
+        raise
 
 
 def _refuse_null_streams(context_type: Any) -> None:
@@ -76,7 +93,7 @@ def _add_handlers(name: str | bytes, stages: Any) -> None:
     if not isinstance(stages, dict):
         stages = {"execute": stages}
     adapter().TenonPython_RegisterHandlers(
-        name if isinstance(name, bytes) else name.encode(),
+        os.fsencode(name),
         _address(stages.get("instantiate")),
         _address(stages.get("execute")),
     )
