@@ -126,6 +126,19 @@ TEST(Plan, ALargeLoopSwapsItsState) {
   EXPECT_EQ(CountCommands(loop.body, Command::Kind::kCopy), 0);
 }
 
+TEST(Plan, ASplatThatIsUpdatedTwiceIsFilledTwice) {
+  const Plan plan = Compile(Parse(R"(
+    func.func @main(%x: tensor<8xf32>, %i: tensor<i32>, %j: tensor<i32>) -> ($T, $T) {
+      %zeros = stablehlo.constant dense<0.0> : $T
+      %a = stablehlo.dynamic_update_slice %zeros, %x, %i : ($T, tensor<8xf32>, tensor<i32>) -> $T
+      %b = stablehlo.dynamic_update_slice %zeros, %x, %j : ($T, tensor<8xf32>, tensor<i32>) -> $T
+      return %a, %b : $T, $T
+    })",
+                                  "tensor<100000xf32>"));
+  EXPECT_EQ(Copies(plan), 0);
+  EXPECT_EQ(plan.arena_bytes, 0);
+}
+
 int64_t Threads(const Plan& plan, const Command& command) {
   return command.task_count * plan.functions[command.kernel].group_size;
 }

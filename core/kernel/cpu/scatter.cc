@@ -43,18 +43,24 @@ class ScatterSchedule {
   // Visits the elements that a window goes to, if it applies and is this task's.
   void ForEachTarget(const Indices& batch, int lanes, int64_t max_unrolled, const Visitor& visit) {
     Code& code = emitter_.code;
-    const Regs starts = scatter_.Starts(batch);
+    Regs starts = scatter_.Starts(batch);
     Reg applies = scatter_.Applies(starts);
     if (tasks_ > 1) {
       const Reg owner =
           Cast(starts[0], ElementType::kU64) / kOwnedRun % static_cast<double>(tasks_);
       applies = applies & Eq(Cast(owner, ElementType::kI64), code.Task());
+      // Addresses then wait for the test, so a wrongly guessed branch takes no rows from the cache
+      // of the core that owns them.
+      starts[0] = Select(applies, starts[0], ConstantLike(starts[0], 0));
     }
     const Dims& dims = scatter_.offset_dims();
     const int rank = static_cast<int>(dims.size());
     VectorAxes axes;
     if (rank > 0) axes = {rank - 1, rank, static_cast<int>(std::min<int64_t>(lanes, dims.back()))};
     code.If(applies, [&] {
+      // Arithmetic rises to where its operands are made. Outside, addresses would be computed for
+      // other tasks' windows too, and each would take a register.
+      for (Reg& start : starts) start = code.Get(code.Variable(start));
       ForEachIndex(emitter_, dims, axes, {.max_unrolled = max_unrolled},
                    [&](const Indices& offsets, int) {
                      visit(scatter_.Position(starts, batch, offsets), offsets);

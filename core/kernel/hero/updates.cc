@@ -54,9 +54,16 @@ Reg Scatter::Applies(const Regs& starts) {
   return applies;
 }
 
+// The starts of a window that applies need no clamping.
 Index Scatter::Position(const Regs& starts, const Indices& batch, const Indices& offsets) {
-  return body_.emitter.math.Flatten(
-      body_.evaluator.WindowElement(op_, starts, batch, offsets, window_), op_.shape().dims);
+  IndexMath& math = body_.emitter.math;
+  const Dims& dims = op_.shape().dims;
+  Indices element = body_.evaluator.WindowElement(op_, {}, batch, offsets, window_);
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const int64_t axis = op_.attrs.Ints(Attr::kStartIndexMap)[i];
+    element[axis] = element[axis] + math.Variable(starts[i], {0, dims[axis] - window_[axis]});
+  }
+  return math.Flatten(element, dims);
 }
 
 Regs Scatter::Updates(const Indices& batch, const Indices& offsets) {

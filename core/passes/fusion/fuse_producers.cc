@@ -64,6 +64,7 @@ class ProducerFuser {
     for (const auto& op : graph_.ops) {
       if (op->opcode == Opcode::kParameter || !stored_[op->id]) continue;
       builder.set_location(op->location);
+      RefillUpdatedSources(*op, map, builder);
       map.Set(op->results(), NeedsKernel(*op) ? BuildFusion(*op, map, builder)
                                               : builder.Clone(*op, map.Of(op->operands)));
     }
@@ -242,6 +243,16 @@ class ProducerFuser {
     }
     std::ranges::sort(members, {}, &Op::id);
     return members;
+  }
+
+  // Each update of a splat or an iota gets its own, since filling an array costs less than copying.
+  void RefillUpdatedSources(const Op& op, ValueMap& map, Builder& builder) const {
+    for (int i = 0; i < InPlaceOperandCount(op); ++i) {
+      const Op& source = *op.operands[i].op;
+      if (source.kind() == OpKind::kSource && NeedsKernel(source)) {
+        map.Set(source.results(), BuildFusion(source, map, builder));
+      }
+    }
   }
 
   // The arrays that the root updates in place come first among the fusion's operands.
