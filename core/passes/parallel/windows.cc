@@ -73,7 +73,7 @@ class WindowSplitter {
     const int64_t parts = sizes[axis] / length;
     const Tensors partial =
         ReduceInParts(Stretches(windows, axis, parts, length), length == 1 ? most / parts : 1);
-    const Tensors totals =
+    Tensors totals =
         Emit(Opcode::kReduce, Join(partial, initial_), {{Attr::kDimensions, Dims{0}}}, {reducer_});
     if (parts * length == sizes[axis]) return totals;
     const Tensors rest = ReduceWhole(Remainders(windows, axis, parts * length));
