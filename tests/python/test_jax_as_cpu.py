@@ -122,6 +122,18 @@ def test_an_artifact_runs_its_form_for_tenon(platforms):
     assert_array_equal(jax.grad(lambda x: stored.call(x).sum())(X), -np.ones_like(X))
 
 
+def test_a_sharded_result_of_such_an_artifact_joins_other_arrays():
+    rows = NamedSharding(jax.make_mesh((2,), "x"), P("x"))
+    device = jax.sharding.AbstractDevice("some kind", None, "tenon")
+    stored_rows = rows.update(
+        mesh=rows.mesh.abstract_mesh.update(abstract_device=device)
+    )
+    shape = jax.ShapeDtypeStruct(X.shape, X.dtype, sharding=stored_rows)
+    stored = export.export(jax.jit(jnp.square), platforms=["tenon"])(shape)
+    x = jax.device_put(X, rows)
+    assert_array_equal(jax.jit(lambda x: stored.call(x) + x)(x), X * X + X)
+
+
 def test_dlpack_shares_memory_both_ways():
     x = jnp.asarray(X) + 1
     assert np.from_dlpack(x).ctypes.data == x.unsafe_buffer_pointer()

@@ -193,11 +193,14 @@ def test_a_callback_may_read_what_its_caller_is_about_to_replace(size):
 def test_a_callback_is_refused_a_wait_for_its_own_result_which_stays_whole():
     results, refusals, ready = queue.Queue(), [], jnp.asarray(X) + 1
 
+    def sine(x):
+        return jnp.sin(x).block_until_ready()
+
     def host(x):
         own, narrow = results.get()
         time.sleep(0.2)  # The main thread begins to wait first.
         assert not own.is_ready()
-        for wait in (np.asarray, repr, jax.block_until_ready, jnp.sin, jax.device_get):
+        for wait in (np.asarray, repr, jax.block_until_ready, sine, jax.device_get):
             wait(ready)  # A second call may take a faster path.
             for awaited in (own, narrow):
                 with pytest.raises(jax.errors.JaxRuntimeError, match="own run"):

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import queue
 import subprocess
 from pathlib import Path
 
@@ -189,3 +190,16 @@ def test_a_buffer_callback_beside_other_callbacks():
     assert_array_equal(mixed(X), 2 * abs(X))
     jax.effects_barrier()
     assert_array_equal(seen, [2 * abs(X)])
+
+
+def test_a_buffer_callback_is_refused_a_wait_for_its_own_result():
+    results = queue.Queue()
+
+    def host(context, out, x):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="own run"):
+            results.get().block_until_ready()
+        np.asarray(out)[...] = np.asarray(x)
+
+    y = jax.jit(buffer_callback(host, X))(X)
+    results.put(y)
+    assert_array_equal(y, X)

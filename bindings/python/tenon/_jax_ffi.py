@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 from ctypes import POINTER, c_char, c_char_p, c_int64, c_size_t, c_void_p, py_object
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from tenon import _jax_runs
 from tenon._arrays import dtype_of
 from tenon._jax_adapter import adapter
+from tenon._jax_lowering import generic_rule, register_as_cpu
 from tenon._jax_private import Private, feature
 from tenon._library import Shape
 
@@ -57,8 +59,21 @@ def share_handlers() -> None:
         Private.ON_TARGET.get()("cpu", on_target)
         Private.COMPILE.wrap(_explain_untyped_targets)
 
-    with feature("an error for the stream of a buffer_callback"):
+
+def guard_buffer_callbacks() -> None:
+    """jaxlib's own handler serves them."""
+    with feature("the errors of buffer_callback"):
         _refuse_null_streams(Private.CALLBACK_CONTEXT.get())
+        primitive = Private.BUFFER_CALLBACK.get()
+        lower = generic_rule(primitive)
+
+        def lower_guarded(*operands: Any, callback: Any, **params: Any) -> Any:
+            def guarded(*args: Any, **options: Any) -> Any:
+                return _jax_runs.call_back(partial(callback, **options), *args)
+
+            return lower(*operands, callback=guarded, **params)
+
+        register_as_cpu(primitive, lower_guarded)
 
 
 def _explain_untyped_targets(compile_and_load: Any, *args: Any, **options: Any) -> Any:

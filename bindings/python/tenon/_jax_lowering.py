@@ -1,7 +1,5 @@
 """Decides by which rules JAX lowers a program for Tenon."""
 
-import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,24 +50,17 @@ def register_rule(primitive: Any, rule: Rule, portable: Rule | None = None) -> N
     else JAX's.
     """
     mlir.register_lowering(primitive, rule, platform=PLATFORM)
-    _register_as_cpu(primitive, rule, portable)
+    register_as_cpu(primitive, rule, portable)
 
 
 def prefer_generic_rules() -> None:
     with feature("its faster lowerings"):
         for primitive in list(Private.PLATFORM_RULES.get()["cpu"]):
             if primitive.name in _BETTER_GENERIC:
-                _register_as_cpu(primitive, generic_rule(primitive))
+                register_as_cpu(primitive, generic_rule(primitive))
 
 
-def accept_exported_programs() -> None:
-    with feature("programs that were exported for `tenon`"):
-        primitive = Private.CALL_EXPORTED.get()
-        rule = functools.partial(_call_exported, generic_rule(primitive))
-        mlir.register_lowering(primitive, rule)
-
-
-def _register_as_cpu(
+def register_as_cpu(
     primitive: Any, own_rule: Rule, portable: Rule | None = None
 ) -> None:
     if not is_default_backend():
@@ -78,28 +69,19 @@ def _register_as_cpu(
     entry = entry or Private.GENERIC_RULES.get()[primitive]
 
     def lower(ctx: Any, *operands: Any, **params: Any) -> Any:
-        rule = own_rule if _is_for_tenon_as_cpu(ctx) else portable or entry.rule
+        rule = own_rule if is_for_tenon_as_cpu(ctx) else portable or entry.rule
         return rule(ctx, *operands, **params)
 
     mlir.register_lowering(primitive, lower, platform="cpu", inline=entry.inline)
 
 
-def _is_for_tenon_as_cpu(ctx: Any) -> bool:
+def is_for_tenon_as_cpu(ctx: Any) -> bool:
     module = ctx.module_context
     return (
         tuple(module.platforms) == ("cpu",)
         and not module.lowering_parameters.for_export
         and is_tenon(module.get_backend(optional=True))
     )
-
-
-def _call_exported(call: Rule, ctx: Any, *operands: Any, exported: Any) -> Any:
-    """Takes the program's form for `tenon` in place of any for `cpu`."""
-    if PLATFORM in exported.platforms and _is_for_tenon_as_cpu(ctx):
-        swapped = {PLATFORM: "cpu", "cpu": PLATFORM}
-        platforms = tuple(swapped.get(name, name) for name in exported.platforms)
-        exported = dataclasses.replace(exported, platforms=platforms)
-    return call(ctx, *operands, exported=exported)
 
 
 def custom_call(ctx: Any, target: str, operands: Values, *flags: bool) -> Values:

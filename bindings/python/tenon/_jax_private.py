@@ -43,6 +43,7 @@ class Private(enum.Enum):
     XLA_REGISTER_TYPE = "jaxlib._jax:register_custom_type"
     ON_TARGET = "jaxlib.xla_client:register_custom_call_handler"
     ON_TYPE = "jaxlib.xla_client:register_custom_type_handler"
+    BUFFER_CALLBACK = "jax._src.buffer_callback:buffer_callback_p"
     CALLBACK_CONTEXT = "jaxlib._jax:ffi.ExecutionContext"
     PARTITION = "jax._src.custom_partitioning:_custom_partitioning_partition"
     ENCODE_INSPECTOR = "jaxlib.xla_client:encode_inspect_sharding_callback"
