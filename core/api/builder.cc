@@ -9,6 +9,7 @@
 #include "core/import/raw_elements.h"
 #include "core/import/shardings.h"
 #include "core/ir/graph_limits.h"
+#include "core/ir/location.h"
 #include "core/ir/tensor.h"
 #include "core/runtime/float_mode.h"
 #include "core/runtime/strided_copy.h"
@@ -159,13 +160,12 @@ const TenonValue* Record(TenonBuilder* builder, const char* op_name, const Add& 
   builder->graph.Fail(CatchExceptions([&]() -> absl::Status {
     const DefaultFloatMode float_mode;
     const std::string place = absl::StrCat(builder->program.name, ":", ++builder->op_count);
-    const Location location =
-        builder->location ? builder->location : std::make_shared<const std::string>(place);
+    const Location location = builder->location ? builder->location : LocationAt(place);
     builder->graph.set_location(location);
     builder->last_op = std::string(absl::NullSafeStringView(op_name));
     const absl::StatusOr<Values> results = add();
     TENON_RETURN_IF_ERROR(
-        Annotate(absl::StrCat(builder->last_op, " at ", *location), results.status()));
+        Annotate(absl::StrCat(builder->last_op, " at ", PositionOf(location)), results.status()));
     TENON_RETURN_IF_ERROR(builder->graph.status());
     for (auto result = results->rbegin(); result != results->rend(); ++result) {
       TenonValue& value = builder->values.emplace_back(builder, *result, result->shape());
@@ -218,8 +218,7 @@ void tenon_builder_destroy(TenonBuilder* builder) { delete builder; }
 void tenon_builder_set_location(TenonBuilder* builder, const char* location) {
   if (builder == nullptr) return;
   builder->graph.Fail(CatchExceptions([&] {
-    builder->location =
-        location != nullptr ? std::make_shared<const std::string>(location) : nullptr;
+    builder->location = location != nullptr ? LocationAt(location) : nullptr;
     return absl::OkStatus();
   }));
 }

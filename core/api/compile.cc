@@ -99,13 +99,10 @@ store::Recipe RecipeOf(const Request& request, const TenonCompileOptions& option
           .allow_tf32 = request.options.allow_tf32};
 }
 
-// A run that talks to the host could not be replayed.
+// A snapshot has no place for what a feed gives.
 absl::Status AddRecorder(const Program& source, std::string folder, int64_t limit,
                          TenonExecutable& handle) {
-  if (folder.empty() || limit == 0 || handle.any().sends() || handle.any().receives() ||
-      handle.feeds) {
-    return absl::OkStatus();
-  }
+  if (folder.empty() || limit == 0 || handle.feeds) return absl::OkStatus();
   TENON_ASSIGN_OR_RETURN(Program program, WithLayout(source, LayoutOf(handle.signature->ports())));
   handle.recorder =
       std::make_shared<Recorder>(handle.recipe, std::move(program), std::move(folder), limit);
@@ -158,6 +155,7 @@ absl::Status Build(TenonClient& client, const Request& request, const TenonCompi
   }
   if (!handle.any().feeds().empty())
     handle.feeds = std::make_shared<std::vector<Feeds>>(request.assignment.replicas);
+  handle.sources = std::make_shared<SourceMap>(handle.any().plan().labels, request.program());
   FillInfo(handle);
   return AddRecorder(*request.source, std::move(dump), client.snapshots_per_executable, handle);
 }

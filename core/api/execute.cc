@@ -190,6 +190,7 @@ class PendingLaunch {
     if (handle.copy_at[place] < 0)
       return InvalidArgument("place ", place, " is in another process");
     execution_.executable = (*handle.copies)[handle.copy_at[place]];
+    execution_.sources = handle.sources;
     execution_.place = place;
     return absl::OkStatus();
   }

@@ -12,6 +12,7 @@
 #include "core/api/recorder.h"
 #include "core/api/signature_view.h"
 #include "core/cache/compilation_cache.h"
+#include "core/plan/source_map.h"
 #include "core/runtime/array.h"
 #include "core/runtime/executable.h"
 #include "core/runtime/feeds.h"
@@ -76,7 +77,7 @@ struct TenonAssignment {
   const std::string text;
 };
 
-// Programs that differ only in names share an Executable, but not a signature.
+// Programs that differ only in names share an Executable, but not a signature or sources.
 struct TenonExecutable {
   using Copies = tenon::Executable::Copies;
 
@@ -91,6 +92,7 @@ struct TenonExecutable {
   std::vector<int> copy_at = {};              // By place; -1 for those of other processes.
   std::shared_ptr<std::vector<tenon::Feeds>> feeds = {};  // By replica, if the program has any.
   std::shared_ptr<tenon::Recorder> recorder = {};         // If it has a dump.
+  std::shared_ptr<const tenon::SourceMap> sources = {};
   TenonExecutableInfo info = {};
 
   // For saving it.

@@ -38,6 +38,42 @@ absl::StatusOr<std::vector<Literal>> Download(const ArrayRefs& arrays,
   return literals;
 }
 
+// What the recvs of one place get. A long loop could otherwise fill the memory with it.
+class Receipts {
+ public:
+  void Add(const HostTransferStep& step, std::span<void* const> arrays) {
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const Shape& shape = step.shapes[i];
+      bytes_ += kBytesOfEach + shape.bytes();
+      if (bytes_ > kMaxBytes) return received_.clear();
+      const auto* data = static_cast<const std::byte*>(arrays[i]);
+      received_.push_back({step.channel, Literal(shape, std::vector(data, data + shape.bytes()))});
+    }
+  }
+
+  absl::StatusOr<std::vector<store::ReceivedArray>> Release() {
+    if (bytes_ <= kMaxBytes) return std::move(received_);
+    return absl::ResourceExhaustedError("the run's callbacks gave more than 1 GiB");
+  }
+
+ private:
+  static constexpr int64_t kMaxBytes = int64_t{1} << 30;
+  static constexpr int64_t kBytesOfEach = 256;
+
+  std::vector<store::ReceivedArray> received_;
+  int64_t bytes_ = 0;
+};
+
+HostTransferHandler KeepingReceipts(HostTransferHandler handler,
+                                    std::shared_ptr<Receipts> receipts) {
+  return [handler = std::move(handler), receipts = std::move(receipts)](
+             const HostTransferStep& step, std::span<void* const> arrays) {
+    TENON_RETURN_IF_ERROR(handler(step, arrays));
+    if (!step.to_host) receipts->Add(step, arrays);
+    return absl::OkStatus();
+  };
+}
+
 // One snapshot, to which each place adds its part. The last writes the file.
 class Recording {
  public:
@@ -46,12 +82,14 @@ class Recording {
     snapshot_.runs.resize(places);
   }
 
-  absl::Status Add(int place, const ArrayRefs& arguments, const ArrayRefs& results) {
+  absl::Status Add(int place, const ArrayRefs& arguments, const ArrayRefs& results,
+                   Receipts& receipts) {
     const std::lock_guard lock(mutex_);
     const Signature& signature = snapshot_.program.signature;
     store::RecordedRun& run = snapshot_.runs[place];
     TENON_ASSIGN_OR_RETURN(run.arguments, Download(arguments, signature.parameters));
     TENON_ASSIGN_OR_RETURN(run.results, Download(results, signature.results));
+    TENON_ASSIGN_OR_RETURN(run.received, receipts.Release());
     return --missing_ == 0 ? Write() : absl::OkStatus();
   }
 
@@ -77,10 +115,11 @@ struct Witness {
   int place;
   ArrayRefs arguments;
   ArrayRefs results;
+  std::shared_ptr<Receipts> receipts;
 
   void operator()() const {
     const absl::Status recorded =
-        CatchExceptions([&] { return recording->Add(place, arguments, results); });
+        CatchExceptions([&] { return recording->Add(place, arguments, results, *receipts); });
     // To fail the run instead would lose its donated arguments.
     if (!recorded.ok()) {
       std::fprintf(stderr, "tenon: no snapshot: %s\n", std::string(recorded.message()).c_str());
@@ -95,8 +134,11 @@ void Recorder::Watch(std::span<Execution* const> executions) {
   if (number >= limit_) return;
   const auto recording = std::make_shared<Recording>(blank_, executions.size(), folder_, number);
   for (Execution* execution : executions) {
+    const auto receipts = std::make_shared<Receipts>();
+    if (execution->executable->receives())
+      execution->host_transfer = KeepingReceipts(std::move(execution->host_transfer), receipts);
     execution->on_success =
-        Witness{recording, execution->place, execution->arguments, execution->results};
+        Witness{recording, execution->place, execution->arguments, execution->results, receipts};
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "c_api/tenon_report.h"
 #include "core/api/handles.h"
+#include "core/api/part_texts.h"
 #include "core/plan/explanation.h"
 
 namespace tenon {
@@ -16,7 +17,9 @@ static_assert(static_cast<int>(Slot::Space::kParameter) == TENON_HOLDER_ARGUMENT
 class Report : public TenonReport {
  public:
   explicit Report(const TenonExecutable& handle)
-      : TenonReport{sizeof(TenonReport)}, explanation_(handle.any().plan().explanation) {
+      : TenonReport{sizeof(TenonReport)},
+        explanation_(handle.any().plan().explanation),
+        sources_(handle.sources) {
     const TenonExecutableInfo& info = handle.info;
     flops_per_second = explanation_->flops_per_second;
     bytes_per_second = explanation_->bytes_per_second;
@@ -35,23 +38,26 @@ class Report : public TenonReport {
 
  private:
   void AddKernel(const Explanation::Kernel& kernel) {
-    std::vector<const char*>& lines = lines_.emplace_back();
-    for (const std::string& line : kernel.lines) lines.push_back(line.c_str());
+    const auto part = static_cast<int32_t>(kernels_.size());
+    const Label& label = sources_->labels()[part];
+    const PartTexts& texts = texts_.emplace_back(*sources_, part);
     const double flops = kernel.calls * kernel.cost.flops;
     const double bytes = kernel.calls * kernel.cost.bytes;
     kernels_.push_back({.struct_size = sizeof(TenonKernelReport),
-                        .name = kernel.name.c_str(),
-                        .ops = kernel.ops.c_str(),
+                        .name = label.name.c_str(),
+                        .ops = label.ops.c_str(),
                         .results = kernel.results.c_str(),
-                        .lines = lines.data(),
-                        .line_count = lines.size(),
+                        .lines = texts.lines().data(),
+                        .line_count = texts.lines().size(),
                         .inputs = kernel.inputs.data(),
                         .input_count = kernel.inputs.size(),
                         .calls = kernel.calls,
                         .flops = flops,
                         .bytes = bytes,
                         .compute_seconds = flops / (flops_per_second * kernel.peak_share),
-                        .memory_seconds = bytes / bytes_per_second});
+                        .memory_seconds = bytes / bytes_per_second,
+                        .kind = label.kind,
+                        .scope = texts.scope()});
     kernel_pointers_.push_back(&kernels_.back());
   }
 
@@ -70,11 +76,12 @@ class Report : public TenonReport {
       kernels_[i].measured_seconds = times.totals[i].seconds;
     }
     for (const RunTimes::Span& span : times.spans)
-      spans_.push_back({span.command, span.start, span.seconds});
+      spans_.push_back({span.part, span.start, span.seconds});
   }
 
   const std::shared_ptr<const Explanation> explanation_;
-  std::deque<std::vector<const char*>> lines_;
+  const std::shared_ptr<const SourceMap> sources_;
+  std::deque<PartTexts> texts_;
   std::deque<TenonKernelReport> kernels_;
   std::deque<TenonHolder> holders_;
   std::vector<const TenonKernelReport*> kernel_pointers_;

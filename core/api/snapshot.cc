@@ -10,6 +10,7 @@ struct TenonSnapshot {
   const TenonCompileOptions options;
   std::vector<TenonHostArray> arguments;
   std::vector<TenonHostArray> results;
+  std::vector<TenonReceivedArray> received;
   TenonSnapshotInfo info = {};
 };
 
@@ -17,9 +18,12 @@ using namespace tenon;
 
 namespace {
 
+TenonHostArray HostViewOf(const Literal& array) {
+  return {ViewOf(array.shape()), array.bytes().data()};
+}
+
 void AppendViews(const std::vector<Literal>& arrays, std::vector<TenonHostArray>& views) {
-  for (const Literal& array : arrays)
-    views.push_back({ViewOf(array.shape()), array.bytes().data()});
+  for (const Literal& array : arrays) views.push_back(HostViewOf(array));
 }
 
 }  // namespace
@@ -32,6 +36,8 @@ TenonSnapshot::TenonSnapshot(store::Snapshot stored)
   for (const store::RecordedRun& run : runs) {
     AppendViews(run.arguments, arguments);
     AppendViews(run.results, results);
+    for (const auto& [channel, array] : run.received)
+      received.push_back({&run - runs.data(), channel, HostViewOf(array)});
   }
   info = {.struct_size = sizeof info,
           .release = recipe.release.c_str(),
@@ -41,7 +47,9 @@ TenonSnapshot::TenonSnapshot(store::Snapshot stored)
           .options = &options,
           .place_count = runs.size(),
           .arguments = arguments.data(),
-          .results = results.data()};
+          .results = results.data(),
+          .received = received.data(),
+          .received_count = received.size()};
 }
 
 TenonError* tenon_snapshot_read(const void* bytes, size_t size, TenonSnapshot** snapshot) {

@@ -100,6 +100,12 @@ class Translator {
   const Place* ReadPlace() {
     if (!SeekTo(in_, now_->fields, "metadata")) return nullptr;
     const Fields metadata = ReadFieldsInBraces(in_);
+    const Place* line = ReadLine(metadata);
+    if (!SeekTo(in_, metadata, "op_name")) return line;
+    return module_.NewPlace({.name = ReadString(in_), .within = {line}});
+  }
+
+  const Place* ReadLine(const Fields& metadata) {
     const auto number = [&](const char* name) {
       return SeekTo(in_, metadata, name) ? in_.Integer() : 0;
     };

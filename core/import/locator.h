@@ -15,7 +15,7 @@ class Locator {
 
   const std::string& source_name() const { return *whole_source_; }
 
-  // Its debug location, or else its position in the text, or else the source's name.
+  // Its position is its debug location's, or else that in the text, or else the source's name.
   Location LocationOf(const Operation& op);
 
   // Begins an error with the op, unless it already names one further in.
@@ -24,11 +24,14 @@ class Locator {
   absl::Status AlreadyBlamed(absl::Status error);
 
  private:
+  SharedText PositionOf(const Operation& op);
   // The first position in a file among those that `place` is made of.
-  Location LineOf(const Place* place, int depth = 0);
+  SharedText LineOf(const Place* place, int depth = 0);
+  SharedText PathOf(const Place* place);
 
-  const Location whole_source_;
-  std::unordered_map<const Place*, Location> lines_;
+  const SharedText whole_source_;
+  std::unordered_map<const Place*, SharedText> lines_;
+  std::unordered_map<const Place*, SharedText> paths_;
   bool blamed_ = false;  // An import ends at its first error.
 };
 

@@ -185,9 +185,9 @@ Attribute* Module::NewRawArray(const Type& type, absl::string_view bytes) {
 Place* Module::NewPlace(Place place) { return &places_.emplace_back(std::move(place)); }
 
 const Place* Module::NewFilePlace(absl::string_view file, uint64_t line, uint64_t column) {
-  constexpr size_t kMaxPathLength = 4096;  // Bytecode may name one long file many times over.
+  constexpr size_t kMaxFileLength = 4096;  // Bytecode may name one long file many times over.
   return NewPlace({.line = std::make_shared<const std::string>(
-                       absl::StrCat(file.substr(0, kMaxPathLength), ":", line, ":", column))});
+                       absl::StrCat(file.substr(0, kMaxFileLength), ":", line, ":", column))});
 }
 
 }  // namespace tenon::source

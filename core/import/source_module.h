@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "core/ir/graph.h"
+#include "core/ir/location.h"
 
 namespace tenon::source {
 
@@ -81,7 +81,7 @@ inline constexpr const char* kConvolutionAxisNames[3][3] = {
 
 // An MLIR location of any kind.
 struct Place {
-  Location line;                     // If it is a position in a file.
+  SharedText line;                   // If it is a position in a file.
   std::string name;                  // If it is a name.
   std::vector<const Place*> within;  // The places that it is made of, innermost first.
 };

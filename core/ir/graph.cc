@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "core/ir/location.h"
 
 namespace tenon {
 
@@ -43,7 +44,8 @@ bool SpansDevices(const Op& op) {
 
 std::string Describe(const Op& op) {
   const char* name = InfoOf(op.opcode).name;
-  return op.location ? absl::StrCat(name, " at ", *op.location) : name;
+  const absl::string_view position = PositionOf(op.location);
+  return position.empty() ? name : absl::StrCat(name, " at ", position);
 }
 
 std::vector<Shape> ShapesOf(const Values& values) {

@@ -13,12 +13,13 @@ namespace tenon {
 
 struct Op;
 struct Graph;
+struct Site;
 
 // Shared freely: by the calls of one function, and by a graph before and after a pass.
 using Region = std::shared_ptr<const Graph>;
 
-// Where an op came from, as users know it: "model.py:12:8". May be null.
-using Location = std::shared_ptr<const std::string>;
+// Where an op came from: see location.h. May be null.
+using Location = std::shared_ptr<const Site>;
 
 // One result of an op.
 struct Value {

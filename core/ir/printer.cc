@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/ir/attribute_syntax.h"
+#include "core/ir/location.h"
 
 namespace tenon {
 namespace {
@@ -233,7 +234,8 @@ class Printer {
     if (!op.regions.empty() && op.opcode != Opcode::kCall) PrintRegions(op, indent);
     absl::StrAppend(&text_, AttributesText(op), " : (", Types(ShapesOf(op.operands)), ") -> ",
                     op.result_count() == 1 ? Types(op.shapes) : "(" + Types(op.shapes) + ")");
-    if (options_.locations && op.location) PrintLocation(*op.location);
+    const absl::string_view position = PositionOf(op.location);
+    if (options_.locations && !position.empty()) PrintLocation(position);
     text_ += "\n";
   }
 

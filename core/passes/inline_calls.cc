@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <utility>
 
 #include "core/ir/graph_limits.h"
+#include "core/ir/location.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/passes.h"
 
@@ -34,10 +36,17 @@ Values SelectAmongBranches(const Op& op, Builder& builder) {
 }
 
 // A function of scalars, such as a reducer, runs in the lanes of a vector if it does not branch.
-absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars) {
+// `call` is the location of the innermost call around the graph.
+absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location call) {
   Builder builder;
   builder.set_filter([&](Op op) {
-    if (IsCall(op)) return builder.Inline(*op.regions[0], op.operands);
+    op.location = InsideCall(call, op.location);
+    if (IsCall(op)) {
+      Location outer = std::exchange(call, op.location);
+      Values results = builder.Inline(*op.regions[0], op.operands);
+      call = std::move(outer);
+      return results;
+    }
     if (is_of_scalars) {
       // A loop in a branch that is not taken might never end.
       if (op.opcode == Opcode::kCase && !HoldsLoop(op)) return SelectAmongBranches(op, builder);
@@ -46,8 +55,10 @@ absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars) {
         builder.Fail(Unimplemented(Describe(op), ": a function of scalars cannot have effects"));
       }
     }
+    // The names in a manual region start afresh, as those in a function do.
+    const Location& around = op.opcode == Opcode::kManual ? op.location : call;
     for (Region& region : op.regions) {
-      absl::StatusOr<Region> flat = Flatten(*region, op.kind() == OpKind::kCompute);
+      absl::StatusOr<Region> flat = Flatten(*region, op.kind() == OpKind::kCompute, around);
       if (flat.ok()) {
         region = *std::move(flat);
       } else {
@@ -65,7 +76,7 @@ absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars) {
 
 absl::StatusOr<Region> InlineCalls(const Graph& graph) {
   TENON_RETURN_IF_ERROR(GraphLimits().CheckSize(graph));
-  return Flatten(graph, /*is_of_scalars=*/false);
+  return Flatten(graph, /*is_of_scalars=*/false, /*call=*/nullptr);
 }
 
 }  // namespace tenon

@@ -10,6 +10,7 @@
 #include "core/plan/exchanges.h"
 #include "core/plan/explanation.h"
 #include "core/plan/kernels.h"
+#include "core/plan/labels.h"
 
 namespace tenon {
 namespace {
@@ -21,12 +22,11 @@ Dims MajorToMinor(const Shape& shape) {
 }
 
 // Inside a graph every array is row-major, so another layout becomes a transpose at its edge.
-absl::StatusOr<Region> ApplyLayouts(const Program& program) {
-  const Signature& signature = program.signature;
+absl::StatusOr<Region> ApplyLayouts(Region main, const Signature& signature) {
   const auto is_row_major = [](const Port& port) { return port.shape.minor_to_major.empty(); };
   if (std::ranges::all_of(signature.parameters, is_row_major) &&
       std::ranges::all_of(signature.results, is_row_major)) {
-    return program.main;
+    return main;
   }
   Builder builder;
   Values arguments;
@@ -35,7 +35,7 @@ absl::StatusOr<Region> ApplyLayouts(const Program& program) {
     const Value stored = builder.Parameter({port.shape.type, Pick(port.shape.dims, order)});
     arguments.push_back(Transpose({stored, &builder}, InversePermutation(order)));
   }
-  Values results = builder.Inline(*program.main, arguments);
+  Values results = builder.Inline(*main, arguments);
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = Transpose({results[i], &builder}, MajorToMinor(signature.results[i].shape));
   }
@@ -94,17 +94,18 @@ void AppendCall(const Action& action, Steps& steps, std::vector<ExternalCall>& c
 }
 
 absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
-                                std::vector<ExternalCall>& claims) {
+                                std::vector<ExternalCall>& claims, PartActions& parts) {
   Steps steps;
   for (const Action& action : actions) {
     if (kernels.IsKernel(action)) {
       TENON_ASSIGN_OR_RETURN(Command command, kernels.Make(action));
       AppendCommand(std::move(command), steps);
+      parts.push_back(&action);
       continue;
     }
     std::vector<Steps> blocks;
     for (const Actions& block : action.blocks) {
-      TENON_ASSIGN_OR_RETURN(blocks.emplace_back(), MakeSteps(block, kernels, claims));
+      TENON_ASSIGN_OR_RETURN(blocks.emplace_back(), MakeSteps(block, kernels, claims, parts));
     }
     if (action.kind == Action::Kind::kCopy) {
       AppendCommand({.kind = Command::Kind::kCopy, .slots = {action.reads[0], action.writes[0]}},
@@ -127,6 +128,8 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
       }
       steps.emplace_back().action = std::move(loop);
     }
+    const Step& step = steps.back();
+    if (std::holds_alternative<SegmentStep>(step.action) || IsPart(step)) parts.push_back(&action);
   }
   return steps;
 }
@@ -135,20 +138,23 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
 
 absl::StatusOr<Plan> CompileToPlan(const Program& program, const Target& target,
                                    const PassOptions& options) {
-  TENON_ASSIGN_OR_RETURN(Region graph, ApplyLayouts(program));
+  TENON_ASSIGN_OR_RETURN(NumberedGraph numbered, NumberOps(*program.main));
+  TENON_ASSIGN_OR_RETURN(Region graph, ApplyLayouts(std::move(numbered.graph), program.signature));
   TENON_ASSIGN_OR_RETURN(graph, RunPasses(std::move(graph), target, options));
   TENON_ASSIGN_OR_RETURN(BufferedProgram buffered, AssignBuffers(*graph, program.signature));
   MakeLoopsStoppable(buffered, target);
 
   Plan plan{.result_donors = buffered.result_donors};
   KernelMaker kernels(buffered, target);
-  TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, kernels, plan.claims));
+  PartActions parts;
+  TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, kernels, plan.claims, parts));
   plan.functions = kernels.ReleaseFunctions();
   AddSlots(buffered.buffers, plan);
   LayOutArena(plan);
   AddEstimates(buffered, plan);
+  plan.labels = std::make_shared<Labels>(LabelParts(plan, parts, numbered.addresses));
   if (options.explain)
-    plan.explanation = std::make_shared<Explanation>(Explain(buffered, kernels, plan, target));
+    plan.explanation = std::make_shared<Explanation>(Explain(buffered, parts, plan, target));
   return plan;
 }
 

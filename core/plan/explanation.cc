@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "core/passes/calls/factorization.h"
 #include "core/plan/arena.h"
@@ -16,58 +15,27 @@ double TripsOf(const Action& action) {
   return is_counted ? static_cast<double>(*action.most_trips) : 1;
 }
 
-// "model.py:12:8" without its column.
-std::string LineOf(const std::string& location) {
-  const size_t colon = location.find_last_not_of("0123456789");
-  const bool has_column = colon != std::string::npos && colon > 0 && location[colon] == ':' &&
-                          absl::ascii_isdigit(location[colon - 1]) && location.find(':') < colon;
-  return has_column ? location.substr(0, colon) : location;
+bool HasDoubles(const Op& outermost) {
+  bool found = false;
+  ForEachWorkingOp(outermost, [&](const Op& op) {
+    found |= !op.shapes.empty() && ComponentType(op.shape().type) == ElementType::kF64;
+  });
+  return found;
 }
 
-// Strings, each once, in the order of their first mention.
-struct Distinct {
-  void Add(std::string text) {
-    if (seen.insert(text).second) list.push_back(std::move(text));
-  }
-  std::vector<std::string> list;
-  std::set<std::string> seen;
-};
-
-struct Contents {
-  void Add(const Op& op) {
-    if (op.kind() == OpKind::kControl && !op.regions.empty()) {
-      for (const Region& region : op.regions) {
-        for (const auto& inner : region->ops) Add(*inner);
-      }
-    } else if (op.opcode != Opcode::kParameter && op.opcode != Opcode::kConstant) {
-      const absl::string_view name = InfoOf(op.opcode).name;
-      ops.Add(std::string(name.substr(name.find('.') + 1)));
-      if (op.location) lines.Add(LineOf(*op.location));
-      const ElementType type = op.shapes.empty() ? ElementType::kInvalid : op.shape().type;
-      has_doubles |= ComponentType(type) == ElementType::kF64;
-    }
-  }
-  Distinct ops;
-  Distinct lines;
-  bool has_doubles = false;
-};
-
+// By part, and null for one that is no command.
 std::vector<const Command*> ListCommands(const Steps& steps) {
   std::vector<const Command*> commands;
-  ForEachStep(steps, [&](const Step& step) {
-    if (const auto* segment = std::get_if<SegmentStep>(&step.action)) {
-      for (const Command& command : segment->commands) commands.push_back(&command);
-    }
-  });
+  ForEachPart(steps, [&](const Step&, const Command* command) { commands.push_back(command); });
   return commands;
 }
 
 class Explainer {
  public:
-  Explainer(const BufferedProgram& program, const KernelMaker& maker, const Plan& plan,
+  Explainer(const BufferedProgram& program, const PartActions& parts, const Plan& plan,
             const Target& target)
       : program_(program),
-        maker_(maker),
+        parts_(parts),
         plan_(plan),
         target_(target),
         commands_(ListCommands(plan.steps)),
@@ -90,9 +58,8 @@ class Explainer {
  private:
   void Walk(const Actions& actions, double calls) {
     for (const Action& action : actions) {
-      const bool is_claim =
-          action.kind == Action::Kind::kCall && ExternalCallOf(*action.op).claim.has_value();
-      if (maker_.IsKernel(action) || is_claim || action.kind == Action::Kind::kCopy) {
+      const size_t next = explanation_.kernels.size();
+      if (next < parts_.size() && parts_[next] == &action) {
         AddKernel(action, calls);
         continue;
       }
@@ -103,28 +70,21 @@ class Explainer {
 
   void AddKernel(const Action& action, double calls) {
     const auto position = static_cast<int32_t>(explanation_.kernels.size());
-    const Command& command = *commands_.at(position);
-    Contents contents;
-    if (action.kind != Action::Kind::kCopy) contents.Add(*action.op);
-    const std::vector<Shape> results = action.kind == Action::Kind::kCopy
-                                           ? std::vector{program_.buffers[action.writes[0]].shape}
-                                           : action.op->shapes;
-    const bool is_dispatch = command.kind == Command::Kind::kDispatch;
+    const Command* command = commands_.at(position);
+    const bool is_copy = action.kind == Action::Kind::kCopy;
+    const std::vector<Shape> results =
+        is_copy ? std::vector{program_.buffers[action.writes[0]].shape} : action.op->shapes;
+    const bool is_dispatch = command != nullptr && command->kind == Command::Kind::kDispatch;
     const double units = std::max(target_.parallel_units, 1);
-    const double busy = is_dispatch ? static_cast<double>(command.task_count) / units : 1;
+    const double busy = is_dispatch ? static_cast<double>(command->task_count) / units : 1;
     explanation_.kernels.push_back(
-        {.name = is_dispatch                            ? plan_.functions[command.kernel].name
-                 : command.kind == Command::Kind::kCopy ? "copy"
-                                                        : "library",
-         .results =
+        {.results =
              absl::StrJoin(results, ", ",
                            [](std::string* text, const Shape& shape) { *text += ToString(shape); }),
-         .ops = absl::StrJoin(contents.ops.list, ", "),
-         .lines = std::move(contents.lines.list),
          .inputs = Connect(action, position),
          .cost = CostOf(action, program_),
          .calls = calls,
-         .peak_share = std::min(busy, 1.0) / (contents.has_doubles ? 2 : 1)});
+         .peak_share = std::min(busy, 1.0) / (!is_copy && HasDoubles(*action.op) ? 2 : 1)});
   }
 
   // Returns the kernels that this one depends on, and records what it writes.
@@ -144,7 +104,7 @@ class Explainer {
   }
 
   const BufferedProgram& program_;
-  const KernelMaker& maker_;
+  const PartActions& parts_;
   const Plan& plan_;
   const Target& target_;
   const std::vector<const Command*> commands_;
@@ -180,9 +140,9 @@ Cost CostOf(const Action& action, const BufferedProgram& program) {
   return cost;
 }
 
-Explanation Explain(const BufferedProgram& program, const KernelMaker& maker, const Plan& plan,
+Explanation Explain(const BufferedProgram& program, const PartActions& parts, const Plan& plan,
                     const Target& target) {
-  return Explainer(program, maker, plan, target).Run();
+  return Explainer(program, parts, plan, target).Run();
 }
 
 }  // namespace tenon

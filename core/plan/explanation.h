@@ -1,24 +1,22 @@
-// What a plan's commands stand for in the program, for reports.
+// The work of a plan's parts and what holds its memory, for reports.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "core/cost/cost_model.h"
-#include "core/plan/kernels.h"
+#include "core/cost/target.h"
+#include "core/plan/labels.h"
 
 namespace tenon {
 
 struct Explanation {
   struct Kernel {
-    std::string name = {};
-    std::string results = {};             // Their shapes.
-    std::string ops = {};                 // Each kind once, in order.
-    std::vector<std::string> lines = {};  // Of the source, each once.
-    std::vector<int32_t> inputs = {};     // The kernels that wrote what it reads.
-    Cost cost = {};                       // Of one call.
-    double calls = 1;                     // In one run.
-    double peak_share = 1;                // Of the device's nominal rate, the most that it can use.
+    std::string results = {};          // Their shapes.
+    std::vector<int32_t> inputs = {};  // The kernels that wrote what it reads.
+    Cost cost = {};                    // Of one call.
+    double calls = 1;                  // In one run.
+    double peak_share = 1;             // Of the device's nominal rate, the most that it can use.
   };
   // Memory that is in use when the most is.
   struct Holder {
@@ -29,7 +27,7 @@ struct Explanation {
 
   double flops_per_second = 0;
   double bytes_per_second = 0;
-  std::vector<Kernel> kernels;  // One for each command, in the order of the plan's text.
+  std::vector<Kernel> kernels;  // One for each part.
   std::vector<Holder> holders;  // The largest first.
 };
 
@@ -37,7 +35,7 @@ struct Explanation {
 // all of its arms.
 Cost CostOf(const Action& action, const BufferedProgram& program);
 
-Explanation Explain(const BufferedProgram& program, const KernelMaker& maker, const Plan& plan,
+Explanation Explain(const BufferedProgram& program, const PartActions& parts, const Plan& plan,
                     const Target& target);
 
 }  // namespace tenon

@@ -137,6 +137,7 @@ struct PooledConstant {
 };
 
 struct Explanation;
+struct Labels;
 
 struct Plan {
   std::vector<Function> functions;
@@ -160,6 +161,7 @@ struct Plan {
   bool may_block = false;     // In a caller's callback or function.
   bool communicates = false;  // With other devices.
 
+  std::shared_ptr<const Labels> labels;
   // Only if the options ask for it. Runs are then timed, and no cache keeps the plan.
   std::shared_ptr<const Explanation> explanation;
 };

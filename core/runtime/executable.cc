@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/plan/labels.h"
 #include "core/runtime/code_generation.h"
 #include "core/runtime/errors.h"
 
@@ -105,11 +106,12 @@ std::vector<PreparedStep> Executable::Prepare(const Steps& steps) {
   block.reserve(steps.size());
   for (const Step& step : steps) {
     PreparedStep& prepared = block.emplace_back(&step);
+    prepared.first_part = static_cast<int32_t>(part_count_);
+    if (IsPart(step)) ++part_count_;
     if (const auto* segment = std::get_if<SegmentStep>(&step.action)) {
       for (const Command& command : segment->commands)
         prepared.commands.push_back(Convert(command));
-      prepared.first_command = static_cast<int32_t>(command_count_);
-      command_count_ += std::ssize(segment->commands);
+      part_count_ += std::ssize(segment->commands);
     } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
       prepared.blocks.push_back(Prepare(loop->condition));
       prepared.blocks.push_back(Prepare(loop->body));
@@ -141,10 +143,10 @@ absl::Status Executable::UploadConstants() {
 
 int64_t Executable::footprint() const {
   constexpr int64_t kLoadedProgramBytes = 16 << 10;  // Code is mapped in whole pages.
-  constexpr int64_t kCommandBytes = 128;
+  constexpr int64_t kPartBytes = 320;                // With its label.
   // The code is there twice: as it is loaded, and as it would be saved.
-  return kLoadedProgramBytes + 2 * code_bytes() + plan_.constant_bytes +
-         command_count_ * kCommandBytes + static_cast<int64_t>(plan_.slots.size() * sizeof(Slot));
+  return kLoadedProgramBytes + 2 * code_bytes() + plan_.constant_bytes + part_count_ * kPartBytes +
+         static_cast<int64_t>(plan_.slots.size() * sizeof(Slot));
 }
 
 }  // namespace tenon

@@ -19,7 +19,7 @@ struct PreparedStep {
   // A segment's commands, or the copies that undo a loop's swaps.
   std::vector<TenonCommand> commands = {};
   std::vector<int32_t> swapped_slots = {};
-  int32_t first_command = 0;  // A segment's, as RunTimes numbers them.
+  int32_t first_part = 0;  // The number of the step, or of a segment's first command: see labels.h.
   // A loop's condition and body, or the branches.
   std::vector<std::vector<PreparedStep>> blocks = {};
   const PreparedCall* call = nullptr;
@@ -79,7 +79,7 @@ class Executable {
   Plan plan_;
   bool sends_ = false;
   bool receives_ = false;
-  int64_t command_count_ = 0;
+  int64_t part_count_ = 0;
   int64_t kernel_count_ = 0;
   std::shared_ptr<const std::string> code_;
   std::vector<PreparedStep> steps_;

@@ -110,6 +110,7 @@ class ExecutionWork final : public Work {
   }
 
   absl::Status Compute() {
+    TENON_RETURN_IF_ERROR(runner_.Begin(run_.sources));
     TENON_ASSIGN_OR_RETURN(arena_, memory().Allocate(plan().arena_bytes, FirstUse::kRun));
     for (size_t i = 0; i < run_.results.size(); ++i) {
       TENON_RETURN_IF_ERROR(PlaceResult(*run_.results[i], plan().result_donors[i]));

@@ -1,4 +1,4 @@
-// The times of the commands in an executable's latest run.
+// The times of the parts of an executable's latest run.
 #pragma once
 
 #include <chrono>
@@ -8,9 +8,9 @@
 
 namespace tenon {
 
-// Commands are numbered in the order of the plan's text.
 struct RunTimes {
   using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
   // A long loop could otherwise fill the memory.
   static constexpr size_t kMaxSpans = 1 << 20;
 
@@ -19,24 +19,28 @@ struct RunTimes {
     int64_t calls = 0;
   };
   struct Span {
-    int32_t command;
+    int32_t part;
     double start;  // In seconds from that of the run.
     double seconds;
   };
 
-  // Records a call that has just ended.
-  void Add(int32_t command, Clock::time_point began) {
-    const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
-    if (command >= std::ssize(totals)) totals.resize(command + 1);
-    totals[command].seconds += seconds;
-    ++totals[command].calls;
-    if (spans.size() < kMaxSpans)
-      spans.push_back({command, std::chrono::duration<double>(began - start).count(), seconds});
+  explicit RunTimes(size_t part_count) : totals(part_count) {}
+
+  void Begin(int32_t part, Clock::time_point now) {
+    has_open_span = spans.size() < kMaxSpans;
+    if (has_open_span) spans.push_back({part, Seconds(now - start).count(), 0});
+  }
+  // Of the part that began last. It allocates nothing.
+  void End(int32_t part, Seconds elapsed) {
+    totals[part].seconds += elapsed.count();
+    ++totals[part].calls;
+    if (has_open_span) spans.back().seconds = elapsed.count();
   }
 
   Clock::time_point start = Clock::now();
-  std::vector<Total> totals = {};  // Up to the last command that ran.
-  std::vector<Span> spans = {};
+  std::vector<Total> totals;  // By part.
+  std::vector<Span> spans;
+  bool has_open_span = false;
 };
 
 class Profile {

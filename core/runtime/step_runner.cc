@@ -39,6 +39,27 @@ absl::Status StepRunner::Issue(std::span<const TenonCommand> commands,
   return fences_.size() < kMaxFences ? absl::OkStatus() : WaitForOldest(kMaxFences / 2);
 }
 
+// Gives each command a span of its own, if the run is timed.
+absl::Status StepRunner::IssueTimed(std::span<const TenonCommand> commands,
+                                    std::span<const TenonBinding> slots, int32_t first_part) {
+  if (!is_timed()) return Issue(commands, slots);
+  for (int32_t i = 0; i < std::ssize(commands); ++i) {
+    const RunTimer::Span span(*timer_, first_part == kUnplannedCopy ? first_part : first_part + i);
+    TENON_RETURN_IF_ERROR(Issue(commands.subspan(i, 1), slots));
+    TENON_RETURN_IF_ERROR(Drain());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StepRunner::Begin(const std::shared_ptr<const SourceMap>& sources) {
+  run_ = &CurrentWork::done();
+  std::shared_ptr<Trace> trace = sources != nullptr ? Trace::Active() : nullptr;
+  if (trace == nullptr && executable_.plan().explanation == nullptr) return absl::OkStatus();
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());  // Earlier runs are no part of this one's time.
+  timer_ = std::make_unique<RunTimer>(executable_, std::move(trace), sources);
+  return absl::OkStatus();
+}
+
 absl::Status StepRunner::CheckNotCancelled() const {
   return run_->is_cancelled() ? Cancellation() : absl::OkStatus();
 }
@@ -70,25 +91,24 @@ absl::StatusOr<T> StepRunner::ReadScalar(int32_t slot) {
 absl::Status StepRunner::Copy(const TenonBinding& source, const TenonBinding& destination) {
   static constexpr std::array<int32_t, 2> kSlots = {0, 1};
   const TenonCommand copy = {.kind = TENON_COMMAND_COPY, .slots = kSlots.data(), .slot_count = 2};
-  return Issue({&copy, 1}, std::array{source, destination});
+  return IssueTimed({&copy, 1}, std::array{source, destination}, kUnplannedCopy);
 }
 
 absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
   // A plugin may run small kernels on this thread without going through the pool.
   const DefaultFloatMode float_mode;
   slots_ = slots;
-  run_ = &CurrentWork::done();
-  if (executable_.plan().explanation == nullptr) return RunBlock(executable_.steps());
-  TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  times_ = std::make_shared<RunTimes>();
-  TENON_RETURN_IF_ERROR(RunBlock(executable_.steps()));
-  executable_.profile().Set(std::move(times_));
-  return absl::OkStatus();
+  absl::Status status = RunBlock(executable_.steps());
+  if (status.ok() && timer_ != nullptr) timer_->Publish();
+  timer_.reset();
+  return status;
 }
 
 absl::Status StepRunner::RunBlock(const std::vector<PreparedStep>& block) {
   for (const PreparedStep& prepared : block) {
     TENON_RETURN_IF_ERROR(CheckNotCancelled());
+    std::optional<RunTimer::Span> span;
+    if (is_timed() && IsPart(*prepared.step)) span.emplace(*timer_, prepared.first_part);
     TENON_RETURN_IF_ERROR(std::visit([&](const auto& action) { return RunStep(action, prepared); },
                                      prepared.step->action));
   }
@@ -96,15 +116,7 @@ absl::Status StepRunner::RunBlock(const std::vector<PreparedStep>& block) {
 }
 
 absl::Status StepRunner::RunStep(const SegmentStep& /*segment*/, const PreparedStep& prepared) {
-  if (times_ == nullptr) return Issue(prepared.commands, slots_);
-  int32_t number = prepared.first_command;
-  for (const TenonCommand& command : prepared.commands) {
-    const auto began = RunTimes::Clock::now();
-    TENON_RETURN_IF_ERROR(Issue({&command, 1}, slots_));
-    TENON_RETURN_IF_ERROR(Drain());
-    times_->Add(number++, began);
-  }
-  return absl::OkStatus();
+  return IssueTimed(prepared.commands, slots_, prepared.first_part);
 }
 
 absl::Status StepRunner::RunStep(const LoopStep& loop, const PreparedStep& prepared) {
@@ -123,7 +135,7 @@ absl::Status StepRunner::RunStep(const LoopStep& loop, const PreparedStep& prepa
     swap_slots();
   }
   if (trips % 2 == 1 && !loop.swaps.empty()) {
-    TENON_RETURN_IF_ERROR(Issue(prepared.commands, slots_));
+    TENON_RETURN_IF_ERROR(IssueTimed(prepared.commands, slots_, kUnplannedCopy));
     swap_slots();
   }
   return absl::OkStatus();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/runtime/executable.h"
+#include "core/runtime/run_timer.h"
 
 namespace tenon {
 
@@ -29,6 +30,8 @@ class StepRunner {
   // Waits for the device, so that memory can be freed after a failure too.
   ~StepRunner() { Drain().IgnoreError(); }
 
+  // Comes first. If a trace or a report wants it, all is timed from here to the end of Run().
+  absl::Status Begin(const std::shared_ptr<const SourceMap>& sources);
   // Starts a copy that later steps will see.
   absl::Status Copy(const TenonBinding& source, const TenonBinding& destination);
   // Returns when all is issued. `slots` binds each slot of the plan.
@@ -50,6 +53,9 @@ class StepRunner {
   absl::Status RunStep(const PlaceStep& step, const PreparedStep& prepared);
 
   absl::Status Issue(std::span<const TenonCommand> commands, std::span<const TenonBinding> slots);
+  absl::Status IssueTimed(std::span<const TenonCommand> commands,
+                          std::span<const TenonBinding> slots, int32_t first_part);
+  bool is_timed() const { return timer_ != nullptr && timer_->is_wanted(); }
   absl::Status CheckNotCancelled() const;
   absl::Status WaitForOldest(size_t count);
   absl::Status PrepareForTransfers();
@@ -66,7 +72,7 @@ class StepRunner {
   const Event* run_ = nullptr;
   std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
   bool has_issued_ = false;
-  std::shared_ptr<RunTimes> times_;  // If the run is timed.
+  std::unique_ptr<RunTimer> timer_;  // May be null.
 };
 
 }  // namespace tenon

@@ -13,7 +13,12 @@ void Fields(auto& coder, Recipe& recipe) {
   if (coder.version() >= 2) coder(recipe.allow_tf32);
 }
 
-void Fields(auto& coder, RecordedRun& run) { coder(run.arguments, run.results); }
+void Fields(auto& coder, ReceivedArray& received) { coder(received.channel, received.array); }
+
+void Fields(auto& coder, RecordedRun& run) {
+  coder(run.arguments, run.results);
+  if (coder.version() >= 2) coder(run.received);
+}
 
 namespace {
 
@@ -28,9 +33,11 @@ void TakeRecipeAndProgram(Decoder& decoder, Recipe& recipe, Program& program) {
       "the number of devices is out of range");
 }
 
+bool IsWhole(const Literal& array) { return array.bytes().size() == array.shape().bytes(); }
+
 bool AreWhole(const std::vector<Literal>& arrays, const std::vector<Port>& ports) {
   return std::ranges::equal(arrays, ports, [](const Literal& array, const Port& port) {
-    return array.shape().type == port.shape.type && array.bytes().size() == array.shape().bytes();
+    return array.shape().type == port.shape.type && IsWhole(array);
   });
 }
 
@@ -66,7 +73,8 @@ absl::StatusOr<Snapshot> DecodeSnapshot(absl::string_view file) {
   const Signature& signature = snapshot.program.signature;
   const auto fits = [&](const RecordedRun& run) {
     return AreWhole(run.arguments, signature.parameters) &&
-           AreWhole(run.results, signature.results);
+           AreWhole(run.results, signature.results) &&
+           std::ranges::all_of(run.received, IsWhole, &ReceivedArray::array);
   };
   decoder.Require(decoder.ok() && snapshot.runs.size() == PlaceCount(snapshot.recipe) &&
                       std::ranges::all_of(snapshot.runs, fits),

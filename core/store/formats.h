@@ -29,10 +29,17 @@ struct SavedExecutable {
   absl::string_view image;  // For DecodeImage(). It points into the file.
 };
 
+// An array that a recv got from the host.
+struct ReceivedArray {
+  int64_t channel = 0;
+  Literal array;
+};
+
 // One device's part in a run. The arrays are row-major, with every element stored.
 struct RecordedRun {
   std::vector<Literal> arguments;
   std::vector<Literal> results;
+  std::vector<ReceivedArray> received = {};  // In order.
 };
 
 struct Snapshot {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "absl/container/flat_hash_map.h"
+#include "core/plan/source_map.h"
 #include "core/store/program_codec.h"
 
 namespace tenon::store {
@@ -99,7 +99,23 @@ void Fields(Decoder& decoder, CallStep& step) {
 
 void Fields(auto& coder, Step& step) { coder(step.action); }
 
-// Without the functions and the constants.
+void Fields(auto& coder, OpAddress& address) {
+  auto& [parent, region, op] = address;
+  coder(parent, region, op);
+}
+
+void Fields(auto& coder, Label& label) {
+  auto& [kind, name, ops, sources] = label;
+  CodeEnum(coder, kind, TENON_WORK_COLLECTIVE);
+  coder(name, ops, sources);
+}
+
+void Fields(auto& coder, Labels& labels) {
+  auto& [parts, addresses] = labels;
+  coder(parts, addresses);
+}
+
+// Without the functions, the constants and the labels.
 void Fields(auto& coder, Plan& plan) {
   coder(plan.claims, plan.slots, plan.steps, plan.constant_bytes, plan.arena_bytes,
         plan.result_donors, plan.flops, plan.bytes_accessed, plan.has_unbounded_loop,
@@ -111,87 +127,54 @@ namespace {
 constexpr size_t kMinSharedBytes = 1024;
 constexpr absl::string_view kBeforeLocation = " at ";  // As Describe() puts it.
 
-using Ops = std::vector<const Op*>;
-
-Ops OpsOf(const Program& program) {
-  Ops ops;
-  for (const Graph* graph : GraphsOf(*program.main)) {
-    for (const auto& op : graph->ops) ops.push_back(op.get());
-  }
-  return ops;
-}
-
 Fingerprint HashOfElements(const Literal& literal) {
   const absl::string_view bytes(reinterpret_cast<const char*>(literal.bytes().data()),
                                 literal.bytes().size());
   return HashPieces({&bytes, 1});
 }
 
-std::map<Fingerprint, Literal> LargeConstantsOf(const Ops& ops) {
+std::map<Fingerprint, Literal> LargeConstantsOf(const Program& program) {
   std::map<Fingerprint, Literal> constants;
-  for (const Op* op : ops) {
-    if (op->opcode != Opcode::kConstant) continue;
-    const Literal& value = op->attrs.Array(Attr::kValue);
-    if (value.bytes().size() >= kMinSharedBytes) constants.emplace(HashOfElements(value), value);
+  for (const Graph* graph : GraphsOf(*program.main)) {
+    for (const auto& op : graph->ops) {
+      if (op->opcode != Opcode::kConstant) continue;
+      const Literal& value = op->attrs.Array(Attr::kValue);
+      if (value.bytes().size() >= kMinSharedBytes) constants.emplace(HashOfElements(value), value);
+    }
   }
   return constants;
 }
 
-// Lets `change` edit each text that names an op and its location.
-void ChangeOrigins(Plan& plan, const std::function<void(std::string&)>& change) {
-  for (ExternalCall& claim : plan.claims) change(claim.description);
-  ForEachStep(plan.steps, [&](Step& step) {
-    if (auto* collective = std::get_if<CollectiveStep>(&step.action)) {
-      change(collective->origin);
+// Lets `change` edit each text that names a part's op and its location.
+void ChangeOrigins(Plan& plan, const std::function<void(int32_t part, std::string&)>& change) {
+  int32_t part = 0;
+  ForEachPart(plan.steps, [&](Step& step, const Command* command) {
+    if (command != nullptr && command->kind == Command::Kind::kClaim) {
+      change(part, plan.claims[command->kernel].description);
+    } else if (auto* collective = std::get_if<CollectiveStep>(&step.action)) {
+      change(part, collective->origin);
     } else if (auto* transfer = std::get_if<DeviceTransferStep>(&step.action)) {
-      change(transfer->origin);
+      change(part, transfer->origin);
     } else if (auto* function = std::get_if<CallStep>(&step.action)) {
       auto call = std::make_shared<ExternalCall>(*function->call);
-      change(call->description);
+      change(part, call->description);
       function->call = std::move(call);
     }
+    ++part;
   });
 }
 
-// What stands for the locations that a plan mentions, which are numbered as they come.
-struct Mentions {
-  Dims of_origins;  // -1 where there is none, in both.
-  Dims of_ops;      // Empty if the plan mentions none.
-};
-
-Mentions RemoveLocations(Plan& plan, const Ops& ops) {
-  Mentions mentions;
-  absl::flat_hash_map<std::string, int64_t> numbers;
-  ChangeOrigins(plan, [&](std::string& origin) {
-    const size_t end = origin.find(kBeforeLocation.data());
-    if (end == std::string::npos) return mentions.of_origins.push_back(-1);
-    const auto entry = numbers.emplace(origin.substr(end + kBeforeLocation.size()), numbers.size());
-    mentions.of_origins.push_back(entry.first->second);
-    origin.resize(end);
+void RemoveLocations(Plan& plan) {
+  ChangeOrigins(plan, [](int32_t, std::string& origin) {
+    origin.resize(std::min(origin.find(kBeforeLocation.data()), origin.size()));
   });
-  if (numbers.empty()) return mentions;
-  for (const Op* op : ops) {
-    const auto found = op->location ? numbers.find(*op->location) : numbers.end();
-    mentions.of_ops.push_back(found != numbers.end() ? found->second : -1);
-  }
-  return mentions;
 }
 
-// Where ops that shared a location no longer do, an origin gets none rather than a wrong one.
-void RestoreLocations(Plan& plan, const Ops& ops, const Mentions& mentions) {
-  if (mentions.of_ops.size() != ops.size()) return;
-  absl::flat_hash_map<int64_t, absl::string_view> locations;
-  for (size_t i = 0; i < ops.size(); ++i) {
-    if (mentions.of_ops[i] < 0) continue;
-    const absl::string_view own = ops[i]->location ? absl::string_view(*ops[i]->location) : "";
-    absl::string_view& shared = locations.emplace(mentions.of_ops[i], own).first->second;
-    if (shared != own) shared = "";
-  }
-  size_t next = 0;
-  ChangeOrigins(plan, [&](std::string& origin) {
-    if (next == mentions.of_origins.size()) return;
-    const absl::string_view location = locations[mentions.of_origins[next++]];
-    if (!location.empty()) absl::StrAppend(&origin, kBeforeLocation, location);
+void RestoreLocations(Plan& plan, const Program& program) {
+  const SourceMap sources(plan.labels, program);
+  ChangeOrigins(plan, [&](int32_t part, std::string& origin) {
+    const absl::string_view position = sources.PositionOf(part);
+    if (!position.empty()) absl::StrAppend(&origin, kBeforeLocation, position);
   });
 }
 
@@ -207,7 +190,7 @@ class PlanChecker {
   bool IsSound() const {
     const auto is_sound = [&](const auto& part) { return Accepts(part); };
     bool sound = plan_.constant_bytes >= 0 && plan_.arena_bytes >= 0 && HasSoundDonors() &&
-                 std::ranges::all_of(plan_.slots, is_sound) &&
+                 HasSoundLabels() && std::ranges::all_of(plan_.slots, is_sound) &&
                  std::ranges::all_of(plan_.constants, is_sound) &&
                  std::ranges::all_of(
                      plan_.claims, [](const ExternalCall& call) { return call.claim.has_value(); });
@@ -237,6 +220,17 @@ class PlanChecker {
         plan_.result_donors, signature_.results, [&](int donor, const Port& result) {
           return donor == -1 || BytesAt(signature_.parameters, donor) == result.shape.bytes();
         });
+  }
+
+  bool HasSoundLabels() const {
+    size_t part_count = 0;
+    ForEachPart(plan_.steps, [&](const Step&, const Command*) { ++part_count; });
+    const Labels& labels = *plan_.labels;
+    const auto is_address = [&](size_t source) { return source < labels.addresses.size(); };
+    return labels.parts.size() == part_count &&
+           std::ranges::all_of(labels.parts, [&](const Label& label) {
+             return std::ranges::all_of(label.sources, is_address);
+           });
   }
 
   bool Accepts(const Slot& slot) const {
@@ -303,18 +297,16 @@ class PlanChecker {
 }  // namespace
 
 Encoder EncodeImage(const Image& image, const Fingerprint& key, const Program& program) {
-  const Ops ops = OpsOf(program);
-  const std::map<Fingerprint, Literal> shared = LargeConstantsOf(ops);
+  const std::map<Fingerprint, Literal> shared = LargeConstantsOf(program);
   std::vector<StoredConstant> constants;
   for (const auto& [offset, value] : image.plan.constants) {
     StoredConstant& stored = constants.emplace_back(offset, value);
     if (const Fingerprint hash = HashOfElements(value); shared.contains(hash)) stored.value = hash;
   }
   Plan plan = image.plan;
-  const Mentions mentions = RemoveLocations(plan, ops);
+  RemoveLocations(plan);
   Encoder encoder;
-  encoder(key, plan, constants, mentions.of_origins, mentions.of_ops, image.kernel_count,
-          image.code);
+  encoder(key, plan, *plan.labels, constants, image.kernel_count, image.code);
   return encoder;
 }
 
@@ -324,13 +316,12 @@ absl::StatusOr<Image> DecodeImage(Decoder decoder, const Fingerprint& key, const
   if (stored_key != key) return absl::NotFoundError("the code is for another build or device");
   Image image;
   std::vector<StoredConstant> constants;
-  Mentions mentions;
-  decoder(image.plan, constants, mentions.of_origins, mentions.of_ops, image.kernel_count,
-          image.code);
+  Labels labels;
+  decoder(image.plan, labels, constants, image.kernel_count, image.code);
   TENON_RETURN_IF_ERROR(decoder.Finish());
+  image.plan.labels = std::make_shared<const Labels>(std::move(labels));
 
-  const Ops ops = OpsOf(program);
-  const std::map<Fingerprint, Literal> shared = LargeConstantsOf(ops);
+  const std::map<Fingerprint, Literal> shared = LargeConstantsOf(program);
   for (const auto& [offset, value] : constants) {
     const auto* hash = std::get_if<Fingerprint>(&value);
     if (hash != nullptr && !shared.contains(*hash)) return InvalidArgument("a constant is missing");
@@ -340,7 +331,7 @@ absl::StatusOr<Image> DecodeImage(Decoder decoder, const Fingerprint& key, const
   if (!PlanChecker(image.plan, program.signature).IsSound()) {
     return InvalidArgument("the plan does not fit its slots or its program");
   }
-  RestoreLocations(image.plan, ops, mentions);
+  RestoreLocations(image.plan, program);
   return image;
 }
 

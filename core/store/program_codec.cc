@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/ir/builder.h"
 #include "core/ir/graph_limits.h"
+#include "core/ir/location.h"
 #include "core/ir/sharding.h"
 
 namespace tenon::store {
@@ -69,7 +70,8 @@ class GraphWriter {
  private:
   void Write(const Op& op) {
     WriteName(InfoOf(op.opcode).name);
-    WriteName(op.location ? absl::string_view(*op.location) : "");
+    WriteName(PositionOf(op.location));
+    WriteName(PathOf(op.location));
     Write(op.operands);
     encoder_(op.shapes, op.attrs.entries().size());
     for (const auto& [key, value] : op.attrs.entries()) {
@@ -119,7 +121,7 @@ class GraphReader {
  private:
   // Each meaning of a name is worked out once, since a long one may be used many times.
   struct Name {
-    Location text;  // Null if it is empty.
+    SharedText text;  // Null if it is empty.
     std::optional<Opcode> opcode;
     std::optional<Attr> attribute;
   };
@@ -129,7 +131,7 @@ class GraphReader {
     const Name name = ReadName();
     if (!name.opcode) FailAsUnknown("op", name);
     op.opcode = name.opcode.value_or(op.opcode);
-    op.location = ReadName().text;
+    op.location = ReadLocation();
     op.operands = ReadValues();
     decoder_(op.shapes);
     for (size_t count = decoder_.TakeCount(); count > 0 && decoder_.ok(); --count) {
@@ -145,6 +147,13 @@ class GraphReader {
       op.regions.push_back(graphs_[index]);
     }
     return op;
+  }
+
+  Location ReadLocation() {
+    Site site = {.position = ReadName().text};
+    if (decoder_.version() >= 2) site.path = ReadName().text;
+    decoder_.Require(!site.path || site.path->size() <= kMaxPathLength, "a name is too long");
+    return site.position || site.path ? std::make_shared<const Site>(std::move(site)) : nullptr;
   }
 
   void Add(Op op, Builder& builder) {

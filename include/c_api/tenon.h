@@ -514,6 +514,13 @@ typedef struct TenonHostArray {
   const void* data; /* Dense and row-major. */
 } TenonHostArray;
 
+/* Since 1.1. An array that a `recv` got from the host. */
+typedef struct TenonReceivedArray {
+  int64_t place;
+  int64_t channel;
+  TenonHostArray array;
+} TenonReceivedArray;
+
 typedef struct TenonSnapshotInfo {
   size_t struct_size;
   /* Where it ran. */
@@ -527,6 +534,9 @@ typedef struct TenonSnapshotInfo {
   size_t place_count;
   const TenonHostArray* arguments;
   const TenonHostArray* results;
+  /* Since 1.1. For each place in turn, in the order in which they came. */
+  const TenonReceivedArray* received;
+  size_t received_count;
 } TenonSnapshotInfo;
 
 TENON_EXPORT TenonError* tenon_snapshot_read(const void* bytes, size_t size,

@@ -1,7 +1,8 @@
 /* Where a program's time and memory go. C99. The conventions are those of tenon.h.
  *
- * Compile with `explain` set in TenonCompileOptions. Each run of that executable waits for every
- * kernel and times it, so it is slower than usual, above all on a GPU. */
+ * A report is on one executable, compiled with `explain` set in TenonCompileOptions. A trace is of
+ * all runs for a while, and needs no option. A run that either watches waits for every kernel and
+ * times it, so it is slower than usual, above all on a GPU. */
 #ifndef TENON_REPORT_H_
 #define TENON_REPORT_H_
 
@@ -17,7 +18,21 @@ TENON_EXPORT TenonError* tenon_executable_print(const TenonExecutable* executabl
                                                 const TenonComputation* computation,
                                                 TenonWriteCallback write, void* context);
 
-/* A generated kernel, a copy or a call of the plugin's library, at one place in the program. */
+/* Since 1.1. */
+typedef enum TenonWorkKind {
+  TENON_WORK_KERNEL = 0,
+  TENON_WORK_COPY = 1,
+  TENON_WORK_LIBRARY_CALL = 2, /* An op that the plugin claimed. */
+  TENON_WORK_CUSTOM_CALL = 3,  /* Its `ops` is the target. */
+  TENON_WORK_CALLBACK = 4,     /* A send to the host, a recv from it, an infeed or an outfeed. */
+  TENON_WORK_COLLECTIVE = 5,   /* Also a send or recv between devices. It includes the wait. */
+  TENON_WORK_RUN = 6           /* In a trace, one device's whole run of a program. */
+} TenonWorkKind;
+
+/* ---- Reports ---- */
+
+/* A generated kernel, a copy or a call of the plugin's library, at one place in the program. Since
+ * 1.1, also a custom call, a callback or a collective. */
 typedef struct TenonKernelReport {
   size_t struct_size;
   const char* name;         /* As in dumps. Places that do the same work share a name. */
@@ -37,6 +52,11 @@ typedef struct TenonKernelReport {
   /* In the latest run, or 0. */
   int64_t measured_calls;
   double measured_seconds;
+  /* Since 1.1. */
+  int64_t kind; /* A TenonWorkKind. */
+  /* The framework's scopes around its ops: "jit(step)/encoder", or "jit(step)/{encoder, decoder}"
+   * if they differ. May be empty. */
+  const char* scope;
 } TenonKernelReport;
 
 typedef enum TenonHolderKind {
@@ -81,6 +101,54 @@ typedef struct TenonReport {
 TENON_EXPORT TenonError* tenon_report_create(const TenonExecutable* executable,
                                              const TenonReport** report);
 TENON_EXPORT void tenon_report_destroy(const TenonReport* report);
+
+/* ---- Traces. Since 1.1. ---- */
+
+/* What spans stand for. Its texts are as in TenonKernelReport. They come from programs, and so may
+ * hold any bytes. */
+typedef struct TenonTraceLabel {
+  size_t struct_size;
+  int64_t kind; /* A TenonWorkKind. */
+  const char* program;
+  const char* name; /* For a run, the program's. */
+  const char* ops;
+  const char* scope;
+  const char* const* lines;
+  size_t line_count;
+} TenonTraceLabel;
+
+/* One thread's work for one device. Its spans nest, and never overlap otherwise. */
+typedef struct TenonTraceTrack {
+  const char* plugin;
+  int32_t device;
+  int32_t thread; /* The system's id for it. */
+} TenonTraceTrack;
+
+typedef struct TenonTraceSpan {
+  int32_t label;
+  int32_t track;
+  int64_t start_ns; /* From the Unix epoch. */
+  int64_t duration_ns;
+} TenonTraceSpan;
+
+typedef struct TenonTrace {
+  size_t struct_size;
+  const TenonTraceLabel* const* labels;
+  size_t label_count;
+  const TenonTraceTrack* tracks;
+  size_t track_count;
+  const TenonTraceSpan* spans; /* Those of each track are in the order in which they began. */
+  size_t span_count;
+  uint64_t dropped_count; /* Of the spans that began after the trace was full. */
+} TenonTrace;
+
+/* Records the runs that begin from now on, on all of the process's clients, in about `max_bytes` of
+ * memory. 0 stands for 32 MiB, which holds a million spans. Fails if a trace is on already. */
+TENON_EXPORT TenonError* tenon_trace_start(size_t max_bytes);
+/* Waits for no run, so a callback may call it. What is still running gets a span that ends now. The
+ * trace needs no executable or client, and is discarded if `trace` is null. Fails if none is on. */
+TENON_EXPORT TenonError* tenon_trace_stop(const TenonTrace** trace);
+TENON_EXPORT void tenon_trace_destroy(const TenonTrace* trace);
 
 #ifdef __cplusplus
 }

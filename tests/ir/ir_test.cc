@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "core/ir/builder.h"
+#include "core/ir/location.h"
 #include "core/ir/shape_inference.h"
 #include "core/ir/verifier.h"
 
@@ -87,7 +88,7 @@ TEST(BuilderTest, FinishKeepsParametersEffectsAndWhatResultsNeed) {
 
 TEST(BuilderTest, AFilterMayBuildOpsAndTheyInheritTheLocation) {
   Builder inner;
-  inner.set_location(std::make_shared<const std::string>("model.py:1:2"));
+  inner.set_location(LocationAt("model.py:1:2"));
   const Value p = inner.Parameter(F32({}));
   const Region subtract = inner.Finish(inner.Add({Opcode::kSubtract, {p, p}})).value();
 

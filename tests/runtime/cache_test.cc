@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/cache/compilation_cache.h"
+#include "core/ir/location.h"
 
 namespace tenon {
 namespace {
@@ -76,7 +77,7 @@ struct Sample {
   Region GraphOf(Op op) const {
     auto graph = std::make_shared<Graph>();
     op.shapes = {{ElementType::kF32, {2, 2}}};
-    op.location = std::make_shared<std::string>(name + ".py:1:1");
+    op.location = LocationAt(name + ".py:1:1");
     graph->results = {graph->ops.emplace_back(std::make_unique<Op>(std::move(op)))->result()};
     return graph;
   }
