@@ -30,7 +30,7 @@ class Uploads;
 using Function = Error* (*)(void* arguments);
 
 struct Extension {
-  enum Kind : int32_t { kLayouts = 4, kFfi = 5, kShardings = 19 };
+  enum Kind : int32_t { kProfiler = 1, kLayouts = 4, kFfi = 5, kShardings = 19 };
   size_t size;
   Kind kind;
   const Extension* next;

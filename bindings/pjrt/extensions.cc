@@ -4,6 +4,7 @@
 #include "entry_point.h"
 #include "executable.h"
 #include "ffi_registry.h"
+#include "profiler.h"
 #include "run_context.h"
 
 namespace tenon::pjrt {
@@ -14,8 +15,10 @@ TextList ParameterShardings(Executable& executable) {
 }
 TextList ResultShardings(Executable& executable) { return executable.program->results.Shardings(); }
 
+constexpr ProfilerExtension kProfiler(nullptr);
+
 struct ShardingFunctions {
-  Extension extension = {sizeof(ShardingFunctions), Extension::kShardings, nullptr};
+  Extension extension = {sizeof(ShardingFunctions), Extension::kShardings, &kProfiler.extension};
   Function of_parameters = Entry<ParameterShardings>;
   Function of_results = Entry<ResultShardings>;
 };
