@@ -13,15 +13,17 @@ namespace {
 
 bool IsToken(const TenonPort* port) { return port->shape.type == TENON_TYPE_TOKEN; }
 
+HostArray Checked(HostArray array, const TenonShape& expected) {
+  if (!SameTypeAndSizes(array.shape(), expected))
+    Fail("expected ", ToString(expected), ", got ", ToString(array.shape()));
+  return array;
+}
+
 HostArray ReadArgument(const std::string& path, size_t index, const TenonShape& expected) {
   std::string file = ReadFile(path);
   try {
     HostArray array = ParseNpy(std::move(file), expected.type);
-    if (array.type != expected.type ||
-        !std::ranges::equal(array.dims, std::span(expected.dims, expected.rank))) {
-      Fail("expected ", ToString(expected), ", got ", ToString(array.shape()));
-    }
-    return array;
+    return Checked(std::move(array), expected);
   } catch (const std::runtime_error& error) {
     Fail("argument ", index, " (", path, "): ", error.what());
   }
@@ -58,11 +60,11 @@ HostArray MakeUp(const TenonShape& shape, const Session& session, std::mt19937_6
 
 }  // namespace
 
-std::vector<HostArray> GatherArguments(const Flags& flags, const Session& session,
-                                       Ports parameters) {
+std::vector<HostArray> GatherArguments(const Flags& flags, const Session& session, Ports parameters,
+                                       const TenonSnapshotInfo* snapshot) {
   const size_t wanted = parameters.size() - std::ranges::count_if(parameters, IsToken);
   const size_t given = flags.arguments.size();
-  if (given > wanted || (given < wanted && !flags.random)) {
+  if (given > wanted || (given < wanted && !flags.random && snapshot == nullptr)) {
     Fail(flags.program, " takes ", wanted, wanted == 1 ? " argument" : " arguments", ", got ",
          given, given < wanted ? "; --random makes up the rest" : "");
   }
@@ -74,8 +76,10 @@ std::vector<HostArray> GatherArguments(const Flags& flags, const Session& sessio
       arrays.push_back({TENON_TYPE_TOKEN});
     } else if (file != flags.arguments.end()) {
       arrays.push_back(ReadArgument(*file++, arrays.size(), port->shape));
-    } else {
+    } else if (flags.random) {
       arrays.push_back(MakeUp(port->shape, session, engine));
+    } else {
+      arrays.push_back(Checked(HostArray::CopyOf(snapshot->arguments[arrays.size()]), port->shape));
     }
   }
   return arrays;

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_format.h"
 #include "format.h"
+#include "program_file.h"
 #include "repeater.h"
 
 namespace tenon::tools {
@@ -15,11 +16,12 @@ constexpr size_t kMaxRuns = 10'000'000;
 
 void BenchCommand(const Flags& flags) {
   const Session session(flags, {{"cache", "off"}});
+  ProgramFile file(flags);
   const Clock::time_point compile_start = Clock::now();
-  const Owned<TenonExecutable> executable = session.CompileOrLoad();
+  const Owned<TenonExecutable> executable = session.CompileOrLoad(file.TakeBytes());
   const double compile_seconds = SecondsSince(compile_start);
 
-  Repeater repeater(flags, session, *executable);
+  Repeater repeater(flags, session, *executable, file.snapshot());
   const double first_seconds = repeater.TimeOneRun();
   std::vector<double> times;
   const Clock::time_point start = Clock::now();

@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "explanation.h"
 #include "files.h"
+#include "program_file.h"
 #include "repeater.h"
 
 namespace tenon::tools {
@@ -23,10 +24,9 @@ double MeasuredSeconds(const Report& report) {
 }
 
 // The report of the median run, after one to warm up.
-Report Measure(const Flags& flags, const Session& session, const TenonExecutable& executable) {
+Report Measure(Repeater repeater, const TenonExecutable& executable) {
   constexpr size_t kRuns = 9;
   constexpr double kEnoughSeconds = 2;
-  Repeater repeater(flags, session, executable);
   double seconds = repeater.TimeOneRun();
   std::vector<Report> reports;
   do {
@@ -41,8 +41,10 @@ Explanation::Kernel KernelOf(const TenonKernelReport& kernel, bool is_measured) 
   // A run shows how often loops and branches really call it.
   const double calls = is_measured ? static_cast<double>(kernel.measured_calls) : kernel.calls;
   const double scale = kernel.calls > 0 ? calls / kernel.calls : 0;
-  return {.name = kernel.name,
+  return {.kind = kernel.kind,
+          .name = kernel.name,
           .ops = kernel.ops,
+          .scope = kernel.scope,
           .results = kernel.results,
           .lines = {kernel.lines, kernel.lines + kernel.line_count},
           .inputs = {kernel.inputs, kernel.inputs + kernel.input_count},
@@ -73,14 +75,17 @@ std::string NameOf(const TenonHolder& holder, const TenonSignature& signature,
 
 void ExplainCommand(const Flags& flags) {
   const Session session(flags);
-  Owned<TenonComputation> computation = ReadComputation(flags);
+  ProgramFile file(flags);
+  Owned<TenonComputation> computation = ParseProgram(file.TakeBytes(), flags);
   const Owned<TenonExecutable> executable = session.Compile(*computation);
   const std::string target(absl::NullSafeStringView(
       CompileOptions(flags, *session.client(), *computation).get()->target));
   computation.reset();
   const TenonSignature& signature = *tenon_executable_signature(executable.get());
   const bool measures = flags.measure || !flags.trace.empty();
-  const Report report = measures ? Measure(flags, session, *executable) : ReportOn(*executable);
+  const Report report =
+      measures ? Measure(Repeater(flags, session, *executable, file.snapshot()), *executable)
+               : ReportOn(*executable);
 
   Explanation explanation = {.program = flags.program,
                              .device = target.empty() ? session.device_name() : target,

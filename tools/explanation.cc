@@ -2,6 +2,7 @@
 
 #include <map>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <span>
 
 #include "absl/strings/ascii.h"
@@ -55,6 +56,15 @@ std::string Aligned(const std::vector<Row>& table, size_t figures) {
   return text;
 }
 
+ptrdiff_t ColumnOf(const std::vector<Row>& table, const char* heading) {
+  return std::ranges::find(table[0], heading) - table[0].begin();
+}
+
+void RemoveColumn(std::vector<Row>& table, const char* heading) {
+  const ptrdiff_t column = ColumnOf(table, heading);
+  for (Row& row : table) row.erase(row.begin() + column);
+}
+
 std::string Dump(const nlohmann::json& json) {
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
@@ -73,6 +83,13 @@ Kernel Explanation::Total() const {
   return total;
 }
 
+std::vector<size_t> Explanation::LongestFirst() const {
+  std::vector<size_t> order(kernels.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return SecondsOf(kernels[i]); });
+  return order;
+}
+
 std::string FormatCount(double count) {
   const char* unit = "";
   for (const char* larger : {" k", " M", " G", " T", " P"}) {
@@ -89,21 +106,35 @@ std::string DeviceLine(const Explanation& explanation) {
 }
 
 std::vector<Row> KernelTable(const Explanation& explanation) {
-  std::vector<Row> table = {
-      {"#", "calls", "operations", "bytes", "estimate", "measured", "bound", "kernel", "source"}};
+  const std::vector<Kernel>& kernels = explanation.kernels;
+  std::vector<Row> table = {{"#", "calls", "operations", "bytes", "estimate", "measured", "bound",
+                             "kernel", "source", "scope"}};
   const auto add = [&](const std::string& number, const Kernel& kernel, const char* bound) {
     table.push_back({number, absl::StrFormat("%.0f", kernel.calls), FormatCount(kernel.flops),
                      FormatCount(kernel.bytes), FormatSeconds(kernel.estimate()),
                      FormatSeconds(kernel.measured_seconds), bound, kernel.name,
-                     Condensed(kernel.lines)});
+                     Condensed(kernel.lines), kernel.scope});
   };
-  for (const Kernel& kernel : explanation.kernels)
-    add(std::to_string(table.size() - 1), kernel, kernel.bound());
+  std::vector<size_t> order = explanation.LongestFirst();
+  if (!explanation.is_measured) std::ranges::sort(order);
+  for (const size_t i : order)
+    add(std::to_string(i), kernels[i], kernels[i].is_callback() ? "host" : kernels[i].bound());
   add("all", explanation.Total(), "");
-  if (explanation.is_measured) return table;
-  const auto measured = std::ranges::find(table[0], "measured") - table[0].begin();
-  for (Row& row : table) row.erase(row.begin() + measured);
+  if (!explanation.is_measured) RemoveColumn(table, "measured");
+  const auto has_scope = [](const Kernel& kernel) { return !kernel.scope.empty(); };
+  if (std::ranges::none_of(kernels, has_scope)) RemoveColumn(table, "scope");
   return table;
+}
+
+size_t FigureCount(const std::vector<Row>& kernel_table) { return ColumnOf(kernel_table, "bound"); }
+
+std::string Caveat(const Explanation& explanation) {
+  const auto called_back = [](const Kernel& kernel) {
+    return kernel.is_callback() && kernel.calls > 0;
+  };
+  if (!explanation.is_measured || std::ranges::none_of(explanation.kernels, called_back)) return "";
+  return "The callbacks' own functions did not run: a send or recv took only the time of its "
+         "copy.\n";
 }
 
 std::vector<Row> HolderTable(const Explanation& explanation) {
@@ -122,7 +153,7 @@ std::vector<Row> HolderTable(const Explanation& explanation) {
 std::string AsText(const Explanation& explanation) {
   const std::vector<Row> kernels = KernelTable(explanation);
   return absl::StrCat(explanation.program, " on ", DeviceLine(explanation), "\n\n",
-                      Aligned(kernels, kernels[0].size() - 3),
+                      Aligned(kernels, FigureCount(kernels)), Caveat(explanation),
                       "\npeak memory: ", FormatBytes(explanation.peak_bytes), "\n",
                       Aligned(HolderTable(explanation), 1));
 }
@@ -132,6 +163,7 @@ std::string AsJson(const Explanation& explanation) {
   for (const Kernel& kernel : explanation.kernels) {
     kernels.push_back({{"name", kernel.name},
                        {"ops", kernel.ops},
+                       {"scope", kernel.scope},
                        {"results", kernel.results},
                        {"lines", kernel.lines},
                        {"inputs", kernel.inputs},
@@ -165,13 +197,18 @@ std::string AsTrace(const Explanation& explanation) {
   std::vector<std::string> sources;
   for (const Kernel& kernel : explanation.kernels) sources.push_back(Condensed(kernel.lines));
   for (const TenonSpan& span : explanation.spans) {
+    const Kernel& kernel = explanation.kernels[span.kernel];
     text += ",\n" + Dump({{"ph", "X"},
                           {"pid", 1},
                           {"tid", 1},
-                          {"name", explanation.kernels[span.kernel].name},
+                          {"name", kernel.name},
                           {"ts", 1e6 * span.start},
                           {"dur", 1e6 * span.seconds},
-                          {"args", {{"kernel", span.kernel}, {"source", sources[span.kernel]}}}});
+                          {"args",
+                           {{"kernel", span.kernel},
+                            {"ops", kernel.ops},
+                            {"scope", kernel.scope},
+                            {"source", sources[span.kernel]}}}});
   }
   return text + "]}\n";
 }

@@ -12,8 +12,10 @@ namespace tenon::tools {
 struct Explanation {
   // The figures are for all of a kernel's calls in one run.
   struct Kernel {
+    int64_t kind = TENON_WORK_KERNEL;
     std::string name;
     std::string ops;
+    std::string scope;
     std::string results;
     std::vector<std::string> lines;
     std::vector<int32_t> inputs;
@@ -26,6 +28,7 @@ struct Explanation {
 
     double estimate() const { return std::max(compute_seconds, memory_seconds); }
     const char* bound() const { return compute_seconds > memory_seconds ? "compute" : "memory"; }
+    bool is_callback() const { return kind == TENON_WORK_CALLBACK; }
   };
   struct Holder {
     std::string what;  // "argument 0 (x)"
@@ -38,6 +41,7 @@ struct Explanation {
     return is_measured ? kernel.measured_seconds : kernel.estimate();
   }
   Kernel Total() const;
+  std::vector<size_t> LongestFirst() const;  // The kernels' numbers.
 
   std::string program;
   std::string device;
@@ -59,7 +63,11 @@ std::string AsPage(const Explanation& explanation);   // HTML that needs no othe
 using Row = std::vector<std::string>;
 std::string DeviceLine(const Explanation& explanation);
 // A heading, a row for each kernel, and one for their total. Figures come first, then the names.
+// Measured kernels are in order of their time.
 std::vector<Row> KernelTable(const Explanation& explanation);
+size_t FigureCount(const std::vector<Row>& kernel_table);
+// What a reader must know about the measured times, or nothing.
+std::string Caveat(const Explanation& explanation);
 std::vector<Row> HolderTable(const Explanation& explanation);
 std::string FormatCount(double count);  // "1.5 M"
 

@@ -41,11 +41,11 @@ std::string Escaped(absl::string_view text) {
                              {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
-// The first `figures` columns are numbers. With a prefix, row i gets the id PREFIXi.
+// The first `figures` columns are numbers. With a prefix, a row's id is that and its first cell.
 std::string Table(const std::vector<Row>& rows, size_t figures, absl::string_view prefix = {}) {
   std::string html = "<div class=scroll><table>";
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    html += i == 0 || prefix.empty() ? "<tr>" : absl::StrCat("<tr id=", prefix, i - 1, ">");
+    html += i == 0 || prefix.empty() ? "<tr>" : absl::StrCat("<tr id=", prefix, rows[i][0], ">");
     for (size_t j = 0; j < rows[i].size(); ++j) {
       absl::StrAppend(&html, i == 0 ? "<th" : "<td", j < figures ? " class=figure>" : ">",
                       Escaped(rows[i][j]));
@@ -113,7 +113,8 @@ std::string Roofline(const Explanation& explanation) {
   x.Include(ridge * 2);
   y.Include(peak);
   std::vector<size_t> plotted;
-  for (size_t i = 0; i < explanation.kernels.size(); ++i) {
+  // The longest are drawn first, so that they hide no others.
+  for (const size_t i : explanation.LongestFirst()) {
     const Kernel& kernel = explanation.kernels[i];
     if (kernel.flops <= 0 || kernel.bytes <= 0 || explanation.SecondsOf(kernel) <= 0) continue;
     plotted.push_back(i);
@@ -126,9 +127,7 @@ std::string Roofline(const Explanation& explanation) {
   absl::StrAppendFormat(&svg, "<path class=roof d=\"M%.1f %.1fL%.1f %.1fH%.1f\"/>\n", x.from,
                         y.Pixel(left * explanation.bytes_per_second), x.Pixel(ridge), y.Pixel(peak),
                         x.to);
-  // The longest are drawn first, so that they hide no others.
   const auto seconds = [&](size_t i) { return explanation.SecondsOf(explanation.kernels[i]); };
-  std::ranges::stable_sort(plotted, std::greater(), seconds);
   plotted.resize(std::min(plotted.size(), kMaxDrawnKernels));
   for (const size_t i : plotted) {
     const Kernel& kernel = explanation.kernels[i];
@@ -235,8 +234,9 @@ std::string AsPage(const Explanation& explanation) {
                   "<h2>Fused graph</h2>\n<p>Data flows down, and darker kernels take longer. "
                   "Point at one for its ops and source lines.\n",
                   Graph(explanation));
-  absl::StrAppend(&html, "<h2>Kernels</h2>\n", Table(kernels, kernels[0].size() - 3, "k"),
-                  "<h2>Peak memory</h2>\n", Table(HolderTable(explanation), 1));
+  absl::StrAppend(&html, "<h2>Kernels</h2>\n", Table(kernels, FigureCount(kernels), "k"), "<p>",
+                  Caveat(explanation), "<h2>Peak memory</h2>\n",
+                  Table(HolderTable(explanation), 1));
   return html;
 }
 

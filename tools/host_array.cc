@@ -1,12 +1,33 @@
 #include "host_array.h"
 
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <span>
+
 #include "absl/strings/str_cat.h"
 
 namespace tenon::tools {
 
+size_t BytesOf(const TenonShape& shape) {
+  return std::accumulate(shape.dims, shape.dims + shape.rank, size_t{tenon_type_size(shape.type)},
+                         std::multiplies());
+}
+
+bool SameTypeAndSizes(const TenonShape& a, const TenonShape& b) {
+  return a.type == b.type &&
+         std::ranges::equal(std::span(a.dims, a.rank), std::span(b.dims, b.rank));
+}
+
 HostArray HostArray::Zeros(const TenonShape& shape) {
   HostArray array = {shape.type, {shape.dims, shape.dims + shape.rank}};
-  array.bytes.resize(array.element_count() * tenon_type_size(shape.type));
+  array.bytes.resize(BytesOf(shape));
+  return array;
+}
+
+HostArray HostArray::CopyOf(const TenonHostArray& recorded) {
+  HostArray array = Zeros(recorded.shape);
+  std::copy_n(static_cast<const char*>(recorded.data), array.bytes.size(), array.bytes.data());
   return array;
 }
 

@@ -2,6 +2,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "failure.h"
+#include "files.h"
 #include "format.h"
 #include "session.h"
 
@@ -67,7 +68,8 @@ void SignatureCommand(const Flags& flags) {
 }
 
 void CompileCommand(const Flags& flags) {
-  const Owned<TenonExecutable> executable = Session(flags).CompileOrLoad(flags.out);
+  const Owned<TenonExecutable> executable =
+      Session(flags).CompileOrLoad(ReadFile(flags.program), flags.out);
   const TenonExecutableInfo& info = *tenon_executable_info(executable.get());
   constexpr const char* kSources[] = {"", " from memory", " from the cache",
                                       " from its saved code"};

@@ -11,21 +11,23 @@ bool SameShape(const TenonShape& a, const TenonShape& b) {
   const auto layout = [](const TenonShape& shape) {
     return std::span(shape.minor_to_major, shape.minor_to_major != nullptr ? shape.rank : 0);
   };
-  return ToString(a) == ToString(b) && std::ranges::equal(layout(a), layout(b));
+  return SameTypeAndSizes(a, b) && std::ranges::equal(layout(a), layout(b));
 }
 
 }  // namespace
 
-Repeater::Repeater(const Flags& flags, const Session& session, const TenonExecutable& executable)
+Repeater::Repeater(const Flags& flags, const Session& session, const TenonExecutable& executable,
+                   const TenonSnapshotInfo* snapshot)
     : session_(session),
       executable_(executable),
       parameters_(ParametersOf(*tenon_executable_signature(&executable))),
-      arrays_(GatherArguments(flags, session, parameters_)),
-      arguments_(UploadArguments(session, arrays_, parameters_)) {}
+      arrays_(GatherArguments(flags, session, parameters_, snapshot)),
+      arguments_(UploadArguments(session, arrays_, parameters_)),
+      host_(snapshot) {}
 
 double Repeater::TimeOneRun() {
   const Clock::time_point start = Clock::now();
-  Buffers results = Execute(executable_, arguments_);
+  Buffers results = Execute(executable_, arguments_, host_.OptionsForRun());
   const double seconds = SecondsSince(start);
   ReplaceDonated(results);
   return seconds;

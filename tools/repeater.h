@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "session.h"
+#include "stand_in_host.h"
 
 namespace tenon::tools {
 
@@ -15,7 +16,9 @@ inline double SecondsSince(Clock::time_point start) {
 // Runs a program again and again, as a training loop would.
 class Repeater {
  public:
-  Repeater(const Flags& flags, const Session& session, const TenonExecutable& executable);
+  // `snapshot` may be null, and must outlive this.
+  Repeater(const Flags& flags, const Session& session, const TenonExecutable& executable,
+           const TenonSnapshotInfo* snapshot);
 
   double TimeOneRun();
 
@@ -27,6 +30,7 @@ class Repeater {
   Ports parameters_;
   std::vector<HostArray> arrays_;
   Buffers arguments_;
+  StandInHost host_;
 };
 
 }  // namespace tenon::tools

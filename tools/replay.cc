@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <deque>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -9,15 +10,10 @@
 #include "files.h"
 #include "format.h"
 #include "session.h"
+#include "stand_in_host.h"
 
 namespace tenon::tools {
 namespace {
-
-HostArray CopyOf(const TenonHostArray& recorded) {
-  HostArray array = HostArray::Zeros(recorded.shape);
-  std::copy_n(static_cast<const char*>(recorded.data), array.bytes.size(), array.bytes.data());
-  return array;
-}
 
 // By place. Tiles that this Tenon cuts differently are refused for their shapes.
 std::vector<Buffers> Run(const Session& session, const TenonExecutable& executable,
@@ -39,14 +35,18 @@ std::vector<Buffers> Run(const Session& session, const TenonExecutable& executab
   std::vector<TenonBuffer*> outputs(places * signature.result_count);
   std::vector<TenonLaunch> launches(places);
   std::vector<const TenonLaunch*> pointers;
+  std::deque<StandInHost> hosts;
+  std::vector<TenonEvent*> events(places);
   for (size_t place = 0; place < places; ++place) {
     launches[place] = {.struct_size = sizeof(TenonLaunch),
                        .executable = &executable,
                        .place = static_cast<int32_t>(place),
                        .arguments = inputs.data() + place * signature.parameter_count,
                        .argument_count = signature.parameter_count,
+                       .options = hosts.emplace_back(&snapshot, place).OptionsForRun(),
                        .results = outputs.data() + place * signature.result_count,
-                       .result_count = signature.result_count};
+                       .result_count = signature.result_count,
+                       .done = &events[place]};
     pointers.push_back(&launches[place]);
   }
   Check(tenon_execute_together(pointers.data(), places, 0));
@@ -54,6 +54,10 @@ std::vector<Buffers> Run(const Session& session, const TenonExecutable& executab
   for (const TenonLaunch& launch : launches) {
     results.emplace_back(launch.results, launch.results + launch.result_count);
   }
+  // The hosts must outlast every place's run, whatever becomes of the others.
+  const std::vector<Owned<TenonEvent>> ends(events.begin(), events.end());
+  for (TenonEvent* end : events) tenon_error_destroy(tenon_event_wait(end));
+  for (TenonEvent* end : events) Check(tenon_event_wait(end));
   return results;
 }
 
@@ -167,7 +171,8 @@ void ReplayCommand(const Flags& flags) {
   for (size_t place = 0; place < results.size(); ++place) {
     for (size_t i = 0; i < signature.result_count; ++i) {
       const HostArray got = Download(*results[place][i]);
-      const Verdict verdict = Compare(session, got, CopyOf(*recorded++), flags.tolerance);
+      const Verdict verdict =
+          Compare(session, got, HostArray::CopyOf(*recorded++), flags.tolerance);
       absl::PrintF("result %d%s: %s, %s\n", i,
                    results.size() > 1 ? absl::StrCat(" of place ", place) : "",
                    ToString(got.shape()), verdict.text);

@@ -10,6 +10,8 @@
 #include "files.h"
 #include "format.h"
 #include "npy.h"
+#include "program_file.h"
+#include "stand_in_host.h"
 
 namespace tenon::tools {
 namespace {
@@ -62,12 +64,14 @@ void WriteResults(const Buffers& results, const Flags& flags) {
 
 void RunCommand(const Flags& flags) {
   const Session session(flags);
-  const Owned<TenonExecutable> executable = session.CompileOrLoad();
+  ProgramFile file(flags);
+  const Owned<TenonExecutable> executable = session.CompileOrLoad(file.TakeBytes());
   const Ports parameters = ParametersOf(*tenon_executable_signature(executable.get()));
-  const Buffers arguments =
-      UploadArguments(session, GatherArguments(flags, session, parameters), parameters);
+  const Buffers arguments = UploadArguments(
+      session, GatherArguments(flags, session, parameters, file.snapshot()), parameters);
   if (!flags.out.empty()) CreateFolder(flags.out);
-  const Buffers results = Execute(*executable, arguments);
+  StandInHost host(file.snapshot());
+  const Buffers results = Execute(*executable, arguments, host.OptionsForRun());
   if (!flags.out.empty()) return WriteResults(results, flags);
   for (size_t i = 0; i < results.size(); ++i) PrintResult(session, i, Download(*results[i]));
 }

@@ -25,25 +25,6 @@ Owned<TenonComputation> Parse(const std::string& source, const TenonReadOptions*
   return Create<TenonComputation>(tenon_computation_read, source.data(), source.size(), options);
 }
 
-Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& flags) {
-  std::string complaint;
-  // Null if the program is shape-polymorphic and lacks a shape.
-  const auto read = [&](const ArgumentShapes& shapes) -> Owned<TenonComputation> {
-    const TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str(),
-                                      shapes.list().data(), shapes.list().size()};
-    try {
-      return Parse(source, &options);
-    } catch (const Error& error) {
-      if (error.code() != TENON_FAILED_PRECONDITION) throw;
-      complaint = error.what();
-      return nullptr;
-    }
-  };
-  if (auto computation = read({flags.shapes, {}})) return computation;
-  if (auto computation = read({flags.shapes, flags.arguments})) return computation;
-  Fail(complaint, ", as in --shape 0=8x3");
-}
-
 void Save(const TenonExecutable& executable, const TenonComputation& computation,
           const std::string& path) {
   std::string bytes;
@@ -75,6 +56,25 @@ Owned<TenonPluginList> ListPlugins(const Flags& flags) {
 
 Owned<TenonClient> OpenClient(const Flags& flags, std::vector<TenonOption> more) {
   return CreateWithClientOptions<TenonClient>(tenon_client_create, flags, std::move(more));
+}
+
+Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& flags) {
+  std::string complaint;
+  // Null if the program is shape-polymorphic and lacks a shape.
+  const auto read = [&](const ArgumentShapes& shapes) -> Owned<TenonComputation> {
+    const TenonReadOptions options = {sizeof options, flags.program.c_str(), flags.entry.c_str(),
+                                      shapes.list().data(), shapes.list().size()};
+    try {
+      return Parse(source, &options);
+    } catch (const Error& error) {
+      if (error.code() != TENON_FAILED_PRECONDITION) throw;
+      complaint = error.what();
+      return nullptr;
+    }
+  };
+  if (auto computation = read({flags.shapes, {}})) return computation;
+  if (auto computation = read({flags.shapes, flags.arguments})) return computation;
+  Fail(complaint, ", as in --shape 0=8x3");
 }
 
 Owned<TenonComputation> ReadComputation(const Flags& flags) {
@@ -120,8 +120,8 @@ Owned<TenonExecutable> Session::Load(const std::string& bytes) const {
                                  bytes.size(), &options);
 }
 
-Owned<TenonExecutable> Session::CompileOrLoad(const std::string& save_path) const {
-  std::string bytes = ReadFile(flags_.program);
+Owned<TenonExecutable> Session::CompileOrLoad(std::string bytes,
+                                              const std::string& save_path) const {
   const bool is_saved = tenon_is_saved_executable(bytes.data(), bytes.size()) != 0;
   Owned<TenonExecutable> executable = is_saved ? Load(bytes) : nullptr;
   if (is_saved && save_path.empty()) return executable;
@@ -154,13 +154,14 @@ HostArray Session::Convert(const HostArray& array, int32_t type) const {
   return Download(*Execute(*executable, arguments).front());
 }
 
-Buffers Execute(const TenonExecutable& executable, const Buffers& arguments) {
+Buffers Execute(const TenonExecutable& executable, const Buffers& arguments,
+                const TenonExecuteOptions* options) {
   std::vector<TenonBuffer*> inputs;
   inputs.reserve(arguments.size());
   for (const Owned<TenonBuffer>& argument : arguments) inputs.push_back(argument.get());
   std::vector<TenonBuffer*> outputs(tenon_executable_signature(&executable)->result_count);
   const auto done = Create<TenonEvent>(tenon_execute, &executable, inputs.data(), inputs.size(),
-                                       nullptr, outputs.data(), outputs.size());
+                                       options, outputs.data(), outputs.size());
   Buffers results(outputs.begin(), outputs.end());
   Check(tenon_event_wait(done.get()));
   return results;

@@ -27,6 +27,7 @@ inline Ports ResultsOf(const TenonSignature& signature) {
 
 Owned<TenonPluginList> ListPlugins(const Flags& flags);
 Owned<TenonClient> OpenClient(const Flags& flags, std::vector<TenonOption> more = {});
+Owned<TenonComputation> ParseProgram(const std::string& source, const Flags& flags);
 Owned<TenonComputation> ReadComputation(const Flags& flags);  // From the file `flags.program`.
 
 // Those that the command line asks for, on top of a saved executable's. `flags` and `computation`
@@ -58,9 +59,9 @@ class Session {
   }
 
   Owned<TenonExecutable> Compile(const TenonComputation& computation) const;
-  // The file `flags.program`, which may be a saved executable. Saves it if `save_path` is not
+  // The bytes of `flags.program`, which may be a saved executable. Saves it if `save_path` is not
   // empty.
-  Owned<TenonExecutable> CompileOrLoad(const std::string& save_path = "") const;
+  Owned<TenonExecutable> CompileOrLoad(std::string bytes, const std::string& save_path = "") const;
   // `minor_to_major` is the layout on the device, or null.
   Owned<TenonBuffer> Upload(const HostArray& array, const int64_t* minor_to_major = nullptr) const;
   // Converts each element as stablehlo.convert does.
@@ -74,7 +75,8 @@ class Session {
 };
 
 // Both wait for the device.
-Buffers Execute(const TenonExecutable& executable, const Buffers& arguments);
+Buffers Execute(const TenonExecutable& executable, const Buffers& arguments,
+                const TenonExecuteOptions* options = nullptr);
 HostArray Download(const TenonBuffer& buffer);
 
 }  // namespace tenon::tools

@@ -1,5 +1,6 @@
 """The cache on disk, saved executables and snapshots, as separate processes meet them."""
 
+import json
 import os
 import platform
 import re
@@ -312,6 +313,8 @@ def test_snapshots_from_jax_replay(dump):
         "replay", *dump.glob("jit_total-*/run0.snapshot"), TENON_CPU_DEVICES=1
     )
     assert "result 1 of place 3: tensor<4x16xf32>, identical" in sharded
+    refusal = command("run", *dump.glob("jit_total-*/run0.snapshot"), status=1)
+    assert "a run of 4 devices" in refusal
 
 
 @needs_cuda
@@ -326,6 +329,63 @@ def test_replay_reports_differences(dump):
         r"differs by .* at \[\d\] it is", command("replay", snapshot, status=1)
     )
     assert "agrees" in command("replay", snapshot, "--tolerance", 1e6)
+
+
+@pytest.fixture(scope="module")
+def callbacks(tmp_path_factory):
+    """The dump of a loop that goes on for as long as its callback says: five trips."""
+    folder = tmp_path_factory.mktemp("callbacks")
+    code = """
+        answers = iter([1, 1, 1, 1, 1, 0])
+
+        def ask():
+            answer = jax.ShapeDtypeStruct((), np.int32)
+            return jax.experimental.io_callback(lambda: np.int32(next(answers)), answer)
+
+        def trip(state):
+            with jax.named_scope("square"):
+                return ask(), state[1] @ state[1] / 256, state[2] + 1
+
+        @jax.jit
+        def repeat(x):
+            jax.debug.print("{}", x[0, 0], ordered=True)
+            return jax.lax.while_loop(lambda state: state[0] > 0, trip, (ask(), x, 0))[1:]
+
+        jax.block_until_ready(repeat(np.ones((256, 256), np.float32)))
+    """
+    with_jax(code, TENON_DUMP=folder)
+    (dump,) = folder.glob("jit_repeat-*")
+    return dump
+
+
+def test_a_snapshot_answers_callbacks_as_they_were_answered(callbacks):
+    snapshot = callbacks / "run0.snapshot"
+    replayed, run = command("replay", snapshot), command("run", snapshot)
+    assert "tensor<256x256xf32>, identical" in replayed and "differ" not in replayed
+    assert "tensor<i32>\n5\n" in run and "[[1, 1," in run
+    assert "[[1, 1," not in command("run", snapshot, "--random")
+    assert "zeros" not in replayed + run + command("bench", snapshot, "--seconds", 0)
+
+
+def test_zeros_stand_in_for_callbacks_without_a_snapshot(callbacks):
+    output = command("run", *callbacks.glob("00-*.mlir"), "--random")
+    assert "tensor<i32>\n0\n" in output and output.count("zeros stand in") == 1
+
+
+def test_explain_measures_a_snapshot_with_callbacks(callbacks):
+    words = "explain", callbacks / "run0.snapshot", "--measure"
+    kernels = json.loads(command(*words, "--json"))["kernels"]
+    (product,) = [kernel for kernel in kernels if "dot_general" in kernel["ops"]]
+    assert product["calls"] == 5 and "square" in product["scope"]
+    assert sorted(k["calls"] for k in kernels if k["name"] == "recv") == [1, 1, 5]
+
+    table = command(*words)
+    rows = re.findall(
+        r"^ +\d+ .* ([\d.]+) (us|ms|s) +(?:compute|memory|host) ", table, re.MULTILINE
+    )
+    seconds = [float(n) * {"us": 1e-6, "ms": 1e-3, "s": 1}[unit] for n, unit in rows]
+    assert len(seconds) == len(kernels) and seconds == sorted(seconds, reverse=True)
+    assert "io_callback" in table and "own functions did not run" in table
 
 
 def test_jax_keeps_its_own_cache(tmp_path):
