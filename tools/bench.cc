@@ -16,7 +16,7 @@ constexpr size_t kMaxRuns = 10'000'000;
 
 void BenchCommand(const Flags& flags) {
   const Session session(flags, {{"cache", "off"}});
-  ProgramFile file(flags);
+  ProgramFile file(flags, session.plugin_name());
   const Clock::time_point compile_start = Clock::now();
   const Owned<TenonExecutable> executable = session.CompileOrLoad(file.TakeBytes());
   const double compile_seconds = SecondsSince(compile_start);

@@ -75,7 +75,7 @@ std::string NameOf(const TenonHolder& holder, const TenonSignature& signature,
 
 void ExplainCommand(const Flags& flags) {
   const Session session(flags);
-  ProgramFile file(flags);
+  ProgramFile file(flags, session.plugin_name());
   Owned<TenonComputation> computation = ParseProgram(file.TakeBytes(), flags);
   const Owned<TenonExecutable> executable = session.Compile(*computation);
   const std::string target(absl::NullSafeStringView(

@@ -133,8 +133,7 @@ std::string Caveat(const Explanation& explanation) {
     return kernel.is_callback() && kernel.calls > 0;
   };
   if (!explanation.is_measured || std::ranges::none_of(explanation.kernels, called_back)) return "";
-  return "The callbacks' own functions did not run: a send or recv took only the time of its "
-         "copy.\n";
+  return "The host's own functions did not run: each took only the time of a copy.\n";
 }
 
 std::vector<Row> HolderTable(const Explanation& explanation) {

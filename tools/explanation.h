@@ -28,7 +28,9 @@ struct Explanation {
 
     double estimate() const { return std::max(compute_seconds, memory_seconds); }
     const char* bound() const { return compute_seconds > memory_seconds ? "compute" : "memory"; }
-    bool is_callback() const { return kind == TENON_WORK_CALLBACK; }
+    bool is_callback() const {
+      return kind == TENON_WORK_CALLBACK || kind == TENON_WORK_CUSTOM_CALL;
+    }
   };
   struct Holder {
     std::string what;  // "argument 0 (x)"

@@ -11,7 +11,8 @@ namespace tenon::tools {
 // It is read once, since it may be a pipe.
 class ProgramFile {
  public:
-  explicit ProgramFile(const Flags& flags);
+  // Registers stand-ins for its callbacks with the plugin of that name.
+  ProgramFile(const Flags& flags, const char* plugin);
 
   std::string TakeBytes() { return std::move(bytes_); }
   // Null unless the file is one. Fails for a run of several devices.

@@ -155,6 +155,7 @@ void ReplayCommand(const Flags& flags) {
   std::vector<TenonOption> settings = {{"snapshots", "0"}};
   if (snapshot.place_count > 1) settings.push_back({"cpu_devices", places.c_str()});
   const Session session(flags, settings);
+  StandInHost::RegisterCalls(session.plugin_name(), &snapshot);
   TenonCompileOptions options = *snapshot.options;
   options.struct_size = sizeof options;
   options.dump_folder = flags.dump.c_str();

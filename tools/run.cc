@@ -64,7 +64,7 @@ void WriteResults(const Buffers& results, const Flags& flags) {
 
 void RunCommand(const Flags& flags) {
   const Session session(flags);
-  ProgramFile file(flags);
+  ProgramFile file(flags, session.plugin_name());
   const Owned<TenonExecutable> executable = session.CompileOrLoad(file.TakeBytes());
   const Ports parameters = ParametersOf(*tenon_executable_signature(executable.get()));
   const Buffers arguments = UploadArguments(

@@ -1,14 +1,17 @@
-// Answers a program's callbacks, whose functions stayed in the process that made the program.
+// Answers a program's callbacks and custom calls, whose functions stayed in another process.
 #pragma once
 
 #include <map>
+#include <span>
+#include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "c_api/tenon.h"
 
 namespace tenon::tools {
 
-// Discards what is sent. A recv gets the next array that a snapshot recorded on its channel, or
+// Discards what is sent. A recv or a call gets the next arrays that a snapshot recorded for it, or
 // else zeros, which a line on standard error then says.
 class StandInHost {
  public:
@@ -17,18 +20,26 @@ class StandInHost {
   StandInHost(const StandInHost&) = delete;
   StandInHost& operator=(const StandInHost&) = delete;
 
+  // Lets programs compile that have JAX's callbacks, or the custom calls that the snapshot
+  // recorded. Their runs need OptionsForRun().
+  static void RegisterCalls(const char* plugin, const TenonSnapshotInfo* snapshot);
+
   // For one run at a time, which gets the record from its start.
   const TenonExecuteOptions* OptionsForRun();
 
  private:
-  struct Channel {
+  // A channel, or a target and its config. The numbers of sites may differ on another plugin.
+  using Source = std::tuple<int64_t, std::string_view, std::string_view>;
+  struct Record {
     std::vector<const TenonHostArray*> recorded;
     size_t next = 0;
   };
 
-  void Receive(int64_t channel, const TenonShape& shape, char* data);
+  static TenonError* Call(void* context, const TenonCustomCall* call);
+  void Fill(const Source& source, std::span<const TenonShape> shapes, void* const* arrays);
+  const void* TakeNext(const Source& source, const TenonShape& shape);
 
-  std::map<int64_t, Channel> channels_;
+  std::map<Source, Record> records_;
   bool has_warned_ = false;
   TenonExecuteOptions options_;
 };

@@ -38,30 +38,45 @@ absl::StatusOr<std::vector<Literal>> Download(const ArrayRefs& arrays,
   return literals;
 }
 
-// What the recvs of one place get. A long loop could otherwise fill the memory with it.
+// What one place gets from its recvs and custom calls, up to a limit: a long loop could otherwise
+// fill the memory.
 class Receipts {
  public:
   void Add(const HostTransferStep& step, std::span<void* const> arrays) {
     for (size_t i = 0; i < arrays.size(); ++i) {
       const Shape& shape = step.shapes[i];
-      bytes_ += kBytesOfEach + shape.bytes();
-      if (bytes_ > kMaxBytes) return received_.clear();
+      if (!TakeRoom(shape, 0)) continue;
       const auto* data = static_cast<const std::byte*>(arrays[i]);
-      received_.push_back({step.channel, Literal(shape, std::vector(data, data + shape.bytes()))});
+      received_.push_back({.channel = step.channel,
+                           .array = Literal(shape, std::vector(data, data + shape.bytes()))});
     }
   }
 
-  absl::StatusOr<std::vector<store::ReceivedArray>> Release() {
-    if (bytes_ <= kMaxBytes) return std::move(received_);
-    return absl::ResourceExhaustedError("the run's callbacks gave more than 1 GiB");
+  absl::Status Add(const ExternalCall& call, const Device& device,
+                   std::span<const TenonBinding> results) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Shape shape = {call.results[i].type, call.results[i].dims};
+      if (!TakeRoom(shape, std::ssize(call.config))) continue;
+      std::vector<std::byte> bytes(shape.bytes());
+      TENON_RETURN_IF_ERROR(device.Read(results[i], bytes.data()));
+      received_.push_back({0, call.target, call.config, Literal(shape, std::move(bytes))});
+    }
+    return absl::OkStatus();
   }
 
+  std::vector<store::ReceivedArray> Release() { return std::move(received_); }
+
  private:
-  static constexpr int64_t kMaxBytes = int64_t{1} << 30;
-  static constexpr int64_t kBytesOfEach = 256;
+  // Whether to keep the array. After one that does not fit, none does.
+  bool TakeRoom(const Shape& shape, int64_t text_bytes) {
+    constexpr int64_t kBytesOfEach = 256;
+    if (shape.bytes() == 0 || room_ < 0) return false;
+    room_ -= kBytesOfEach + text_bytes + shape.bytes();
+    return room_ >= 0;
+  }
 
   std::vector<store::ReceivedArray> received_;
-  int64_t bytes_ = 0;
+  int64_t room_ = int64_t{1} << 30;
 };
 
 HostTransferHandler KeepingReceipts(HostTransferHandler handler,
@@ -89,7 +104,7 @@ class Recording {
     store::RecordedRun& run = snapshot_.runs[place];
     TENON_ASSIGN_OR_RETURN(run.arguments, Download(arguments, signature.parameters));
     TENON_ASSIGN_OR_RETURN(run.results, Download(results, signature.results));
-    TENON_ASSIGN_OR_RETURN(run.received, receipts.Release());
+    run.received = receipts.Release();
     return --missing_ == 0 ? Write() : absl::OkStatus();
   }
 
@@ -137,6 +152,10 @@ void Recorder::Watch(std::span<Execution* const> executions) {
     const auto receipts = std::make_shared<Receipts>();
     if (execution->executable->receives())
       execution->host_transfer = KeepingReceipts(std::move(execution->host_transfer), receipts);
+    execution->on_call = [receipts, device = execution->executable->device()](
+                             const ExternalCall& call, std::span<const TenonBinding> results) {
+      return receipts->Add(call, *device, results);
+    };
     execution->on_success =
         Witness{recording, execution->place, execution->arguments, execution->results, receipts};
   }

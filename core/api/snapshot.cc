@@ -36,8 +36,9 @@ TenonSnapshot::TenonSnapshot(store::Snapshot stored)
   for (const store::RecordedRun& run : runs) {
     AppendViews(run.arguments, arguments);
     AppendViews(run.results, results);
-    for (const auto& [channel, array] : run.received)
-      received.push_back({&run - runs.data(), channel, HostViewOf(array)});
+    for (const auto& [channel, target, config, array] : run.received)
+      received.push_back(
+          {&run - runs.data(), channel, target.c_str(), config.c_str(), HostViewOf(array)});
   }
   info = {.struct_size = sizeof info,
           .release = recipe.release.c_str(),

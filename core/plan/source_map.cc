@@ -102,11 +102,12 @@ std::vector<std::string> SourceMap::LinesOf(int32_t part) const {
 
 std::string SourceMap::ScopeOf(int32_t part) const {
   const Label& label = labels()[part];
+  // All callbacks look alike, so the framework's own name for one is worth keeping.
+  const bool calls_out = label.kind == TENON_WORK_CALLBACK || label.kind == TENON_WORK_CUSTOM_CALL;
   Distinct scopes;
   for (const int32_t source : label.sources) {
     const Location location = InsideItsCalls(source);
-    // All callbacks are sends and recvs, so the framework's own name for one is worth keeping.
-    scopes.Add(label.kind == TENON_WORK_CALLBACK ? PathOf(location) : tenon::ScopeOf(location));
+    scopes.Add(calls_out ? PathOf(location) : tenon::ScopeOf(location));
   }
   return Summarized(scopes.list);
 }

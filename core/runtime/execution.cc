@@ -24,6 +24,7 @@ class ExecutionWork final : public Work {
         runner_(*run_.executable, run_.host_transfer, run_.call_context, run_.meeting.get(),
                 run_.place) {
     if (plan().may_block) ++runs_that_call_back;
+    if (run_.on_call) runner_.set_call_observer(run_.on_call);
   }
   ~ExecutionWork() override {
     if (plan().may_block) --runs_that_call_back;

@@ -152,8 +152,10 @@ absl::Status StepRunner::RunStep(const CallStep& step, const PreparedStep& prepa
   std::vector<TenonBinding> bindings;
   bindings.reserve(step.slots.size());
   for (const int32_t slot : step.slots) bindings.push_back(slots_[slot]);
-  return Annotate(step.call->description,
-                  prepared.call->Run(device_, place_, call_context_, bindings));
+  TENON_RETURN_IF_ERROR(Annotate(step.call->description,
+                                 prepared.call->Run(device_, place_, call_context_, bindings)));
+  if (call_observer_ == nullptr) return absl::OkStatus();
+  return (*call_observer_)(*step.call, std::span(bindings).last(step.call->results.size()));
 }
 
 absl::Status StepRunner::RunStep(const SeedStep& seed, const PreparedStep& /*prepared*/) {

@@ -16,6 +16,10 @@ class Meeting;
 using HostTransferHandler =
     std::function<absl::Status(const HostTransferStep& step, std::span<void* const> arrays)>;
 
+// Sees the results of a custom call that has succeeded.
+using CallObserver =
+    std::function<absl::Status(const ExternalCall& call, std::span<const TenonBinding> results)>;
+
 class StepRunner {
  public:
   // `meeting` may be null unless the plan communicates.
@@ -32,6 +36,8 @@ class StepRunner {
 
   // Comes first. If a trace or a report wants it, all is timed from here to the end of Run().
   absl::Status Begin(const std::shared_ptr<const SourceMap>& sources);
+  // `observer` must outlive this.
+  void set_call_observer(const CallObserver& observer) { call_observer_ = &observer; }
   // Starts a copy that later steps will see.
   absl::Status Copy(const TenonBinding& source, const TenonBinding& destination);
   // Returns when all is issued. `slots` binds each slot of the plan.
@@ -70,6 +76,7 @@ class StepRunner {
   int place_;
   std::span<TenonBinding> slots_;
   const Event* run_ = nullptr;
+  const CallObserver* call_observer_ = nullptr;
   std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
   bool has_issued_ = false;
   std::unique_ptr<RunTimer> timer_;  // May be null.

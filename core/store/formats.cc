@@ -13,7 +13,9 @@ void Fields(auto& coder, Recipe& recipe) {
   if (coder.version() >= 2) coder(recipe.allow_tf32);
 }
 
-void Fields(auto& coder, ReceivedArray& received) { coder(received.channel, received.array); }
+void Fields(auto& coder, ReceivedArray& received) {
+  coder(received.channel, received.target, received.config, received.array);
+}
 
 void Fields(auto& coder, RecordedRun& run) {
   coder(run.arguments, run.results);

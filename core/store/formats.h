@@ -29,10 +29,12 @@ struct SavedExecutable {
   absl::string_view image;  // For DecodeImage(). It points into the file.
 };
 
-// An array that a recv got from the host.
+// An array that a recv got from the host, or else a result of a custom call.
 struct ReceivedArray {
   int64_t channel = 0;
-  Literal array;
+  std::string target = {};
+  std::string config = {};
+  Literal array = {};
 };
 
 // One device's part in a run. The arrays are row-major, with every element stored.

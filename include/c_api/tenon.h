@@ -514,10 +514,13 @@ typedef struct TenonHostArray {
   const void* data; /* Dense and row-major. */
 } TenonHostArray;
 
-/* Since 1.1. An array that a `recv` got from the host. */
+/* Since 1.1. An array that a `recv` got from the host, or a result of a custom call, in that call's
+ * layout. Empty arrays are left out. */
 typedef struct TenonReceivedArray {
   int64_t place;
-  int64_t channel;
+  int64_t channel;    /* Of a recv; otherwise 0. */
+  const char* target; /* Of a custom call; otherwise empty, as is `config`. */
+  const char* config;
   TenonHostArray array;
 } TenonReceivedArray;
 

@@ -118,8 +118,8 @@ def test_each_trip_of_a_loop_shows_its_callback(tmp_path: Path) -> None:
         return jax.lax.fori_loop(0, 3, lambda _, x: jax.pure_callback(on_host, x, x), x)
 
     spans = trace(tmp_path, lambda: loop(X))
-    callbacks = of_kind(spans, "callback")
-    assert [span.name.split()[0] for span in callbacks] == 3 * ["send", "recv"]
+    callbacks = of_kind(spans, "custom call")
+    assert len(callbacks) == 3
     assert all(span.name.endswith("/pure_callback") for span in callbacks)
     calls = [span for span in spans if span.name == "on the host"]
     assert len(calls) == 3

@@ -331,8 +331,9 @@ def test_replay_reports_differences(dump):
     assert "agrees" in command("replay", snapshot, "--tolerance", 1e6)
 
 
-@pytest.fixture(scope="module")
-def callbacks(tmp_path_factory):
+# Callbacks are custom calls where Tenon is JAX's `cpu`, and otherwise sends and recvs.
+@pytest.fixture(scope="module", params=["tenon", "cpu,tenon"])
+def callbacks(tmp_path_factory, request):
     """The dump of a loop that goes on for as long as its callback says: five trips."""
     folder = tmp_path_factory.mktemp("callbacks")
     code = """
@@ -351,9 +352,10 @@ def callbacks(tmp_path_factory):
             jax.debug.print("{}", x[0, 0], ordered=True)
             return jax.lax.while_loop(lambda state: state[0] > 0, trip, (ask(), x, 0))[1:]
 
-        jax.block_until_ready(repeat(np.ones((256, 256), np.float32)))
+        x = jax.device_put(np.ones((256, 256), np.float32), jax.devices("tenon")[0])
+        jax.block_until_ready(repeat(x))
     """
-    with_jax(code, TENON_DUMP=folder)
+    with_jax(code, TENON_DUMP=folder, JAX_PLATFORMS=request.param)
     (dump,) = folder.glob("jit_repeat-*")
     return dump
 
@@ -377,7 +379,8 @@ def test_explain_measures_a_snapshot_with_callbacks(callbacks):
     kernels = json.loads(command(*words, "--json"))["kernels"]
     (product,) = [kernel for kernel in kernels if "dot_general" in kernel["ops"]]
     assert product["calls"] == 5 and "square" in product["scope"]
-    assert sorted(k["calls"] for k in kernels if k["name"] == "recv") == [1, 1, 5]
+    answers = [k for k in kernels if k["name"] in ("recv", "custom_call")]
+    assert sorted(kernel["calls"] for kernel in answers) == [1, 1, 5]
 
     table = command(*words)
     rows = re.findall(
