@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "absl/strings/match.h"
 #include "core/passes/calls/calls.h"
 
 namespace tenon {
@@ -44,7 +45,11 @@ absl::StatusOr<CustomFunction> FindCustomFunction(const Backend& backend,
   const TenonCallProvider& provider = backend.call_provider();
   if (provider.has != nullptr && provider.has(provider.context, target.c_str()) != 0)
     return CustomFunction{provider.call, provider.context};
-  return Unimplemented("no function of that name is registered for plugin ", plugin);
+  const bool is_jaxlibs = absl::EndsWith(target, "_ffi") &&
+                          (absl::StartsWith(target, "lapack_") || absl::StartsWith(target, "cpu_"));
+  return Unimplemented(
+      "no function of that name is registered for plugin ", plugin,
+      is_jaxlibs ? ". It is part of jaxlib; export the program with platforms=[\"tenon\"]" : "");
 }
 
 }  // namespace tenon

@@ -287,7 +287,7 @@ TWO_REPLICAS = "mhlo.num_replicas = 2 : i32"
             "for one device",
         ),
         (lambda x: jnp.linalg.eig(x)[0], r"test_aot.py:\d+.*eig.*LAPACK"),
-        (lambda x: jax.pure_callback(abs, x, x), r"test_aot.py:\d+.*with the host"),
+        (lambda x: jax.pure_callback(abs, x, x), r"test_aot.py:\d+.*callback.*outside"),
     ],
     ids=["send", "outfeed", "collective", "replicas", "eig", "callback"],
 )

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import tenon
 from child import run_script
 from jax import export, lax
 from jax.experimental.sparse.linalg import spsolve
@@ -106,7 +107,8 @@ def test_tenon_keeps_its_own_lowerings_and_xla_its_own():
 def test_an_artifact_for_the_cpu_runs_on_both():
     stored = export.export(jax.jit(factorise))(X)
     assert stored.platforms == ("cpu",)
-    assert "lapack_sgetrf_ffi" in stored.mlir_module()
+    with pytest.raises(tenon.Error, match=r'lapack_.*platforms=\["tenon"\]'):
+        tenon.compile(stored.mlir_module_serialized)
     for device in jax.devices()[0], xla_device():
         for got, want in zip(
             stored.call(jax.device_put(X, device)), factorise(X), strict=True

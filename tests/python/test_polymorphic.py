@@ -14,7 +14,8 @@ def export(function, *specs):
     scope = jax.export.SymbolicScope()
     shapes = [jax.export.symbolic_shape(spec, scope=scope) for spec in specs]
     arguments = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-    return jax.export.export(jax.jit(function))(*arguments).mlir_module_serialized
+    exported = jax.export.export(jax.jit(function), platforms=["tenon"])(*arguments)
+    return exported.mlir_module_serialized
 
 
 def attention(x):

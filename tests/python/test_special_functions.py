@@ -155,7 +155,7 @@ def test_jax_reaches_them_too():
     portable = jax.export.export(zeta, platforms=["cpu", "tenon"])(x)
     on_xla = portable.call(jax.device_put(x, xla_device()))
     np.testing.assert_allclose(on_xla, want, rtol=1e-6)
-    for_cpu = jax.export.export(slope)(any_size)
+    for_cpu = jax.export.export(jax.jit(slope))(any_size)
     np.testing.assert_allclose(for_cpu.call(x), want, rtol=1e-6)
     specialised = tenon.Polymorphic(exported.mlir_module_serialized)
     np.testing.assert_allclose(specialised(x)[0], want, rtol=2e-7)
