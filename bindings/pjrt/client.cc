@@ -182,7 +182,8 @@ void CreateClient(CreateClientArguments& call) {
   client->version =
       std::string("Tenon ") + tenon_version() + ", plugin " + plugin.name + " " + plugin.version;
   client->platform = PlatformOf(client->handle.get(), SpanOf(call.options));
-  client->waits_for_runs = TextOption(SpanOf(call.options), "asynchronous") == "0";
+  client->waits_for_runs =
+      client->platform == "cpu" && TextOption(SpanOf(call.options), "asynchronous") == "0";
   JoinProcesses(*client, call);
   for (int32_t id = 0; id < tenon_global_device_count(client->handle.get()); ++id)
     AddDevice(*client, id);

@@ -42,7 +42,7 @@ void Invoke(ffi::Handler handler, const ffi::Attributes& attributes, ffi::Invoca
   ffi::Frame frame = {
       .operands = arrays.operands(), .results = arrays.results(), .attributes = attributes.view()};
   ffi::Invoke(handler, frame, invocation);
-  if (invocation.run != nullptr) arrays.UnpackResults();
+  if (invocation.run != nullptr) arrays.StoreResults();
 }
 
 int32_t Has(void* /*context*/, const char* target) {

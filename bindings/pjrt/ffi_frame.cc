@@ -1,5 +1,7 @@
 #include "ffi_frame.h"
 
+#include <algorithm>
+
 #include "error.h"
 #include "shape.h"
 #include "views.h"
@@ -30,12 +32,10 @@ int PackedBits(int32_t type) {
   return type == TENON_TYPE_I4 || type == TENON_TYPE_U4 || type == TENON_TYPE_F4E2M1FN ? 4 : 0;
 }
 
-// The first element is in a byte's low bits. Handlers expect room for a byte each all the same.
-std::vector<uint8_t> Pack(std::span<const uint8_t> elements, int bits) {
-  std::vector<uint8_t> packed(elements.size());
+// The first element is in a byte's low bits.
+void Pack(std::span<const uint8_t> elements, int bits, uint8_t* zeros) {
   for (size_t i = 0; i < elements.size(); ++i)
-    packed[i * bits / 8] |= (elements[i] & ((1 << bits) - 1)) << (i * bits % 8);
-  return packed;
+    zeros[i * bits / 8] |= (elements[i] & ((1 << bits) - 1)) << (i * bits % 8);
 }
 
 void Unpack(const uint8_t* packed, int bits, std::span<uint8_t> elements) {
@@ -92,13 +92,25 @@ CallArrays::CallArrays(const TenonCustomCall& call)
   }
 }
 
-void CallArrays::Add(const TenonShape& shape, const void* data) {
-  if (const int bits = PackedBits(shape.type); bits > 0 && data != nullptr) {
-    data = packed_.emplace_back(Pack({static_cast<const uint8_t*>(data), BytesOf(shape)}, bits))
-               .data();
+void* CallArrays::AsHandlersExpect(const TenonShape& shape, const void* data) {
+  const int bits = PackedBits(shape.type);
+  if (data == nullptr || (bits == 0 && reinterpret_cast<uintptr_t>(data) % alignof(CacheLine) == 0))
+    return const_cast<void*>(data);
+  // Packed elements get room for a byte each all the same.
+  const std::span elements(static_cast<const uint8_t*>(data), BytesOf(shape));
+  auto* copy = reinterpret_cast<uint8_t*>(
+      copies_.emplace_back(elements.size() / sizeof(CacheLine) + 1).data());
+  if (bits > 0) {
+    Pack(elements, bits, copy);
+  } else {
+    std::ranges::copy(elements, copy);
   }
+  return copy;
+}
+
+void CallArrays::Add(const TenonShape& shape, const void* data) {
   pointers_.push_back(&arrays_.emplace_back(Array{.type = ToFfiType(shape.type),
-                                                  .data = const_cast<void*>(data),
+                                                  .data = AsHandlersExpect(shape, data),
                                                   .rank = shape.rank,
                                                   .dims = shape.dims}));
 }
@@ -109,12 +121,17 @@ Arrays CallArrays::Part(size_t first, size_t count) const {
           .arrays = pointers_.data() + first};
 }
 
-void CallArrays::UnpackResults() const {
+void CallArrays::StoreResults() const {
   for (size_t i = 0; i < call_.result_count; ++i) {
+    const auto* written = static_cast<const uint8_t*>(arrays_[call_.operand_count + i].data);
+    if (written == call_.results[i]) continue;
     const TenonShape& shape = call_.result_shapes[i];
-    if (PackedBits(shape.type) == 0) continue;
-    Unpack(static_cast<const uint8_t*>(arrays_[call_.operand_count + i].data),
-           PackedBits(shape.type), {static_cast<uint8_t*>(call_.results[i]), BytesOf(shape)});
+    const std::span elements(static_cast<uint8_t*>(call_.results[i]), BytesOf(shape));
+    if (const int bits = PackedBits(shape.type); bits > 0) {
+      Unpack(written, bits, elements);
+    } else {
+      std::copy_n(written, elements.size(), elements.data());
+    }
   }
 }
 

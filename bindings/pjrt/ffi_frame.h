@@ -42,7 +42,8 @@ class Attributes {
 };
 
 // The arrays of one call, which have no elements unless it is part of a run. As in XLA, a result
-// that aliases an operand has its address, and elements of under a byte are packed.
+// that aliases an operand has its address, arrays are aligned, and elements of under a byte are
+// packed.
 class CallArrays {
  public:
   explicit CallArrays(const TenonCustomCall& call);
@@ -51,17 +52,22 @@ class CallArrays {
 
   Arrays operands() const { return Part(0, call_.operand_count); }
   Arrays results() const { return Part(call_.operand_count, call_.result_count); }
-  void UnpackResults() const;
+  void StoreResults() const;  // Those that the handler got a copy of.
 
  private:
+  struct alignas(64) CacheLine {
+    uint8_t bytes[64];
+  };
+
   void Add(const TenonShape& shape, const void* data);
+  void* AsHandlersExpect(const TenonShape& shape, const void* data);
   Arrays Part(size_t first, size_t count) const;
 
   const TenonCustomCall& call_;
   std::vector<Array> arrays_;
   std::vector<Array*> pointers_;
   std::vector<int32_t> kinds_;
-  std::list<std::vector<uint8_t>> packed_;
+  std::list<std::vector<CacheLine>> copies_;
 };
 
 }  // namespace tenon::pjrt::ffi

@@ -135,6 +135,7 @@ void FillInfo(TenonExecutable& handle) {
 absl::Status Build(TenonClient& client, const Request& request, const TenonCompileOptions& options,
                    absl::string_view saved_image, TenonExecutable& handle) {
   handle.copy_at = request.copy_at;
+  handle.split_answers = request.split_answers;
   handle.recipe = RecipeOf(request, options);
   handle.program_fingerprint = FingerprintOf(request.program());
   const Fingerprint fingerprint =

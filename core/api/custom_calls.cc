@@ -6,23 +6,37 @@
 #include "core/runtime/errors.h"
 
 namespace tenon {
+namespace {
 
-partition::CallSplitter SplitterOf(const Backend& backend) {
-  const TenonCallProvider& provider = backend.call_provider();
-  if (provider.partition == nullptr) return nullptr;
-  return [&provider](const Op& call,
-                     const Program& proposal) -> absl::StatusOr<std::optional<Program>> {
-    const std::string& target = call.attrs.String(Attr::kCallTargetName);
-    if (IsReservedTarget(target)) return std::nullopt;
-    const std::string& config = call.attrs.String(Attr::kBackendConfig);
-    const SignatureView tiles(proposal, &proposal.signature);
-    const TenonPartitionRequest request = {sizeof request, target.c_str(),           config.c_str(),
-                                           config.size(),  proposal.partition_count, tiles.view()};
-    TenonComputation* answer = nullptr;
-    TenonError* error = provider.partition(provider.context, &request, &answer);
-    const std::unique_ptr<TenonComputation> replacement(answer);
-    TENON_RETURN_IF_ERROR(ToStatus(error));
-    return replacement != nullptr ? std::optional(replacement->program) : std::nullopt;
+using Answer = absl::StatusOr<std::optional<Program>>;
+
+Answer Ask(const TenonCallProvider& provider, const Op& call, const Program& proposal) {
+  const std::string& target = call.attrs.String(Attr::kCallTargetName);
+  if (IsReservedTarget(target)) return std::nullopt;
+  const std::string& config = call.attrs.String(Attr::kBackendConfig);
+  const SignatureView tiles(proposal, &proposal.signature);
+  const TenonPartitionRequest request = {sizeof request, target.c_str(),           config.c_str(),
+                                         config.size(),  proposal.partition_count, tiles.view()};
+  TenonComputation* answer = nullptr;
+  TenonError* error = provider.partition(provider.context, &request, &answer);
+  const std::unique_ptr<TenonComputation> replacement(answer);
+  TENON_RETURN_IF_ERROR(ToStatus(error));
+  return replacement != nullptr ? std::optional(replacement->program) : std::nullopt;
+}
+
+}  // namespace
+
+partition::CallSplitter SplitterOf(const Backend& backend, SplitAnswers& answers) {
+  if (backend.call_provider().partition == nullptr) return nullptr;
+  return [&](const Op& call, const Program& proposal) -> Answer {
+    TENON_ASSIGN_OR_RETURN(answers.emplace_back(), Ask(backend.call_provider(), call, proposal));
+    return answers.back();
+  };
+}
+
+partition::CallSplitter Repeating(const SplitAnswers& answers) {
+  return [&answers, next = size_t{0}](const Op&, const Program&) mutable -> Answer {
+    return next < answers.size() ? answers[next++] : std::nullopt;
   };
 }
 

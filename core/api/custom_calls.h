@@ -5,7 +5,12 @@
 
 namespace tenon {
 
-// Asks the backend's provider of custom calls. Empty if that does not partition.
-partition::CallSplitter SplitterOf(const Backend& backend);
+// What a provider said of each custom call that it was asked about, in order.
+using SplitAnswers = std::vector<std::optional<Program>>;
+
+// Asks the backend's provider, and adds to `answers`. Empty if that does not partition.
+partition::CallSplitter SplitterOf(const Backend& backend, SplitAnswers& answers);
+// Gives the same answers again.
+partition::CallSplitter Repeating(const SplitAnswers& answers);
 
 }  // namespace tenon

@@ -8,6 +8,7 @@
 
 #include "c_api/tenon.h"
 #include "core/api/boundary.h"
+#include "core/api/custom_calls.h"
 #include "core/api/image_cache.h"
 #include "core/api/recorder.h"
 #include "core/api/signature_view.h"
@@ -99,6 +100,7 @@ struct TenonExecutable {
   tenon::store::Recipe recipe = {};
   tenon::Fingerprint program_fingerprint = {};
   tenon::Fingerprint image_key = {};
+  tenon::SplitAnswers split_answers = {};
 };
 
 namespace tenon {

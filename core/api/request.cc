@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "core/api/custom_calls.h"
 #include "core/api/layout.h"
 #include "core/cost/target.h"
 #include "core/passes/partition/device_program.h"
@@ -132,7 +131,8 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
   }
   TENON_ASSIGN_OR_RETURN(
       std::optional<Program> per_device,
-      ForDevices(request.program(), request.assignment, *client->backend, &request.whole_ops));
+      ForDevices(request.program(), request.assignment,
+                 SplitterOf(*client->backend, request.split_answers), &request.whole_ops));
   if (per_device) request.rewritten = std::move(per_device);
   PlaceCopies(*client, request);
   TENON_ASSIGN_OR_RETURN(request.target, ChooseTarget(*request.devices[0], options.target));
@@ -142,12 +142,12 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
 
 absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
                                                   const Assignment& assignment,
-                                                  const Backend& backend, std::string* whole_ops) {
+                                                  const partition::CallSplitter& splitter,
+                                                  std::string* whole_ops) {
   if (assignment.size() == 1 && program.replica_count == 1 && program.partition_count == 1) {
     return std::nullopt;
   }
-  return ToDeviceProgram(program, assignment.replicas, assignment.partitions, whole_ops,
-                         SplitterOf(backend));
+  return ToDeviceProgram(program, assignment.replicas, assignment.partitions, whole_ops, splitter);
 }
 
 absl::StatusOr<Plan> PlanFor(const Request& request) {

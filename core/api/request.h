@@ -25,7 +25,8 @@ struct Request {
   TenonDeviceDescription target = {};
   PassOptions options = {};
   std::string whole_ops = {};  // Those that the partitioner could not split.
-  bool stands_alone = false;   // Ahead-of-time code, which nobody can cancel.
+  SplitAnswers split_answers = {};
+  bool stands_alone = false;  // Ahead-of-time code, which nobody can cancel.
 };
 
 // Checks the client, the device and the options, which ReadStruct() has read.
@@ -36,7 +37,7 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
 // What each device of the assignment runs, unless that is the program itself.
 absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
                                                   const Assignment& assignment,
-                                                  const Backend& backend,
+                                                  const partition::CallSplitter& splitter,
                                                   std::string* whole_ops = nullptr);
 
 // Compiles down to kernels and steps, and adds those to the dump if there is one.

@@ -18,13 +18,13 @@ struct Programs {
 
 // Makes again what the executable was compiled from.
 absl::StatusOr<Programs> ProgramsOf(const TenonExecutable& handle, const Program& source) {
-  const Backend& backend = handle.launcher->cluster().backend();
-  TENON_RETURN_IF_ERROR(backend.birthplace().Check());
+  TENON_RETURN_IF_ERROR(handle.launcher->cluster().backend().birthplace().Check());
   absl::Status mismatch = InvalidArgument("the executable was not compiled from this computation");
   const absl::StatusOr<Program> program = WithLayout(source, LayoutOf(handle.signature->ports()));
   if (!program.ok()) return mismatch;
-  TENON_ASSIGN_OR_RETURN(const std::optional<Program> rewritten,
-                         ForDevices(*program, handle.assignment.value, backend));
+  TENON_ASSIGN_OR_RETURN(
+      const std::optional<Program> rewritten,
+      ForDevices(*program, handle.assignment.value, Repeating(handle.split_answers)));
   Programs programs = {*program, rewritten.value_or(*program)};
   if (FingerprintOf(programs.per_device) != handle.program_fingerprint) return mismatch;
   return programs;

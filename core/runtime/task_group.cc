@@ -1,17 +1,19 @@
 #include "core/runtime/task_group.h"
 
+#include "core/runtime/threads.h"
 #include "core/runtime/worker_pool.h"
 
 namespace tenon {
 
 TaskGroup::~TaskGroup() {
-  {
-    const std::lock_guard lock(mutex_);
-    if (!has_workers_) return;
-    is_closing_ = true;
-  }
+  std::unique_lock lock(mutex_);
+  if (!has_workers_ && own_threads_ == 0) return;
+  is_closing_ = true;
+  lock.unlock();
   Serve();
-  TakeBackWorkers();
+  if (has_workers_) TakeBackWorkers();
+  lock.lock();
+  news_.wait(lock, [this] { return own_threads_ == 0; });
 }
 
 void TaskGroup::Schedule(void (*run)(void* data), void* data) noexcept {
@@ -20,17 +22,28 @@ void TaskGroup::Schedule(void (*run)(void* data), void* data) noexcept {
 
 bool TaskGroup::Enqueue(Task task) noexcept try {
   const std::lock_guard lock(mutex_);
-  if (!has_workers_ && thread_count_ > 1) {
+  FindServer();
+  waiting_.push_back(task);
+  news_.notify_one();
+  return true;
+} catch (const std::exception&) {
+  return false;
+}
+
+void TaskGroup::FindServer() {
+  if (!has_workers_ && own_threads_ == 0) {
     // The scheduling thread usually goes to sleep, so it does not count.
     has_workers_ = LendWorkers(
         thread_count_, [](void* group, int64_t) { static_cast<TaskGroup*>(group)->Serve(); }, this);
   }
-  if (!has_workers_) return false;
-  waiting_.push_back(task);
-  news_.notify_one();
-  return true;
-} catch (const std::bad_alloc&) {
-  return false;
+  if (has_workers_ || own_threads_ == thread_count_) return;
+  StartThread("tenon-task", [this] {
+    Serve();
+    const std::lock_guard lock(mutex_);
+    --own_threads_;
+    news_.notify_all();
+  });
+  ++own_threads_;
 }
 
 void TaskGroup::Serve() {

@@ -45,7 +45,7 @@ struct TenonCallProvider {
   /* Asked while compiling or loading. */
   int32_t (*has)(void* context, const char* target);
   TenonCustomCallFunction call;
-  /* May be null. Asked while compiling, saving or loading. If it sets `*replacement`, which Tenon
+  /* May be null. Asked while compiling or loading. If it sets `*replacement`, which Tenon
    * then owns, each partition runs that in place of the call. Its ports have the shapes of tiles,
    * and an `mhlo.sharding` that says how the whole arrays are split. It may use collectives. */
   TenonError* (*partition)(void* context, const TenonPartitionRequest* request,
@@ -57,8 +57,8 @@ struct TenonCallProvider {
 TENON_EXPORT const TenonCustomCall* tenon_executable_custom_call(const TenonExecutable* executable,
                                                                  size_t site);
 
-/* For the `call` that a function was given. Has a thread of Tenon's pool run the task, or runs it
- * before returning if the pool is busy. The call lasts until all its tasks have ended. */
+/* For the `call` that a function was given. Has another of Tenon's threads run the task. The call
+ * lasts until all its tasks have ended. */
 TENON_EXPORT void tenon_custom_call_schedule(const TenonCustomCall* call, void (*task)(void* data),
                                              void* data);
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 #include <latch>
+#include <mutex>
 #include <sstream>
 #include <thread>
 
@@ -38,6 +39,8 @@ ffi::Error Describe(ffi::Dictionary all) {
 }
 
 ffi::Error CopyBytes(ffi::AnyBuffer from, ffi::Result<ffi::AnyBuffer> to, int64_t count) {
+  if (reinterpret_cast<uintptr_t>(from.untyped_data()) % 64 != 0)
+    return ffi::Error::Internal("the operand is not aligned");
   std::memcpy(to->untyped_data(), from.untyped_data(), count);
   return ffi::Error::Success();
 }
@@ -67,21 +70,28 @@ ffi::Error Count(Counter* counter, int32_t, IntResult result) {
   return ffi::Error::Success();
 }
 
-// Each task waits for all the others, so they must run side by side. Gives how many met.
+// Each task waits for its scheduler and for all the others, so they must run side by side on other
+// threads. Gives how many met.
 ffi::Error MeetInPool(ffi::ThreadPool pool, IntResult result) {
   const int64_t count = pool.num_threads();
   std::atomic<int32_t> arrived = 0;
   std::atomic<int32_t> met = 0;
   std::latch ended(count);
+  std::mutex mutex;
+  std::unique_lock scheduling(mutex);
   for (int64_t i = 0; i < count; ++i) {
     pool.Schedule([&] {
-      ++arrived;
+      {
+        const std::lock_guard lock(mutex);
+        ++arrived;
+      }
       for (int look = 0; look < 10'000 && arrived < count; ++look)
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
       met += arrived == count;
       ended.count_down();
     });
   }
+  scheduling.unlock();
   ended.wait();
   *result->typed_data() = met;
   return ffi::Error::Success();

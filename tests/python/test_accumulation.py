@@ -10,6 +10,7 @@ import pytest
 import tenon
 from jax import lax
 from numpy.testing import assert_allclose, assert_array_equal
+from xla_oracle import xla_device
 
 F32, BF16, F16, F8 = np.float32, jnp.bfloat16, np.float16, jnp.float8_e5m2
 
@@ -361,7 +362,7 @@ def test_huge_windows_keep_their_terms_and_their_order(
         2**32, size=(2, *shape), dtype="u4"
     )
     slopes |= 1
-    with jax.default_device(jax.devices("cpu")[0]):
+    with jax.default_device(xla_device()):
         want = jax.jit(reductions)(slopes, offsets)
     assert_array_equal(run(device, reductions, slopes, offsets), want)
 

@@ -67,6 +67,31 @@ def test_the_usual_ways_to_ask_for_devices(setting, count):
     assert print_in_child("jax.devices()[-1].id + 1", **setting) == str(count)
 
 
+@pytest.mark.parametrize(
+    ("setting", "first"),
+    [
+        ({"JAX_PLATFORM_NAME": "cpu"}, ""),
+        (
+            {"JAX_PLATFORMS": "cpu"},
+            "jax.devices(); jax.config.update('jax_platforms', 'tenon'); clear_backends()",
+        ),
+    ],
+)
+def test_tenon_has_its_own_rules_however_it_became_the_cpu(setting, first):
+    script = f"""
+import jax
+from jax.extend.backend import clear_backends
+{first}
+print(jax.devices()[0], round(float(jax.lax.polygamma(1.0, -9.5)), 3))
+"""
+    assert run_script(script, **setting).stdout == "TenonDevice(id=0) 9.77\n"
+
+
+def test_a_program_that_overrides_the_choice_is_warned():
+    script = "import jax; jax.config.update('jax_platforms', 'cpu'); jax.devices()"
+    assert "It runs without Tenon" in run_script(script).stderr
+
+
 def test_dispatch_can_be_synchronous():
     setting = "jax.config.update('jax_cpu_enable_async_dispatch', False)"
     product = "(lambda a: a @ a)(jax.numpy.ones((1500, 1500)))"
@@ -182,3 +207,5 @@ def test_offloading_residuals():
 def test_cost_analysis_before_compiling():
     a = jnp.ones((64, 64))
     assert jax.jit(jnp.matmul).lower(a, a).cost_analysis()["flops"] == 2 * 64**3
+    elsewhere = jax.jit(jnp.linalg.inv).trace(a).lower(lowering_platforms=("cuda",))
+    assert elsewhere.cost_analysis() is None

@@ -101,6 +101,12 @@ def test_layouts():
     assert_array_equal(again, X)
 
 
+def test_an_imported_operand_is_aligned():
+    for start in 1, 2:
+        source = np.arange(9, dtype=np.float32)[start:][:4]
+        assert_array_equal(copy_bytes(jnp.from_dlpack(source), (4,), "f4", 16), source)
+
+
 def test_narrow_elements_are_packed():
     nibbles = jnp.array([1, -2, 3, -8, 7, 0], jnp.int4)
     packed = copy_bytes(nibbles, (3,), np.uint8, 3)
@@ -143,10 +149,12 @@ def test_tasks_run_side_by_side_in_the_pool(library):
 import ctypes, jax
 handler = ctypes.CDLL({library._name!r}).meet_in_pool
 jax.ffi.register_ffi_target("meet", jax.ffi.pycapsule(handler))
-print(jax.ffi.ffi_call("meet", jax.ShapeDtypeStruct((), "int32"))())
+meet = jax.ffi.ffi_call("meet", jax.ShapeDtypeStruct((), "int32"))
+print(*jax.pmap(lambda zero: meet() + zero)(jax.numpy.zeros(4, "int32")).tolist())
 """
     for threads in "1", "3":
-        assert run_script(script, TENON_THREADS=threads).stdout == f"{threads}\n"
+        met = run_script(script, TENON_THREADS=threads).stdout.split()
+        assert met == [threads] * 4
 
 
 def test_a_handler_may_end_later():

@@ -70,8 +70,23 @@ def test_inspecting_a_sharding():
         jax.debug.inspect_array_sharding(x.T, callback=seen.append)
         return x + 1
 
-    assert_array_equal(jax.jit(turn)(jax.device_put(A, sharding("x", "y"))), A + 1)
+    x = jax.device_put(A, sharding("x", "y"))
+    compiled = jax.jit(turn).lower(x).compile()
+    assert_array_equal(compiled(x), A + 1)
+    assert "stablehlo.add" in compiled.as_text()
     assert [each.spec for each in seen] == [P("y", "x")]
+
+
+def test_an_axis_that_the_mesh_does_not_divide_is_offered_whole():
+    seen = []
+
+    def shorten(x):
+        jax.debug.inspect_array_sharding(x[:6], callback=seen.append)
+        return x[:6].sum()
+
+    rows = NamedSharding(Mesh(jax.devices(), "x"), P("x"))
+    assert jax.jit(shorten)(jax.device_put(A.T, rows)) == A.T[:6].sum()
+    assert [each.is_fully_replicated for each in seen] == [True]
 
 
 def test_a_partitioned_callback_gets_each_tile():

@@ -1,7 +1,10 @@
 """Makes Tenon a backend of JAX's, and its `cpu` backend if the user has chosen it."""
 
+import functools
+import logging
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -24,12 +27,8 @@ def is_tenon(backend: Any) -> bool:
     return backend is not None and "Tenon " in backend.platform_version
 
 
-def is_default_backend() -> bool:
-    """JAX cannot be asked while it has made no backend."""
-    return (jax.config.values.get("jax_platform_name") or _platforms()[0]) == PLATFORM
-
-
-def register_backend() -> None:
+def register_backend(on_chosen: Callable[[], None]) -> None:
+    """`on_chosen` is called once, if a client is made while Tenon is the user's choice."""
     Private.REGISTER_PLUGIN.get()(
         PLATFORM,
         library_path=str(pjrt_library()),
@@ -39,11 +38,21 @@ def register_backend() -> None:
     # JAX starts only the backends that are listed, and cannot do without `cpu`.
     if PLATFORM in _platforms() and "cpu" not in _platforms():
         jax.config.update("jax_platforms", ",".join([*_platforms(), "cpu"]))
+    asked = os.environ.get("JAX_PLATFORMS", "").split(",")[0]
+    if asked == PLATFORM and PLATFORM not in _platforms():
+        logging.getLogger("tenon").warning(
+            "JAX_PLATFORMS names Tenon, but the program has set jax_platforms to %r, as "
+            "numpyro.set_platform does. It runs without Tenon.",
+            ",".join(_platforms()),
+        )
 
     with feature("a quiet start, so its failure would stop JAX's other backends"):
         registration = Private.BACKEND_REGISTRATIONS.get()[PLATFORM]
         registration.fail_quietly = True
         registration.experimental = False
+
+    with feature("its own rules as the default backend"):
+        _notice_choice(Private.BACKEND_REGISTRATIONS.get()[PLATFORM], on_chosen)
 
     with feature('jax.devices("cpu"), which then gives XLA\'s'):
         _serve_as_cpu(Private.BACKEND_REGISTRATIONS.get()["cpu"])
@@ -70,7 +79,9 @@ def _client_options() -> dict[str, str]:
     visible = jax.config.values.get("jax_cuda_visible_devices", "all")
     if visible != "all":
         options["cuda_devices"] = visible
-    return options | _options_as_cpu() if _platforms()[0] == PLATFORM else options
+    if _platforms()[0] == PLATFORM and variable("platform_name") != PLATFORM:
+        options |= _options_as_cpu()
+    return options
 
 
 def _options_as_cpu() -> dict[str, str]:
@@ -90,6 +101,19 @@ def _cpu_device_count() -> int:
     flags = os.environ.get("XLA_FLAGS", "")
     given = re.findall(r"--xla_force_host_platform_device_count=[\"']?(\d+)", flags)
     return int(given[-1]) if given else 0
+
+
+def _notice_choice(registration: Any, on_chosen: Callable[[], None]) -> None:
+    """The choice may change until the client is made, and again if JAX drops that."""
+    make_client, once = registration.factory, functools.cache(on_chosen)
+
+    def make_and_notice() -> Any:
+        client = make_client()
+        if PLATFORM in (_platforms()[0], jax.config.values.get("jax_platform_name")):
+            once()
+        return client
+
+    registration.factory = make_and_notice
 
 
 def _serve_as_cpu(registration: Any) -> None:
@@ -114,9 +138,12 @@ def _compile_unless_forked(
 
 
 def _costs_of_lowered(ask_xla: Any, lowered: Any) -> Any:
-    if is_tenon(lowered.compile_args["backend"]):
+    if not is_tenon(lowered.compile_args["backend"]):
+        return ask_xla(lowered)
+    try:
         return lowered.compile().cost_analysis()
-    return ask_xla(lowered)
+    except RuntimeError as error:  # It may be lowered for devices that are not here.
+        raise NotImplementedError("Tenon has no costs without compiling") from error
 
 
 def _text_of_compiled(ask_jaxlib: Any, compiled: Any) -> Any:

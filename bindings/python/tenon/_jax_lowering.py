@@ -9,7 +9,7 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from tenon._jax_backend import PLATFORM, is_default_backend, is_tenon
+from tenon._jax_backend import PLATFORM, is_tenon
 from tenon._jax_private import Private, feature
 
 Values = Sequence[Any]
@@ -33,6 +33,9 @@ _BETTER_GENERIC = {
 }
 
 
+_own_rules: dict[Any, tuple[Rule, Rule | None]] = {}
+
+
 def primitive_named(name: str) -> Any:
     """Returns one of JAX's that has a rule for `cpu`."""
     return {each.name: each for each in Private.PLATFORM_RULES.get()["cpu"]}[name]
@@ -50,11 +53,13 @@ def register_rule(primitive: Any, rule: Rule, portable: Rule | None = None) -> N
     else JAX's.
     """
     mlir.register_lowering(primitive, rule, platform=PLATFORM)
-    register_as_cpu(primitive, rule, portable)
+    _own_rules[primitive] = rule, portable
 
 
-def prefer_generic_rules() -> None:
-    with feature("its faster lowerings"):
+def use_own_rules_as_cpu() -> None:
+    with feature("its own lowerings as `cpu`"):
+        for primitive, rules in _own_rules.items():
+            register_as_cpu(primitive, *rules)
         for primitive in list(Private.PLATFORM_RULES.get()["cpu"]):
             if primitive.name in _BETTER_GENERIC:
                 register_as_cpu(primitive, generic_rule(primitive))
@@ -63,8 +68,6 @@ def prefer_generic_rules() -> None:
 def register_as_cpu(
     primitive: Any, own_rule: Rule, portable: Rule | None = None
 ) -> None:
-    if not is_default_backend():
-        return
     entry = Private.PLATFORM_RULES.get()["cpu"].get(primitive)
     entry = entry or Private.GENERIC_RULES.get()[primitive]
 

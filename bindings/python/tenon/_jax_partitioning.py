@@ -39,7 +39,7 @@ def partition(pointer: Any, replacement: int) -> None:
     with mlir.make_ir_context():
         module = ir.Module.parse(source)
         _state_shardings(module, operand_shardings, result_shardings, count)
-        text = module.operation.get_asm(enable_debug_info=True).encode()
+        text = str(module.operation.get_asm(enable_debug_info=True)).encode()
     library().tenon_computation_read(text, len(text), None, replacement)
 
 

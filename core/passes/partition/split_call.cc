@@ -12,8 +12,10 @@ using Shardings = std::vector<Sharding>;
 std::vector<Port> PortsOf(const Grid& grid, const Shapes& shapes, const Shardings& shardings) {
   std::vector<Port> ports;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    ports.push_back({.shape = grid.TileOf(shapes[i], shardings[i]),
-                     .tiling = grid.TilingOf(shapes[i], shardings[i])});
+    Sharding sharding = shardings[i];
+    for (Splits& axis : sharding.axes) axis = grid.WholeMeshAxes(axis);
+    ports.push_back(
+        {.shape = grid.TileOf(shapes[i], sharding), .tiling = grid.TilingOf(shapes[i], sharding)});
   }
   return ports;
 }
