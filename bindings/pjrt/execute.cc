@@ -17,6 +17,9 @@
 namespace tenon::pjrt {
 namespace {
 
+// As `cpu`, jaxlib makes a context for every call, so one is kept for the next.
+std::atomic<ExecuteContext*> spare_context = nullptr;
+
 void KeepUntil(const TenonEvent* done, std::unique_ptr<RunContext> context) {
   const auto release = [](void* held, TenonError* error) {
     tenon_error_destroy(error);
@@ -146,6 +149,17 @@ void ExecuteTogether(const ExecuteArguments& call, std::pmr::memory_resource* me
 }
 
 }  // namespace
+
+void CreateContext(CreateContextArguments& call) {
+  call.context = spare_context.exchange(nullptr);
+  if (call.context == nullptr) call.context = new ExecuteContext;
+}
+
+void DestroyContext(Action<ExecuteContext>& call) {
+  if (call.subject == nullptr) return;
+  call.subject->user_data.clear();
+  delete spare_context.exchange(call.subject);
+}
 
 void Execute(ExecuteArguments& call) {
   if (call.executable->is_deleted) {

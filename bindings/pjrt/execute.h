@@ -6,4 +6,7 @@ namespace tenon::pjrt {
 
 void Execute(ExecuteArguments& call);
 
+void CreateContext(CreateContextArguments& call);
+void DestroyContext(Action<ExecuteContext>& call);
+
 }  // namespace tenon::pjrt
