@@ -12,8 +12,8 @@ target_link_libraries(tenon_base INTERFACE
 
 tenon_layer(ir tenon_base)
 tenon_layer(reference tenon_ir)
-tenon_layer(cost tenon_ir)
-tenon_layer(passes tenon_cost)
+tenon_layer(target tenon_ir)
+tenon_layer(passes tenon_target)
 tenon_layer(import tenon_passes)
 tenon_layer(kernel tenon_passes)
 tenon_layer(plan tenon_kernel)

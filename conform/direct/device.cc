@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "conform/rules.h"
-#include "core/kernel/elementwise.h"
+#include "core/kernel/emit/elementwise.h"
 #include "core/runtime/plugin_loader.h"
 #include "core/runtime/worker_pool.h"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "c_api/tenon_plugin.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 #include "core/runtime/options.h"
 
 namespace tenon::test {

@@ -5,7 +5,7 @@
 #include "conform/suite/suite.h"
 #include "conform/suite/values.h"
 #include "core/ir/tensor.h"
-#include "core/kernel/fold.h"
+#include "core/kernel/ir/fold.h"
 #include "core/reference/evaluate.h"
 
 namespace tenon::test {

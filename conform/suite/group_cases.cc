@@ -1,7 +1,7 @@
 // The opcodes of devices whose tasks are groups of threads.
 #include "conform/suite/suite.h"
 #include "conform/suite/values.h"
-#include "core/kernel/fold.h"
+#include "core/kernel/ir/fold.h"
 
 namespace tenon::test {
 namespace {

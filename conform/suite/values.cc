@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "conform/random/random.h"
-#include "core/kernel/fold.h"
+#include "core/kernel/ir/fold.h"
 
 namespace tenon::test {
 

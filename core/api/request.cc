@@ -4,11 +4,11 @@
 
 #include "absl/strings/str_split.h"
 #include "core/api/layout.h"
-#include "core/cost/target.h"
 #include "core/passes/partition/device_program.h"
 #include "core/plan/compile.h"
 #include "core/runtime/custom_calls.h"
 #include "core/runtime/float_mode.h"
+#include "core/target/target.h"
 
 namespace tenon {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/base/status.h"
-#include "core/cost/target.h"
 #include "core/ir/graph.h"
+#include "core/target/target.h"
 
 namespace tenon {
 

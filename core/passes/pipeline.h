@@ -1,9 +1,9 @@
 #pragma once
 
 #include "core/base/status.h"
-#include "core/cost/target.h"
 #include "core/ir/graph.h"
 #include "core/passes/pass_options.h"
+#include "core/target/target.h"
 
 namespace tenon {
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "core/base/status.h"
-#include "core/cost/target.h"
 #include "core/ir/program.h"
 #include "core/passes/pass_options.h"
 #include "core/plan/plan.h"
+#include "core/target/target.h"
 
 namespace tenon {
 

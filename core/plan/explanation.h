@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "core/cost/cost_model.h"
-#include "core/cost/target.h"
 #include "core/plan/labels.h"
+#include "core/target/cost_model.h"
+#include "core/target/target.h"
 
 namespace tenon {
 

@@ -5,12 +5,12 @@
 #include <map>
 #include <set>
 
-#include "core/cost/cost_model.h"
 #include "core/ir/equality.h"
-#include "core/kernel/reg_ops.h"
-#include "core/kernel/scheduler.h"
+#include "core/kernel/emit/scheduler.h"
+#include "core/kernel/ir/reg_ops.h"
 #include "core/passes/fusion/fusion_info.h"
 #include "core/plan/long_loops.h"
+#include "core/target/cost_model.h"
 
 namespace tenon {
 namespace {

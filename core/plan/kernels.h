@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/cost/target.h"
-#include "core/kernel/module.h"
+#include "core/kernel/ir/module.h"
 #include "core/plan/actions.h"
+#include "core/target/target.h"
 
 namespace tenon {
 

@@ -11,7 +11,7 @@
 
 #include "c_api/tenon_collectives.h"
 #include "core/ir/literal.h"
-#include "core/kernel/function.h"
+#include "core/kernel/ir/function.h"
 #include "core/passes/calls/calls.h"
 
 namespace tenon {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "c_api/tenon_standalone.h"
-#include "core/kernel/function.h"
+#include "core/kernel/ir/function.h"
 #include "core/runtime/backend.h"
 
 namespace tenon {

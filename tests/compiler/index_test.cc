@@ -1,4 +1,4 @@
-#include "core/kernel/index.h"
+#include "core/kernel/ir/index.h"
 
 #include <gtest/gtest.h>
 

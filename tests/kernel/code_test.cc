@@ -1,4 +1,4 @@
-#include "core/kernel/code.h"
+#include "core/kernel/ir/code.h"
 
 #include <gtest/gtest.h>
 

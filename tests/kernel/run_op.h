@@ -2,7 +2,7 @@
 #pragma once
 
 #include "conform/direct/device.h"
-#include "core/kernel/elementwise.h"
+#include "core/kernel/emit/elementwise.h"
 
 namespace tenon::test {
 

@@ -1,7 +1,7 @@
 // Running sums and the like: in order along their axis, in vectors across the later axes or,
 // without any, along it.
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/hero/scan.h"
+#include "core/kernel/emit/scan.h"
 
 namespace tenon {
 

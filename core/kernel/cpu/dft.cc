@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/hero/stockham.h"
+#include "core/kernel/emit/stockham.h"
 
 namespace tenon {
 namespace {

@@ -1,6 +1,6 @@
 // Schedules for a fusion without a hero.
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/elementwise.h"
+#include "core/kernel/emit/elementwise.h"
 #include "core/passes/fusion/fusion_info.h"
 
 namespace tenon {

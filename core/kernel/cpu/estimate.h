@@ -1,8 +1,8 @@
 // Prices generated code, so that schedules can be chosen by trying them.
 #pragma once
 
-#include "core/cost/target.h"
-#include "core/kernel/function.h"
+#include "core/kernel/ir/function.h"
+#include "core/target/target.h"
 
 namespace tenon {
 

@@ -6,8 +6,8 @@
 
 #include "core/kernel/cpu/microkernel.h"
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/hero/product.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/emit/product.h"
+#include "core/kernel/ir/reg_ops.h"
 #include "core/passes/fusion/fusion_info.h"
 
 namespace tenon {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 
 namespace tenon {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/kernel/emitter.h"
+#include "core/kernel/emit/emitter.h"
 
 namespace tenon {
 

@@ -1,7 +1,7 @@
 // The innermost loops of a matrix product: a subroutine that all products of one tile shape share.
 #pragma once
 
-#include "core/kernel/emitter.h"
+#include "core/kernel/emit/emitter.h"
 #include "core/passes/fusion/fusion_info.h"
 
 namespace tenon {

@@ -6,7 +6,7 @@
 
 #include "core/kernel/cpu/estimate.h"
 #include "core/kernel/cpu/loops.h"
-#include "core/kernel/fusion_body.h"
+#include "core/kernel/emit/fusion_body.h"
 
 namespace tenon {
 

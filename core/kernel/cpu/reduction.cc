@@ -1,15 +1,15 @@
 // Reductions, windows and small products. Vectors run either across results, each lane summing one
 // in order, or along the reduced axes, with the lanes combined at the end.
-#include "core/kernel/hero/reduction.h"
+#include "core/kernel/emit/reduction.h"
 
 #include <algorithm>
 #include <map>
 
 #include "core/ir/reducer.h"
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/elementwise.h"
-#include "core/kernel/hero/totals.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/emit/elementwise.h"
+#include "core/kernel/emit/totals.h"
+#include "core/kernel/ir/reg_ops.h"
 
 namespace tenon {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/hero/updates.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/emit/updates.h"
+#include "core/kernel/ir/reg_ops.h"
 #include "core/passes/scatter_layout.h"
 #include "core/passes/totals/rounding.h"
 

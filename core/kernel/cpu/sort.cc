@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 
 namespace tenon {
 namespace {

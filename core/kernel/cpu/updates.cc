@@ -1,5 +1,5 @@
 // Schedules for concatenations and updates of a slice.
-#include "core/kernel/hero/updates.h"
+#include "core/kernel/emit/updates.h"
 
 #include <algorithm>
 

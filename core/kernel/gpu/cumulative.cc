@@ -2,11 +2,11 @@
 // exchanges, and then across the subgroups. Along another, each thread has a column to itself.
 #include <algorithm>
 
+#include "core/kernel/emit/scan.h"
+#include "core/kernel/emit/totals.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
-#include "core/kernel/hero/scan.h"
-#include "core/kernel/hero/totals.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::gpu {
 namespace {

@@ -2,10 +2,10 @@
 // neighbours at once, so that it reads whole sectors.
 #include <algorithm>
 
-#include "core/cost/cost_model.h"
+#include "core/kernel/emit/stockham.h"
 #include "core/kernel/gpu/nest.h"
-#include "core/kernel/hero/stockham.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

@@ -1,9 +1,9 @@
 // Schedules where each thread stores a few neighbouring elements by itself.
 #include <algorithm>
 
+#include "core/kernel/emit/updates.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
-#include "core/kernel/hero/updates.h"
 #include "core/passes/fusion/fusion_info.h"
 
 namespace tenon::gpu {

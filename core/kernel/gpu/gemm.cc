@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/cost/cost_model.h"
+#include "core/kernel/emit/product.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
-#include "core/kernel/hero/product.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 #include "core/passes/fusion/fusion_info.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

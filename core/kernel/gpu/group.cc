@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/cost/cost_model.h"
-#include "core/kernel/hero/totals.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/emit/totals.h"
+#include "core/kernel/ir/reg_ops.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

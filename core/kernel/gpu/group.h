@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "core/kernel/emitter.h"
+#include "core/kernel/emit/emitter.h"
 
 namespace tenon::gpu {
 

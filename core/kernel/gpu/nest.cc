@@ -1,6 +1,6 @@
 #include "core/kernel/gpu/nest.h"
 
-#include "core/cost/cost_model.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 

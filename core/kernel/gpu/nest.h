@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/kernel/fusion_body.h"
+#include "core/kernel/emit/fusion_body.h"
 #include "core/kernel/gpu/group.h"
 
 namespace tenon::gpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/cost/cost_model.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // Emits part of a fusion into a throwaway function, to see how it touches memory.
 #pragma once
 
-#include "core/kernel/fusion_body.h"
+#include "core/kernel/emit/fusion_body.h"
 
 namespace tenon::gpu {
 

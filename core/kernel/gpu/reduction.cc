@@ -1,15 +1,15 @@
 // Reductions, windows and small products. The terms of a result are dealt to several threads, its
 // slices. Neighbouring threads are either slices of one result or belong to neighbouring results,
 // whichever reads neighbouring memory.
-#include "core/kernel/hero/reduction.h"
+#include "core/kernel/emit/reduction.h"
 
 #include <algorithm>
 
-#include "core/cost/cost_model.h"
+#include "core/kernel/emit/totals.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
-#include "core/kernel/hero/totals.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

@@ -2,10 +2,10 @@
 // no fixed order. No atomic covers several arrays, so a scatter into several arrives sorted, and
 // one thread applies all the updates of an element.
 #include "core/ir/reducer.h"
-#include "core/kernel/elementwise.h"
+#include "core/kernel/emit/elementwise.h"
+#include "core/kernel/emit/updates.h"
 #include "core/kernel/gpu/nest.h"
-#include "core/kernel/hero/updates.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::gpu {
 namespace {

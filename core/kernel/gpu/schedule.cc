@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "core/cost/cost_model.h"
-#include "core/kernel/elementwise.h"
+#include "core/kernel/emit/dispatch.h"
+#include "core/kernel/emit/elementwise.h"
+#include "core/kernel/emit/scheduler.h"
 #include "core/kernel/gpu/nest.h"
-#include "core/kernel/hero/dispatch.h"
-#include "core/kernel/scheduler.h"
 #include "core/passes/fusion/fusion_info.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/kernel/gpu/nest.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::gpu {
 namespace {

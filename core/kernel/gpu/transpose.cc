@@ -2,12 +2,12 @@
 // reads a square of each along that axis into shared memory, then computes along the results'.
 #include <algorithm>
 
-#include "core/cost/cost_model.h"
-#include "core/kernel/elementwise.h"
+#include "core/kernel/emit/elementwise.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 #include "core/passes/fusion/fusion_info.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <span>
 
-#include "core/kernel/reg_ops.h"
+#include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::math {
 

@@ -1,7 +1,7 @@
 // Math functions of f32 and f64 registers. docs/numerics.md gives their error bounds.
 #pragma once
 
-#include "core/kernel/code.h"
+#include "core/kernel/ir/code.h"
 
 namespace tenon::math {
 

@@ -1,7 +1,7 @@
 // Floats narrower than f32, which registers hold as f32. Agrees with EncodeFloat and DecodeFloat.
 #pragma once
 
-#include "core/kernel/code.h"
+#include "core/kernel/ir/code.h"
 
 namespace tenon::math {
 

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "core/cost/target.h"
 #include "core/ir/tensor.h"
+#include "core/target/target.h"
 
 namespace tenon {
 

@@ -5,10 +5,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "core/cost/cost_model.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/fusion/fusion_info.h"
 #include "core/passes/passes.h"
+#include "core/target/cost_model.h"
 
 namespace tenon {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/cost/cost_model.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/fusion/clusters.h"
 #include "core/passes/fusion/fusion_info.h"
 #include "core/passes/passes.h"
+#include "core/target/cost_model.h"
 
 namespace tenon {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/cost/cost_model.h"
 #include "core/ir/tensor.h"
+#include "core/target/cost_model.h"
 
 namespace tenon {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <vector>
 
-#include "core/cost/target.h"
 #include "core/ir/graph.h"
+#include "core/target/target.h"
 
 namespace tenon {
 

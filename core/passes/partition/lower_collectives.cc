@@ -8,8 +8,8 @@
 #include "core/passes/expand/expansions.h"
 #include "core/passes/partition/collective_passes.h"
 #include "core/passes/partition/emit.h"
-#include "core/passes/parts.h"
 #include "core/passes/passes.h"
+#include "core/passes/split/parts.h"
 #include "core/passes/totals/rounding.h"
 #include "core/passes/totals/wide_totals.h"
 

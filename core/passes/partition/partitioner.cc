@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/cost/cost_model.h"
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/sharding.h"
@@ -11,9 +10,10 @@
 #include "core/passes/partition/indexing.h"
 #include "core/passes/partition/propagate.h"
 #include "core/passes/partition/reshard.h"
-#include "core/passes/parts.h"
+#include "core/passes/split/parts.h"
 #include "core/passes/totals/rounding.h"
 #include "core/passes/totals/wide_totals.h"
+#include "core/target/cost_model.h"
 
 namespace tenon::partition {
 namespace {

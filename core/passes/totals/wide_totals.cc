@@ -4,7 +4,7 @@
 
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
-#include "core/passes/parts.h"
+#include "core/passes/split/parts.h"
 #include "core/passes/totals/rounding.h"
 #include "core/passes/totals/scaled.h"
 

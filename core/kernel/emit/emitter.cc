@@ -1,0 +1,98 @@
+#include "core/kernel/emit/emitter.h"
+
+#include <algorithm>
+
+#include "core/kernel/emit/elementwise.h"
+#include "core/kernel/ir/reg_ops.h"
+
+namespace tenon {
+
+Reg Emitter::Load(const Memory& memory, ElementType type, const Index& position, Reg mask) {
+  if (accesses != nullptr) accesses->push_back({memory.handle, position, static_cast<bool>(mask)});
+  const Address at = math.ToAddress(memory.offset + position);
+  const ElementType stored = StorageType(type);
+  // An index that is the same in all lanes is in bounds if any lane's is.
+  if (at.lanes == 1 && mask) {
+    Reg any = code.Int(0, ElementType::kBool);
+    for (int lane = 0; lane < mask.lanes; ++lane) any = any | code.Lanes(mask, lane, 1);
+    mask = any;
+  }
+  return FromStorage(at.offsets ? code.Gather(stored, memory.handle, at.base, at.offsets, mask)
+                                : code.Load(stored, memory.handle, at.base, at.lanes,
+                                            at.lanes == 1 ? 1 : at.stride, mask),
+                     type);
+}
+
+Reg Emitter::LoadInOrder(const Memory& memory, ElementType type, const Index& position) {
+  const Address at = math.ToAddress(memory.offset + position);
+  if (at.offsets) status.Update(Internal("an ordered load has scattered lanes"));
+  return FromStorage(code.LoadInOrder(StorageType(type), memory.handle, at.base, at.lanes,
+                                      at.lanes == 1 ? 1 : at.stride),
+                     type);
+}
+
+void Emitter::Store(const Memory& memory, ElementType type, const Index& position, Reg value) {
+  if (accesses != nullptr) accesses->push_back({memory.handle, position});
+  const Address at = math.ToAddress(memory.offset + position);
+  const Reg stored = code.Widen(ToStorage(value, type), at.lanes);
+  if (!at.offsets) {
+    code.Store(memory.handle, at.base, stored, at.lanes == 1 ? 1 : at.stride);
+    return;
+  }
+  for (int lane = 0; lane < at.lanes; ++lane) {
+    const Reg offset = Cast(code.Lanes(at.offsets, lane, 1), ElementType::kI64);
+    code.Store(memory.handle, at.base + offset, code.Lanes(stored, lane, 1));
+  }
+}
+
+Memory Emitter::Scratch(ElementType type, int64_t elements) {
+  return {code.Scratch(elements * ByteSize(type))};
+}
+
+int Emitter::LanesFor(ElementType type) const {
+  return std::max(1, target.vector_bytes / std::max(4, ByteSize(type)));
+}
+
+void Emitter::For(const Index& begin, const Index& end,
+                  const std::function<void(const Index&)>& body) {
+  const Range range = {math.RangeOf(begin).low, math.RangeOf(end).high - 1};
+  if (range.low > range.high) return;
+  code.For(math.ToReg(begin), math.ToReg(end), 1,
+           [&](Reg counter) { body(math.Variable(counter, range)); });
+}
+
+void Emitter::Repeat(int64_t count, bool unroll, const std::function<void(const Index&)>& body) {
+  if (!unroll) return For(0, count, body);
+  for (int64_t i = 0; i < count; ++i) body(i);
+}
+
+// Each round exchanges the two off-diagonal blocks of every 2 x 2 arrangement of blocks.
+Regs TransposeSquare(Regs rows) {
+  const int side = static_cast<int>(rows.size());
+  for (int block = 1; block < side; block *= 2) {
+    std::vector<int32_t> upper(side);
+    std::vector<int32_t> lower(side);
+    for (int lane = 0; lane < side; ++lane) {
+      upper[lane] = (lane & block) != 0 ? side + lane - block : lane;
+      lower[lane] = upper[lane] + block;
+    }
+    for (int row = 0; row < side; ++row) {
+      if ((row & block) != 0) continue;
+      const Reg a = rows[row];
+      const Reg b = rows[row + block];
+      rows[row] = a.code->Shuffle(a, b, upper);
+      rows[row + block] = a.code->Shuffle(a, b, lower);
+    }
+  }
+  return rows;
+}
+
+Reg PadLanes(Reg vector, int lanes) {
+  if (vector.lanes == lanes) return vector;
+  std::vector<int32_t> picks(lanes);
+  for (int lane = 0; lane < lanes; ++lane) picks[lane] = std::min(lane, vector.lanes);
+  return vector.code->Shuffle(vector, vector.code->Widen(ConstantLike(vector, 0), vector.lanes),
+                              picks);
+}
+
+}  // namespace tenon

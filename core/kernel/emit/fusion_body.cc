@@ -1,0 +1,103 @@
+#include "core/kernel/emit/fusion_body.h"
+
+#include <utility>
+
+#include "core/passes/fusion/fusion_info.h"
+
+namespace tenon {
+namespace {
+
+Memories Bindings(Code& code, size_t first, size_t count) {
+  Memories memories;
+  for (size_t i = 0; i < count; ++i)
+    memories.push_back({code.Binding(static_cast<int>(first + i))});
+  return memories;
+}
+
+// The indices along the leading axes of `dims` that make up row number `row` of `rows`.
+Indices RowIndices(IndexMath& math, const Index& row, int64_t rows, const Dims& dims) {
+  size_t axes = 0;
+  for (int64_t count = 1; count < rows; ++axes) count *= dims[axes];
+  return math.Unflatten(row, std::span(dims).first(axes));
+}
+
+}  // namespace
+
+FusionBody::FusionBody(Emitter& emitter, const Graph& region, const Memories& operands,
+                       Memories results, Indices row)
+    : emitter(emitter),
+      region(region),
+      hero(HeroOf(region)),
+      results(std::move(results)),
+      row(std::move(row)),
+      evaluator(emitter, region, operands) {
+  for (const Memory& operand : operands) {
+    for (const Memory& result : this->results) {
+      overwrites_operand = overwrites_operand || operand.handle.id == result.handle.id;
+    }
+  }
+}
+
+FusionBody::FusionBody(const FusionBody& original, Emitter& trial)
+    : FusionBody(trial, original.region, Bindings(trial.code, 0, original.region.parameters.size()),
+                 Bindings(trial.code, original.region.parameters.size(), original.results.size()),
+                 {}) {
+  for (const Index& index : original.row) {
+    const Reg unknown = trial.code.Argument(static_cast<int>(row.size()));
+    row.push_back(trial.math.Variable(unknown, original.emitter.math.RangeOf(index)));
+  }
+}
+
+Regs FusionBody::ComputeResults(const Indices& indices) {
+  const Dims& domain = DomainOf(region);
+  IndexMath& math = emitter.math;
+  Regs values;
+  for (const Value result : region.results) {
+    const Dims& dims = result.dims();
+    values.push_back(evaluator.At(
+        result, dims == domain ? indices : math.Unflatten(math.Flatten(indices, domain), dims)));
+  }
+  return values;
+}
+
+void FusionBody::StoreResults(const Indices& indices, const Regs& hero_values) {
+  for (int i = 0; i < std::ssize(hero_values); ++i) evaluator.Bind(hero->result(i), hero_values[i]);
+  // A result may overwrite an operand that another result reads, so all are computed first.
+  const Regs values = ComputeResults(indices);
+  const Index position = emitter.math.Flatten(indices, DomainOf(region));
+  for (size_t i = 0; i < values.size(); ++i) {
+    emitter.Store(results[i], region.results[i].type(), position, values[i]);
+  }
+}
+
+void ForEachStage(Emitter& emitter, const Op& fusion, const Index& row, const Memories& operands,
+                  const Memories& results,
+                  const std::function<Memory(ElementType type, int64_t elements)>& allocate,
+                  const std::function<void(FusionBody stage)>& emit) {
+  const Graph& region = *fusion.regions[0];
+  const int64_t rows = fusion.attrs.Int(Attr::kRows);
+  Memories memories(region.value_count);
+  for (size_t i = 0; i < operands.size(); ++i) memories[region.parameters[i].id()] = operands[i];
+  for (size_t i = 0; i < results.size(); ++i) memories[region.results[i].id()] = results[i];
+  const auto memories_of = [&](const Values& values) {
+    Memories found;
+    for (const Value value : values) {
+      Memory& memory = memories[value.id()];
+      if (!memory.handle) {
+        const int64_t row_size = value.shape().elements() / rows;
+        memory = allocate(value.type(), row_size);
+        memory.offset = memory.offset - row * row_size;
+      }
+      found.push_back(memory);
+    }
+    return found;
+  };
+  for (const auto& stage : region.ops) {
+    if (stage->opcode != Opcode::kFusion) continue;
+    const Graph& inner = *stage->regions[0];
+    emit({emitter, inner, memories_of(stage->operands), memories_of(stage->results()),
+          RowIndices(emitter.math, row, rows, DomainOf(inner))});
+  }
+}
+
+}  // namespace tenon

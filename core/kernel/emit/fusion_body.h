@@ -1,0 +1,43 @@
+// What a fusion computes at each index, apart from the loops that a schedule puts around it.
+#pragma once
+
+#include <vector>
+
+#include "core/kernel/emit/evaluator.h"
+
+namespace tenon {
+
+using Memories = std::vector<Memory>;
+
+struct FusionBody {
+  FusionBody(Emitter& emitter, const Graph& region, const Memories& operands, Memories results,
+             Indices row);
+  // A copy in another emitter, for trying things out. Its operands are that emitter's first
+  // bindings, and its results the next.
+  FusionBody(const FusionBody& original, Emitter& trial);
+
+  // What is left of `dims` for this fusion's own loops.
+  Dims Inner(const Dims& dims) const { return {dims.begin() + std::ssize(row), dims.end()}; }
+
+  // Every result at these indices of the domain.
+  Regs ComputeResults(const Indices& indices);
+  // Computes and stores every result at these indices of the domain, with the hero's values there.
+  void StoreResults(const Indices& indices, const Regs& hero_values = {});
+
+  Emitter& emitter;
+  const Graph& region;
+  const Op* hero;
+  Memories results;
+  Indices row;  // Leading indices of the domain, which an enclosing loop runs over.
+  bool overwrites_operand = false;
+  Evaluator evaluator;
+};
+
+// Gives the body of each stage of a row fusion, for one row. What passes between the stages and
+// goes no further lives in memory from `allocate`, one row of it.
+void ForEachStage(Emitter& emitter, const Op& fusion, const Index& row, const Memories& operands,
+                  const Memories& results,
+                  const std::function<Memory(ElementType type, int64_t elements)>& allocate,
+                  const std::function<void(FusionBody stage)>& emit);
+
+}  // namespace tenon

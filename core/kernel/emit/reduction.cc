@@ -1,0 +1,208 @@
+#include "core/kernel/emit/reduction.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "core/ir/reducer.h"
+#include "core/kernel/emit/blocks.h"
+#include "core/kernel/ir/reg_ops.h"
+#include "core/kernel/math/float_ops.h"
+#include "core/passes/totals/rounding.h"
+
+namespace tenon {
+namespace {
+
+// An f32 total that takes more terms than this, one after another, loses too many digits.
+constexpr int64_t kMaxF32Terms = 16384;
+// Blocks cost each term of a window some index arithmetic, which a short sum need not pay.
+constexpr int64_t kMaxChainedWindowSum = 1024;
+
+bool IsProduct(const Op& op) {
+  return op.opcode == Opcode::kDot || op.opcode == Opcode::kConvolution;
+}
+
+bool IsSum(const Op& op) { return !IsProduct(op) && SimpleReducer(*op.regions[0]) == Opcode::kAdd; }
+
+// Whether the ops that give a float show that it is never negative, or never huge.
+bool IsOneSignedOrSmall(Value x) {
+  const Op& op = *x.op;
+  switch (op.opcode) {
+    case Opcode::kAbs:
+    case Opcode::kExp:
+      return true;
+    case Opcode::kMultiply:
+      return op.operands[0] == op.operands[1];
+    case Opcode::kConvert: {
+      const ElementType from = op.operands[0].type();
+      return !IsFloat(from) || FormatOf(from).exponent_bits < FormatOf(x.type()).exponent_bits ||
+             IsOneSignedOrSmall(op.operands[0]);
+    }
+    case Opcode::kReshape:
+    case Opcode::kSlice:
+    case Opcode::kTranspose:
+      return IsOneSignedOrSmall(op.operands[0]);
+    default:
+      return false;
+  }
+}
+
+Regs LanesOfEach(const Regs& vectors, int width, int first, int count, int stride = 1) {
+  std::vector<int32_t> picks(count);
+  for (int i = 0; i < count; ++i) picks[i] = first + i * stride;
+  Regs parts;
+  for (const Reg vector : vectors) {
+    const Reg whole = vector.code->Widen(vector, width);
+    parts.push_back(vector.code->Shuffle(whole, whole, picks));
+  }
+  return parts;
+}
+
+}  // namespace
+
+bool StartsFromIdentity(const Op& op) {
+  return IsProduct(op) || (op.opcode == Opcode::kReduce && SimpleReducer(*op.regions[0]));
+}
+
+bool Commutes(const Op& op) { return IsProduct(op) || SimpleReducer(*op.regions[0]); }
+
+bool MayCancelHugeTerms(const Op& op) {
+  return IsSum(op) && IsFloat(op.shape().type) && !IsOneSignedOrSmall(op.operands[0]);
+}
+
+Reducer::Reducer(FusionBody& body, int64_t terms_per_step) : body_(body), op_(*body.hero) {
+  if (IsProduct(op_)) {
+    space_ = product_.emplace(op_, body.emitter.math).depth();
+  } else if (op_.opcode == Opcode::kReduce) {
+    axes_ = op_.attrs.Ints(Attr::kDimensions);
+    std::ranges::sort(axes_);
+    space_ = Pick(op_.operands[0].dims(), axes_);
+  } else {
+    space_ = op_.attrs.Ints(Attr::kWindowDimensions);
+  }
+  // Legalize has cut long reduce ops into parts.
+  const bool is_whole_sum = product_ || (op_.opcode == Opcode::kReduceWindow && IsSum(op_));
+  sums_in_f64_ = is_whole_sum && op_.shape().type == ElementType::kF32 &&
+                 Product(space_) / terms_per_step > kMaxF32Terms;
+}
+
+double Reducer::SafeScale() const {
+  return std::ldexp(0.5, -static_cast<int>(std::bit_width<uint64_t>(Product(space_))));
+}
+
+bool Reducer::NeedsBlocks(int64_t terms) const {
+  if (terms <= kMaxRoundingChain || product_ || !RoundsTotals(*op_.regions[0])) return false;
+  return !IsSum(op_) ||
+         (op_.opcode == Opcode::kReduceWindow && terms > kMaxChainedWindowSum && !sums_in_f64_);
+}
+
+Regs Reducer::Fold(const Indices& out, int lanes, int64_t count,
+                   const std::function<Index(const Index&)>& position) {
+  const auto elements = [&](const Index& step) {
+    return Elements(out, body_.emitter.math.Unflatten(position(step), space_));
+  };
+  if (count == 1) return elements(0);
+  const Blocks blocks(body_.emitter, Initial(), lanes,
+                      [&](const Regs& a, const Regs& b) { return Combine(a, b); });
+  const Blocks::Term term = [&](const Index& step, const auto&) { return elements(step); };
+  return NeedsBlocks(count) ? blocks.Fold(count, term) : blocks.Chain(0, count, count, term);
+}
+
+Regs Reducer::ReduceInBlocks(const Indices& out, int lanes) {
+  return Combine(Initial(), Fold(out, lanes, Product(space_), std::identity()));
+}
+
+Regs Reducer::Initial() {
+  if (product_) return {body_.emitter.code.Number(total_type(), 0)};
+  Regs initial;
+  for (int i = 0; i < op_.result_count(); ++i) initial.push_back(AsTotal(InitialValue(i)));
+  return WithScaled(initial);
+}
+
+Regs Reducer::Elements(const Indices& out, const Indices& at) {
+  Regs elements;
+  for (int i = 0; i < op_.result_count(); ++i) {
+    elements.push_back(op_.opcode == Opcode::kReduce
+                           ? body_.evaluator.At(op_.operands[i], OperandIndices(out, at))
+                           : AsTotal(WindowElement(i, out, at)));
+  }
+  return WithScaled(elements);
+}
+
+Regs Reducer::Accumulate(const Regs& totals, const Indices& out, const Indices& at) {
+  if (scale_) return {AddProduct(Elements(out, at)[0], scale_, totals[0])};
+  if (!product_) return Combine(totals, Elements(out, at));
+  const Reg a = body_.evaluator.At(op_.operands[0], product_->Lhs(out, at));
+  const Reg b = body_.evaluator.At(op_.operands[1], product_->Rhs(out, at));
+  return {AddProduct(a, b, totals[0])};
+}
+
+Reg Reducer::AddProduct(Reg a, Reg b, Reg total) const {
+  const bool fuses = IsFloat(a.type) && body_.emitter.target.has_fast_fma && !sums_in_f64_;
+  return fuses ? Fma(a, b, total) : total + AsTotal(a * b);
+}
+
+Regs Reducer::Combine(Regs a, const Regs& b) {
+  if (keeps_scaled_total_) return {a[0] + b[0], a[1] + b[1]};
+  if (product_ || sums_in_f64_) return {a[0] + b[0]};
+  a.insert(a.end(), b.begin(), b.end());
+  return ApplyRegion(body_.emitter, *op_.regions[0], a);
+}
+
+Regs Reducer::CombineLanes(const Regs& vectors, int lanes) {
+  if (lanes == 1) return vectors;
+  const int whole = static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes)));
+  if (whole < lanes) {
+    const int rest = lanes - whole;
+    return Combine(CombineLanes(LanesOfEach(vectors, lanes, 0, whole), whole),
+                   CombineLanes(LanesOfEach(vectors, lanes, whole, rest), rest));
+  }
+  const int half = lanes / 2;
+  const int stride = Commutes(op_) ? 1 : 2;
+  return CombineLanes(Combine(LanesOfEach(vectors, lanes, 0, half, stride),
+                              LanesOfEach(vectors, lanes, stride == 1 ? half : 1, half, stride)),
+                      half);
+}
+
+void Reducer::Store(const Indices& out, const Regs& totals) {
+  Regs results = totals;
+  if (keeps_scaled_total_) {
+    results = {Select(Lt(math::Abs(totals[0]), math::kInfinity), totals[0],
+                      totals[1] * (1 / SafeScale()))};
+  }
+  body_.StoreResults(out, sums_in_f64_ ? Regs{Cast(results[0], ElementType::kF32)} : results);
+}
+
+Regs Reducer::WithScaled(Regs terms) const {
+  if (keeps_scaled_total_) terms.push_back(terms[0] * SafeScale());
+  return terms;
+}
+
+Reg Reducer::AsTotal(Reg term) const { return sums_in_f64_ ? Cast(term, ElementType::kF64) : term; }
+
+Reg Reducer::InitialValue(int i) {
+  return body_.evaluator.At(op_.operands[op_.result_count() + i], {});
+}
+
+Indices Reducer::OperandIndices(const Indices& out, const Indices& at) const {
+  const Dims order = Join(OtherAxes(op_.operands[0].rank(), axes_), axes_);
+  return Pick(Join(out, at), InversePermutation(order));
+}
+
+std::optional<Memory> Reducer::Locate(const Indices& out, const Indices& at) {
+  if (op_.opcode != Opcode::kReduce) return std::nullopt;
+  return body_.evaluator.Locate(op_.operands[0], OperandIndices(out, at));
+}
+
+Reg Reducer::WindowElement(int i, const Indices& out, const Indices& at) {
+  const auto ints = [&](Attr key) -> const Dims& { return op_.attrs.Ints(key); };
+  Indices padded;
+  for (size_t axis = 0; axis < out.size(); ++axis) {
+    padded.push_back(out[axis] * ints(Attr::kWindowStrides)[axis] +
+                     at[axis] * ints(Attr::kWindowDilations)[axis]);
+  }
+  return body_.evaluator.Padded(op_.operands[i], InitialValue(i), padded, ints(Attr::kPaddingLow),
+                                ints(Attr::kBaseDilations));
+}
+
+}  // namespace tenon

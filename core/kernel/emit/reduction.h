@@ -1,0 +1,78 @@
+// The terms and totals of a reduction, a window or a product.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "core/kernel/emit/product.h"
+
+namespace tenon {
+
+// Whether the op starts from an identity, so that every partial result can.
+bool StartsFromIdentity(const Op& op);
+// Whether its terms may be taken in any order. Other reducers are only known to associate: argmax
+// keeps the first NaN that it sees.
+bool Commutes(const Op& op);
+
+// Whether it is a sum whose terms might overflow in one order and undo each other in another.
+bool MayCancelHugeTerms(const Op& op);
+
+// `out` are the indices of a result, and `at` those of one of its terms in space().
+class Reducer {
+ public:
+  // A schedule adds only one of each `terms_per_step` terms straight to any one total.
+  explicit Reducer(FusionBody& body, int64_t terms_per_step = 1);
+
+  // The reduced axes' sizes.
+  const Dims& space() const { return space_; }
+  // Of the first total.
+  ElementType total_type() const { return sums_in_f64_ ? ElementType::kF64 : op_.shape().type; }
+
+  // A power of two by which the terms of a sum shrink, so that no order of them overflows.
+  double SafeScale() const;
+  // For a sum: from now on, Accumulate multiplies each term by `scale`.
+  void ScaleTerms(Reg scale) { scale_ = scale; }
+  // For a sum: from now on there is a second total, of safely scaled terms, which is the result
+  // if the first is not finite.
+  void KeepScaledTotal() { keeps_scaled_total_ = true; }
+
+  // Whether so many terms would lose digits in one chain. Those of a product or of a plain sum's
+  // parts do not count, as the passes have kept them short.
+  bool NeedsBlocks(int64_t terms) const;
+  // Combines the terms at these positions in their order, without the initial values, and in blocks
+  // if they need them.
+  Regs Fold(const Indices& out, int lanes, int64_t count,
+            const std::function<Index(const Index& step)>& position);
+  // The result from the initial values and all terms.
+  Regs ReduceInBlocks(const Indices& out, int lanes);
+
+  Regs Initial();
+  // Not for products.
+  Regs Elements(const Indices& out, const Indices& at);
+  // Where the terms of a reduce lie, if its first operand is read as it is.
+  std::optional<Memory> Locate(const Indices& out, const Indices& at);
+  Regs Accumulate(const Regs& totals, const Indices& out, const Indices& at);
+  Regs Combine(Regs a, const Regs& b);
+  // By halves, or by neighbours where the order matters.
+  Regs CombineLanes(const Regs& vectors, int lanes);
+  void Store(const Indices& out, const Regs& totals);
+
+ private:
+  Reg AsTotal(Reg term) const;
+  Regs WithScaled(Regs terms) const;
+  Reg AddProduct(Reg a, Reg b, Reg total) const;
+  Reg InitialValue(int i);
+  Indices OperandIndices(const Indices& out, const Indices& at) const;
+  Reg WindowElement(int i, const Indices& out, const Indices& at);
+
+  FusionBody& body_;
+  const Op& op_;
+  std::optional<ProductIndexer> product_;
+  Dims axes_;
+  Dims space_;
+  bool sums_in_f64_ = false;
+  Reg scale_;
+  bool keeps_scaled_total_ = false;
+};
+
+}  // namespace tenon

@@ -1,0 +1,95 @@
+#include "core/kernel/emit/updates.h"
+
+#include "core/kernel/ir/reg_ops.h"
+
+namespace tenon {
+
+void StorePiece(FusionBody& body, int operand, const Indices& indices) {
+  const Op& op = *body.hero;
+  IndexMath& math = body.emitter.math;
+  const Value piece = op.operands[operand];
+  Indices moved = indices;
+  if (op.opcode == Opcode::kConcatenate) {
+    const int64_t axis = op.attrs.Int(Attr::kDimension);
+    for (int i = 0; i < operand; ++i) moved[axis].constant += op.operands[i].dims()[axis];
+  } else {
+    for (int axis = 0; axis < piece.rank(); ++axis) {
+      moved[axis] = moved[axis] + math.ClampRegister(body.evaluator.At(op.operands[2 + axis], {}),
+                                                     op.shape().dims[axis] - piece.dims()[axis]);
+    }
+  }
+  body.emitter.Store(body.results[0], piece.type(), math.Flatten(moved, op.shape().dims),
+                     body.evaluator.At(piece, indices));
+}
+
+Scatter::Scatter(FusionBody& body)
+    : body_(body),
+      op_(*body.hero),
+      offset_axes_(op_.attrs.Ints(Attr::kOffsetDims)),
+      batch_axes_(OtherAxes(op_.operands.back().rank(), offset_axes_)),
+      offset_dims_(Pick(op_.operands.back().dims(), offset_axes_)),
+      batch_dims_(Pick(op_.operands.back().dims(), batch_axes_)),
+      window_(op_.shape().rank(), 1) {
+  const Dims window_axes = OtherAxes(
+      op_.shape().rank(),
+      Join(op_.attrs.Ints(Attr::kCollapsedSliceDims), op_.attrs.Ints(Attr::kOperandBatchingDims)));
+  for (size_t i = 0; i < window_axes.size(); ++i) window_[window_axes[i]] = offset_dims_[i];
+}
+
+std::pair<Indices, Indices> Scatter::Split(const Indices& indices) const {
+  return {Pick(indices, batch_axes_), Pick(indices, offset_axes_)};
+}
+
+Regs Scatter::Starts(const Indices& batch) {
+  return body_.evaluator.WindowStarts(op_, op_.operands[op_.result_count()], batch);
+}
+
+Reg Scatter::Applies(const Regs& starts) {
+  const Dims& indexed = op_.attrs.Ints(Attr::kStartIndexMap);
+  Reg applies = body_.emitter.code.Int(1, ElementType::kBool);
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const int64_t last = op_.shape().dims[indexed[i]] - window_[indexed[i]];
+    applies = applies & Le(Cast(starts[i], ElementType::kU64), static_cast<double>(last));
+  }
+  return applies;
+}
+
+// The starts of a window that applies need no clamping.
+Index Scatter::Position(const Regs& starts, const Indices& batch, const Indices& offsets) {
+  IndexMath& math = body_.emitter.math;
+  const Dims& dims = op_.shape().dims;
+  Indices element = body_.evaluator.WindowElement(op_, {}, batch, offsets, window_);
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const int64_t axis = op_.attrs.Ints(Attr::kStartIndexMap)[i];
+    element[axis] = element[axis] + math.Variable(starts[i], {0, dims[axis] - window_[axis]});
+  }
+  return math.Flatten(element, dims);
+}
+
+Regs Scatter::Updates(const Indices& batch, const Indices& offsets) {
+  const Indices indices =
+      Pick(Join(batch, offsets), InversePermutation(Join(batch_axes_, offset_axes_)));
+  Regs updates;
+  for (int i = 0; i < op_.result_count(); ++i) {
+    updates.push_back(body_.evaluator.At(op_.operands[op_.result_count() + 1 + i], indices));
+  }
+  return updates;
+}
+
+Regs Scatter::Combine(Regs current, const Regs& updates) {
+  current.insert(current.end(), updates.begin(), updates.end());
+  return ApplyRegion(body_.emitter, *op_.regions[0], current);
+}
+
+void Scatter::Apply(const Index& position, const Regs& updates) {
+  Regs current;
+  for (int i = 0; i < op_.result_count(); ++i) {
+    current.push_back(body_.emitter.LoadInOrder(body_.results[i], op_.shapes[i].type, position));
+  }
+  const Regs combined = Combine(current, updates);
+  for (int i = 0; i < op_.result_count(); ++i) {
+    body_.emitter.Store(body_.results[i], op_.shapes[i].type, position, combined[i]);
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,126 @@
+// After this pass:
+// - A dot or convolution has operands of its result's type, which has at least 32 bits.
+// - A convolution has no padding, base dilation or reversal, and its result is [batch, spatial...,
+//   feature].
+// - A concatenation has few pieces.
+// - Tiny reductions are elementwise, and long ones with few results have two levels.
+#include <algorithm>
+#include <utility>
+
+#include "core/ir/reducer.h"
+#include "core/ir/rewrite.h"
+#include "core/passes/expand/expansions.h"
+#include "core/passes/lower/convolution.h"
+#include "core/passes/passes.h"
+#include "core/passes/split/parts.h"
+#include "core/target/cost_model.h"
+
+namespace tenon {
+namespace {
+
+constexpr int64_t kMaxUnrolledReduction = 4;
+// Each piece is a loop in one kernel, and code generation is superlinear in a kernel's size.
+constexpr int64_t kMaxPieces = 64;
+
+ElementType AccumulatorType(const Op& product) {
+  const ElementType result = product.shape().type;
+  if (result == ElementType::kBool) return ElementType::kI32;
+  const ElementType lhs = product.operands[0].type();
+  if (IsFloat(result) || IsFloat(lhs)) {
+    return result == ElementType::kF64 || lhs == ElementType::kF64 ? ElementType::kF64
+                                                                   : ElementType::kF32;
+  }
+  return IntegerType(std::max(32, BitWidth(result)), IsSigned(result));
+}
+
+Tensor ReduceInShortSums(Tensor x, Opcode opcode, const Dims& axes) {
+  const int64_t size = Product(Pick(x.dims(), axes));
+  const int64_t parts =
+      PartsForShortChains(size, x.shape().elements() / size, Contains(axes, x.rank() - 1));
+  return ReduceInParts({x, Constant(*x.builder, IdentityOf(opcode, x.type()))},
+                       MakeReducer(*x.builder, opcode, x.type()), axes, parts)[0];
+}
+
+Tensors UnrollReduce(const Op& op, const Tensors& operands) {
+  Dims axes = op.attrs.Ints(Attr::kDimensions);
+  std::ranges::sort(axes);
+  const Dims& dims = op.shape().dims;
+  const int count = op.result_count();
+  Tensors totals;
+  for (int i = 0; i < count; ++i) totals.push_back(Broadcast(operands[count + i], dims));
+  for (int64_t step = 0; step < ReductionSize(op); ++step) {
+    for (int i = 0; i < count; ++i) {
+      Tensor element = operands[i];
+      int64_t rest = step;
+      for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+        const int64_t size = operands[i].dims()[*axis];
+        element = SliceAxis(element, *axis, rest % size, rest % size + 1);
+        rest /= size;
+      }
+      totals.push_back(Reshape(element, dims));
+    }
+    totals = ApplyToElements(*op.regions[0], totals);
+  }
+  return totals;
+}
+
+std::optional<Tensors> LegalizeReduce(const Op& op, const Tensors& operands) {
+  if (ReductionSize(op) <= kMaxUnrolledReduction && IsElementwiseRegion(*op.regions[0])) {
+    return UnrollReduce(op, operands);
+  }
+  const std::optional<Opcode> simple = SimpleReducer(*op.regions[0]);
+  if (!simple) return std::nullopt;
+  const Tensor total = ReduceInShortSums(operands[0], *simple, op.attrs.Ints(Attr::kDimensions));
+  return Tensors{Apply(*simple, {Broadcast(operands[1], op.shape().dims), total})};
+}
+
+Tensor LegalizeDot(const Op& op, Tensor lhs, Tensor rhs) {
+  const DotAxes axes = DotAxes::Of(op);
+  const int64_t size = ReductionSize(op);
+  if (op.shape().elements() == 1 && PartsForShortChains(size, 1, true) > 1) {
+    const auto flatten = [&](Tensor x, const Dims& contracting) {
+      return Reshape(Transpose(x, Join(OtherAxes(x.rank(), contracting), contracting)), {size});
+    };
+    const Tensor products = flatten(lhs, axes.lhs_contracting) * flatten(rhs, axes.rhs_contracting);
+    return Reshape(ReduceInShortSums(products, Opcode::kAdd, {0}), op.shape().dims);
+  }
+  return Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0];
+}
+
+Tensor ConcatenateInGroups(const Tensors& pieces, int64_t axis) {
+  const int64_t count = std::ssize(pieces);
+  if (count <= kMaxPieces) return Concatenate(pieces, axis);
+  Tensors groups;
+  for (int64_t first = 0; first < count; first += kMaxPieces) {
+    groups.push_back(Concatenate(
+        {pieces.begin() + first, pieces.begin() + std::min(count, first + kMaxPieces)}, axis));
+  }
+  return ConcatenateInGroups(groups, axis);
+}
+
+std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, Builder&) {
+  switch (op.opcode) {
+    case Opcode::kConcatenate:
+      return Tensors{ConcatenateInGroups(operands, op.attrs.Int(Attr::kDimension))};
+    case Opcode::kReduce:
+      return LegalizeReduce(op, operands);
+    case Opcode::kConvolution:
+    case Opcode::kDot: {
+      const Tensor lhs = Convert(operands[0], AccumulatorType(op));
+      const Tensor rhs = Convert(operands[1], AccumulatorType(op));
+      const Tensor product =
+          op.opcode == Opcode::kDot ? LegalizeDot(op, lhs, rhs) : LegalizeConvolution(op, lhs, rhs);
+      return Tensors{Convert(product, op.shape().type)};
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Region> Legalize(const Graph& graph) {
+  return ApplyInsideOut(graph, [](const Graph& each) { return Rewrite(each, LegalizeOp); }, AnyOp);
+}
+
+}  // namespace tenon

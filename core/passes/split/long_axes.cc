@@ -1,0 +1,250 @@
+// A result has at most one group of threads. So an op with few results and a long axis is cut into
+// parts along it, and a second op joins those.
+#include <algorithm>
+
+#include "core/ir/reducer.h"
+#include "core/passes/expand/expansions.h"
+#include "core/passes/fusion/fusion_info.h"
+#include "core/passes/split/parts.h"
+#include "core/passes/split/splits.h"
+#include "core/passes/totals/rounding.h"
+#include "core/target/cost_model.h"
+
+namespace tenon {
+namespace {
+
+// A thread with fewer terms than this finishes sooner than a second kernel would start.
+constexpr int64_t kLeastSplitSteps = 128;
+constexpr int64_t kStepsPerThread = 32;
+// The same two, for the depth of a tiled product; and a depth at which f32 sums lose digits.
+constexpr int64_t kLeastSplitDepth = 1024;
+constexpr int64_t kDepthPerPart = 256;
+constexpr int64_t kMaxDepth = 16384;
+constexpr int64_t kBlockElements = int64_t{64} * 64;
+constexpr int64_t kMaxBands = 64;
+constexpr int64_t kScanRowChunk = 2048;
+constexpr int64_t kScanColumnChunk = 64;
+// So many take a thread a fraction of the two seconds after which a driver may reset a GPU.
+constexpr int64_t kMaxStepsOfThread = int64_t{1} << 18;
+
+int64_t FewestParts(int64_t steps, const Target& target) {
+  return std::max<int64_t>(1, CeilDiv(steps, MostStepsOfThread(target)));
+}
+
+int64_t ReductionParts(int64_t size, int64_t results, bool reduces_last_axis,
+                       const Target& target) {
+  const int64_t columns = reduces_last_axis ? 1 : std::min<int64_t>(results, target.subgroup_size);
+  return PartsForThreads(size, results, GroupSize(target) / columns, target);
+}
+
+int64_t ProductParts(const Op& op, const Target& target) {
+  const ProductSizes sizes = ProductSizesOf(op);
+  const int64_t results = op.shape().elements();
+  if (IsTiledProduct(op, target)) {
+    const int64_t for_units =
+        sizes.k < kLeastSplitDepth
+            ? 1
+            : std::min(sizes.k / kDepthPerPart,
+                       target.parallel_units / CeilDiv(results, kBlockElements));
+    return std::max({for_units, CeilDiv(sizes.k, kMaxDepth), FewestParts(sizes.k / 4, target)});
+  }
+  const bool lhs_is_larger = sizes.m >= sizes.n;
+  const bool reduces_last_axis =
+      op.opcode == Opcode::kDot &&
+      Contains(op.attrs.Ints(lhs_is_larger ? Attr::kLhsContractingDimensions
+                                           : Attr::kRhsContractingDimensions),
+               op.operands[lhs_is_larger ? 0 : 1].rank() - 1);
+  return ReductionParts(sizes.k, results, reduces_last_axis, target);
+}
+
+// Makes the contracting axes one, the last.
+void MergeContracting(Tensor& x, Dims& batch, Dims& contracting) {
+  const Dims order = Join(OtherAxes(x.rank(), contracting), contracting);
+  const int64_t first = x.rank() - std::ssize(contracting);
+  x = MergeAxes(Transpose(x, order), Sequence(std::ssize(contracting), first));
+  batch = Pick(InversePermutation(order), batch);
+  contracting = {first};
+}
+
+Tensor DotInParts(const Op& op, Tensor lhs, Tensor rhs, int64_t most) {
+  DotAxes whole = DotAxes::Of(op);
+  if (std::ranges::max(Pick(lhs.dims(), whole.lhs_contracting)) < most) {
+    MergeContracting(lhs, whole.lhs_batch, whole.lhs_contracting);
+    MergeContracting(rhs, whole.rhs_batch, whole.rhs_contracting);
+  }
+  DotAxes axes = whole;
+  const Dims sizes = Pick(lhs.dims(), axes.lhs_contracting);
+  const size_t longest = std::ranges::max_element(sizes) - sizes.begin();
+  const int64_t length = sizes[longest];
+  const int64_t parts = PartsOf(length, most);
+  const int64_t lhs_axis = axes.lhs_contracting[longest];
+  const int64_t rhs_axis = axes.rhs_contracting[longest];
+  const auto add_batch_axis = [](int64_t axis, Dims& batch, Dims& contracting) {
+    batch = Join({axis}, AfterSplit(batch, axis));
+    contracting = AfterSplit(contracting, axis);
+  };
+  add_batch_axis(lhs_axis, axes.lhs_batch, axes.lhs_contracting);
+  add_batch_axis(rhs_axis, axes.rhs_batch, axes.rhs_contracting);
+  const Tensor total =
+      Reduce(Dot(SplitAxis(lhs, lhs_axis, parts), SplitAxis(rhs, rhs_axis, parts), axes),
+             Opcode::kAdd, {0});
+  const int64_t covered = length / parts * parts;
+  if (covered == length) return total;
+  return total + Dot(SliceAxis(lhs, lhs_axis, covered, length),
+                     SliceAxis(rhs, rhs_axis, covered, length), whole);
+}
+
+// The operands of a convolution as [batch, feature, spatial...] and [output, input, window...].
+struct Convolution {
+  Tensor input;
+  Tensor kernel;
+  int64_t groups;  // Of features.
+};
+
+Convolution InStandardOrder(const Op& op, Tensor input, Tensor kernel) {
+  const int64_t batch_groups = op.attrs.Int(Attr::kBatchGroupCount);
+  input = SplitAxis(Transpose(input, op.attrs.Ints(Attr::kInputAxes)), 0, batch_groups);
+  return {MergeAxes(MoveAxis(input, 0, 1), {1, 2}),
+          Transpose(kernel, op.attrs.Ints(Attr::kKernelAxes)),
+          batch_groups * op.attrs.Int(Attr::kFeatureGroupCount)};
+}
+
+int64_t LargestDivisor(int64_t value, int64_t most) {
+  int64_t divisor = std::min(value, most);
+  while (value % divisor != 0) --divisor;
+  return divisor;
+}
+
+// Cuts the window's first axis into bands, and makes each a further input feature.
+void MakeBandsFeatures(const Op& op, Convolution& convolution, int64_t bands) {
+  const int64_t height = convolution.kernel.dims()[2];
+  const int64_t step = height / bands * op.attrs.Ints(Attr::kWindowDilations)[0];
+  const int64_t extent = convolution.input.dims()[2] - (bands - 1) * step;
+  Tensors pieces;
+  for (int64_t band = 0; band < bands; ++band) {
+    pieces.push_back(
+        SplitAxis(SliceAxis(convolution.input, 2, band * step, band * step + extent), 2, 1));
+  }
+  convolution.input = MergeAxes(Concatenate(pieces, 2), {1, 2});
+  convolution.kernel = MergeAxes(SplitAxis(convolution.kernel, 2, bands), {1, 2});
+}
+
+// Each part of a group's input features becomes a group. In the gradient of a convolution's kernel,
+// those features are the batch, and the window is the image.
+std::optional<Tensors> ConvolutionInParts(const Op& op, Tensor input, Tensor kernel, int64_t most) {
+  Convolution plain = InStandardOrder(op, input, kernel);
+  const int64_t shortfall = most / LargestDivisor(plain.kernel.dims()[1], most);
+  if (shortfall >= 4 && kernel.rank() > 2) {
+    MakeBandsFeatures(op, plain,
+                      LargestDivisor(plain.kernel.dims()[2], std::min(shortfall, kMaxBands)));
+  }
+  const int64_t parts = LargestDivisor(plain.kernel.dims()[1], most);
+  if (parts == 1) return std::nullopt;
+
+  Attributes attrs = op.attrs;
+  for (const Attr key : {Attr::kInputAxes, Attr::kKernelAxes})
+    attrs.Set(key, Sequence(kernel.rank()));
+  attrs.Set(Attr::kFeatureGroupCount, plain.groups * parts);
+  attrs.Set(Attr::kBatchGroupCount, 1);
+  // From [group, output, part, input...] to [group, part, output, input...].
+  const Tensor split = SplitAxis(SplitAxis(plain.kernel, 1, parts), 0, plain.groups);
+  const Tensor partial = Emit(Opcode::kConvolution,
+                              {plain.input, MergeAxes(MoveAxis(split, 2, 1), {0, 1, 2})}, attrs)[0];
+  const int64_t last = partial.rank() - 1;
+  const Tensor by_part = SplitAxis(SplitAxis(partial, last, plain.groups), last + 1, parts);
+  return Tensors{Reshape(Reduce(by_part, Opcode::kAdd, {last + 1}), op.shape().dims)};
+}
+
+std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& region,
+                                    const Target& target);
+
+Tensors Scan(const Tensors& xs, int64_t axis, const Region& region, const Target& target) {
+  if (std::optional<Tensors> split = ScanInChunks(xs, axis, region, target)) return *split;
+  return Emit(Opcode::kCumulative, xs, {{Attr::kDimension, axis}}, {region});
+}
+
+// Scans each chunk, scans the chunks' totals, and combines the two.
+std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& region,
+                                    const Target& target) {
+  const Dims dims = xs[0].dims();
+  const int64_t length = dims[axis];
+  const bool is_row = Product(std::span(dims).subspan(axis + 1)) == 1;
+  const int64_t chunk = is_row ? kScanRowChunk : kScanColumnChunk;
+  const int64_t threads = Product(dims) / length * (is_row ? GroupSize(target) : 1);
+  // A team carries one total along its row, and only a sum can do so in f64.
+  const bool loses_digits =
+      is_row && RoundsTotals(*region) && SimpleReducer(*region) != Opcode::kAdd;
+  const bool is_fine_whole =
+      2 * threads > ResidentThreads(target) && FewestParts(length, target) <= 1 && !loses_digits;
+  if (length < 4 * chunk || is_fine_whole || xs[0].rank() == kMaxRank) return std::nullopt;
+
+  const int64_t parts = CeilDiv(length, chunk);
+  xs = Each(xs, [&](Tensor x) {
+    return SplitAxis(PadAxisWithZeros(x, axis, 0, parts * chunk - length), axis, parts);
+  });
+  const Tensors local = Emit(Opcode::kCumulative, xs, {{Attr::kDimension, axis + 1}}, {region});
+  const Dims& split = xs[0].dims();
+  const Tensors totals =
+      Each(local, [&](Tensor x) { return SliceAxis(x, axis + 1, chunk - 1, chunk); });
+  Tensors arguments = Each(Scan(totals, axis, region, target), [&](Tensor x) {
+    return Broadcast(PadAxisWithZeros(x, axis, 1, -1), split, Sequence(x.rank()));
+  });
+  arguments.insert(arguments.end(), local.begin(), local.end());
+  Tensors results = ApplyToElements(*region, arguments);
+  const Tensor is_first = Eq(Iota(*xs[0].builder, {ElementType::kI32, split}, axis), 0);
+  Dims padded = dims;
+  padded[axis] = parts * chunk;
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] =
+        SliceAxis(Reshape(Select(is_first, local[i], results[i]), padded), axis, 0, length);
+  }
+  return results;
+}
+
+}  // namespace
+
+// A limit on loop trips must leave room for outer loops.
+int64_t MostStepsOfThread(const Target& target) {
+  if (target.max_loop_trips == 0) return kMaxStepsOfThread;
+  return std::min(kMaxStepsOfThread, CeilDiv(target.max_loop_trips, 4));
+}
+
+int64_t PartsForThreads(int64_t size, int64_t results, int64_t slices, const Target& target) {
+  const int64_t fewest = FewestParts(size / slices, target);
+  if (size / slices < kLeastSplitSteps || 2 * results * slices > ResidentThreads(target))
+    return fewest;
+  return std::max(fewest, std::min(size / slices / kStepsPerThread,
+                                   2 * ResidentThreads(target) / (results * slices)));
+}
+
+// Each part starts from the initial values, which the specification allows.
+std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const Target& target) {
+  const Dims& axes = op.attrs.Ints(Attr::kDimensions);
+  const int64_t results = op.shape().elements();
+  const bool reduces_last_axis = results == 1 || Contains(axes, operands[0].rank() - 1);
+  const int64_t parts = ReductionParts(ReductionSize(op), results, reduces_last_axis, target);
+  if (parts <= 1 || !IsElementwiseRegion(*op.regions[0])) return std::nullopt;
+  return ReduceInParts(operands, op.regions[0], axes, parts);
+}
+
+std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target) {
+  const int64_t parts = ProductParts(op, target);
+  if (parts <= 1 || std::max({lhs.rank(), rhs.rank(), op.shape().rank()}) + 2 > kMaxRank)
+    return std::nullopt;
+  if (op.opcode == Opcode::kConvolution) return ConvolutionInParts(op, lhs, rhs, parts);
+  return Tensors{DotInParts(op, lhs, rhs, parts)};
+}
+
+std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands,
+                                       const Target& target) {
+  if (!IsElementwiseRegion(*op.regions[0])) return std::nullopt;
+  const int64_t axis = op.attrs.Int(Attr::kDimension);
+  const auto oriented = [&](Tensor x) {
+    return op.attrs.Bool(Attr::kReverse) ? Reverse(x, {axis}) : x;
+  };
+  const std::optional<Tensors> results =
+      ScanInChunks(Each(operands, oriented), axis, op.regions[0], target);
+  return results ? std::optional(Each(*results, oriented)) : std::nullopt;
+}
+
+}  // namespace tenon

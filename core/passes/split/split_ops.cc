@@ -1,0 +1,31 @@
+#include "core/ir/rewrite.h"
+#include "core/passes/passes.h"
+#include "core/passes/split/splits.h"
+
+namespace tenon {
+
+absl::StatusOr<Region> Parallelize(const Graph& graph, const Target& target) {
+  const RewriteRule rule = [&](const Op& op, const Tensors& x, Builder&) -> std::optional<Tensors> {
+    switch (op.opcode) {
+      case Opcode::kConvolution:
+      case Opcode::kDot:
+        return SplitProduct(op, x[0], x[1], target);
+      case Opcode::kCumulative:
+        return SplitCumulative(op, x, target);
+      case Opcode::kReduce:
+        return SplitReduce(op, x, target);
+      case Opcode::kReduceWindow:
+        return SplitWindows(op, x, target);
+      case Opcode::kScatter:
+        return SplitScatter(op, x, target);
+      case Opcode::kSortOrder:
+        return Tensors{SortByRuns(x, op.regions, op.attrs.Int(Attr::kK))};
+      default:
+        return std::nullopt;
+    }
+  };
+  return ApplyInsideOut(
+      graph, [&](const Graph& each) { return Rewrite(each, rule); }, IsControlFlow);
+}
+
+}  // namespace tenon

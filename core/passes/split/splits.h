@@ -1,0 +1,29 @@
+// Rewrites that give a GPU enough independent work. Each builds the results of `op` from its
+// operands, or nothing if the op is fine as it is.
+#pragma once
+
+#include <optional>
+
+#include "core/ir/tensor.h"
+#include "core/target/target.h"
+
+namespace tenon {
+
+// The most terms that one thread may take in a kernel.
+int64_t MostStepsOfThread(const Target& target);
+// Into how many parts to cut each result's `size` terms, where `slices` threads share a part.
+int64_t PartsForThreads(int64_t size, int64_t results, int64_t slices, const Target& target);
+
+std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const Target& target);
+std::optional<Tensors> SplitWindows(const Op& op, const Tensors& operands, const Target& target);
+std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target);
+std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands, const Target& target);
+
+// sort_order of `keys`, in terms of sort_runs.
+Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, int64_t wanted);
+
+// A scatter into several arrays becomes one of single elements whose only index ascends. A long f32
+// sum goes to copies of its array, or to totals for a sample of its rows.
+std::optional<Tensors> SplitScatter(const Op& op, const Tensors& operands, const Target& target);
+
+}  // namespace tenon

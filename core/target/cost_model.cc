@@ -1,0 +1,174 @@
+#include "core/target/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tenon {
+namespace {
+
+bool IsFusion(const Op& op) {
+  return op.opcode == Opcode::kFusion || op.opcode == Opcode::kRowFusion;
+}
+
+// How many times an op takes its basic step.
+double StepCount(const Op& op) {
+  const auto elements = [](const Shape& shape) { return static_cast<double>(shape.elements()); };
+  switch (op.opcode) {
+    case Opcode::kDynamicUpdateSlice:
+      return elements(op.operands[1].shape());
+    case Opcode::kScatter:
+      return elements(op.operands.back().shape());
+    case Opcode::kSortOrder:
+      return elements(op.operands[0].shape());
+    case Opcode::kDft:
+      return elements(op.shape()) * std::log2(static_cast<double>(op.shape().dims[1]));
+    default:
+      return op.shapes.empty() ? 0 : elements(op.shape()) * static_cast<double>(ReductionSize(op));
+  }
+}
+
+double FlopsPerStep(const Op& op) {
+  switch (op.opcode) {
+    case Opcode::kDot:
+    case Opcode::kConvolution:
+      return 2;
+    case Opcode::kDft:
+      return 5;
+    default:
+      return op.kind() == OpKind::kElementwise || op.kind() == OpKind::kCompute ? 1 : 0;
+  }
+}
+
+// The elements of each parameter that a fusion touches: a slice reads less than there is.
+std::vector<double> TouchedElements(const Graph& region) {
+  std::vector<double> touched(region.value_count);
+  for (const auto& op : region.ops) {
+    for (const Value operand : op->operands) {
+      const auto all = static_cast<double>(operand.shape().elements());
+      const bool picks = op->kind() == OpKind::kMovement || op->opcode == Opcode::kScatter;
+      double& count = touched[operand.id()];
+      count = std::min(all, count + (picks ? StepCount(*op) : all));
+    }
+  }
+  return touched;
+}
+
+// Calls `visit` with each array that a fusion reads or writes, and how many of its elements.
+template <typename Visit>
+void ForEachAccess(const Op& fusion, const Visit& visit) {
+  const Graph& region = *fusion.regions[0];
+  const std::vector<double> touched = TouchedElements(region);
+  for (const Value parameter : region.parameters) visit(parameter.shape(), touched[parameter.id()]);
+  for (const Value result : region.results) {
+    const auto all = static_cast<double>(result.shape().elements());
+    visit(result.shape(), IsFusion(*result.op) ? all : std::min(all, StepCount(*result.op)));
+  }
+}
+
+}  // namespace
+
+double ElementWork(const Op& op) {
+  switch (op.opcode) {
+    case Opcode::kParameter:
+    case Opcode::kConstant:
+    case Opcode::kBitcast:
+    case Opcode::kBroadcast:
+    case Opcode::kDynamicSlice:
+    case Opcode::kReshape:
+    case Opcode::kReverse:
+    case Opcode::kSlice:
+    case Opcode::kTranspose:
+      return 0;
+    case Opcode::kPad:
+    case Opcode::kMaximum:
+    case Opcode::kMinimum:
+      return 3;
+    case Opcode::kDivide:
+    case Opcode::kRemainder:
+      return IsInteger(op.shape().type) ? 40 : 8;
+    case Opcode::kGather:
+    case Opcode::kSqrt:
+    case Opcode::kDft:
+      return 8;
+    case Opcode::kRsqrt:
+    case Opcode::kExp:
+    case Opcode::kExp2:
+    case Opcode::kScatter:
+      return 16;
+    case Opcode::kCumulative:
+    case Opcode::kErf:
+    case Opcode::kExpm1:
+    case Opcode::kLog:
+    case Opcode::kLog1p:
+    case Opcode::kLog2:
+    case Opcode::kLogistic:
+    case Opcode::kTanh:
+      return 30;
+    case Opcode::kAtan2:
+    case Opcode::kCbrt:
+    case Opcode::kCos:
+    case Opcode::kPower:
+    case Opcode::kSin:
+    case Opcode::kTan:
+      return 80;
+    case Opcode::kSortOrder:
+    case Opcode::kSortRuns:
+      return 400;
+    default:
+      return 1;
+  }
+}
+
+double AccessWork(const Shape& shape, const Target& target) {
+  const double words = std::max(1.0, ByteSize(shape.type) / 4.0);
+  if (target.is_gpu()) return (shape.bytes() > target.cache_bytes ? 16 : 4) * words;
+  return shape.bytes() > target.cache_bytes ? 3 * words : words;
+}
+
+int64_t ReductionSize(const Op& op) {
+  switch (op.opcode) {
+    case Opcode::kReduce:
+      return Product(Pick(op.operands[0].dims(), op.attrs.Ints(Attr::kDimensions)));
+    case Opcode::kReduceWindow:
+      return Product(op.attrs.Ints(Attr::kWindowDimensions));
+    case Opcode::kDot:
+      return Product(Pick(op.operands[0].dims(), op.attrs.Ints(Attr::kLhsContractingDimensions)));
+    case Opcode::kConvolution: {
+      const Dims& kernel = op.operands[1].dims();
+      return Product(Pick(kernel, OtherAxes(static_cast<int>(kernel.size()),
+                                            {op.attrs.Ints(Attr::kKernelAxes)[0]})));
+    }
+    default:
+      return 1;
+  }
+}
+
+int64_t MostSteps(const Graph& region) {
+  int64_t most = 1;
+  for (const auto& op : region.ops) {
+    if (op->opcode == Opcode::kParameter) continue;
+    most = std::max(most, IsFusion(*op) ? MostSteps(*op->regions[0])
+                                        : static_cast<int64_t>(std::min(StepCount(*op), 1e18)));
+  }
+  return most;
+}
+
+double TotalWork(const Op& op, const Target& target) {
+  if (!IsFusion(op)) return ElementWork(op) * StepCount(op);
+  double work = 0;
+  for (const auto& inner : op.regions[0]->ops) work += TotalWork(*inner, target);
+  ForEachAccess(
+      op, [&](const Shape& shape, double count) { work += count * AccessWork(shape, target); });
+  return work;
+}
+
+Cost CostOf(const Op& op) {
+  if (!IsFusion(op)) return {.flops = FlopsPerStep(op) * StepCount(op)};
+  Cost cost;
+  for (const auto& inner : op.regions[0]->ops) cost.flops += CostOf(*inner).flops;
+  ForEachAccess(
+      op, [&](const Shape& shape, double count) { cost.bytes += count * ByteSize(shape.type); });
+  return cost;
+}
+
+}  // namespace tenon
