@@ -21,7 +21,7 @@ tenon_layer(cache tenon_passes)
 tenon_layer(runtime tenon_plan Threads::Threads ${CMAKE_DL_LIBS})
 tenon_layer(store tenon_cache tenon_plan)
 # At -O2, GCC leaves its loops scalar.
-set_source_files_properties(runtime/reduce.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(runtime/collectives/reduce.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 find_path(TENON_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(tenon_cache SYSTEM PRIVATE ${TENON_XXHASH_INCLUDE_DIR})

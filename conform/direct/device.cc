@@ -7,7 +7,7 @@
 
 #include "conform/rules.h"
 #include "core/kernel/emit/elementwise.h"
-#include "core/runtime/plugin_loader.h"
+#include "core/runtime/plugins/loader.h"
 #include "core/runtime/worker_pool.h"
 
 namespace tenon::test {

@@ -8,7 +8,7 @@
 #include "core/api/dump_folder.h"
 #include "core/api/request.h"
 #include "core/plan/standalone.h"
-#include "core/runtime/code_generation.h"
+#include "core/runtime/plugins/code_generation.h"
 
 namespace tenon {
 namespace {

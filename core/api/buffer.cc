@@ -1,6 +1,6 @@
 #include "core/api/handles.h"
 #include "core/runtime/errors.h"
-#include "core/runtime/strided_copy.h"
+#include "core/runtime/memory/strided_copy.h"
 
 struct TenonLoan {
   tenon::ArrayRef array;

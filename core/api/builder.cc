@@ -12,7 +12,7 @@
 #include "core/ir/location.h"
 #include "core/ir/tensor.h"
 #include "core/runtime/float_mode.h"
-#include "core/runtime/strided_copy.h"
+#include "core/runtime/memory/strided_copy.h"
 
 struct TenonValue {
   const TenonBuilder* builder;

@@ -2,8 +2,8 @@
 #include "core/api/custom_calls.h"
 
 #include "core/api/handles.h"
-#include "core/runtime/custom_calls.h"
 #include "core/runtime/errors.h"
+#include "core/runtime/execution/custom_calls.h"
 
 namespace tenon {
 namespace {

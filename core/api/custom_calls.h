@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/passes/partition/split_call.h"
-#include "core/runtime/backend.h"
+#include "core/runtime/plugins/backend.h"
 
 namespace tenon {
 

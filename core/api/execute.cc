@@ -3,7 +3,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/api/handles.h"
-#include "core/runtime/execution.h"
+#include "core/runtime/execution/execution.h"
 
 namespace tenon {
 namespace {

@@ -14,10 +14,10 @@
 #include "core/api/signature_view.h"
 #include "core/cache/compilation_cache.h"
 #include "core/plan/source_map.h"
-#include "core/runtime/array.h"
-#include "core/runtime/executable.h"
-#include "core/runtime/feeds.h"
-#include "core/runtime/launcher.h"
+#include "core/runtime/collectives/launcher.h"
+#include "core/runtime/execution/executable.h"
+#include "core/runtime/execution/feeds.h"
+#include "core/runtime/memory/array.h"
 
 struct TenonClient {
   std::shared_ptr<const tenon::Backend> backend;

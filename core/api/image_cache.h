@@ -7,7 +7,7 @@
 
 #include "core/cache/disk_cache.h"
 #include "core/plan/image.h"
-#include "core/runtime/backend.h"
+#include "core/runtime/plugins/backend.h"
 
 namespace tenon {
 

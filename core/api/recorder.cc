@@ -9,7 +9,7 @@
 #include "core/api/dump_folder.h"
 #include "core/cache/files.h"
 #include "core/runtime/errors.h"
-#include "core/runtime/strided_copy.h"
+#include "core/runtime/memory/strided_copy.h"
 
 namespace tenon {
 namespace {

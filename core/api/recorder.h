@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "core/runtime/execution.h"
+#include "core/runtime/execution/execution.h"
 #include "core/store/formats.h"
 
 namespace tenon {

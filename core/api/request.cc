@@ -6,7 +6,7 @@
 #include "core/api/layout.h"
 #include "core/passes/partition/device_program.h"
 #include "core/plan/compile.h"
-#include "core/runtime/custom_calls.h"
+#include "core/runtime/execution/custom_calls.h"
 #include "core/runtime/float_mode.h"
 #include "core/target/target.h"
 

@@ -1,5 +1,5 @@
 // Starting and stopping the process's trace, and its form in the C API.
-#include "core/runtime/trace.h"
+#include "core/runtime/execution/trace.h"
 
 #include <deque>
 

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
-#include "core/runtime/backend.h"
-#include "core/runtime/memory_pool.h"
-#include "core/runtime/sequencer.h"
+#include "core/runtime/execution/sequencer.h"
+#include "core/runtime/memory/memory_pool.h"
+#include "core/runtime/plugins/backend.h"
 
 namespace tenon {
 

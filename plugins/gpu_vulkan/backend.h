@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "gpu_vulkan/gpu.h"
+#include "gpu_vulkan/device/gpu.h"
 
 struct TenonBackend {
  public:

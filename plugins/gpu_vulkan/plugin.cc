@@ -4,7 +4,7 @@
 #include "common/parallel_for.h"
 #include "common/serialization.h"
 #include "gpu_vulkan/backend.h"
-#include "gpu_vulkan/render.h"
+#include "gpu_vulkan/spirv/render.h"
 
 namespace tenon::plugin::vulkan {
 namespace {

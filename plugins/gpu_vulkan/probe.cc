@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <limits>
 
-#include "gpu_vulkan/render.h"
+#include "gpu_vulkan/spirv/render.h"
 
 namespace tenon::plugin::vulkan {
 namespace {

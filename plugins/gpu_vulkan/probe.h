@@ -1,7 +1,7 @@
 // Finds out, by running a kernel, what Vulkan has no query for.
 #pragma once
 
-#include "gpu_vulkan/gpu.h"
+#include "gpu_vulkan/device/gpu.h"
 
 namespace tenon::plugin::vulkan {
 

@@ -5,7 +5,7 @@
 #include <list>
 #include <thread>
 
-#include "core/runtime/execution.h"
+#include "core/runtime/execution/execution.h"
 
 namespace tenon {
 namespace {

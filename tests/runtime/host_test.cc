@@ -6,8 +6,8 @@
 #include <map>
 #include <thread>
 
-#include "core/runtime/backend.h"
 #include "core/runtime/cgroup.h"
+#include "core/runtime/plugins/backend.h"
 #include "core/runtime/sized_struct.h"
 #include "core/runtime/worker_pool.h"
 #include "tests/scratch_folder.h"

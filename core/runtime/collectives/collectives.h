@@ -1,0 +1,24 @@
+// Runs the steps that span devices. Each blocks, and needs the device to be idle.
+#pragma once
+
+#include <span>
+
+#include "core/runtime/collectives/rendezvous.h"
+#include "core/runtime/execution/executable.h"
+
+namespace tenon {
+
+absl::Status RunCollective(Meeting& meeting, int place, const Executable& executable,
+                           const CollectiveStep& step, std::span<const TenonBinding> slots);
+
+absl::Status RunTransfer(Meeting& meeting, int place, const Device& device,
+                         const DeviceTransferStep& transfer, std::span<const TenonBinding> slots);
+
+// Ends a device's part in a run. After a failure it tells the others why, and drops the
+// communicators that may have been left in the middle of something.
+void LeaveMeeting(Meeting& meeting, int place, const Executable& executable,
+                  const absl::Status& status);
+// Tells the others why a device takes no part. Its communicators stay with the runs before it.
+void StayAway(Meeting& meeting, int place, const absl::Status& cause);
+
+}  // namespace tenon

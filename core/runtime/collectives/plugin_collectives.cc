@@ -1,0 +1,254 @@
+#include "core/runtime/collectives/plugin_collectives.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <list>
+
+#include "absl/strings/str_join.h"
+#include "core/runtime/cancellation.h"
+#include "core/runtime/errors.h"
+
+namespace tenon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Agreement = Meeting::Agreement;
+using std::chrono::milliseconds;
+
+// The store can only be asked to wait for a key, so looking for a failure costs this much if there
+// is none.
+constexpr milliseconds kTimeToFindCause{200};
+constexpr milliseconds kGlance{50};
+constexpr milliseconds kTimeBetweenGlances{500};
+
+bool SpansProcesses(const Meeting& meeting, const Dims& group) {
+  return !std::ranges::all_of(group, [&](int64_t place) { return meeting.IsLocal(place); });
+}
+
+// The run's failure, in this process or in one that the group reaches.
+absl::Status FindFailure(const Meeting& meeting, const Dims& group, milliseconds wait) {
+  if (!meeting.failure().ok() || !SpansProcesses(meeting, group)) return meeting.failure();
+  const auto cause = meeting.cluster().Get(meeting.name() + "/failure", wait);
+  return cause.ok() ? absl::AbortedError(*cause) : absl::OkStatus();
+}
+
+// One call of the extension, and the services that it gets.
+class Call {
+ public:
+  Call(Meeting& meeting, const Membership& member)
+      : meeting_(meeting), member_(member), deadline_(Clock::now() + meeting.cluster().timeout()) {}
+
+  const TenonPeers* peers() const { return &peers_; }
+
+  // The plugin's error is often only the effect of a cause that core knows.
+  absl::Status Explain(TenonError* error) const {
+    absl::Status status = ToStatus(error);
+    if (status.ok()) return status;
+    if (run_.is_cancelled()) return Cancellation();
+    const Cluster& cluster = meeting_.cluster();
+    const bool is_late = Clock::now() >= deadline_;
+    TENON_RETURN_IF_ERROR(FindFailure(meeting_, member_.group, kTimeToFindCause));
+    std::vector<std::string> others;
+    for (const int32_t id : GlobalIdsOf(meeting_, member_.group)) {
+      if (!cluster.IsLocal(id))
+        others.push_back(absl::StrCat("device ", id, " of process ", cluster.ProcessOf(id)));
+    }
+    const std::string who = others.empty() ? "a device" : absl::StrJoin(others, " or ");
+    const absl::Status& detail = store_status_.ok() ? status : store_status_;
+    if (!is_late) return Annotate("cannot communicate with " + who, detail);
+    return absl::DeadlineExceededError(absl::StrCat(who, " did not arrive within ",
+                                                    cluster.timeout().count(),
+                                                    " ms (option timeout_ms): ", detail.message()));
+  }
+
+ private:
+  std::string Key(const char* key) const {
+    return absl::StrCat(meeting_.name(), "/", absl::StrJoin(member_.group, ","), "/", key);
+  }
+
+  absl::Status Put(const char* key, absl::string_view value) const {
+    if (SpansProcesses(meeting_, member_.group)) return meeting_.cluster().Put(Key(key), value);
+    for (const int64_t place : member_.group) meeting_.Post(place, Key(key), std::string(value));
+    return absl::OkStatus();
+  }
+
+  // A device that has failed never writes its key, so this waits in parts.
+  absl::StatusOr<std::string> GetFromStore(const std::string& key) const {
+    while (true) {
+      const Clock::time_point start = Clock::now();
+      const milliseconds wait = std::clamp(std::chrono::ceil<milliseconds>(deadline_ - start),
+                                           kGlance, kTimeBetweenGlances);
+      absl::StatusOr<std::string> value = meeting_.cluster().Get(key, wait);
+      // A store may give any code when the time is over.
+      const bool has_waited = Clock::now() - start > wait / 2;
+      if (value.ok() || !has_waited || start + wait >= deadline_) return value;
+      if (run_.is_cancelled()) return Cancellation();
+      TENON_RETURN_IF_ERROR(FindFailure(meeting_, member_.group, kGlance));
+    }
+  }
+
+  absl::Status Get(const char* key) {
+    // Who is to write it is not known, so this waits as if for the device itself.
+    TENON_ASSIGN_OR_RETURN(answers_.emplace_back(),
+                           SpansProcesses(meeting_, member_.group)
+                               ? GetFromStore(Key(key))
+                               : meeting_.Receive(member_.place(), Key(key), member_.place()));
+    return absl::OkStatus();
+  }
+
+  static int32_t ShouldStop(void* context) {
+    const Call& call = *static_cast<Call*>(context);
+    return call.run_.is_cancelled() || !call.meeting_.failure().ok() ||
+           Clock::now() >= call.deadline_;
+  }
+
+  static int32_t PutForPlugin(void* context, const char* key, const void* value, size_t size) {
+    Call& call = *static_cast<Call*>(context);
+    call.store_status_.Update(CatchExceptions([&] {
+      return call.Put(key, {static_cast<const char*>(value), size});
+    }));
+    return call.store_status_.ok();
+  }
+
+  static const void* GetForPlugin(void* context, const char* key, size_t* size) {
+    Call& call = *static_cast<Call*>(context);
+    call.store_status_.Update(CatchExceptions([&] { return call.Get(key); }));
+    if (!call.store_status_.ok()) return nullptr;
+    *size = call.answers_.back().size();
+    return call.answers_.back().data();
+  }
+
+  Meeting& meeting_;
+  const Membership& member_;
+  const Event& run_ = CurrentWork::done();
+  const Clock::time_point deadline_;
+  const TenonPeers peers_ = {
+      sizeof peers_, this,
+      ShouldStop,    static_cast<int32_t>(meeting_.cluster().timeout().count()),
+      PutForPlugin,  GetForPlugin};
+  std::list<std::string> answers_;
+  absl::Status store_status_;
+};
+
+absl::StatusOr<std::shared_ptr<TenonCommunicator>> Connect(Meeting& meeting,
+                                                           const Membership& member,
+                                                           const Cluster::Group& ids) {
+  Cluster& cluster = meeting.cluster();
+  const int32_t id = ids[member.rank];
+  if (auto kept = cluster.FindCommunicator(ids, id)) return kept;
+  // Those that have given up leave addresses in the store, at which a library would wait for them.
+  TENON_RETURN_IF_ERROR(FindFailure(meeting, member.group, kGlance));
+  Call call(meeting, member);
+  TenonCommunicator* communicator = nullptr;
+  TENON_RETURN_IF_ERROR(call.Explain(cluster.collectives()->connect(
+      cluster.backend().handle(), cluster.LocalIndex(id), member.rank,
+      static_cast<int32_t>(ids.size()), call.peers(), &communicator)));
+  return cluster.KeepCommunicator(ids, id, communicator);
+}
+
+absl::Status Run(Meeting& meeting, const Membership& member, TenonCommunicator* communicator,
+                 const TenonCollective& collective) {
+  Cluster& cluster = meeting.cluster();
+  Call call(meeting, member);
+  return call.Explain(cluster.collectives()->run(cluster.backend().handle(), communicator,
+                                                 &collective, call.peers()));
+}
+
+// Whether the data decides which collectives the steps run. `is_optional` says so of the steps.
+bool CanDiverge(const std::vector<PreparedStep>& steps, bool is_optional = false) {
+  return std::ranges::any_of(steps, [&](const PreparedStep& prepared) {
+    const auto& action = prepared.step->action;
+    if (std::holds_alternative<CollectiveStep>(action)) return is_optional;
+    const auto* loop = std::get_if<LoopStep>(&action);
+    const bool is_counted = loop != nullptr && loop->trip_count;
+    return std::ranges::any_of(prepared.blocks, [&](const std::vector<PreparedStep>& block) {
+      return CanDiverge(block, is_optional || !is_counted);
+    });
+  });
+}
+
+// What a device means to do.
+struct Intent {
+  std::array<char, 255> text = {};  // A hash of all of it, and as many words as fit.
+  bool can_diverge = true;
+};
+
+// The first of a run speaks of all its collectives, and any later one of the next alone.
+Intent IntentOf(const Meeting& meeting, const Executable& executable, const std::string& terms,
+                Agreement known) {
+  Intent intent;
+  std::string text = absl::StrCat(terms, " in ", meeting.name());
+  if (known == Agreement::kUnknown) {
+    intent.can_diverge = CanDiverge(executable.steps());
+    text += ", which has";
+    for (const CollectiveStep* step : executable.collectives())
+      absl::StrAppend(&text, " ", step->terms, ";");
+  }
+  std::snprintf(intent.text.data(), intent.text.size(), "#%zx: %s", std::hash<std::string>()(text),
+                text.c_str());
+  return intent;
+}
+
+// Libraries hang, abort or give wrong answers if ranks differ, so each run begins by comparing
+// them. If they may take different paths, so does each collective.
+absl::StatusOr<Agreement> Compare(Meeting& meeting, Device& device, const Membership& member,
+                                  TenonCommunicator* communicator, const Intent& own) {
+  std::vector<Intent> all(member.group.size());
+  const uint64_t size = all.size() * sizeof own;
+  TENON_ASSIGN_OR_RETURN(const Allocation memory,
+                         device.memory().Allocate(static_cast<int64_t>(sizeof own + size)));
+  const TenonCollective gather = {.struct_size = sizeof gather,
+                                  .kind = TENON_COLLECTIVE_ALL_GATHER,
+                                  .source = {memory.get(), 0, sizeof own},
+                                  .destination = {memory.get(), sizeof own, size}};
+  TENON_RETURN_IF_ERROR(device.Write(&own, gather.source));
+  TENON_RETURN_IF_ERROR(Run(meeting, member, communicator, gather));
+  TENON_RETURN_IF_ERROR(device.Read(gather.destination, all.data()));
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    auto& other = all[rank].text;
+    if (other == own.text) continue;
+    other.back() = '\0';
+    return InvalidArgument("devices disagree: ", meeting.Describe(member.place()), " runs ",
+                           own.text.data(), ", but ", meeting.Describe(member.group[rank]),
+                           " runs ", other.data());
+  }
+  return std::ranges::any_of(all, &Intent::can_diverge) ? Agreement::kSoFar : Agreement::kForTheRun;
+}
+
+}  // namespace
+
+Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places) {
+  Cluster::Group ids;
+  for (const int64_t place : places) ids.push_back(meeting.assignment().devices[place]);
+  return ids;
+}
+
+absl::Status CheckDevices(const Meeting& meeting, const Dims& places) {
+  Cluster& cluster = meeting.cluster();
+  const auto check = cluster.collectives()->check_devices;
+  if (check == nullptr) return absl::OkStatus();
+  std::vector<int32_t> devices = GlobalIdsOf(meeting, places);
+  for (int32_t& device : devices) device = cluster.LocalIndex(device);
+  return ToStatus(check(cluster.backend().handle(), devices.data(), devices.size()));
+}
+
+absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
+                         const std::string& terms, const TenonCollective& collective) {
+  const Cluster::Group ids = GlobalIdsOf(meeting, member.group);
+  TENON_ASSIGN_OR_RETURN(const auto communicator, Connect(meeting, member, ids));
+  Agreement& known = meeting.AgreementOf(member.place(), ids);
+  if (known != Agreement::kForTheRun && SpansProcesses(meeting, member.group)) {
+    TENON_ASSIGN_OR_RETURN(known, Compare(meeting, *executable.device(), member, communicator.get(),
+                                          IntentOf(meeting, executable, terms, known)));
+  }
+  return Run(meeting, member, communicator.get(), collective);
+}
+
+// The store refuses all causes but the first, or may itself be gone.
+void PublishFailure(const Meeting& meeting, const absl::Status& failure) {
+  if (meeting.name().empty()) return;
+  meeting.cluster().Put(meeting.name() + "/failure", failure.message()).IgnoreError();
+}
+
+}  // namespace tenon

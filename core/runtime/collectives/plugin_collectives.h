@@ -1,0 +1,28 @@
+// Collectives through a plugin's extension.
+#pragma once
+
+#include "core/runtime/collectives/rendezvous.h"
+#include "core/runtime/execution/executable.h"
+
+namespace tenon {
+
+struct Membership {
+  Dims group;  // Places, by rank.
+  int32_t rank = 0;
+
+  int place() const { return static_cast<int>(group[rank]); }
+};
+
+Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places);
+
+// Whether the plugin's library serves these places of this process; kUnimplemented if it declines.
+absl::Status CheckDevices(const Meeting& meeting, const Dims& places);
+
+// Connects the group first if need be.
+absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
+                         const std::string& terms, const TenonCollective& collective);
+
+// Leaves the cause where other processes look for it when their collectives break off.
+void PublishFailure(const Meeting& meeting, const absl::Status& failure);
+
+}  // namespace tenon

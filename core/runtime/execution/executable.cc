@@ -1,0 +1,152 @@
+#include "core/runtime/execution/executable.h"
+
+#include <algorithm>
+
+#include "core/plan/labels.h"
+#include "core/runtime/errors.h"
+#include "core/runtime/plugins/code_generation.h"
+
+namespace tenon {
+namespace {
+
+TenonCommand Convert(const Command& command) {
+  static_assert(static_cast<int>(Command::Kind::kCopy) == TENON_COMMAND_COPY &&
+                static_cast<int>(Command::Kind::kClaim) == TENON_COMMAND_CLAIM);
+  return {static_cast<int32_t>(command.kind), command.kernel, command.task_count,
+          command.slots.data(), command.slots.size()};
+}
+
+void PrepareSwaps(const LoopStep& loop, PreparedStep& prepared) {
+  std::vector<int32_t>& slots = prepared.swapped_slots;
+  for (const auto& [first, second] : loop.swaps) slots.insert(slots.end(), {first, second});
+  for (size_t i = 0; i < slots.size(); i += 2) {
+    prepared.commands.push_back({.kind = TENON_COMMAND_COPY, .slots = &slots[i], .slot_count = 2});
+  }
+}
+
+}  // namespace
+
+Executable::Executable(Plan plan, std::shared_ptr<Device> device)
+    : device_(std::move(device)), plan_(std::move(plan)) {
+  steps_ = Prepare(plan_.steps);
+  for (ExternalCall& call : plan_.claims) {
+    call.claim->description = call.description.c_str();
+    claims_.push_back(&*call.claim);
+  }
+}
+
+Executable::~Executable() {
+  const Backend& backend = device_->backend();
+  if (load_status_.ok() && !backend.birthplace().is_inherited()) {
+    backend.table().unload(backend.handle(), program_);
+  }
+}
+
+absl::StatusOr<Image> Executable::Generate(Plan plan, const Backend& backend,
+                                           const TenonDeviceDescription& target, const Dump& dump) {
+  const std::vector<Function> functions = std::move(plan.functions);
+  TENON_ASSIGN_OR_RETURN(std::string code, GenerateCode(backend, functions, target, dump));
+  return Image{std::move(plan), std::move(code),
+               std::ranges::count(functions, false, &Function::is_subroutine)};
+}
+
+absl::StatusOr<Executable::Copies> Executable::Load(
+    Image image, const std::vector<std::shared_ptr<Device>>& devices,
+    const TenonDeviceDescription& target) {
+  const auto code = std::make_shared<const std::string>(std::move(image.code));
+  std::vector<std::shared_ptr<Executable>> copies;
+  for (const std::shared_ptr<Device>& device : std::span(devices).first(devices.size() - 1)) {
+    copies.emplace_back(new Executable(image.plan, device));
+  }
+  copies.emplace_back(new Executable(std::move(image.plan), devices.back()));
+  for (const std::shared_ptr<Executable>& copy : copies) {
+    copy->kernel_count_ = image.kernel_count;
+    copy->code_ = code;
+    TENON_RETURN_IF_ERROR(copy->LoadCode(target));
+  }
+  return Copies(copies.begin(), copies.end());
+}
+
+absl::StatusOr<Image> Executable::ToImage() const {
+  Image image = {plan_, *code_, kernel_count_};
+  if (!load_status_.ok()) return image;
+  for (const Slot& slot : plan_.slots) {
+    if (slot.space != Slot::Space::kConstants || slot.size == 0) continue;
+    std::vector<std::byte> bytes(slot.size);
+    TENON_RETURN_IF_ERROR(device_->Read(
+        {constants_.get(), static_cast<uint64_t>(slot.offset), bytes.size()}, bytes.data()));
+    image.plan.constants.push_back(
+        {slot.offset, Literal({ElementType::kU8, {slot.size}}, std::move(bytes))});
+  }
+  return image;
+}
+
+absl::Status Executable::LoadCode(const TenonDeviceDescription& target) {
+  const Backend& backend = device_->backend();
+  const std::string& code = *code_;
+  load_status_ =
+      !backend.absence().ok()
+          ? backend.absence()
+          : Annotate(absl::StrCat("device ", device_->index(), " cannot load code for target ",
+                                  target.target),
+                     ToStatus(backend.table().load(backend.handle(), device_->index(), code.data(),
+                                                   code.size(), &program_)));
+  if (load_status_.ok()) {
+    TENON_RETURN_IF_ERROR(UploadConstants());
+    plan_.constants.clear();
+  } else if (backend.absence().ok() &&
+             absl::string_view(target.target) == device_->description().target) {
+    return load_status_;
+  }
+  return absl::OkStatus();
+}
+
+std::vector<PreparedStep> Executable::Prepare(const Steps& steps) {
+  std::vector<PreparedStep> block;
+  block.reserve(steps.size());
+  for (const Step& step : steps) {
+    PreparedStep& prepared = block.emplace_back(&step);
+    prepared.first_part = static_cast<int32_t>(part_count_);
+    if (IsPart(step)) ++part_count_;
+    if (const auto* segment = std::get_if<SegmentStep>(&step.action)) {
+      for (const Command& command : segment->commands)
+        prepared.commands.push_back(Convert(command));
+      part_count_ += std::ssize(segment->commands);
+    } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
+      prepared.blocks.push_back(Prepare(loop->condition));
+      prepared.blocks.push_back(Prepare(loop->body));
+      PrepareSwaps(*loop, prepared);
+    } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
+      for (const Steps& arm : branch->branches) prepared.blocks.push_back(Prepare(arm));
+    } else if (const auto* transfer = std::get_if<HostTransferStep>(&step.action)) {
+      if (transfer->is_feed) feeds_.push_back(transfer);
+      (transfer->to_host ? sends_ : receives_) |= !transfer->is_feed;
+    } else if (const auto* collective = std::get_if<CollectiveStep>(&step.action)) {
+      collectives_.push_back(collective);
+    } else if (const auto* call = std::get_if<CallStep>(&step.action)) {
+      calls_.push_back(std::make_unique<PreparedCall>(*call->call, calls_.size()));
+      prepared.call = calls_.back().get();
+    }
+  }
+  return block;
+}
+
+absl::Status Executable::UploadConstants() {
+  TENON_ASSIGN_OR_RETURN(constants_, device_->memory().Allocate(plan_.constant_bytes));
+  for (const PooledConstant& constant : plan_.constants) {
+    const std::span<const std::byte> bytes = constant.value.bytes();
+    TENON_RETURN_IF_ERROR(device_->Write(
+        bytes.data(), {constants_.get(), static_cast<uint64_t>(constant.offset), bytes.size()}));
+  }
+  return absl::OkStatus();
+}
+
+int64_t Executable::footprint() const {
+  constexpr int64_t kLoadedProgramBytes = 16 << 10;  // Code is mapped in whole pages.
+  constexpr int64_t kPartBytes = 320;                // With its label.
+  // The code is there twice: as it is loaded, and as it would be saved.
+  return kLoadedProgramBytes + 2 * code_bytes() + plan_.constant_bytes + part_count_ * kPartBytes +
+         static_cast<int64_t>(plan_.slots.size() * sizeof(Slot));
+}
+
+}  // namespace tenon

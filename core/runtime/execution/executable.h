@@ -1,0 +1,96 @@
+// A plan that is loaded on a device.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/plan/image.h"
+#include "core/runtime/device.h"
+#include "core/runtime/execution/prepared_call.h"
+#include "core/runtime/execution/profile.h"
+
+namespace tenon {
+
+// A step of a plan, with its commands in the form that plugins take.
+struct PreparedStep {
+  const Step* step;
+  // A segment's commands, or the copies that undo a loop's swaps.
+  std::vector<TenonCommand> commands = {};
+  std::vector<int32_t> swapped_slots = {};
+  int32_t first_part = 0;  // The number of the step, or of a segment's first command: see labels.h.
+  // A loop's condition and body, or the branches.
+  std::vector<std::vector<PreparedStep>> blocks = {};
+  const PreparedCall* call = nullptr;
+};
+
+class Executable {
+ public:
+  using Dump = std::function<void(const std::string& name, const std::string& text)>;
+
+  using Copies = std::vector<std::shared_ptr<const Executable>>;
+
+  // Has the plugin generate code for `target`. `dump` may be empty.
+  static absl::StatusOr<Image> Generate(Plan plan, const Backend& backend,
+                                        const TenonDeviceDescription& target, const Dump& dump);
+  // On each device, loads the code and uploads the constants. That code for another target than the
+  // device's does not load is no error yet.
+  static absl::StatusOr<Copies> Load(Image image,
+                                     const std::vector<std::shared_ptr<Device>>& devices,
+                                     const TenonDeviceDescription& target);
+
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
+
+  // Reads the constants back from the device.
+  absl::StatusOr<Image> ToImage() const;
+
+  const std::shared_ptr<Device>& device() const { return device_; }
+  // Without its functions and the values of its constants, once the device has them.
+  const Plan& plan() const { return plan_; }
+  const std::vector<PreparedStep>& steps() const { return steps_; }
+  const std::vector<const TenonClaim*>& claims() const { return claims_; }
+  const absl::Status& load_status() const { return load_status_; }
+  TenonProgram* program() const { return program_; }
+  TenonMemory* constants() const { return constants_.get(); }
+  // Of a plan that has an explanation.
+  Profile& profile() const { return profile_; }
+
+  bool sends() const { return sends_; }
+  bool receives() const { return receives_; }
+  // These include the steps of loops and branches.
+  const std::vector<const HostTransferStep*>& feeds() const { return feeds_; }
+  const std::vector<const CollectiveStep*>& collectives() const { return collectives_; }
+  const std::vector<std::unique_ptr<PreparedCall>>& calls() const { return calls_; }
+  int64_t kernel_count() const { return kernel_count_; }
+  int64_t code_bytes() const { return std::ssize(*code_); }
+  // Roughly the memory, on the host and the device, that this keeps in use.
+  int64_t footprint() const;
+
+ private:
+  Executable(Plan plan, std::shared_ptr<Device> device);
+  std::vector<PreparedStep> Prepare(const Steps& steps);
+  absl::Status LoadCode(const TenonDeviceDescription& target);
+  absl::Status UploadConstants();
+
+  std::shared_ptr<Device> device_;
+  Plan plan_;
+  bool sends_ = false;
+  bool receives_ = false;
+  int64_t part_count_ = 0;
+  int64_t kernel_count_ = 0;
+  std::shared_ptr<const std::string> code_;
+  std::vector<PreparedStep> steps_;
+  std::vector<const TenonClaim*> claims_;
+  std::vector<const HostTransferStep*> feeds_;
+  std::vector<const CollectiveStep*> collectives_;
+  std::vector<std::unique_ptr<PreparedCall>> calls_;
+  absl::Status load_status_ = absl::UnknownError("not loaded");
+  TenonProgram* program_ = nullptr;
+  Allocation constants_;
+  mutable Profile profile_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,85 @@
+// Walks a plan's steps: control flow here, segments in the plugin.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "core/runtime/execution/executable.h"
+#include "core/runtime/execution/run_timer.h"
+
+namespace tenon {
+
+class Meeting;
+
+// Reads or fills one dense array in host memory for each slot of the step.
+using HostTransferHandler =
+    std::function<absl::Status(const HostTransferStep& step, std::span<void* const> arrays)>;
+
+// Sees the results of a custom call that has succeeded.
+using CallObserver =
+    std::function<absl::Status(const ExternalCall& call, std::span<const TenonBinding> results)>;
+
+class StepRunner {
+ public:
+  // `meeting` may be null unless the plan communicates.
+  StepRunner(const Executable& executable, const HostTransferHandler& host_transfer,
+             void* call_context, Meeting* meeting, int place)
+      : executable_(executable),
+        device_(*executable.device()),
+        host_transfer_(host_transfer),
+        call_context_(call_context),
+        meeting_(meeting),
+        place_(place) {}
+  // Waits for the device, so that memory can be freed after a failure too.
+  ~StepRunner() { Drain().IgnoreError(); }
+
+  // Comes first. If a trace or a report wants it, all is timed from here to the end of Run().
+  absl::Status Begin(const std::shared_ptr<const SourceMap>& sources);
+  // `observer` must outlive this.
+  void set_call_observer(const CallObserver& observer) { call_observer_ = &observer; }
+  // Starts a copy that later steps will see.
+  absl::Status Copy(const TenonBinding& source, const TenonBinding& destination);
+  // Returns when all is issued. `slots` binds each slot of the plan.
+  absl::Status Run(std::span<TenonBinding> slots);
+  // Whether there is work to wait for, and the wait.
+  bool is_busy() const { return !fences_.empty(); }
+  absl::Status Drain() { return WaitForOldest(fences_.size()); }
+
+ private:
+  absl::Status RunBlock(const std::vector<PreparedStep>& block);
+  absl::Status RunStep(const SegmentStep& segment, const PreparedStep& prepared);
+  absl::Status RunStep(const LoopStep& loop, const PreparedStep& prepared);
+  absl::Status RunStep(const BranchStep& branch, const PreparedStep& prepared);
+  absl::Status RunStep(const CallStep& step, const PreparedStep& prepared);
+  absl::Status RunStep(const SeedStep& seed, const PreparedStep& prepared);
+  absl::Status RunStep(const HostTransferStep& transfer, const PreparedStep& prepared);
+  absl::Status RunStep(const CollectiveStep& step, const PreparedStep& prepared);
+  absl::Status RunStep(const DeviceTransferStep& transfer, const PreparedStep& prepared);
+  absl::Status RunStep(const PlaceStep& step, const PreparedStep& prepared);
+
+  absl::Status Issue(std::span<const TenonCommand> commands, std::span<const TenonBinding> slots);
+  absl::Status IssueTimed(std::span<const TenonCommand> commands,
+                          std::span<const TenonBinding> slots, int32_t first_part);
+  bool is_timed() const { return timer_ != nullptr && timer_->is_wanted(); }
+  absl::Status CheckNotCancelled() const;
+  absl::Status WaitForOldest(size_t count);
+  absl::Status PrepareForTransfers();
+  template <typename T>
+  absl::StatusOr<T> ReadScalar(int32_t slot);
+
+  const Executable& executable_;
+  const Device& device_;
+  const HostTransferHandler& host_transfer_;
+  void* call_context_;
+  Meeting* meeting_;
+  int place_;
+  std::span<TenonBinding> slots_;
+  const Event* run_ = nullptr;
+  const CallObserver* call_observer_ = nullptr;
+  std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
+  bool has_issued_ = false;
+  std::unique_ptr<RunTimer> timer_;  // May be null.
+};
+
+}  // namespace tenon

@@ -1,0 +1,35 @@
+// A kernel's opcodes from ADD to BITCAST, for one lane.
+#pragma once
+
+#include "c_api/tenon_kernel.h"
+#include "gpu_vulkan/spirv/builder.h"
+#include "gpu_vulkan/target.h"
+
+namespace tenon::plugin::vulkan {
+
+// A value of a kernel's type is held in a wider or other one where a device may lack the type: a
+// narrow integer extended to 32 bits, and an f64 as its bits if need be.
+class Arithmetic {
+ public:
+  explicit Arithmetic(const Target& target) : target_(target) {}
+
+  // Between such a value and a U32 or U64 with its bits. Bits above the type's do not matter.
+  Value FromBits(Value bits, TenonType type) const;
+  Value Constant(Builder& builder, TenonType type, uint64_t bits) const;
+
+  // `from` is the type of the last operand, and `to` that of the result.
+  Value Apply(TenonOpcode opcode, TenonType from, TenonType to, const Values& x) const;
+
+ private:
+  TenonType Holder(TenonType type) const;
+  bool IsEmulated(TenonType type) const { return IsFloat(type) && !IsFloat(Holder(type)); }
+  Value Convert(Value x, TenonType from, TenonType to) const;
+  Value OnFloats(TenonOpcode opcode, const Values& x) const;
+
+  const Target target_;
+};
+
+// The bits of a held value, extended with zeros to at least 32.
+Value CleanBits(Value x, TenonType type);
+
+}  // namespace tenon::plugin::vulkan
