@@ -37,7 +37,7 @@ absl::StatusOr<ArrayRef> ArrayOf(const TenonBuffer* buffer) {
   TENON_ASSIGN_OR_RETURN(ArrayRef array, buffer->array());
   // A forked child has a copy of the host's memory, but no thread that would finish the array.
   if (!array->ready->is_ready() || !array->device->has_host_memory()) {
-    TENON_RETURN_IF_ERROR(array->device->backend().birthplace().Check());
+    TENON_RETURN_IF_ERROR(array->device->backend().owning_process().Check());
   }
   return array;
 }
@@ -109,7 +109,7 @@ TenonError* tenon_upload_write(TenonUpload* upload, uint64_t offset, const void*
     TENON_REQUIRE_POINTER(upload);
     if (size > 0) TENON_REQUIRE_POINTER(data);
     const Array& array = *upload->array;
-    TENON_RETURN_IF_ERROR(array.device->backend().birthplace().Check());
+    TENON_RETURN_IF_ERROR(array.device->backend().owning_process().Check());
     const uint64_t room = array.shape->bytes();
     if (offset > room || size > room - offset)
       return InvalidArgument("cannot write ", size, " bytes at ", offset, " of ", room);
@@ -151,7 +151,7 @@ TenonError* tenon_buffer_copy(const TenonBuffer* buffer, TenonClient* client, in
     TENON_REQUIRE_POINTER(copy);
     TENON_ASSIGN_OR_RETURN(auto target, FindDevice(client, device));
     TENON_ASSIGN_OR_RETURN(ArrayRef array, ArrayOf(buffer));
-    TENON_RETURN_IF_ERROR(array->device->backend().birthplace().Check());
+    TENON_RETURN_IF_ERROR(array->device->backend().owning_process().Check());
     *copy = new TenonBuffer(CopyToDevice(std::move(array), std::move(target)));
     return absl::OkStatus();
   });

@@ -54,7 +54,7 @@ const Device* DeviceOrNull(const TenonClient* client, int32_t device) {
 
 absl::StatusOr<std::shared_ptr<Device>> FindDevice(const TenonClient* client, int32_t device) {
   TENON_REQUIRE_POINTER(client);
-  TENON_RETURN_IF_ERROR(client->backend->birthplace().Check());
+  TENON_RETURN_IF_ERROR(client->backend->owning_process().Check());
   if (DeviceOrNull(client, device) != nullptr) return client->devices[device];
   return InvalidArgument("there is no device ", device, ": plugin ", client->plugin.name, " has ",
                          client->devices.size());

@@ -39,7 +39,7 @@ TenonError* tenon_event_on_ready(const TenonEvent* event, TenonReadyCallback cal
     TENON_REQUIRE_POINTER(callback);
     // Another thread may run the callback, which may destroy the handle, before this returns.
     const std::shared_ptr<Event> watched = event->event;
-    if (!watched->is_ready()) TENON_RETURN_IF_ERROR(watched->birthplace().Check());
+    if (!watched->is_ready()) TENON_RETURN_IF_ERROR(watched->owning_process().Check());
     watched->OnReady([=](const absl::Status& status) { callback(context, ToError(status)); });
     return absl::OkStatus();
   });

@@ -145,7 +145,7 @@ class PendingLaunch {
     }
     TENON_RETURN_IF_ERROR(FindCopy(*executable, place));
     const std::shared_ptr<Device>& device = execution_.executable->device();
-    TENON_RETURN_IF_ERROR(device->backend().birthplace().Check());
+    TENON_RETURN_IF_ERROR(device->backend().owning_process().Check());
     TENON_RETURN_IF_ERROR(execution_.executable->load_status());
     TENON_RETURN_IF_ERROR(CheckFits(*executable, *device));
 
@@ -171,11 +171,11 @@ class PendingLaunch {
 
   Execution* execution() { return &execution_; }
 
-  void Commit(std::shared_ptr<Meeting> meeting = nullptr) {
+  void Commit(std::shared_ptr<Rendezvous> rendezvous = nullptr) {
     for (size_t i = 0; i < donated_.size(); ++i) {
       if (donated_[i]) launch_->arguments[i]->Delete();
     }
-    execution_.meeting = std::move(meeting);
+    execution_.rendezvous = std::move(rendezvous);
     Start(std::move(execution_));
     for (size_t i = 0; i < outputs_.size(); ++i) launch_->results[i] = outputs_[i].release();
     if (launch_->done != nullptr) *launch_->done = event_.release();
@@ -243,13 +243,13 @@ absl::Status ExecuteTogether(std::span<const TenonLaunch> launches, uint64_t run
     }
     communicates |= launches[i].executable->any().plan().communicates;
   }
-  const auto start = [&](const std::shared_ptr<Meeting>& meeting) {
+  const auto start = [&](const std::shared_ptr<Rendezvous>& rendezvous) {
     if (Recorder* recorder = RecorderOf(launches)) {
       std::vector<Execution*> executions;
       for (PendingLaunch& launch : pending) executions.push_back(launch.execution());
       recorder->Watch(executions);
     }
-    for (PendingLaunch& launch : pending) launch.Commit(meeting);
+    for (PendingLaunch& launch : pending) launch.Commit(rendezvous);
   };
   if (!communicates) {
     start(nullptr);

@@ -11,7 +11,7 @@ absl::StatusOr<std::vector<Shape>> ReadEntry(const TenonExecutable* executable, 
                                              bool to_host, const TenonShape* shapes,
                                              const void* const* data, size_t count) {
   TENON_REQUIRE_POINTER(executable);
-  TENON_RETURN_IF_ERROR(executable->launcher->cluster().backend().birthplace().Check());
+  TENON_RETURN_IF_ERROR(executable->launcher->cluster().backend().owning_process().Check());
   const Assignment& assignment = executable->assignment.value;
   if (replica < 0 || replica >= assignment.replicas) {
     return InvalidArgument("there is no replica ", replica, ": the executable has 0 to ",

@@ -125,7 +125,7 @@ class Recording {
 };
 
 // To hold a run's arrays keeps them from being overwritten.
-struct Witness {
+struct RecordOnSuccess {
   std::shared_ptr<Recording> recording;
   int place;
   ArrayRefs arguments;
@@ -156,8 +156,8 @@ void Recorder::Watch(std::span<Execution* const> executions) {
                              const ExternalCall& call, std::span<const TenonBinding> results) {
       return receipts->Add(call, *device, results);
     };
-    execution->on_success =
-        Witness{recording, execution->place, execution->arguments, execution->results, receipts};
+    execution->on_success = RecordOnSuccess{recording, execution->place, execution->arguments,
+                                            execution->results, receipts};
   }
 }
 

@@ -18,7 +18,7 @@ struct Programs {
 
 // Makes again what the executable was compiled from.
 absl::StatusOr<Programs> ProgramsOf(const TenonExecutable& handle, const Program& source) {
-  TENON_RETURN_IF_ERROR(handle.launcher->cluster().backend().birthplace().Check());
+  TENON_RETURN_IF_ERROR(handle.launcher->cluster().backend().owning_process().Check());
   absl::Status mismatch = InvalidArgument("the executable was not compiled from this computation");
   const absl::StatusOr<Program> program = WithLayout(source, LayoutOf(handle.signature->ports()));
   if (!program.ok()) return mismatch;

@@ -36,14 +36,14 @@ class Event {
   bool is_cancelled() const { return stop_flag_.load(std::memory_order_relaxed) != 0; }
   const std::atomic<uint32_t>& stop_flag() const { return stop_flag_; }  // For kernels to poll.
 
-  const Birthplace& birthplace() const { return birthplace_; }
+  const OwningProcess& owning_process() const { return owning_process_; }
 
  private:
   std::mutex mutex_;
   std::condition_variable became_ready_;
   std::atomic<bool> ready_ = false;
   std::atomic<uint32_t> stop_flag_ = 0;
-  Birthplace birthplace_;
+  OwningProcess owning_process_;
   absl::Status status_;
   std::vector<Callback> callbacks_;
 };

@@ -10,7 +10,7 @@
 namespace tenon {
 
 // The process in which an object was made.
-class Birthplace {
+class OwningProcess {
  public:
   bool is_inherited() const { return forks_then_ != forks_; }
   absl::Status Check() const { return is_inherited() ? Refusal() : absl::OkStatus(); }
@@ -29,11 +29,11 @@ template <typename T>
 T& OnePerProcess() {
   struct Held {
     T value;
-    Birthplace birthplace;
+    OwningProcess owning_process;
   };
   static std::atomic<Held*> current = nullptr;
   Held* held = current.load(std::memory_order_acquire);
-  if (held == nullptr || held->birthplace.is_inherited()) {
+  if (held == nullptr || held->owning_process.is_inherited()) {
     auto fresh = std::make_unique<Held>();
     if (current.compare_exchange_strong(held, fresh.get())) held = fresh.release();
   }

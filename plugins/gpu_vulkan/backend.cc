@@ -10,10 +10,10 @@ using namespace tenon::plugin::vulkan;
 namespace {
 
 TenonBackend::Device Probed(std::unique_ptr<Gpu> gpu) {
-  const FloatHabits habits = Probe(*gpu);
-  Target target = gpu->card().target;
-  if (!habits.fuses_fma) target.Set(kFusedFma, false);
-  return {std::move(gpu), target, habits.keeps_subnormals};
+  const FloatBehavior behavior = Probe(*gpu);
+  SpirvTarget target = gpu->card().target;
+  if (!behavior.fuses_fma) target.Set(kFusedFma, false);
+  return {std::move(gpu), target, behavior.keeps_subnormals};
 }
 
 }  // namespace

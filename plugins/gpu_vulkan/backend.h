@@ -11,7 +11,7 @@ struct TenonBackend {
     void Describe(TenonDeviceDescription& description) const;
 
     std::unique_ptr<tenon::plugin::vulkan::Gpu> gpu;
-    tenon::plugin::vulkan::Target target;
+    tenon::plugin::vulkan::SpirvTarget target;
     bool keeps_subnormals = false;
   };
 

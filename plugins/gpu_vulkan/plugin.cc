@@ -32,17 +32,18 @@ TenonError* DescribeTarget(TenonBackend* backend, const char* target,
 TenonError* Compile(TenonBackend* backend, const char* target_name, const TenonModule* module,
                     const TenonCompileOutput* output) {
   return Guard(backend->host(), [&] {
-    const Target target = TargetNamed(target_name);
-    Image image = {target.name(), std::vector<Image::Kernel>(module->function_count)};
+    const SpirvTarget target = TargetNamed(target_name);
+    CompiledModule image = {target.name(),
+                            std::vector<CompiledModule::Kernel>(module->function_count)};
     ParallelFor(backend->host(), std::ssize(image.kernels), [&](int64_t i) {
       const TenonFunction& function = *module->functions[i];
       WithContext(function.name, [&] { image.kernels[i] = Render(target, function); });
     });
-    Writer writer(Image::kMagic);
+    Writer writer(CompiledModule::kMagic);
     writer(image);
     output->append_code(output->context, writer.bytes().data(), writer.bytes().size());
     if (!output->append_listing) return;
-    for (const Image::Kernel& kernel : image.kernels) {
+    for (const CompiledModule::Kernel& kernel : image.kernels) {
       output->append_listing(output->context, (kernel.name + ".spv").c_str(), kernel.spirv.data(),
                              kernel.spirv.size());
     }
@@ -53,9 +54,9 @@ TenonError* Load(TenonBackend* backend, int32_t index, const void* code, size_t 
                  TenonProgram** program) {
   return Guard(backend->host(), [&] {
     const TenonBackend::Device& device = backend->device(index);
-    Image image;
-    Reader({static_cast<const char*>(code), size}, Image::kMagic, "vulkan")(image);
-    const Target target = TargetNamed(image.target);
+    CompiledModule image;
+    Reader({static_cast<const char*>(code), size}, CompiledModule::kMagic, "vulkan")(image);
+    const SpirvTarget target = TargetNamed(image.target);
     if (!target.RunsOn(device.target) ||
         device.gpu->card().WithValidModes(target).features != target.features) {
       throw Failure(TENON_FAILED_PRECONDITION, "the code was compiled for " + image.target +

@@ -15,11 +15,11 @@ struct Trial {
   static constexpr Float kEpsilon = std::numeric_limits<Float>::epsilon();
   static constexpr Float kLeast = std::numeric_limits<Float>::denorm_min();
 
-  void Judge(FloatHabits& habits) const {
+  void Judge(FloatBehavior& behavior) const {
     // By its bits, as the host may be flushing subnormals too.
     constexpr Float kExpected = 7 * kLeast;
-    habits.fuses_fma &= c[0] != 0;
-    habits.keeps_subnormals &= std::bit_cast<Bytes>(c[1]) == std::bit_cast<Bytes>(kExpected);
+    behavior.fuses_fma &= c[0] != 0;
+    behavior.keeps_subnormals &= std::bit_cast<Bytes>(c[1]) == std::bit_cast<Bytes>(kExpected);
   }
 
   using Bytes = std::array<std::byte, sizeof(Float)>;
@@ -74,12 +74,12 @@ class KernelWriter {
 
 }  // namespace
 
-FloatHabits Probe(Gpu& gpu) {
-  const Target& target = gpu.card().target;
+FloatBehavior Probe(Gpu& gpu) {
+  const SpirvTarget& target = gpu.card().target;
   KernelWriter writer;
   writer.AddTrial(TENON_TYPE_F32, offsetof(Trials, f32) / sizeof(float));
   if (target.has(kF64)) writer.AddTrial(TENON_TYPE_F64, offsetof(Trials, f64) / sizeof(double));
-  Target native = target;
+  SpirvTarget native = target;
   native.Set(kFusedFma, true);
   const std::unique_ptr<TenonProgram> program =
       gpu.Load({.kernels = {Render(native, writer.View())}});
@@ -93,10 +93,10 @@ FloatHabits Probe(Gpu& gpu) {
   gpu.Execute(program.get(), {sizeof(TenonSegment), &command, 1, &binding, 1})->Wait();
   gpu.Read(binding, &trials);
 
-  FloatHabits habits;
-  trials.f32.Judge(habits);
-  if (target.has(kF64)) trials.f64.Judge(habits);
-  return habits;
+  FloatBehavior behavior;
+  trials.f32.Judge(behavior);
+  if (target.has(kF64)) trials.f64.Judge(behavior);
+  return behavior;
 }
 
 }  // namespace tenon::plugin::vulkan

@@ -6,11 +6,11 @@
 namespace tenon::plugin::vulkan {
 
 // Of the device's own instructions, for each float type that it has.
-struct FloatHabits {
+struct FloatBehavior {
   bool fuses_fma = true;
   bool keeps_subnormals = true;
 };
 
-FloatHabits Probe(Gpu& gpu);
+FloatBehavior Probe(Gpu& gpu);
 
 }  // namespace tenon::plugin::vulkan

@@ -50,7 +50,7 @@ std::string Spell(uint32_t features) {
 
 }  // namespace
 
-std::string Target::name() const {
+std::string SpirvTarget::name() const {
   return "subgroup" + std::to_string(subgroup_size) + Spell(features);
 }
 
@@ -70,10 +70,10 @@ uint32_t FeaturesNamed(std::string_view list) {
   return features;
 }
 
-Target TargetNamed(std::string_view name) {
+SpirvTarget TargetNamed(std::string_view name) {
   const std::string_view first = name.substr(0, name.find('+'));
   for (int size = 4; size <= 128; size *= 2) {
-    if (first != Target{size}.name()) continue;
+    if (first != SpirvTarget{size}.name()) continue;
     return {size, FeaturesNamed(name.substr(std::min(name.size(), first.size() + 1)))};
   }
   throw Failure(TENON_NOT_FOUND, "no Vulkan target is named '" + std::string(name) +
@@ -82,7 +82,7 @@ Target TargetNamed(std::string_view name) {
                                      Spell(~0U));
 }
 
-void Describe(const Target& target, TenonDeviceDescription& description) {
+void Describe(const SpirvTarget& target, TenonDeviceDescription& description) {
   const std::string name = target.name();
   if (name.size() >= sizeof description.target)
     throw Failure(TENON_INVALID_ARGUMENT, "the name of the target " + name + " is too long");

@@ -35,7 +35,7 @@ constexpr Feature OfWidth(Feature modes, uint32_t width) {
   return static_cast<Feature>(width / 16 << std::countr_zero(uint32_t{modes}));
 }
 
-struct Target {
+struct SpirvTarget {
   int subgroup_size = 0;
   uint32_t features = 0;
 
@@ -47,7 +47,7 @@ struct Target {
   void Set(Feature feature, bool is_present) {
     features = is_present ? features | feature : features & ~feature;
   }
-  bool RunsOn(const Target& device) const {
+  bool RunsOn(const SpirvTarget& device) const {
     return subgroup_size == device.subgroup_size && (features & ~device.features) == 0;
   }
   std::string name() const;
@@ -55,9 +55,9 @@ struct Target {
 
 // The features in a list such as "f64+fma".
 uint32_t FeaturesNamed(std::string_view list);
-Target TargetNamed(std::string_view name);
+SpirvTarget TargetNamed(std::string_view name);
 
 // With the figures of a middling discrete GPU.
-void Describe(const Target& target, TenonDeviceDescription& description);
+void Describe(const SpirvTarget& target, TenonDeviceDescription& description);
 
 }  // namespace tenon::plugin::vulkan

@@ -73,22 +73,24 @@ const TenonCollectivesExtension* Cluster::collectives() {
   return collectives_ ? &*collectives_ : nullptr;
 }
 
-std::shared_ptr<TenonCommunicator> Cluster::FindCommunicator(const Group& group, int global_id) {
+std::shared_ptr<TenonCommunicator> Cluster::FindCommunicator(const GlobalIds& group,
+                                                             int global_id) {
   const std::lock_guard lock(mutex_);
   return communicators_[group][global_id];
 }
 
-std::shared_ptr<TenonCommunicator> Cluster::KeepCommunicator(const Group& group, int global_id,
+std::shared_ptr<TenonCommunicator> Cluster::KeepCommunicator(const GlobalIds& group, int global_id,
                                                              TenonCommunicator* communicator) {
   const std::shared_ptr<TenonCommunicator> kept(
       communicator, [backend = backend_, extension = collectives_](TenonCommunicator* ended) {
-        if (!backend->birthplace().is_inherited()) extension->disconnect(backend->handle(), ended);
+        if (!backend->owning_process().is_inherited())
+          extension->disconnect(backend->handle(), ended);
       });
   const std::lock_guard lock(mutex_);
   return communicators_[group][global_id] = kept;
 }
 
-void Cluster::DropCommunicators(const Group& group) {
+void Cluster::DropCommunicators(const GlobalIds& group) {
   std::unique_lock lock(mutex_);
   const auto dropped = communicators_.extract(group);
   lock.unlock();  // Disconnecting takes time.

@@ -17,7 +17,7 @@ namespace tenon {
 
 class Cluster {
  public:
-  using Group = std::vector<int32_t>;  // Global ids, by rank.
+  using GlobalIds = std::vector<int32_t>;  // Of the devices of a group, by rank.
 
   Cluster(std::shared_ptr<const Backend> backend, std::chrono::milliseconds timeout);
 
@@ -40,11 +40,11 @@ class Cluster {
 
   const TenonCollectivesExtension* collectives();  // May be null.
   // Null if none is kept.
-  std::shared_ptr<TenonCommunicator> FindCommunicator(const Group& group, int global_id);
-  std::shared_ptr<TenonCommunicator> KeepCommunicator(const Group& group, int global_id,
+  std::shared_ptr<TenonCommunicator> FindCommunicator(const GlobalIds& group, int global_id);
+  std::shared_ptr<TenonCommunicator> KeepCommunicator(const GlobalIds& group, int global_id,
                                                       TenonCommunicator* communicator);
   // Forgets those of all its members in this process.
-  void DropCommunicators(const Group& group);
+  void DropCommunicators(const GlobalIds& group);
 
  private:
   const std::shared_ptr<const Backend> backend_;
@@ -56,7 +56,7 @@ class Cluster {
   std::once_flag found_collectives_;
   std::optional<TenonCollectivesExtension> collectives_;
   std::mutex mutex_;
-  std::map<Group, std::map<int, std::shared_ptr<TenonCommunicator>>> communicators_;
+  std::map<GlobalIds, std::map<int, std::shared_ptr<TenonCommunicator>>> communicators_;
 };
 
 }  // namespace tenon

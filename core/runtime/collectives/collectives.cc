@@ -79,8 +79,8 @@ TenonCollective ViewOf(const CollectiveStep& step, const Dims& group, int place,
 }
 
 // In an all-reduce each device reduces one slice, and writes it for all.
-void ReduceShare(const Meeting& meeting, const Dims& group, int rank, const CollectiveStep& step,
-                 size_t size) {
+void ReduceShare(const Rendezvous& rendezvous, const Dims& group, int rank,
+                 const CollectiveStep& step, size_t size) {
   const bool is_for_all = step.kind == TENON_COLLECTIVE_ALL_REDUCE;
   const size_t share = is_for_all ? (size / group.size() / kCacheLine + 1) * kCacheLine : size;
   const size_t offset = share * rank;
@@ -88,38 +88,38 @@ void ReduceShare(const Meeting& meeting, const Dims& group, int rank, const Coll
   absl::InlinedVector<const std::byte*, 8> sources;
   absl::InlinedVector<std::byte*, 8> destinations;
   for (const int64_t place : group) {
-    sources.push_back(meeting.offer(place).source + offset);
-    if (is_for_all) destinations.push_back(meeting.offer(place).destination + offset);
+    sources.push_back(rendezvous.offer(place).source + offset);
+    if (is_for_all) destinations.push_back(rendezvous.offer(place).destination + offset);
   }
-  if (!is_for_all) destinations.push_back(meeting.offer(group[rank]).destination);
+  if (!is_for_all) destinations.push_back(rendezvous.offer(group[rank]).destination);
   const size_t bytes = is_for_all ? std::min(share, size - offset) : size;
   ReduceArrays(step.type, step.reduction, sources, destinations, bytes / ByteSize(step.type));
 }
 
-void DoShare(const Meeting& meeting, const Membership& member, const CollectiveStep& step,
+void DoShare(const Rendezvous& rendezvous, const Membership& member, const CollectiveStep& step,
              const TenonCollective& view) {
   const Dims& group = member.group;
   const size_t size = view.destination.size;
   if (Reduces(step.kind) && group.size() > 1)
-    return ReduceShare(meeting, group, member.rank, step, size);
-  std::byte* destination = meeting.offer(member.place()).destination;
+    return ReduceShare(rendezvous, group, member.rank, step, size);
+  std::byte* destination = rendezvous.offer(member.place()).destination;
   if (step.kind == TENON_COLLECTIVE_ALL_GATHER || step.kind == TENON_COLLECTIVE_ALL_TO_ALL) {
     const size_t row = size / group.size();
     const size_t offset = step.kind == TENON_COLLECTIVE_ALL_TO_ALL ? row * member.rank : 0;
     for (size_t i = 0; i < group.size(); ++i)
-      std::memcpy(destination + i * row, meeting.offer(group[i]).source + offset, row);
+      std::memcpy(destination + i * row, rendezvous.offer(group[i]).source + offset, row);
   } else if (const int from = step.kind == TENON_COLLECTIVE_PERMUTE ? view.receive_from : 0;
              from >= 0) {
-    std::memcpy(destination, meeting.offer(group[from]).source, size);
+    std::memcpy(destination, rendezvous.offer(group[from]).source, size);
   }
 }
 
 // A device with memory of its own takes part with copies.
-absl::Status RunOnHost(Meeting& meeting, const Device& device, const Membership& member,
+absl::Status RunOnHost(Rendezvous& rendezvous, const Device& device, const Membership& member,
                        const CollectiveStep& step, const TenonCollective& view) {
   const auto exchange = [&](const std::byte* source, std::byte* destination) {
-    return meeting.Exchange(member.place(), member.group, {&step.terms, source, destination},
-                            [&] { DoShare(meeting, member, step, view); });
+    return rendezvous.Exchange(member.place(), member.group, {&step.terms, source, destination},
+                               [&] { DoShare(rendezvous, member, step, view); });
   };
   if (device.has_host_memory())
     return exchange(device.HostAddress(view.source), device.HostAddress(view.destination));
@@ -159,7 +159,7 @@ absl::Status Unpack(absl::string_view message, const Device& device,
 
 }  // namespace
 
-absl::Status RunCollective(Meeting& meeting, int place, const Executable& executable,
+absl::Status RunCollective(Rendezvous& rendezvous, int place, const Executable& executable,
                            const CollectiveStep& step, std::span<const TenonBinding> slots) {
   Membership member = {GroupOf(step, place)};
   if (member.group.empty()) return absl::OkStatus();
@@ -168,30 +168,30 @@ absl::Status RunCollective(Meeting& meeting, int place, const Executable& execut
   const Device& device = *executable.device();
   if (member.group.size() == 1 && device.backend().peer_copy() != nullptr)
     return device.CopyToPeer(view.source, device, view.destination);
-  const auto is_local = [&](int64_t peer) { return meeting.IsLocal(peer); };
+  const auto is_local = [&](int64_t peer) { return rendezvous.IsLocal(peer); };
   const bool is_in_process = std::ranges::all_of(member.group, is_local);
   const bool needs_no_plugin =
       is_in_process &&
-      (device.has_host_memory() || member.group.size() == 1 || meeting.avoids_library());
+      (device.has_host_memory() || member.group.size() == 1 || rendezvous.avoids_library());
   const TenonCollectivesExtension* extension =
-      needs_no_plugin ? nullptr : meeting.cluster().collectives();
+      needs_no_plugin ? nullptr : rendezvous.cluster().collectives();
   if (extension != nullptr &&
       (!Reduces(step.kind) || (extension->reduced_types >> view.type & 1) != 0)) {
     // What is amiss within the process shows here, before a library waits for it.
     Dims neighbours;
     std::ranges::copy_if(member.group, std::back_inserter(neighbours), is_local);
-    TENON_RETURN_IF_ERROR(meeting.Exchange(place, neighbours, {&step.terms}, [] {}));
-    const absl::Status served = CheckDevices(meeting, neighbours);
-    if (served.ok()) return RunInPlugin(meeting, executable, member, step.terms, view);
+    TENON_RETURN_IF_ERROR(rendezvous.Exchange(place, neighbours, {&step.terms}, [] {}));
+    const absl::Status served = CheckDevices(rendezvous, neighbours);
+    if (served.ok()) return RunInPlugin(rendezvous, executable, member, step.terms, view);
     if (!is_in_process || !absl::IsUnimplemented(served)) return Annotate(step.terms, served);
   }
-  if (is_in_process) return RunOnHost(meeting, device, member, step, view);
+  if (is_in_process) return RunOnHost(rendezvous, device, member, step, view);
   return Unimplemented("plugin ", device.backend().plugin().file.name, " cannot run ", step.terms,
                        " between processes",
                        extension == nullptr ? ": it has no library for collectives" : "");
 }
 
-absl::Status RunTransfer(Meeting& meeting, int place, const Device& device,
+absl::Status RunTransfer(Rendezvous& rendezvous, int place, const Device& device,
                          const DeviceTransferStep& transfer, std::span<const TenonBinding> slots) {
   const int64_t partner = PartnerOf(transfer.pairs, place, transfer.is_send ? 0 : 1);
   if (partner < 0) {
@@ -200,31 +200,31 @@ absl::Status RunTransfer(Meeting& meeting, int place, const Device& device,
     }
     return absl::OkStatus();
   }
-  if (!meeting.IsLocal(partner)) {
+  if (!rendezvous.IsLocal(partner)) {
     return Unimplemented("between processes, a send must come before its recv in the same region");
   }
   const std::string key =
       absl::StrCat("channel ", transfer.channel, " from ", transfer.is_send ? place : partner);
   TENON_ASSIGN_OR_RETURN(std::string message, transfer.is_send
                                                   ? Pack(device, transfer, slots)
-                                                  : meeting.Receive(place, key, partner));
+                                                  : rendezvous.Receive(place, key, partner));
   if (!transfer.is_send) return Unpack(message, device, transfer, slots);
-  meeting.Post(partner, key, std::move(message));
+  rendezvous.Post(partner, key, std::move(message));
   return absl::OkStatus();
 }
 
-void LeaveMeeting(Meeting& meeting, int place, const Executable& executable,
-                  const absl::Status& status) {
-  if (status.ok()) return meeting.Leave(place);
-  StayAway(meeting, place, status);
+void LeaveRendezvous(Rendezvous& rendezvous, int place, const Executable& executable,
+                     const absl::Status& status) {
+  if (status.ok()) return rendezvous.Leave(place);
+  StayAway(rendezvous, place, status);
   for (const CollectiveStep* step : executable.collectives()) {
-    meeting.cluster().DropCommunicators(GlobalIdsOf(meeting, GroupOf(*step, place)));
+    rendezvous.cluster().DropCommunicators(GlobalIdsOf(rendezvous, GroupOf(*step, place)));
   }
 }
 
-void StayAway(Meeting& meeting, int place, const absl::Status& cause) {
-  PublishFailure(meeting, meeting.Fail(place, cause));
-  meeting.Leave(place);
+void StayAway(Rendezvous& rendezvous, int place, const absl::Status& cause) {
+  PublishFailure(rendezvous, rendezvous.Fail(place, cause));
+  rendezvous.Leave(place);
 }
 
 }  // namespace tenon

@@ -8,17 +8,17 @@
 
 namespace tenon {
 
-absl::Status RunCollective(Meeting& meeting, int place, const Executable& executable,
+absl::Status RunCollective(Rendezvous& rendezvous, int place, const Executable& executable,
                            const CollectiveStep& step, std::span<const TenonBinding> slots);
 
-absl::Status RunTransfer(Meeting& meeting, int place, const Device& device,
+absl::Status RunTransfer(Rendezvous& rendezvous, int place, const Device& device,
                          const DeviceTransferStep& transfer, std::span<const TenonBinding> slots);
 
 // Ends a device's part in a run. After a failure it tells the others why, and drops the
 // communicators that may have been left in the middle of something.
-void LeaveMeeting(Meeting& meeting, int place, const Executable& executable,
-                  const absl::Status& status);
+void LeaveRendezvous(Rendezvous& rendezvous, int place, const Executable& executable,
+                     const absl::Status& status);
 // Tells the others why a device takes no part. Its communicators stay with the runs before it.
-void StayAway(Meeting& meeting, int place, const absl::Status& cause);
+void StayAway(Rendezvous& rendezvous, int place, const absl::Status& cause);
 
 }  // namespace tenon

@@ -14,32 +14,32 @@ bool Launcher::MayHaveToPass(uint64_t effect_order) {
   return last_in_library_.size() > not_passed && AnyRunMayCallBack();
 }
 
-std::shared_ptr<Meeting> Launcher::NewMeeting(const Assignment& assignment, uint64_t run_id,
-                                              uint64_t effect_order, bool is_in_process) {
+std::shared_ptr<Rendezvous> Launcher::NewRendezvous(const Assignment& assignment, uint64_t run_id,
+                                                    uint64_t effect_order, bool is_in_process) {
   std::string name;
   if (!is_in_process) {
     name = absl::StrCat(run_id != 0 ? "run-id-" : "run-",
                         run_id != 0 ? run_id : ++run_counts_[assignment.devices], "-on-",
                         absl::StrJoin(assignment.devices, ","));
   }
-  auto meeting = std::make_shared<Meeting>(cluster_, assignment, std::move(name));
+  auto rendezvous = std::make_shared<Rendezvous>(cluster_, assignment, std::move(name));
   if (MayHaveToPass(effect_order) && is_in_process) {
-    meeting->AvoidLibrary();
+    rendezvous->AvoidLibrary();
   } else {
-    last_in_library_[effect_order] = meeting;
+    last_in_library_[effect_order] = rendezvous;
   }
-  return meeting;
+  return rendezvous;
 }
 
 absl::Status Launcher::Launch(const Assignment& assignment, std::span<const int> places,
                               uint64_t run_id, uint64_t effect_order,
-                              absl::FunctionRef<void(const std::shared_ptr<Meeting>&)> start) {
+                              absl::FunctionRef<void(const std::shared_ptr<Rendezvous>&)> start) {
   const size_t local_count =
       std::ranges::count_if(assignment.devices, [&](int32_t id) { return cluster_->IsLocal(id); });
   const bool is_in_process = local_count == assignment.devices.size();
   const std::lock_guard lock(mutex_);
   if (places.size() == local_count) {
-    start(NewMeeting(assignment, run_id, effect_order, is_in_process));
+    start(NewRendezvous(assignment, run_id, effect_order, is_in_process));
     return absl::OkStatus();
   }
   if (run_id == 0) {
@@ -49,21 +49,23 @@ absl::Status Launcher::Launch(const Assignment& assignment, std::span<const int>
   // A late part of an abandoned run learns of its failure at once, as long as that is remembered.
   constexpr size_t kRememberedRuns = 1024;
   if (incomplete_.size() > kRememberedRuns) {
-    std::erase_if(incomplete_, [](const auto& run) { return run.second.meeting.use_count() == 1; });
+    std::erase_if(incomplete_,
+                  [](const auto& run) { return run.second.rendezvous.use_count() == 1; });
   }
   Incomplete& run = incomplete_[run_id];
-  if (run.meeting == nullptr)
-    run.meeting = NewMeeting(assignment, run_id, effect_order, is_in_process);
-  if (run.meeting->assignment() != assignment) {
+  if (run.rendezvous == nullptr)
+    run.rendezvous = NewRendezvous(assignment, run_id, effect_order, is_in_process);
+  if (run.rendezvous->assignment() != assignment) {
     return InvalidArgument("run ", run_id, " has the assignment ",
-                           run.meeting->assignment().ToString(), ", not ", assignment.ToString());
+                           run.rendezvous->assignment().ToString(), ", not ",
+                           assignment.ToString());
   }
   for (const int place : places) {
     if (run.places.contains(place))
       return InvalidArgument("place ", place, " of run ", run_id, " has already been launched");
   }
   run.places.insert(places.begin(), places.end());
-  start(run.meeting);
+  start(run.rendezvous);
   if (run.places.size() == local_count) incomplete_.erase(run_id);
   return absl::OkStatus();
 }

@@ -13,7 +13,7 @@ namespace tenon {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Agreement = Meeting::Agreement;
+using Agreement = Rendezvous::Agreement;
 using std::chrono::milliseconds;
 
 // The store can only be asked to wait for a key, so looking for a failure costs this much if there
@@ -22,22 +22,24 @@ constexpr milliseconds kTimeToFindCause{200};
 constexpr milliseconds kGlance{50};
 constexpr milliseconds kTimeBetweenGlances{500};
 
-bool SpansProcesses(const Meeting& meeting, const Dims& group) {
-  return !std::ranges::all_of(group, [&](int64_t place) { return meeting.IsLocal(place); });
+bool SpansProcesses(const Rendezvous& rendezvous, const Dims& group) {
+  return !std::ranges::all_of(group, [&](int64_t place) { return rendezvous.IsLocal(place); });
 }
 
 // The run's failure, in this process or in one that the group reaches.
-absl::Status FindFailure(const Meeting& meeting, const Dims& group, milliseconds wait) {
-  if (!meeting.failure().ok() || !SpansProcesses(meeting, group)) return meeting.failure();
-  const auto cause = meeting.cluster().Get(meeting.name() + "/failure", wait);
+absl::Status FindFailure(const Rendezvous& rendezvous, const Dims& group, milliseconds wait) {
+  if (!rendezvous.failure().ok() || !SpansProcesses(rendezvous, group)) return rendezvous.failure();
+  const auto cause = rendezvous.cluster().Get(rendezvous.name() + "/failure", wait);
   return cause.ok() ? absl::AbortedError(*cause) : absl::OkStatus();
 }
 
 // One call of the extension, and the services that it gets.
 class Call {
  public:
-  Call(Meeting& meeting, const Membership& member)
-      : meeting_(meeting), member_(member), deadline_(Clock::now() + meeting.cluster().timeout()) {}
+  Call(Rendezvous& rendezvous, const Membership& member)
+      : rendezvous_(rendezvous),
+        member_(member),
+        deadline_(Clock::now() + rendezvous.cluster().timeout()) {}
 
   const TenonPeers* peers() const { return &peers_; }
 
@@ -46,11 +48,11 @@ class Call {
     absl::Status status = ToStatus(error);
     if (status.ok()) return status;
     if (run_.is_cancelled()) return Cancellation();
-    const Cluster& cluster = meeting_.cluster();
+    const Cluster& cluster = rendezvous_.cluster();
     const bool is_late = Clock::now() >= deadline_;
-    TENON_RETURN_IF_ERROR(FindFailure(meeting_, member_.group, kTimeToFindCause));
+    TENON_RETURN_IF_ERROR(FindFailure(rendezvous_, member_.group, kTimeToFindCause));
     std::vector<std::string> others;
-    for (const int32_t id : GlobalIdsOf(meeting_, member_.group)) {
+    for (const int32_t id : GlobalIdsOf(rendezvous_, member_.group)) {
       if (!cluster.IsLocal(id))
         others.push_back(absl::StrCat("device ", id, " of process ", cluster.ProcessOf(id)));
     }
@@ -64,12 +66,13 @@ class Call {
 
  private:
   std::string Key(const char* key) const {
-    return absl::StrCat(meeting_.name(), "/", absl::StrJoin(member_.group, ","), "/", key);
+    return absl::StrCat(rendezvous_.name(), "/", absl::StrJoin(member_.group, ","), "/", key);
   }
 
   absl::Status Put(const char* key, absl::string_view value) const {
-    if (SpansProcesses(meeting_, member_.group)) return meeting_.cluster().Put(Key(key), value);
-    for (const int64_t place : member_.group) meeting_.Post(place, Key(key), std::string(value));
+    if (SpansProcesses(rendezvous_, member_.group))
+      return rendezvous_.cluster().Put(Key(key), value);
+    for (const int64_t place : member_.group) rendezvous_.Post(place, Key(key), std::string(value));
     return absl::OkStatus();
   }
 
@@ -79,27 +82,27 @@ class Call {
       const Clock::time_point start = Clock::now();
       const milliseconds wait = std::clamp(std::chrono::ceil<milliseconds>(deadline_ - start),
                                            kGlance, kTimeBetweenGlances);
-      absl::StatusOr<std::string> value = meeting_.cluster().Get(key, wait);
+      absl::StatusOr<std::string> value = rendezvous_.cluster().Get(key, wait);
       // A store may give any code when the time is over.
       const bool has_waited = Clock::now() - start > wait / 2;
       if (value.ok() || !has_waited || start + wait >= deadline_) return value;
       if (run_.is_cancelled()) return Cancellation();
-      TENON_RETURN_IF_ERROR(FindFailure(meeting_, member_.group, kGlance));
+      TENON_RETURN_IF_ERROR(FindFailure(rendezvous_, member_.group, kGlance));
     }
   }
 
   absl::Status Get(const char* key) {
     // Who is to write it is not known, so this waits as if for the device itself.
     TENON_ASSIGN_OR_RETURN(answers_.emplace_back(),
-                           SpansProcesses(meeting_, member_.group)
+                           SpansProcesses(rendezvous_, member_.group)
                                ? GetFromStore(Key(key))
-                               : meeting_.Receive(member_.place(), Key(key), member_.place()));
+                               : rendezvous_.Receive(member_.place(), Key(key), member_.place()));
     return absl::OkStatus();
   }
 
   static int32_t ShouldStop(void* context) {
     const Call& call = *static_cast<Call*>(context);
-    return call.run_.is_cancelled() || !call.meeting_.failure().ok() ||
+    return call.run_.is_cancelled() || !call.rendezvous_.failure().ok() ||
            Clock::now() >= call.deadline_;
   }
 
@@ -119,27 +122,27 @@ class Call {
     return call.answers_.back().data();
   }
 
-  Meeting& meeting_;
+  Rendezvous& rendezvous_;
   const Membership& member_;
   const Event& run_ = CurrentWork::done();
   const Clock::time_point deadline_;
   const TenonPeers peers_ = {
       sizeof peers_, this,
-      ShouldStop,    static_cast<int32_t>(meeting_.cluster().timeout().count()),
+      ShouldStop,    static_cast<int32_t>(rendezvous_.cluster().timeout().count()),
       PutForPlugin,  GetForPlugin};
   std::list<std::string> answers_;
   absl::Status store_status_;
 };
 
-absl::StatusOr<std::shared_ptr<TenonCommunicator>> Connect(Meeting& meeting,
+absl::StatusOr<std::shared_ptr<TenonCommunicator>> Connect(Rendezvous& rendezvous,
                                                            const Membership& member,
-                                                           const Cluster::Group& ids) {
-  Cluster& cluster = meeting.cluster();
+                                                           const Cluster::GlobalIds& ids) {
+  Cluster& cluster = rendezvous.cluster();
   const int32_t id = ids[member.rank];
   if (auto kept = cluster.FindCommunicator(ids, id)) return kept;
   // Those that have given up leave addresses in the store, at which a library would wait for them.
-  TENON_RETURN_IF_ERROR(FindFailure(meeting, member.group, kGlance));
-  Call call(meeting, member);
+  TENON_RETURN_IF_ERROR(FindFailure(rendezvous, member.group, kGlance));
+  Call call(rendezvous, member);
   TenonCommunicator* communicator = nullptr;
   TENON_RETURN_IF_ERROR(call.Explain(cluster.collectives()->connect(
       cluster.backend().handle(), cluster.LocalIndex(id), member.rank,
@@ -147,10 +150,10 @@ absl::StatusOr<std::shared_ptr<TenonCommunicator>> Connect(Meeting& meeting,
   return cluster.KeepCommunicator(ids, id, communicator);
 }
 
-absl::Status Run(Meeting& meeting, const Membership& member, TenonCommunicator* communicator,
+absl::Status Run(Rendezvous& rendezvous, const Membership& member, TenonCommunicator* communicator,
                  const TenonCollective& collective) {
-  Cluster& cluster = meeting.cluster();
-  Call call(meeting, member);
+  Cluster& cluster = rendezvous.cluster();
+  Call call(rendezvous, member);
   return call.Explain(cluster.collectives()->run(cluster.backend().handle(), communicator,
                                                  &collective, call.peers()));
 }
@@ -175,10 +178,10 @@ struct Intent {
 };
 
 // The first of a run speaks of all its collectives, and any later one of the next alone.
-Intent IntentOf(const Meeting& meeting, const Executable& executable, const std::string& terms,
-                Agreement known) {
+Intent IntentOf(const Rendezvous& rendezvous, const Executable& executable,
+                const std::string& terms, Agreement known) {
   Intent intent;
-  std::string text = absl::StrCat(terms, " in ", meeting.name());
+  std::string text = absl::StrCat(terms, " in ", rendezvous.name());
   if (known == Agreement::kUnknown) {
     intent.can_diverge = CanDiverge(executable.steps());
     text += ", which has";
@@ -192,7 +195,7 @@ Intent IntentOf(const Meeting& meeting, const Executable& executable, const std:
 
 // Libraries hang, abort or give wrong answers if ranks differ, so each run begins by comparing
 // them. If they may take different paths, so does each collective.
-absl::StatusOr<Agreement> Compare(Meeting& meeting, Device& device, const Membership& member,
+absl::StatusOr<Agreement> Compare(Rendezvous& rendezvous, Device& device, const Membership& member,
                                   TenonCommunicator* communicator, const Intent& own) {
   std::vector<Intent> all(member.group.size());
   const uint64_t size = all.size() * sizeof own;
@@ -203,14 +206,14 @@ absl::StatusOr<Agreement> Compare(Meeting& meeting, Device& device, const Member
                                   .source = {memory.get(), 0, sizeof own},
                                   .destination = {memory.get(), sizeof own, size}};
   TENON_RETURN_IF_ERROR(device.Write(&own, gather.source));
-  TENON_RETURN_IF_ERROR(Run(meeting, member, communicator, gather));
+  TENON_RETURN_IF_ERROR(Run(rendezvous, member, communicator, gather));
   TENON_RETURN_IF_ERROR(device.Read(gather.destination, all.data()));
   for (size_t rank = 0; rank < all.size(); ++rank) {
     auto& other = all[rank].text;
     if (other == own.text) continue;
     other.back() = '\0';
-    return InvalidArgument("devices disagree: ", meeting.Describe(member.place()), " runs ",
-                           own.text.data(), ", but ", meeting.Describe(member.group[rank]),
+    return InvalidArgument("devices disagree: ", rendezvous.Describe(member.place()), " runs ",
+                           own.text.data(), ", but ", rendezvous.Describe(member.group[rank]),
                            " runs ", other.data());
   }
   return std::ranges::any_of(all, &Intent::can_diverge) ? Agreement::kSoFar : Agreement::kForTheRun;
@@ -218,37 +221,39 @@ absl::StatusOr<Agreement> Compare(Meeting& meeting, Device& device, const Member
 
 }  // namespace
 
-Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places) {
-  Cluster::Group ids;
-  for (const int64_t place : places) ids.push_back(meeting.assignment().devices[place]);
+Cluster::GlobalIds GlobalIdsOf(const Rendezvous& rendezvous, const Dims& places) {
+  Cluster::GlobalIds ids;
+  for (const int64_t place : places) ids.push_back(rendezvous.assignment().devices[place]);
   return ids;
 }
 
-absl::Status CheckDevices(const Meeting& meeting, const Dims& places) {
-  Cluster& cluster = meeting.cluster();
+absl::Status CheckDevices(const Rendezvous& rendezvous, const Dims& places) {
+  Cluster& cluster = rendezvous.cluster();
   const auto check = cluster.collectives()->check_devices;
   if (check == nullptr) return absl::OkStatus();
-  std::vector<int32_t> devices = GlobalIdsOf(meeting, places);
+  std::vector<int32_t> devices = GlobalIdsOf(rendezvous, places);
   for (int32_t& device : devices) device = cluster.LocalIndex(device);
   return ToStatus(check(cluster.backend().handle(), devices.data(), devices.size()));
 }
 
-absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
-                         const std::string& terms, const TenonCollective& collective) {
-  const Cluster::Group ids = GlobalIdsOf(meeting, member.group);
-  TENON_ASSIGN_OR_RETURN(const auto communicator, Connect(meeting, member, ids));
-  Agreement& known = meeting.AgreementOf(member.place(), ids);
-  if (known != Agreement::kForTheRun && SpansProcesses(meeting, member.group)) {
-    TENON_ASSIGN_OR_RETURN(known, Compare(meeting, *executable.device(), member, communicator.get(),
-                                          IntentOf(meeting, executable, terms, known)));
+absl::Status RunInPlugin(Rendezvous& rendezvous, const Executable& executable,
+                         const Membership& member, const std::string& terms,
+                         const TenonCollective& collective) {
+  const Cluster::GlobalIds ids = GlobalIdsOf(rendezvous, member.group);
+  TENON_ASSIGN_OR_RETURN(const auto communicator, Connect(rendezvous, member, ids));
+  Agreement& known = rendezvous.AgreementOf(member.place(), ids);
+  if (known != Agreement::kForTheRun && SpansProcesses(rendezvous, member.group)) {
+    TENON_ASSIGN_OR_RETURN(known,
+                           Compare(rendezvous, *executable.device(), member, communicator.get(),
+                                   IntentOf(rendezvous, executable, terms, known)));
   }
-  return Run(meeting, member, communicator.get(), collective);
+  return Run(rendezvous, member, communicator.get(), collective);
 }
 
 // The store refuses all causes but the first, or may itself be gone.
-void PublishFailure(const Meeting& meeting, const absl::Status& failure) {
-  if (meeting.name().empty()) return;
-  meeting.cluster().Put(meeting.name() + "/failure", failure.message()).IgnoreError();
+void PublishFailure(const Rendezvous& rendezvous, const absl::Status& failure) {
+  if (rendezvous.name().empty()) return;
+  rendezvous.cluster().Put(rendezvous.name() + "/failure", failure.message()).IgnoreError();
 }
 
 }  // namespace tenon

@@ -13,16 +13,17 @@ struct Membership {
   int place() const { return static_cast<int>(group[rank]); }
 };
 
-Cluster::Group GlobalIdsOf(const Meeting& meeting, const Dims& places);
+Cluster::GlobalIds GlobalIdsOf(const Rendezvous& rendezvous, const Dims& places);
 
 // Whether the plugin's library serves these places of this process; kUnimplemented if it declines.
-absl::Status CheckDevices(const Meeting& meeting, const Dims& places);
+absl::Status CheckDevices(const Rendezvous& rendezvous, const Dims& places);
 
 // Connects the group first if need be.
-absl::Status RunInPlugin(Meeting& meeting, const Executable& executable, const Membership& member,
-                         const std::string& terms, const TenonCollective& collective);
+absl::Status RunInPlugin(Rendezvous& rendezvous, const Executable& executable,
+                         const Membership& member, const std::string& terms,
+                         const TenonCollective& collective);
 
 // Leaves the cause where other processes look for it when their collectives break off.
-void PublishFailure(const Meeting& meeting, const absl::Status& failure);
+void PublishFailure(const Rendezvous& rendezvous, const absl::Status& failure);
 
 }  // namespace tenon

@@ -12,46 +12,47 @@ namespace {
 
 // About the time that a peer takes to wake. A device never yields: on a busy machine that costs it
 // whole time slices, during which all its peers wait.
-constexpr std::chrono::microseconds kMeetingSpinTime{50};
+constexpr std::chrono::microseconds kRendezvousSpinTime{50};
 
 }  // namespace
 
-Meeting::Meeting(std::shared_ptr<Cluster> cluster, Assignment assignment, std::string name)
+Rendezvous::Rendezvous(std::shared_ptr<Cluster> cluster, Assignment assignment, std::string name)
     : cluster_(std::move(cluster)),
       assignment_(std::move(assignment)),
       name_(std::move(name)),
-      seats_(assignment_.size()) {
+      participants_(assignment_.size()) {
   for (int place = 0; place < assignment_.size(); ++place) {
-    if (IsLocal(place)) seats_[place].signals = std::vector<std::atomic<uint32_t>>(seats_.size());
+    if (IsLocal(place))
+      participants_[place].signals = std::vector<std::atomic<uint32_t>>(participants_.size());
   }
 }
 
-std::string Meeting::Describe(int64_t place) const {
+std::string Rendezvous::Describe(int64_t place) const {
   return absl::StrCat("replica ", place / assignment_.partitions, ", partition ",
                       place % assignment_.partitions, " (device ", assignment_.devices[place], ")");
 }
 
-absl::Status Meeting::Exchange(int place, std::span<const int64_t> peers, const Offer& offer,
-                               absl::FunctionRef<void()> work) {
-  seats_[place].offer = offer;
+absl::Status Rendezvous::Exchange(int place, std::span<const int64_t> peers, const Offer& offer,
+                                  absl::FunctionRef<void()> work) {
+  participants_[place].offer = offer;
   absl::Status status = CatchExceptions([&] {
     TENON_RETURN_IF_ERROR(Barrier(place, peers));
     TENON_RETURN_IF_ERROR(UseOffers(place, peers, work));
     return Barrier(place, peers);
   });
-  seats_[place].uses_offers = false;
+  participants_[place].uses_offers = false;
   if (status.ok()) return status;
   // From here on nobody starts to use an offer, and those who have started wait for nothing.
   Fail(place, status).IgnoreError();
-  for (const Seat& seat : seats_) {
-    while (seat.uses_offers) std::this_thread::yield();
+  for (const Participant& participant : participants_) {
+    while (participant.uses_offers) std::this_thread::yield();
   }
   return status;
 }
 
-absl::Status Meeting::UseOffers(int place, std::span<const int64_t> peers,
-                                absl::FunctionRef<void()> work) {
-  Seat& own = seats_[place];
+absl::Status Rendezvous::UseOffers(int place, std::span<const int64_t> peers,
+                                   absl::FunctionRef<void()> work) {
+  Participant& own = participants_[place];
   own.uses_offers = true;
   TENON_RETURN_IF_ERROR(failure());
   for (const int64_t peer : peers) {
@@ -65,27 +66,27 @@ absl::Status Meeting::UseOffers(int place, std::span<const int64_t> peers,
 }
 
 // Each pair counts for itself, so groups may overlap and devices may take different branches.
-absl::Status Meeting::Barrier(int place, std::span<const int64_t> peers) {
-  Seat& own = seats_[place];
+absl::Status Rendezvous::Barrier(int place, std::span<const int64_t> peers) {
+  Participant& own = participants_[place];
   for (const int64_t peer : peers) {
     ++own.signals[peer];
-    Wake(seats_[peer]);
+    Wake(participants_[peer]);
   }
   for (const int64_t peer : peers) {
     const uint32_t one_short = own.signals[peer] - 1;
     TENON_RETURN_IF_ERROR(
-        WaitFor(place, peer, [&] { return seats_[peer].signals[place] != one_short; }));
+        WaitFor(place, peer, [&] { return participants_[peer].signals[place] != one_short; }));
   }
   return absl::OkStatus();
 }
 
-absl::Status Meeting::WaitFor(int place, int64_t peer, absl::FunctionRef<bool()> is_done) {
-  const auto is_over = [&] { return is_done() || has_failed_ || seats_[peer].has_left; };
+absl::Status Rendezvous::WaitFor(int place, int64_t peer, absl::FunctionRef<bool()> is_done) {
+  const auto is_over = [&] { return is_done() || has_failed_ || participants_[peer].has_left; };
   static const int processors = AvailableProcessors();
   const bool is_crowded =
-      cluster_->backend().devices().size() > processors && seats_.size() > processors;
-  if (is_crowded ? !is_over() : !SpinUntil(is_over, kMeetingSpinTime, kMeetingSpinTime)) {
-    Seat& own = seats_[place];
+      cluster_->backend().devices().size() > processors && participants_.size() > processors;
+  if (is_crowded ? !is_over() : !SpinUntil(is_over, kRendezvousSpinTime, kRendezvousSpinTime)) {
+    Participant& own = participants_[place];
     std::unique_lock lock(mutex_);
     own.is_asleep = true;
     const absl::Status waited =
@@ -95,29 +96,29 @@ absl::Status Meeting::WaitFor(int place, int64_t peer, absl::FunctionRef<bool()>
   }
   if (is_done()) return absl::OkStatus();
   TENON_RETURN_IF_ERROR(failure());
-  if (seats_[peer].has_left)
+  if (participants_[peer].has_left)
     return absl::AbortedError(Describe(peer) + " ended its run without taking part");
   return absl::DeadlineExceededError(absl::StrCat(Describe(peer), " did not arrive within ",
                                                   cluster_->timeout().count(),
                                                   " ms (option timeout_ms)"));
 }
 
-void Meeting::Wake(Seat& seat) {
-  if (!seat.is_asleep) return;
+void Rendezvous::Wake(Participant& participant) {
+  if (!participant.is_asleep) return;
   { const std::lock_guard sleeper_is_waiting(mutex_); }
-  seat.has_news.notify_one();
+  participant.has_news.notify_one();
 }
 
-void Meeting::Post(int64_t receiver, const std::string& key, std::string message) {
-  Seat& seat = seats_[receiver];
+void Rendezvous::Post(int64_t receiver, const std::string& key, std::string message) {
+  Participant& participant = participants_[receiver];
   const std::lock_guard lock(mutex_);
-  seat.messages[key].push_back(std::move(message));
-  ++seat.message_count;
-  seat.has_news.notify_one();
+  participant.messages[key].push_back(std::move(message));
+  ++participant.message_count;
+  participant.has_news.notify_one();
 }
 
-absl::StatusOr<std::string> Meeting::Receive(int place, const std::string& key, int64_t sender) {
-  Seat& own = seats_[place];
+absl::StatusOr<std::string> Rendezvous::Receive(int place, const std::string& key, int64_t sender) {
+  Participant& own = participants_[place];
   while (true) {
     std::unique_lock lock(mutex_);
     if (std::deque<std::string>& messages = own.messages[key]; !messages.empty()) {
@@ -131,19 +132,19 @@ absl::StatusOr<std::string> Meeting::Receive(int place, const std::string& key, 
   }
 }
 
-absl::Status Meeting::Fail(int place, const absl::Status& status) {
+absl::Status Rendezvous::Fail(int place, const absl::Status& status) {
   const std::lock_guard lock(mutex_);
   if (!has_failed_) {
     failure_ = Annotate(Describe(place) + " failed", status);
     has_failed_ = true;
-    for (Seat& seat : seats_) seat.has_news.notify_one();
+    for (Participant& participant : participants_) participant.has_news.notify_one();
   }
   return failure_;
 }
 
-void Meeting::Leave(int place) {
-  seats_[place].has_left = true;
-  for (Seat& seat : seats_) Wake(seat);
+void Rendezvous::Leave(int place) {
+  participants_[place].has_left = true;
+  for (Participant& participant : participants_) Wake(participant);
 }
 
 }  // namespace tenon

@@ -17,7 +17,7 @@
 namespace tenon {
 
 // Devices go by their places, and each calls from one thread. The first failure ends every wait.
-class Meeting {
+class Rendezvous {
  public:
   // What a device brings to a collective. The addresses are in host memory, if it needs any.
   struct Offer {
@@ -27,7 +27,7 @@ class Meeting {
   };
 
   // `name` is the same in all processes, and no other run has it. It is empty if none takes part.
-  Meeting(std::shared_ptr<Cluster> cluster, Assignment assignment, std::string name);
+  Rendezvous(std::shared_ptr<Cluster> cluster, Assignment assignment, std::string name);
 
   Cluster& cluster() const { return *cluster_; }
   const Assignment& assignment() const { return assignment_; }
@@ -43,7 +43,7 @@ class Meeting {
   // may use their offers. Returns when they are done with this one, even after a failure.
   absl::Status Exchange(int place, std::span<const int64_t> peers, const Offer& offer,
                         absl::FunctionRef<void()> work);
-  const Offer& offer(int64_t place) const { return seats_[place].offer; }
+  const Offer& offer(int64_t place) const { return participants_[place].offer; }
 
   // Messages with one key arrive in order. `sender` is the place that is to post it.
   void Post(int64_t receiver, const std::string& key, std::string message);
@@ -51,8 +51,8 @@ class Meeting {
 
   // What a device knows in this run of a group that spans processes.
   enum class Agreement : uint8_t { kUnknown, kSoFar, kForTheRun };
-  Agreement& AgreementOf(int place, const Cluster::Group& group) {
-    return seats_[place].agreements[group];
+  Agreement& AgreementOf(int place, const Cluster::GlobalIds& group) {
+    return participants_[place].agreements[group];
   }
 
   // Returns the run's first failure, which says whose it was.
@@ -61,7 +61,7 @@ class Meeting {
   void Leave(int place);
 
  private:
-  struct alignas(64) Seat {
+  struct alignas(64) Participant {
     Offer offer;
     std::vector<std::atomic<uint32_t>> signals;  // How many it has given to each place.
     std::atomic<bool> has_left = false;
@@ -70,19 +70,19 @@ class Meeting {
     std::condition_variable has_news;
     std::map<std::string, std::deque<std::string>> messages;  // Under the mutex.
     std::atomic<uint64_t> message_count = 0;
-    std::map<Cluster::Group, Agreement> agreements;
+    std::map<Cluster::GlobalIds, Agreement> agreements;
   };
 
   absl::Status Barrier(int place, std::span<const int64_t> peers);
   absl::Status UseOffers(int place, std::span<const int64_t> peers, absl::FunctionRef<void()> work);
   absl::Status WaitFor(int place, int64_t peer, absl::FunctionRef<bool()> is_done);
-  void Wake(Seat& seat);
+  void Wake(Participant& participant);
 
   const std::shared_ptr<Cluster> cluster_;
   const Assignment assignment_;
   const std::string name_;
   bool avoids_library_ = false;
-  std::vector<Seat> seats_;
+  std::vector<Participant> participants_;
   std::mutex mutex_;
   std::atomic<bool> has_failed_ = false;
   absl::Status failure_;  // Set once, before has_failed_.

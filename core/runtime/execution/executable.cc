@@ -37,7 +37,7 @@ Executable::Executable(Plan plan, std::shared_ptr<Device> device)
 
 Executable::~Executable() {
   const Backend& backend = device_->backend();
-  if (load_status_.ok() && !backend.birthplace().is_inherited()) {
+  if (load_status_.ok() && !backend.owning_process().is_inherited()) {
     backend.table().unload(backend.handle(), program_);
   }
 }

@@ -21,7 +21,7 @@ class ExecutionWork final : public Work {
  public:
   explicit ExecutionWork(Execution execution)
       : run_(std::move(execution)),
-        runner_(*run_.executable, run_.host_transfer, run_.call_context, run_.meeting.get(),
+        runner_(*run_.executable, run_.host_transfer, run_.call_context, run_.rendezvous.get(),
                 run_.place) {
     if (plan().may_block) ++runs_that_call_back;
     if (run_.on_call) runner_.set_call_observer(run_.on_call);
@@ -40,24 +40,24 @@ class ExecutionWork final : public Work {
   }
 
   std::optional<EffectOrder> effect_order() const override {
-    if (!plan().may_block && run_.meeting == nullptr) return std::nullopt;
-    const Meeting* meeting = run_.meeting.get();
-    const bool uses_library = meeting != nullptr && !meeting->avoids_library() &&
-                              (!meeting->name().empty() || !device().has_host_memory());
+    if (!plan().may_block && run_.rendezvous == nullptr) return std::nullopt;
+    const Rendezvous* rendezvous = run_.rendezvous.get();
+    const bool uses_library = rendezvous != nullptr && !rendezvous->avoids_library() &&
+                              (!rendezvous->name().empty() || !device().has_host_memory());
     if (!uses_library) return EffectOrder{run_.effect_order};
-    return EffectOrder{run_.effect_order, uses_library, meeting->cluster().timeout()};
+    return EffectOrder{run_.effect_order, uses_library, rendezvous->cluster().timeout()};
   }
 
   bool CallsBack() const override { return plan().may_block; }
 
   absl::Status Issue() override {
-    if (run_.meeting == nullptr) return IssueSteps();
+    if (run_.rendezvous == nullptr) return IssueSteps();
     absl::Status status = CatchExceptions([&] { return IssueSteps(); });
-    LeaveMeeting(*run_.meeting, run_.place, *run_.executable, status);
+    LeaveRendezvous(*run_.rendezvous, run_.place, *run_.executable, status);
     return status;
   }
 
-  void GiveUp(const absl::Status& cause) override { StayAway(*run_.meeting, run_.place, cause); }
+  void GiveUp(const absl::Status& cause) override { StayAway(*run_.rendezvous, run_.place, cause); }
 
   bool Detach(const std::shared_ptr<Event>& done) override {
     if (!runner_.is_busy() && unfinished_inputs_.empty()) return false;
@@ -90,8 +90,8 @@ class ExecutionWork final : public Work {
   absl::Status IssueSteps() {
     for (const ArrayRef& argument : run_.arguments) {
       // Other devices would go on with what is made of an argument that then fails.
-      TENON_RETURN_IF_ERROR(run_.meeting != nullptr ? WaitUnlessCancelled(*argument->ready)
-                                                    : WaitUntilIssued(*argument));
+      TENON_RETURN_IF_ERROR(run_.rendezvous != nullptr ? WaitUnlessCancelled(*argument->ready)
+                                                       : WaitUntilIssued(*argument));
       if (argument->ready->is_ready()) {
         TENON_RETURN_IF_ERROR(argument->ready->Wait());
       } else {
@@ -180,7 +180,7 @@ void Start(Execution execution) {
   const bool is_tiny = !plan.has_unbounded_loop && !plan.may_block &&
                        device->IsTiny(plan.flops, plan.bytes_accessed);
   RunInline run_inline = is_tiny ? RunInline::kIfIdle : RunInline::kNever;
-  if (execution.meeting != nullptr) run_inline = RunInline::kNotEvenInCallbacks;
+  if (execution.rendezvous != nullptr) run_inline = RunInline::kNotEvenInCallbacks;
   std::shared_ptr<Event> done = std::move(execution.done);
   device->sequencer().Submit(std::make_unique<ExecutionWork>(std::move(execution)), std::move(done),
                              run_inline);

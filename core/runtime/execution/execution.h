@@ -21,10 +21,10 @@ struct Execution {
   std::shared_ptr<Event> done;
   HostTransferHandler host_transfer;
   int place = 0;
-  std::shared_ptr<Meeting> meeting = {};  // If any executable of the run communicates.
-  uint64_t effect_order = 0;              // As in TenonExecuteOptions.
-  void* call_context = nullptr;           // For custom calls.
-  std::function<void()> on_success = {};  // Called before `done` is set.
+  std::shared_ptr<Rendezvous> rendezvous = {};  // If any executable of the run communicates.
+  uint64_t effect_order = 0;                    // As in TenonExecuteOptions.
+  void* call_context = nullptr;                 // For custom calls.
+  std::function<void()> on_success = {};        // Called before `done` is set.
   CallObserver on_call = {};
   std::shared_ptr<const SourceMap> sources = {};  // Without them, no trace shows the run.
 };

@@ -163,7 +163,7 @@ Sequencer::Sequencer() : queue_(std::make_shared<WorkQueue>(Queues::NoteChange))
 }
 
 Sequencer::~Sequencer() {
-  if (!birthplace_.is_inherited()) queue_->Close();
+  if (!owning_process_.is_inherited()) queue_->Close();
 }
 
 void Sequencer::Submit(std::unique_ptr<Work> work, std::shared_ptr<Event> done,
@@ -199,7 +199,7 @@ bool IsInCallback() { return callback_depth > 0; }
 
 absl::Status CheckMayWait(const Event& event) {
   if (event.is_ready()) return absl::OkStatus();
-  TENON_RETURN_IF_ERROR(event.birthplace().Check());
+  TENON_RETURN_IF_ERROR(event.owning_process().Check());
   if (callback_depth == 0 || !NeededFor(event).contains(&CurrentWork::done()))
     return absl::OkStatus();
   return absl::FailedPreconditionError(

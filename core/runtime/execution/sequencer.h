@@ -33,7 +33,7 @@ class Sequencer {
   void WaitForRoom();
 
  private:
-  Birthplace birthplace_;
+  OwningProcess owning_process_;
   std::shared_ptr<WorkQueue> queue_;  // Shared with the threads, where this may be destroyed.
 };
 

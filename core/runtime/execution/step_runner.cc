@@ -174,13 +174,13 @@ absl::Status StepRunner::RunStep(const PlaceStep& step, const PreparedStep& /*pr
 
 absl::Status StepRunner::RunStep(const CollectiveStep& step, const PreparedStep& /*prepared*/) {
   TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  return Annotate(step.origin, RunCollective(*meeting_, place_, executable_, step, slots_));
+  return Annotate(step.origin, RunCollective(*rendezvous_, place_, executable_, step, slots_));
 }
 
 absl::Status StepRunner::RunStep(const DeviceTransferStep& transfer,
                                  const PreparedStep& /*prepared*/) {
   TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  return Annotate(transfer.origin, RunTransfer(*meeting_, place_, device_, transfer, slots_));
+  return Annotate(transfer.origin, RunTransfer(*rendezvous_, place_, device_, transfer, slots_));
 }
 
 absl::Status StepRunner::RunStep(const HostTransferStep& transfer,

@@ -10,7 +10,7 @@
 
 namespace tenon {
 
-class Meeting;
+class Rendezvous;
 
 // Reads or fills one dense array in host memory for each slot of the step.
 using HostTransferHandler =
@@ -22,14 +22,14 @@ using CallObserver =
 
 class StepRunner {
  public:
-  // `meeting` may be null unless the plan communicates.
+  // `rendezvous` may be null unless the plan communicates.
   StepRunner(const Executable& executable, const HostTransferHandler& host_transfer,
-             void* call_context, Meeting* meeting, int place)
+             void* call_context, Rendezvous* rendezvous, int place)
       : executable_(executable),
         device_(*executable.device()),
         host_transfer_(host_transfer),
         call_context_(call_context),
-        meeting_(meeting),
+        rendezvous_(rendezvous),
         place_(place) {}
   // Waits for the device, so that memory can be freed after a failure too.
   ~StepRunner() { Drain().IgnoreError(); }
@@ -72,7 +72,7 @@ class StepRunner {
   const Device& device_;
   const HostTransferHandler& host_transfer_;
   void* call_context_;
-  Meeting* meeting_;
+  Rendezvous* rendezvous_;
   int place_;
   std::span<TenonBinding> slots_;
   const Event* run_ = nullptr;

@@ -52,16 +52,16 @@ void ReturnToPool::operator()(TenonMemory* memory) const noexcept {
   pool->Release({memory, last_use}, size);
 }
 
-MemoryPool::Block MemoryPool::Generation::Take(int64_t capacity, FirstUse use) {
+MemoryPool::PooledBlock MemoryPool::Generation::Take(int64_t capacity, FirstUse use) {
   const auto found = blocks.find(capacity);
   if (found == blocks.end() || found->second.empty()) return {};
-  std::vector<Block>& stack = found->second;
+  std::vector<PooledBlock>& stack = found->second;
   if (use == FirstUse::kTransfer && !stack.back().is_idle()) {
-    const auto idle = std::ranges::find_if(stack, &Block::is_idle);
+    const auto idle = std::ranges::find_if(stack, &PooledBlock::is_idle);
     if (idle == stack.end()) return {};
     std::swap(*idle, stack.back());
   }
-  Block block = std::move(stack.back());
+  PooledBlock block = std::move(stack.back());
   stack.pop_back();
   bytes -= capacity;
   return block;
@@ -76,7 +76,7 @@ MemoryPool::MemoryPool(const Backend& backend, int device, int64_t limit, int64_
 }
 
 MemoryPool::~MemoryPool() {
-  if (backend_.birthplace().is_inherited()) return;
+  if (backend_.owning_process().is_inherited()) return;
   Janitor::OfProcess().Forget(this);
   Free(young_);
   Free(old_);
@@ -84,7 +84,7 @@ MemoryPool::~MemoryPool() {
 
 absl::StatusOr<Allocation> MemoryPool::Allocate(int64_t size, FirstUse use) {
   if (size == 0) return Allocation();
-  absl::StatusOr<Block> block = Take(size, use);
+  absl::StatusOr<PooledBlock> block = Take(size, use);
   if (!block.ok()) return Refuse(size, block.status());
   if (group_ != nullptr && !block->freed_at) {
     if (const absl::Status status = Commit(block->memory, size); !status.ok()) {
@@ -104,12 +104,12 @@ absl::Status MemoryPool::Refuse(int64_t size, const absl::Status& cause) const {
                   cause);
 }
 
-absl::StatusOr<MemoryPool::Block> MemoryPool::Take(int64_t size, FirstUse use) {
+absl::StatusOr<MemoryPool::PooledBlock> MemoryPool::Take(int64_t size, FirstUse use) {
   const std::lock_guard lock(mutex_);
   if (size > limit_ - static_cast<int64_t>(stats_.bytes_in_use)) {
     return absl::ResourceExhaustedError("out of memory");
   }
-  TENON_ASSIGN_OR_RETURN(Block block, Obtain(CapacityFor(size), use));
+  TENON_ASSIGN_OR_RETURN(PooledBlock block, Obtain(CapacityFor(size), use));
   stats_.bytes_in_use += size;
   stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
   stats_.largest_allocation = std::max<uint64_t>(stats_.largest_allocation, size);
@@ -139,8 +139,8 @@ absl::Status MemoryPool::Commit(TenonMemory* memory, int64_t size) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<MemoryPool::Block> MemoryPool::Obtain(int64_t capacity, FirstUse use) {
-  Block block = young_.Take(capacity, use);
+absl::StatusOr<MemoryPool::PooledBlock> MemoryPool::Obtain(int64_t capacity, FirstUse use) {
+  PooledBlock block = young_.Take(capacity, use);
   if (block.memory == nullptr) block = old_.Take(capacity, use);
   if (block.memory != nullptr) return block;
 
@@ -161,14 +161,14 @@ absl::StatusOr<MemoryPool::Block> MemoryPool::Obtain(int64_t capacity, FirstUse 
 
 // A loop with slow steps loses a block once, and keeps it from then on.
 void MemoryPool::LearnFromMiss(int64_t capacity) {
-  const auto found = habits_.find(capacity);
-  if (found == habits_.end() || !found->second.idle_since) return;
+  const auto found = retentions_.find(capacity);
+  if (found == retentions_.end() || !found->second.idle_since) return;
   const Time pause = CoarseNow() - *found->second.idle_since;
   found->second = {.patience = pause <= kLongestAwaitedPause ? 2 * pause : Time()};
 }
 
-void MemoryPool::Release(Block block, int64_t size) noexcept {
-  if (backend_.birthplace().is_inherited()) return;
+void MemoryPool::Release(PooledBlock block, int64_t size) noexcept {
+  if (backend_.owning_process().is_inherited()) return;
   TenonMemory* const memory = block.memory;
   const int64_t capacity = CapacityFor(size);
   block.freed_at = CoarseNow();
@@ -193,13 +193,13 @@ void MemoryPool::Release(Block block, int64_t size) noexcept {
 void MemoryPool::TakeIdle(Generation& generation, Spare which, std::vector<TenonMemory*>& taken) {
   const Time now = CoarseNow();
   for (auto& [capacity, blocks] : generation.blocks) {
-    Habit& habit = habits_[capacity];
-    const Time oldest_kept = now - std::max(habit.patience, kLeastPatience);
+    Retention& retention = retentions_[capacity];
+    const Time oldest_kept = now - std::max(retention.patience, kLeastPatience);
     taken.reserve(taken.size() + blocks.size());
-    const size_t count = std::erase_if(blocks, [&](const Block& block) {
+    const size_t count = std::erase_if(blocks, [&](const PooledBlock& block) {
       if (which == Spare::kIdle && (block.freed_at >= oldest_kept || !block.is_idle()))
         return false;
-      habit.idle_since = block.freed_at;
+      retention.idle_since = block.freed_at;
       taken.push_back(block.memory);
       return true;
     });
@@ -229,7 +229,7 @@ bool MemoryPool::GiveBack(Spare which) noexcept {
 
 void MemoryPool::Free(Generation& generation) {
   for (const auto& [capacity, blocks] : generation.blocks) {
-    for (const Block& block : blocks) backend_.Free(block.memory);
+    for (const PooledBlock& block : blocks) backend_.Free(block.memory);
   }
   generation = {};
 }

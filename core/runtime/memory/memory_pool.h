@@ -54,7 +54,7 @@ class MemoryPool {
 
   using Time = std::chrono::milliseconds;
 
-  struct Block {
+  struct PooledBlock {
     TenonMemory* memory = nullptr;
     std::shared_ptr<const Event> last_use = {};
     std::optional<Time> freed_at = {};  // Nothing if it is fresh from the plugin.
@@ -64,25 +64,25 @@ class MemoryPool {
 
   // Free blocks by capacity. The last one freed, which is warmest, is reused first.
   struct Generation {
-    absl::flat_hash_map<int64_t, std::vector<Block>> blocks;
+    absl::flat_hash_map<int64_t, std::vector<PooledBlock>> blocks;
     int64_t bytes = 0;
 
-    Block Take(int64_t capacity, FirstUse use);
+    PooledBlock Take(int64_t capacity, FirstUse use);
   };
 
   // How long blocks of one capacity are kept.
-  struct Habit {
+  struct Retention {
     Time patience = {};
     std::optional<Time> idle_since = {};  // Of the last that was given back, until one is missed.
   };
 
-  absl::StatusOr<Block> Take(int64_t size, FirstUse use);
-  absl::StatusOr<Block> Obtain(int64_t capacity, FirstUse use);
+  absl::StatusOr<PooledBlock> Take(int64_t size, FirstUse use);
+  absl::StatusOr<PooledBlock> Obtain(int64_t capacity, FirstUse use);
   void LearnFromMiss(int64_t capacity);
   absl::Status Commit(TenonMemory* memory, int64_t size);
   absl::Status Refuse(int64_t size, const absl::Status& cause) const;
   void TakeIdle(Generation& generation, Spare which, std::vector<TenonMemory*>& taken);
-  void Release(Block block, int64_t size) noexcept;
+  void Release(PooledBlock block, int64_t size) noexcept;
   void Free(Generation& generation);
 
   const Backend& backend_;
@@ -96,7 +96,7 @@ class MemoryPool {
   // When `young_` is full it replaces `old_`, whose blocks nobody has wanted for that long.
   Generation young_;
   Generation old_;
-  absl::flat_hash_map<int64_t, Habit> habits_;
+  absl::flat_hash_map<int64_t, Retention> retentions_;
   bool is_watched_ = false;
   int64_t untrimmed_bytes_ = 0;  // Given back since the plugin was last asked to trim.
   TenonMemoryStats stats_ = {};

@@ -163,7 +163,7 @@ absl::Status Backend::FindDevices() {
 }
 
 Backend::~Backend() {
-  if (is_open_ && !birthplace_.is_inherited()) table().close(handle_);
+  if (is_open_ && !owning_process_.is_inherited()) table().close(handle_);
 }
 
 absl::StatusOr<TenonDeviceDescription> Backend::DescribeTarget(const std::string& target) const {
@@ -197,7 +197,7 @@ absl::Status Backend::Wait(TenonFence* fence) const {
 }
 
 void Backend::Free(TenonMemory* memory) const {
-  if (!birthplace_.is_inherited()) table().free(handle_, memory);
+  if (!owning_process_.is_inherited()) table().free(handle_, memory);
 }
 
 }  // namespace tenon

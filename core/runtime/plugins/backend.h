@@ -47,7 +47,7 @@ class Backend {
   // The cgroup that limits the devices' memory, if one does.
   const MemoryGroup* memory_group() const { return OrNull(memory_group_); }
   // A forked child releases nothing in the plugin, whose locks may be held for good.
-  const Birthplace& birthplace() const { return birthplace_; }
+  const OwningProcess& owning_process() const { return owning_process_; }
 
   // All zeros if the client has none.
   const TenonCallProvider& call_provider() const { return call_provider_; }
@@ -87,7 +87,7 @@ class Backend {
   std::optional<TenonPeerCopyExtension> peer_copy_;
   absl::Status absence_;
   std::optional<MemoryGroup> memory_group_;
-  Birthplace birthplace_;
+  OwningProcess owning_process_;
   TenonCallProvider call_provider_ = {};
 };
 

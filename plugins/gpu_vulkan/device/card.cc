@@ -77,10 +77,10 @@ uint32_t ChooseQueueFamily(const Card& card) {
   return best - families.begin();
 }
 
-Target TargetOf(const Properties& properties, const Features& features) {
+SpirvTarget TargetOf(const Properties& properties, const Features& features) {
   const VkPhysicalDeviceVulkan12Properties& floats = properties.v12;
   const bool is_lavapipe = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
-  Target target = {
+  SpirvTarget target = {
       static_cast<int>(std::clamp(kPreferredSubgroupSize, properties.v13.minSubgroupSize,
                                   properties.v13.maxSubgroupSize)),
       kFusedFma};
@@ -107,7 +107,7 @@ Target TargetOf(const Properties& properties, const Features& features) {
 
 // A mode is set for all of the widths that the device ties together, or for none of them.
 void DropPartlySetModes(Feature modes, VkShaderFloatControlsIndependence independence,
-                        Target& target) {
+                        SpirvTarget& target) {
   if (independence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL) return;
   const bool frees_32 = independence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY;
   const auto tied = static_cast<Feature>(frees_32 ? modes & ~OfWidth(modes, 32) : modes);
@@ -165,7 +165,7 @@ Card::Card(const Instance& vk, VkPhysicalDevice handle, uint32_t unwanted)
   Need(*this, limits.maxComputeSharedMemorySize >= kLeastSharedBytes, "32 KiB of shared memory");
 }
 
-Target Card::WithValidModes(Target wanted) const {
+SpirvTarget Card::WithValidModes(SpirvTarget wanted) const {
   DropPartlySetModes(kSubnormalModes, subnormal_independence, wanted);
   DropPartlySetModes(kIeeeModes, rounding_independence, wanted);
   return wanted;

@@ -19,14 +19,14 @@ struct Card {
   std::string name() const { return properties.deviceName; }
   uint64_t MemoryBytes() const;
   // Without the float modes that the device cannot set for just those widths.
-  Target WithValidModes(Target wanted) const;
+  SpirvTarget WithValidModes(SpirvTarget wanted) const;
 
   const Instance* vk;
   VkPhysicalDevice handle;
   VkPhysicalDeviceProperties properties = {};
   VkPhysicalDeviceMemoryProperties memory = {};
   // No driver says whether its FMA is fused, so that is assumed here.
-  Target target;
+  SpirvTarget target;
   VkShaderFloatControlsIndependence subnormal_independence;
   VkShaderFloatControlsIndependence rounding_independence;
   std::array<uint8_t, VK_UUID_SIZE> uuid = {};

@@ -55,7 +55,7 @@ Gpu::Gpu(const TenonHost& host, const Card& card, Lapack& lapack, bool stages)
       device_heap_(context_, queue_, DeviceMemoryChoices(card, stages)),
       host_heap_(context_, queue_, {kCached, kVisible}) {}
 
-std::unique_ptr<TenonProgram> Gpu::Load(const Image& image) const {
+std::unique_ptr<TenonProgram> Gpu::Load(const CompiledModule& image) const {
   return std::make_unique<TenonProgram>(host_, pipelines_, image);
 }
 
@@ -194,7 +194,7 @@ void Gpu::RecordDispatch(VkCommandBuffer buffer, const Kernel& kernel, const Arg
 
 void TenonFence::Wait() const {
   queue->Wait(ticket);
-  for (const Report& report : reports) {
+  for (const CutLoopFlag& report : reports) {
     if (*reinterpret_cast<const uint32_t*>(report.word) == 0) continue;
     throw tenon::plugin::Failure(
         TENON_RESOURCE_EXHAUSTED,

@@ -13,7 +13,7 @@ struct TenonMemory {
 
 struct TenonFence {
   // A word that a dispatch sets if its loops were cut short.
-  struct Report {
+  struct CutLoopFlag {
     const std::byte* word;
     const TenonProgram::Kernel* kernel;
   };
@@ -21,7 +21,7 @@ struct TenonFence {
   const tenon::plugin::vulkan::Queue* queue = nullptr;
   tenon::plugin::vulkan::Ticket ticket = 0;
   std::vector<tenon::plugin::vulkan::Heap::Lease> tables;  // They hold the words.
-  std::vector<Report> reports;
+  std::vector<CutLoopFlag> reports;
 
   void Wait() const;
 };
@@ -34,7 +34,7 @@ class Gpu {
   Gpu(const TenonHost& host, const Card& card, Lapack& lapack, bool stages);
 
   const Card& card() const { return context_.card(); }
-  std::unique_ptr<TenonProgram> Load(const Image& image) const;
+  std::unique_ptr<TenonProgram> Load(const CompiledModule& image) const;
   std::unique_ptr<TenonMemory> Allocate(uint64_t size);
 
   // These two return when they are done.

@@ -86,14 +86,14 @@ void Heap::Reclaim() {
 }
 
 void Heap::ReleaseEmptyBlocks() {
-  blocks_.remove_if([&](Block& block) { return holes_.erase({block.size, &block, 0}) > 0; });
+  blocks_.remove_if([&](HeapBlock& block) { return holes_.erase({block.size, &block, 0}) > 0; });
 }
 
 void Heap::AddBlock(uint64_t size) {
   const Instance& vk = context_.vk();
   VkDevice device = context_.device();
   const std::string action = "allocate " + std::to_string(size) + " bytes";
-  Block block = {.size = size};
+  HeapBlock block = {.size = size};
   block.buffer = context_.Create(
       vk.vkCreateBuffer, vk.vkDestroyBuffer,
       {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,

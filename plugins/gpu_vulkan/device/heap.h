@@ -10,7 +10,7 @@
 namespace tenon::plugin::vulkan {
 
 // One allocation of the driver's, with a buffer that covers it.
-struct Block {
+struct HeapBlock {
   Owned<VkDeviceMemory> memory;
   Owned<VkBuffer> buffer;
   uint64_t size = 0;
@@ -20,7 +20,7 @@ struct Block {
 };
 
 struct Range {
-  Block* block = nullptr;
+  HeapBlock* block = nullptr;
   uint64_t offset = 0;
   uint64_t size = 0;
 
@@ -47,7 +47,7 @@ class Heap {
 
  private:
   // The smallest hole comes first.
-  using Hole = std::tuple<uint64_t /*size*/, Block*, uint64_t /*offset*/>;
+  using Hole = std::tuple<uint64_t /*size*/, HeapBlock*, uint64_t /*offset*/>;
 
   bool HasRoom(uint64_t size) const {
     return !holes_.empty() && std::get<0>(*holes_.rbegin()) >= size;
@@ -64,7 +64,7 @@ class Heap {
   const Queue& queue_;
   const std::vector<VkMemoryPropertyFlags> choices_;
   std::mutex mutex_;
-  std::list<Block> blocks_;
+  std::list<HeapBlock> blocks_;
   std::set<Hole> holes_;
   std::deque<std::pair<Ticket, Range>> retired_;
   uint64_t retired_bytes_ = 0;

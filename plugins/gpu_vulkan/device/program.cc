@@ -19,7 +19,7 @@ PipelineMaker::PipelineMaker(const Context& context) : context_(context) {
                      {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO}, "create a pipeline cache");
 }
 
-Owned<VkPipeline> PipelineMaker::Make(const Image::Kernel& kernel) const {
+Owned<VkPipeline> PipelineMaker::Make(const CompiledModule::Kernel& kernel) const {
   const Instance& vk = context_.vk();
   const Card& card = context_.card();
   const std::string action = "load kernel " + kernel.name;
@@ -59,10 +59,10 @@ Owned<VkPipeline> PipelineMaker::Make(const Image::Kernel& kernel) const {
 using namespace tenon::plugin;
 
 TenonProgram::TenonProgram(const TenonHost& host, const vulkan::PipelineMaker& maker,
-                           const vulkan::Image& image)
+                           const vulkan::CompiledModule& image)
     : kernels(image.kernels.size()) {
   ParallelFor(host, std::ssize(kernels), [&](int64_t i) {
-    const vulkan::Image::Kernel& kernel = image.kernels[i];
+    const vulkan::CompiledModule::Kernel& kernel = image.kernels[i];
     kernels[i] = {kernel.name,    kernel.binding_count,    kernel.reports_cut_loops != 0,
                   kernel.threads, kernel.steps_per_thread, maker.Make(kernel)};
   });

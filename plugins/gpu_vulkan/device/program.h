@@ -1,8 +1,8 @@
 // A program's kernels as pipelines.
 #pragma once
 
+#include "gpu_vulkan/compiled_module.h"
 #include "gpu_vulkan/device/context.h"
-#include "gpu_vulkan/image.h"
 
 namespace tenon::plugin::vulkan {
 
@@ -12,7 +12,7 @@ class PipelineMaker {
   explicit PipelineMaker(const Context& context);
 
   VkPipelineLayout layout() const { return layout_.get(); }
-  Owned<VkPipeline> Make(const Image::Kernel& kernel) const;
+  Owned<VkPipeline> Make(const CompiledModule::Kernel& kernel) const;
 
  private:
   const Context& context_;
@@ -35,7 +35,7 @@ struct TenonProgram {
   using Kernel = tenon::plugin::vulkan::Kernel;
 
   TenonProgram(const TenonHost& host, const tenon::plugin::vulkan::PipelineMaker& maker,
-               const tenon::plugin::vulkan::Image& image);
+               const tenon::plugin::vulkan::CompiledModule& image);
   const Kernel& KernelOf(const TenonCommand& command) const;
 
   std::vector<Kernel> kernels;

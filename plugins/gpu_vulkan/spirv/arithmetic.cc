@@ -145,7 +145,7 @@ Value Arithmetic::FromBits(Value bits, TenonType type) const {
   return Wrap(Bitcast(bits, Holder(type)), type);
 }
 
-Value Arithmetic::Constant(Builder& builder, TenonType type, uint64_t bits) const {
+Value Arithmetic::Constant(SpirvBuilder& builder, TenonType type, uint64_t bits) const {
   const int unused = 64 - BitWidth(type);
   const uint64_t top = bits << unused;
   return builder.Constant(Holder(type),

@@ -11,11 +11,11 @@ namespace tenon::plugin::vulkan {
 // narrow integer extended to 32 bits, and an f64 as its bits if need be.
 class Arithmetic {
  public:
-  explicit Arithmetic(const Target& target) : target_(target) {}
+  explicit Arithmetic(const SpirvTarget& target) : target_(target) {}
 
   // Between such a value and a U32 or U64 with its bits. Bits above the type's do not matter.
   Value FromBits(Value bits, TenonType type) const;
-  Value Constant(Builder& builder, TenonType type, uint64_t bits) const;
+  Value Constant(SpirvBuilder& builder, TenonType type, uint64_t bits) const;
 
   // `from` is the type of the last operand, and `to` that of the result.
   Value Apply(TenonOpcode opcode, TenonType from, TenonType to, const Values& x) const;
@@ -26,7 +26,7 @@ class Arithmetic {
   Value Convert(Value x, TenonType from, TenonType to) const;
   Value OnFloats(TenonOpcode opcode, const Values& x) const;
 
-  const Target target_;
+  const SpirvTarget target_;
 };
 
 // The bits of a held value, extended with zeros to at least 32.

@@ -63,17 +63,19 @@ Value Variable::Get() const {
 
 void Variable::Set(Value value) const { pointer.builder->Do(spv::OpStore, {pointer.id, value.id}); }
 
-Builder::Builder()
+SpirvBuilder::SpirvBuilder()
     : capabilities_{spv::CapabilityShader, spv::CapabilityInt64, spv::CapabilityVulkanMemoryModel,
                     spv::CapabilityPhysicalStorageBufferAddresses} {}
 
-void Builder::AddMode(spv::ExecutionMode mode, const Words& operands) {
+void SpirvBuilder::AddMode(spv::ExecutionMode mode, const Words& operands) {
   Append(modes_, spv::OpExecutionMode, {main_, mode}, operands);
 }
 
-void Builder::Annotate(spv::Op op, const Words& operands) { Append(annotations_, op, operands); }
+void SpirvBuilder::Annotate(spv::Op op, const Words& operands) {
+  Append(annotations_, op, operands);
+}
 
-Id Builder::DeclareType(spv::Op op, const Words& operands) {
+Id SpirvBuilder::DeclareType(spv::Op op, const Words& operands) {
   Words key = operands;
   key.push_back(op);
   Id& id = declared_[key];
@@ -82,7 +84,7 @@ Id Builder::DeclareType(spv::Op op, const Words& operands) {
 }
 
 // Integers of under 32 bits are only for loads and stores.
-Id Builder::Type(TenonType type) {
+Id SpirvBuilder::Type(TenonType type) {
   if (type == TENON_TYPE_BOOL) return DeclareType(spv::OpTypeBool, {});
   const uint32_t width = BitWidth(type);
   if (type == TENON_TYPE_F64) Require(spv::CapabilityFloat64);
@@ -92,11 +94,11 @@ Id Builder::Type(TenonType type) {
                        : DeclareType(spv::OpTypeInt, {width, 0});
 }
 
-Id Builder::Pointer(spv::StorageClass storage, Id pointee) {
+Id SpirvBuilder::Pointer(spv::StorageClass storage, Id pointee) {
   return DeclareType(spv::OpTypePointer, {storage, pointee});
 }
 
-Value Builder::Constant(TenonType type, uint64_t bits) {
+Value SpirvBuilder::Constant(TenonType type, uint64_t bits) {
   spv::Op op = spv::OpConstant;
   Words words = {static_cast<uint32_t>(bits), static_cast<uint32_t>(bits >> 32)};
   words.resize(BitWidth(type) / 32);
@@ -109,21 +111,21 @@ Value Builder::Constant(TenonType type, uint64_t bits) {
   return {this, id, type};
 }
 
-Id Builder::Global(spv::StorageClass storage, Id type) {
+Id SpirvBuilder::Global(spv::StorageClass storage, Id type) {
   const Id id = interface_.emplace_back(NewId());
   Append(declarations_, spv::OpVariable, {Pointer(storage, type), id, storage});
   return id;
 }
 
-void Builder::Do(spv::Op op, const Words& operands) { Append(body_, op, operands); }
+void SpirvBuilder::Do(spv::Op op, const Words& operands) { Append(body_, op, operands); }
 
-Id Builder::EmitId(spv::Op op, Id type, const Words& operands) {
+Id SpirvBuilder::EmitId(spv::Op op, Id type, const Words& operands) {
   const Id id = NewId();
   Append(body_, op, {type, id}, operands);
   return id;
 }
 
-Value Builder::Emit(spv::Op op, TenonType type, const Words& operands) {
+Value SpirvBuilder::Emit(spv::Op op, TenonType type, const Words& operands) {
   const Id id = EmitId(op, Type(type), operands);
   const bool rounds = op == spv::OpFAdd || op == spv::OpFSub || op == spv::OpFMul ||
                       op == spv::OpFDiv || (op == spv::OpExtInst && IsFloat(type));
@@ -131,12 +133,12 @@ Value Builder::Emit(spv::Op op, TenonType type, const Words& operands) {
   return {this, id, type};
 }
 
-Value Builder::Extended(uint32_t instruction, TenonType type, Words operands) {
+Value SpirvBuilder::Extended(uint32_t instruction, TenonType type, Words operands) {
   operands.insert(operands.begin(), {glsl_, instruction});
   return Emit(spv::OpExtInst, type, operands);
 }
 
-Variable Builder::NewVariable(Value initial) {
+Variable SpirvBuilder::NewVariable(Value initial) {
   const Variable variable = {{this, NewId(), initial.type}};
   const Id pointer = Pointer(spv::StorageClassFunction, Type(initial.type));
   Append(variables_, spv::OpVariable, {pointer, variable.pointer.id, spv::StorageClassFunction});
@@ -144,12 +146,12 @@ Variable Builder::NewVariable(Value initial) {
   return variable;
 }
 
-void Builder::FallInto(Id label) {
+void SpirvBuilder::FallInto(Id label) {
   Do(spv::OpBranch, {label});
   Do(spv::OpLabel, {label});
 }
 
-void Builder::BeginIf(Value condition) {
+void SpirvBuilder::BeginIf(Value condition) {
   const Id inside = NewId();
   const Id merge = open_.emplace_back(Construct{NewId()}).merge;
   Do(spv::OpSelectionMerge, {merge, spv::SelectionControlMaskNone});
@@ -157,7 +159,7 @@ void Builder::BeginIf(Value condition) {
   Do(spv::OpLabel, {inside});
 }
 
-void Builder::BeginLoop() {
+void SpirvBuilder::BeginLoop() {
   has_loops_ = true;
   const Construct loop = open_.emplace_back(Construct{NewId(), NewId(), NewId()});
   FallInto(loop.header);
@@ -165,7 +167,7 @@ void Builder::BeginLoop() {
   FallInto(NewId());
 }
 
-void Builder::BreakIf(Value condition) {
+void SpirvBuilder::BreakIf(Value condition) {
   const auto loop = std::find_if(open_.rbegin(), open_.rend(),
                                  [](const Construct& construct) { return construct.header != 0; });
   if (loop == open_.rend()) throw Failure(TENON_INVALID_ARGUMENT, "a break is in no loop");
@@ -174,7 +176,7 @@ void Builder::BreakIf(Value condition) {
   Do(spv::OpLabel, {next});
 }
 
-void Builder::End() {
+void SpirvBuilder::End() {
   const Construct construct = open_.back();
   open_.pop_back();
   if (construct.header == 0) return FallInto(construct.merge);
@@ -183,7 +185,7 @@ void Builder::End() {
   Do(spv::OpLabel, {construct.merge});
 }
 
-std::string Builder::Finish() {
+std::string SpirvBuilder::Finish() {
   const Id no_value = DeclareType(spv::OpTypeVoid, {});
   const Id signature = DeclareType(spv::OpTypeFunction, {no_value});
   const Id entry = NewId();

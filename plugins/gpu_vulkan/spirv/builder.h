@@ -15,11 +15,11 @@ namespace tenon::plugin::vulkan {
 using Id = uint32_t;
 using Words = std::vector<uint32_t>;
 
-class Builder;
+class SpirvBuilder;
 
 // A scalar. Signed and unsigned integers share SPIR-V's unsigned types.
 struct Value {
-  Builder* builder = nullptr;
+  SpirvBuilder* builder = nullptr;
   Id id = 0;
   TenonType type = TENON_TYPE_INVALID;
 };
@@ -38,11 +38,11 @@ bool IsFloat(TenonType type);
 bool IsSigned(TenonType type);
 TenonType UnsignedOf(TenonType type);
 
-class Builder {
+class SpirvBuilder {
  public:
-  Builder();
-  Builder(const Builder&) = delete;
-  Builder& operator=(const Builder&) = delete;
+  SpirvBuilder();
+  SpirvBuilder(const SpirvBuilder&) = delete;
+  SpirvBuilder& operator=(const SpirvBuilder&) = delete;
 
   void Require(spv::Capability capability) { capabilities_.insert(capability); }
   void RequireExtension(const std::string& name) { extensions_.insert(name); }

@@ -19,14 +19,14 @@ TenonType TypeOf(const TenonInstruction& instruction) {
 
 class Renderer {
  public:
-  Renderer(const Target& target, const TenonFunction& function)
+  Renderer(const SpirvTarget& target, const TenonFunction& function)
       : target_(target),
         function_(function),
         arithmetic_(target),
         memory_(builder_, target, function.shared_bytes),
         values_(function.instruction_count) {}
 
-  Image::Kernel Render() {
+  CompiledModule::Kernel Render() {
     DeclareModes();
     DeclareArguments();
     zero_ = Argument(offsetof(Arguments, zero));
@@ -52,7 +52,7 @@ class Renderer {
 
  private:
   // A FOR's counter, and the value that it takes on the next trip.
-  struct Step {
+  struct Induction {
     Variable counter;
     Value next;
   };
@@ -98,7 +98,7 @@ class Renderer {
     constexpr size_t kFirst = offsetof(Arguments, bindings);
     const int64_t offset = number * static_cast<int64_t>(sizeof(uint64_t));
     if (function_.binding_count <= Arguments::kMaxBindings) return Argument(kFirst + offset);
-    return memory_.Load(Place{Argument(kFirst)}.Plus(offset), TENON_TYPE_U64);
+    return memory_.Load(Address{Argument(kFirst)}.Plus(offset), TENON_TYPE_U64);
   }
 
   Id ReadInput(spv::BuiltIn which, Id type) {
@@ -160,8 +160,8 @@ class Renderer {
   Value Scalar(const TenonInstruction& instruction, int operand) const {
     return Lanes(instruction, operand)[0];
   }
-  Place PlaceOf(const TenonInstruction& access) const {
-    return Place{Scalar(access, 0)}.Plus(Scalar(access, 1), TypeOf(access));
+  Address PlaceOf(const TenonInstruction& access) const {
+    return Address{Scalar(access, 0)}.Plus(Scalar(access, 1), TypeOf(access));
   }
 
   template <typename Make>
@@ -176,7 +176,7 @@ class Renderer {
            MemoryAccess::FillsWords(TypeOf(access), access.lanes, access.alignment);
   }
 
-  Place LanePlace(const TenonInstruction& access, const Place& first, int lane) const {
+  Address LaneAddress(const TenonInstruction& access, const Address& first, int lane) const {
     if (access.opcode == TENON_OP_GATHER) return first.Plus(Lanes(access, 2)[lane], TypeOf(access));
     return first.Plus(lane * access.immediate * (BitWidth(TypeOf(access)) / 8));
   }
@@ -184,24 +184,24 @@ class Renderer {
   Values Load(const TenonInstruction& load) {
     const int mask = load.opcode == TENON_OP_GATHER ? 3 : 2;
     const bool is_masked = load.operand_count > mask;
-    const Place first = PlaceOf(load);
+    const Address first = PlaceOf(load);
     if (!is_masked && IsVectorAccess(load)) {
       return memory_.LoadVector(first, TypeOf(load), load.lanes, load.alignment);
     }
     return ForEachLane(load, [&](int lane) {
-      const Place place = LanePlace(load, first, lane);
-      return is_masked ? memory_.LoadIf(Lanes(load, mask)[lane], place, TypeOf(load))
-                       : memory_.Load(place, TypeOf(load));
+      const Address address = LaneAddress(load, first, lane);
+      return is_masked ? memory_.LoadIf(Lanes(load, mask)[lane], address, TypeOf(load))
+                       : memory_.Load(address, TypeOf(load));
     });
   }
 
   void Store(const TenonInstruction& store) {
-    const Place first = PlaceOf(store);
+    const Address first = PlaceOf(store);
     const Values& values = Lanes(store, 2);
     if (IsVectorAccess(store))
       return memory_.StoreVector(first, TypeOf(store), values, store.alignment);
     for (int lane = 0; lane < store.lanes; ++lane) {
-      memory_.Store(LanePlace(store, first, lane), TypeOf(store), values[lane]);
+      memory_.Store(LaneAddress(store, first, lane), TypeOf(store), values[lane]);
     }
   }
 
@@ -218,14 +218,14 @@ class Renderer {
     builder_.BeginLoop();
     const Value index = counter.Get();
     builder_.BreakIf(Ge(index, Cast(Scalar(loop, 1), type)));
-    steps_.emplace_back(Step{counter, index + loop.immediate});
+    inductions_.emplace_back(Induction{counter, index + loop.immediate});
     return Cast(index, TENON_TYPE_I64);
   }
 
   void End() {
-    if (steps_.empty()) throw Failure(TENON_INVALID_ARGUMENT, "an end closes no block");
-    if (const std::optional<Step>& step = steps_.back()) step->counter.Set(step->next);
-    steps_.pop_back();
+    if (inductions_.empty()) throw Failure(TENON_INVALID_ARGUMENT, "an end closes no block");
+    if (const std::optional<Induction>& loop = inductions_.back()) loop->counter.Set(loop->next);
+    inductions_.pop_back();
     builder_.End();
   }
 
@@ -241,11 +241,11 @@ class Renderer {
         }
         return true;
       case TENON_OP_LOOP:
-        steps_.emplace_back();
+        inductions_.emplace_back();
         builder_.BeginLoop();
         return true;
       case TENON_OP_IF:
-        steps_.emplace_back();
+        inductions_.emplace_back();
         builder_.BeginIf(Scalar(instruction, 0));
         return true;
       case TENON_OP_BREAK:
@@ -333,22 +333,22 @@ class Renderer {
     }
   }
 
-  const Target target_;
+  const SpirvTarget target_;
   const TenonFunction& function_;
   const Arithmetic arithmetic_;
-  Builder builder_;
+  SpirvBuilder builder_;
   MemoryAccess memory_;
   Id arguments_ = 0;
   Value zero_;
   std::map<spv::BuiltIn, Id> inputs_;
-  // By position. A memory's value is its place, and a variable's are its pointers.
+  // By position. A memory's value is its address, and a variable's are its pointers.
   std::vector<Values> values_;
-  std::vector<std::optional<Step>> steps_;  // For each open block.
+  std::vector<std::optional<Induction>> inductions_;  // For each open block.
 };
 
 }  // namespace
 
-Image::Kernel Render(const Target& target, const TenonFunction& function) {
+CompiledModule::Kernel Render(const SpirvTarget& target, const TenonFunction& function) {
   const int threads = function.group_size;
   const bool has_valid_size = threads == 1 || (threads > 0 && threads <= kMaxGroupSize &&
                                                threads % target.subgroup_size == 0);

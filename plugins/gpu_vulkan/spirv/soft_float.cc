@@ -239,7 +239,7 @@ Value Divide(Value a, Value b) {
 }
 
 Value Remainder(Value a, Value b) {
-  Builder& builder = *a.builder;
+  SpirvBuilder& builder = *a.builder;
   const Format format(a.type);
   const Scaled x = Unpack(a);
   const Scaled y = Unpack(b);

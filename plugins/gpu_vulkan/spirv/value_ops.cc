@@ -112,7 +112,7 @@ Value OneBits(Value integer) {
 }
 
 Value Cast(Value a, TenonType type) {
-  Builder& builder = *a.builder;
+  SpirvBuilder& builder = *a.builder;
   if (a.type == TENON_TYPE_BOOL) {
     return Cast(Select(a, builder.Constant(TENON_TYPE_U32, 1), 0), type);
   }

@@ -9,7 +9,7 @@
 
 namespace tenon::plugin::vulkan {
 
-struct Image {
+struct CompiledModule {
   static constexpr std::string_view kMagic = "TenonVulkan2";
 
   struct Kernel {
