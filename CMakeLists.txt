@@ -10,6 +10,7 @@ include(BuildSettings)
 find_package(absl REQUIRED)
 find_package(Threads REQUIRED)
 
+add_subdirectory(support)
 add_subdirectory(core)
 add_subdirectory(plugins)
 add_subdirectory(samples/plugin)

@@ -13,7 +13,7 @@
 #include "conform/report.h"
 #include "conform/suite/suite.h"
 #include "core/runtime/plugins/discovery.h"
-#include "core/runtime/processors.h"
+#include "core/runtime/process_limits.h"
 #include "tools/files.h"
 
 namespace tenon::test {

@@ -18,7 +18,7 @@ tenon_layer(import tenon_passes)
 tenon_layer(kernel tenon_passes)
 tenon_layer(plan tenon_kernel)
 tenon_layer(cache tenon_passes)
-tenon_layer(runtime tenon_plan Threads::Threads ${CMAKE_DL_LIBS})
+tenon_layer(runtime tenon_plan tenon_support)
 tenon_layer(store tenon_cache tenon_plan)
 # At -O2, GCC leaves its loops scalar.
 set_source_files_properties(runtime/collectives/reduce.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -15,7 +15,7 @@ function(tenon_plugin name)
   set_property(GLOBAL APPEND PROPERTY TENON_PLUGINS ${target})
 endfunction()
 
-# Plugins see this folder and the public headers, never core.
+# Plugins see this folder, support/ and the public headers, never core.
 add_library(tenon_plugin_common INTERFACE)
 target_include_directories(tenon_plugin_common INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tenon_plugin_common INTERFACE tenon_headers)

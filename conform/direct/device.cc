@@ -8,7 +8,7 @@
 #include "conform/rules.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/runtime/plugins/loader.h"
-#include "core/runtime/worker_pool.h"
+#include "core/runtime/threads.h"
 
 namespace tenon::test {
 namespace {

@@ -11,8 +11,8 @@
 #include "core/ir/graph_limits.h"
 #include "core/ir/location.h"
 #include "core/ir/tensor.h"
-#include "core/runtime/float_mode.h"
 #include "core/runtime/memory/strided_copy.h"
+#include "os/float_mode.h"
 
 struct TenonValue {
   const TenonBuilder* builder;

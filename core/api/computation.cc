@@ -1,7 +1,7 @@
 #include "core/api/handles.h"
 #include "core/import/read_program.h"
 #include "core/ir/printer.h"
-#include "core/runtime/float_mode.h"
+#include "os/float_mode.h"
 
 namespace tenon {
 namespace {

@@ -1,11 +1,10 @@
 #include "core/api/image_cache.h"
 
 #include <array>
-#include <cstdlib>
 
 #include "core/api/handles.h"
-#include "core/runtime/build_id.h"
 #include "core/store/image_codec.h"
+#include "os/process.h"
 
 namespace tenon {
 namespace {
@@ -23,7 +22,7 @@ std::optional<std::string> FolderOf(const Options& options) {
   if (!chosen.empty() && chosen != "on" && chosen != "1") return std::string(chosen);
   for (const auto& [variable, rest] :
        {std::pair("XDG_CACHE_HOME", "/tenon"), std::pair("HOME", "/.cache/tenon")}) {
-    const char* base = secure_getenv(variable);
+    const char* base = os::EnvironmentVariable(variable);
     if (base != nullptr && *base == '/') return absl::StrCat(base, rest);
   }
   return std::nullopt;
@@ -38,7 +37,7 @@ absl::StatusOr<ImageCache> ImageCache::For(const Backend& backend) {
   TENON_ASSIGN_OR_RETURN(const int64_t min_ms,
                          options.Integer("cache_min_ms", kDefaultMinCompileMs, 0));
   ImageCache cache;
-  cache.builds_ = absl::StrCat(BuildIdOf(reinterpret_cast<const void*>(&FolderOf)), "/",
+  cache.builds_ = absl::StrCat(os::BuildIdOf(reinterpret_cast<const void*>(&FolderOf)), "/",
                                backend.plugin().file.name, "/", backend.plugin().build_id);
   if (auto folder = FolderOf(options)) cache.disk_.emplace(*std::move(folder), capacity);
   cache.min_compile_time_ = std::chrono::milliseconds(min_ms);

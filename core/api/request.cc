@@ -7,8 +7,8 @@
 #include "core/passes/partition/device_program.h"
 #include "core/plan/compile.h"
 #include "core/runtime/execution/custom_calls.h"
-#include "core/runtime/float_mode.h"
 #include "core/target/target.h"
+#include "os/float_mode.h"
 
 namespace tenon {
 namespace {

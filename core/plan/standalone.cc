@@ -8,8 +8,6 @@
 namespace tenon {
 namespace {
 
-using Slots = std::vector<int32_t>;
-
 const Op* FindExchange(const Graph& graph, std::unordered_set<const Graph*>& seen) {
   for (const auto& op : graph.ops) {
     if (IsExchange(*op) && op->opcode != Opcode::kDeviceId) return op.get();
@@ -40,31 +38,17 @@ class Tabulator {
       const std::span<const std::byte> bytes = constant.value.bytes();
       std::memcpy(&tables_.constants[constant.offset], bytes.data(), bytes.size());
     }
-    const size_t root = Open(TENON_STEP_BLOCK);
+    const size_t root = tables_.Add({.kind = TENON_STEP_BLOCK});
     CopyDonors();
-    AddBlock(plan_.steps);
-    Close(root);
+    tables_.AddBlock(plan_.steps, [this](const Step& step) {
+      std::visit([this](const auto& action) { Add(action); }, step.action);
+    });
+    tables_.Close(root);
     TENON_RETURN_IF_ERROR(status_);
     return std::move(tables_);
   }
 
  private:
-  // Steps that are added before the matching Close, if there is one, are this one's descendants.
-  size_t Open(TenonStepKind kind, const Slots& operands = {}, int64_t count = 0, int kernel = 0) {
-    tables_.steps.push_back({.kind = kind,
-                             .span = 1,
-                             .kernel = kernel,
-                             .operand_count = static_cast<int32_t>(operands.size()),
-                             .first_operand = std::ssize(tables_.operands),
-                             .count = count});
-    tables_.operands.insert(tables_.operands.end(), operands.begin(), operands.end());
-    return tables_.steps.size() - 1;
-  }
-
-  void Close(size_t step) {
-    tables_.steps[step].span = static_cast<int32_t>(tables_.steps.size() - step);
-  }
-
   int32_t AddSlot(const Slot& slot) {
     tables_.slots.push_back(Convert(slot));
     return static_cast<int32_t>(tables_.slots.size() - 1);
@@ -76,49 +60,29 @@ class Tabulator {
       const Slot& slot = plan_.slots[i];
       if (slot.space != Slot::Space::kResult || donors[slot.index] < 0) continue;
       const int donor = std::exchange(donors[slot.index], -1);
-      Open(TENON_STEP_COPY, {AddSlot({Slot::Space::kParameter, donor, 0, slot.size}), i});
+      tables_.Add({.kind = TENON_STEP_COPY},
+                  {AddSlot({Slot::Space::kParameter, donor, 0, slot.size}), i});
     }
-  }
-
-  void AddBlock(const Steps& steps) {
-    const size_t block = Open(TENON_STEP_BLOCK);
-    for (const Step& step : steps) std::visit([&](const auto& each) { Add(each); }, step.action);
-    Close(block);
   }
 
   void Add(const SegmentStep& segment) {
     for (const Command& command : segment.commands) {
       if (command.kind == Command::Kind::kClaim) Reject();
-      Open(command.kind == Command::Kind::kCopy ? TENON_STEP_COPY : TENON_STEP_DISPATCH,
-           command.slots, command.task_count, command.kernel);
+      const auto kind =
+          command.kind == Command::Kind::kCopy ? TENON_STEP_COPY : TENON_STEP_DISPATCH;
+      tables_.Add({.kind = kind, .kernel = command.kernel, .count = command.task_count},
+                  command.slots);
     }
   }
 
-  void Add(const LoopStep& loop) {
-    Slots operands;
-    if (!loop.trip_count) operands.push_back(loop.predicate);
-    for (const auto& [first, second] : loop.swaps) operands.insert(operands.end(), {first, second});
-    const size_t step = Open(loop.trip_count ? TENON_STEP_REPEAT : TENON_STEP_WHILE, operands,
-                             loop.trip_count.value_or(0));
-    if (!loop.trip_count) AddBlock(loop.condition);
-    AddBlock(loop.body);
-    Close(step);
-  }
-
-  void Add(const BranchStep& branch) {
-    const size_t step = Open(TENON_STEP_BRANCH, {branch.selector});
-    for (const Steps& arm : branch.branches) AddBlock(arm);
-    Close(step);
-  }
-
-  void Add(const SeedStep& seed) { Open(TENON_STEP_SEED, {seed.slot}); }
+  void Add(const SeedStep& seed) { tables_.Add({.kind = TENON_STEP_SEED}, {seed.slot}); }
 
   // The only device has the place 0.
   void Add(const PlaceStep& place) {
     const int32_t zero =
         AddSlot({Slot::Space::kConstants, 0, std::ssize(tables_.constants), sizeof(uint32_t)});
     tables_.constants.append(kSlotAlignment, '\0');
-    Open(TENON_STEP_COPY, {zero, place.slot});
+    tables_.Add({.kind = TENON_STEP_COPY}, {zero, place.slot});
   }
 
   template <typename Other>

@@ -4,9 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "c_api/tenon_standalone.h"
 #include "core/ir/program.h"
-#include "core/plan/plan.h"
+#include "core/plan/step_table.h"
 
 namespace tenon {
 
@@ -16,10 +15,8 @@ absl::Status CheckStandsAlone(const Program& program);
 // Providers that refuse everything, so that an op is expanded or else named in an error.
 CallProviders NoCallProviders();
 
-struct PlanTables {
+struct PlanTables : StepTable {
   std::vector<TenonSlot> slots;
-  std::vector<TenonStep> steps;
-  std::vector<int32_t> operands;
   std::string constants;
 };
 

@@ -1,18 +1,17 @@
 #include "core/runtime/options.h"
 
-#include <cstdlib>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "os/process.h"
 
 namespace tenon {
 
 const char* Options::Find(const std::string& name) const {
   const auto given = values_.find(name);
-  // A privileged process must not let its invoker choose libraries to load or folders to write.
-  const char* value = given != values_.end()
-                          ? given->second.c_str()
-                          : secure_getenv(("TENON_" + absl::AsciiStrToUpper(name)).c_str());
+  const char* value =
+      given != values_.end()
+          ? given->second.c_str()
+          : os::EnvironmentVariable(("TENON_" + absl::AsciiStrToUpper(name)).c_str());
   return value != nullptr && *value != '\0' ? value : nullptr;
 }
 

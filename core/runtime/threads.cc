@@ -1,26 +1,40 @@
 #include "core/runtime/threads.h"
 
-#include <pthread.h>
-
-#include <algorithm>
+#include <atomic>
 #include <memory>
 #include <system_error>
+
+#include "os/float_mode.h"
+#include "os/threads.h"
 
 namespace tenon {
 namespace {
 
-// OpenBLAS's LU takes about half a megabyte at each level of its recursion, and overflows 4 MiB.
-// The system's default can be far less: glibc gives 2 MiB under `ulimit -s unlimited`.
-constexpr size_t kStackBytes = 16 << 20;
+// A job has up to kMaxThreads. The others are for lending to custom calls that run at once.
+constexpr int kMostThreadsInPool = 4 * kMaxThreads;
 
-struct Start {
+// It is never destroyed, so workers may outlive `main`. A forked child has none of them.
+constinit std::atomic<Pool*> process_pool = nullptr;
+[[maybe_unused]] const int resets_in_children =
+    pthread_atfork(nullptr, nullptr, [] { process_pool = nullptr; });
+
+// Null if memory is short.
+Pool* PoolOfProcess() {
+  Pool* pool = process_pool;
+  if (pool != nullptr) return pool;
+  Pool* fresh = PoolCreate(kMostThreadsInPool);
+  if (fresh != nullptr && !process_pool.compare_exchange_strong(pool, fresh)) PoolDestroy(fresh);
+  return process_pool;
+}
+
+struct ThreadStart {
   const char* name;
   std::function<void()> body;
 };
 
 void* Serve(void* given) {
-  const std::unique_ptr<Start> start(static_cast<Start*>(given));
-  pthread_setname_np(pthread_self(), start->name);
+  const std::unique_ptr<ThreadStart> start(static_cast<ThreadStart*>(given));
+  NameThisThread(start->name);
   start->body();
   return nullptr;
 }
@@ -28,18 +42,23 @@ void* Serve(void* given) {
 }  // namespace
 
 void StartThread(const char* name, std::function<void()> body) {
-  auto start = std::make_unique<Start>(name, std::move(body));
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  size_t usual = 0;
-  pthread_attr_getstacksize(&attributes, &usual);
-  pthread_attr_setstacksize(&attributes, std::max(usual, kStackBytes));
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  auto start = std::make_unique<ThreadStart>(name, std::move(body));
   pthread_t thread;
-  const int error = pthread_create(&thread, &attributes, Serve, start.get());
-  pthread_attr_destroy(&attributes);
+  const int error = CreateThread(&thread, Serve, start.get());
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start a thread");
-  [[maybe_unused]] const Start* given = start.release();  // The thread owns it now.
+  [[maybe_unused]] const ThreadStart* given = start.release();  // The thread owns it now.
+  pthread_detach(thread);
+}
+
+void ParallelFor(int thread_count, int64_t task_count, void (*run)(void* context, int64_t task),
+                 void* context) noexcept {
+  const DefaultFloatMode float_mode;
+  PoolRun(PoolOfProcess(), thread_count, task_count, {.run_one = run, .context = context});
+}
+
+bool LendWorker(void (*run)(void* context), void* context) noexcept {
+  Pool* pool = PoolOfProcess();
+  return pool != nullptr && PoolLend(pool, run, context);
 }
 
 }  // namespace tenon

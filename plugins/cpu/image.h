@@ -8,9 +8,6 @@
 
 namespace tenon::plugin::cpu {
 
-// `scratch` is aligned to 64 bytes.
-using KernelFunction = void(void* const* bindings, int64_t task, void* scratch);
-
 struct Image {
   struct Kernel {
     std::string symbol;  // Empty at the position of a subroutine.

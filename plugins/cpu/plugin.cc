@@ -1,6 +1,5 @@
 // The CPU plugin's table. All of its work is done before a call returns, so it makes no fences.
 #include <dlfcn.h>
-#include <malloc.h>
 
 #include <charconv>
 #include <memory>
@@ -15,6 +14,8 @@
 #include "cpu/program.h"
 #include "cpu/standalone/library.h"
 #include "cpu/target.h"
+#include "os/memory.h"
+#include "os/process.h"
 
 namespace tenon::plugin::cpu {
 namespace {
@@ -86,8 +87,7 @@ void Free(TenonBackend* /*backend*/, TenonMemory* memory) {
 
 void Trim(TenonBackend* backend, int32_t /*device*/) {
   backend->scratch.Clear();
-  // Small blocks are in the C library's heap, which otherwise shrinks only at its end.
-  malloc_trim(0);
+  os::TrimHeap();  // Small blocks are there.
 }
 
 TenonError* Write(TenonBackend* backend, int32_t /*device*/, const void* source,
@@ -128,9 +128,8 @@ TenonError* ClaimOp(TenonBackend* backend, const char* /*target*/, const TenonCl
 
 // Gloo is in a library beside this one, so that the plugin loads where Gloo is not installed.
 const void* FindCollectives() {
-  Dl_info self = {};
-  if (dladdr(&kMaxDevices, &self) == 0) return nullptr;
-  const std::string path = self.dli_fname;
+  const std::string path = os::LibraryPathOf(&kMaxDevices);
+  if (path.empty()) return nullptr;
   const std::string sibling = path.substr(0, path.rfind('/') + 1) + "libtenon_gloo.so";
   void* library = dlopen(sibling.c_str(), RTLD_NOW | RTLD_LOCAL);
   return library ? dlsym(library, "tenon_gloo_collectives") : nullptr;

@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "common/failure.h"
-#include "common/float_mode.h"
 #include "common/lapack/claims.h"
 #include "common/parallel_for.h"
 #include "cpu/backend.h"
 #include "cpu/memory.h"
 #include "cpu/target.h"
 #include "llvm/ADT/SmallVector.h"
+#include "os/float_mode.h"
 
 TenonProgram::TenonProgram(const tenon::plugin::cpu::Image& image) : code(image.objects) {
   using namespace tenon::plugin;
@@ -21,8 +21,8 @@ TenonProgram::TenonProgram(const tenon::plugin::cpu::Image& image) : code(image.
   }
   for (const cpu::Image::Kernel& kernel : image.kernels) {
     void* address = kernel.symbol.empty() ? nullptr : code.AddressOf(kernel.symbol);
-    kernels.push_back({reinterpret_cast<cpu::KernelFunction*>(address), kernel.binding_count,
-                       kernel.scratch_bytes});
+    kernels.push_back(
+        {reinterpret_cast<KernelFunction*>(address), kernel.binding_count, kernel.scratch_bytes});
   }
 }
 

@@ -6,10 +6,11 @@
 #include "c_api/tenon_plugin.h"
 #include "cpu/image.h"
 #include "cpu/linker.h"
+#include "executor/kernel.h"
 
 struct TenonProgram {
   struct Kernel {
-    tenon::plugin::cpu::KernelFunction* function;  // Null for a subroutine.
+    KernelFunction* function;  // Null for a subroutine.
     uint64_t binding_count;
     uint64_t scratch_bytes;
   };

@@ -14,6 +14,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/xxhash.h"
 #include "llvm/TargetParser/Host.h"
+#include "os/memory.h"
 
 namespace tenon::plugin::cpu {
 namespace {
@@ -136,7 +137,7 @@ void Describe(const Target& target, int thread_count, TenonDeviceDescription& de
   for (const TenonType type : kKernelTypes) description.element_types |= uint64_t{1} << type;
   if (target.Has("f16c") || target.Has("neon"))
     description.element_types |= uint64_t{1} << TENON_TYPE_F16;
-  description.memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  description.memory_bytes = os::PhysicalMemoryBytes();
   const int flops_per_op = unit.bytes / static_cast<int>(sizeof(float)) * (unit.has_fma ? 2 : 1);
   description.flops_per_second =
       kCyclesPerSecond * kVectorOpsPerCycle * flops_per_op * thread_count;

@@ -14,7 +14,7 @@ if(NOT has_vulkan_1_3)
   return()
 endif()
 
-tenon_plugin(vulkan tenon_lapack ${CMAKE_DL_LIBS})
+tenon_plugin(vulkan tenon_lapack tenon_support)
 file(GLOB sources CONFIGURE_DEPENDS device/*.cc spirv/*.cc)
 target_sources(tenon_plugin_vulkan PRIVATE ${sources})
 target_include_directories(tenon_plugin_vulkan SYSTEM PRIVATE ${TENON_VULKAN_INCLUDE_DIR}

@@ -1,8 +1,8 @@
 #include "gpu_vulkan/backend.h"
 
-#include "common/float_mode.h"
 #include "common/options.h"
 #include "gpu_vulkan/probe.h"
+#include "os/float_mode.h"
 
 using namespace tenon::plugin;
 using namespace tenon::plugin::vulkan;

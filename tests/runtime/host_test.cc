@@ -1,15 +1,11 @@
-// Finding plugins, and the threads that core lends them.
+// Finding plugins, and what core learns of its process.
 #include <gmock/gmock.h>
 
-#include <atomic>
-#include <cfenv>
 #include <map>
-#include <thread>
 
-#include "core/runtime/cgroup.h"
 #include "core/runtime/plugins/backend.h"
+#include "core/runtime/process_limits.h"
 #include "core/runtime/sized_struct.h"
-#include "core/runtime/worker_pool.h"
 #include "tests/scratch_folder.h"
 
 namespace tenon {
@@ -155,46 +151,6 @@ TEST(Cgroups, TheTightestLimitOnMemoryCountsWithoutCachedFiles) {
   const MemoryGroup version_1 = FindMemoryGroup(FoldersOf(root, "5:memory:/x\n"), 9000).value();
   EXPECT_EQ(version_1.limit, 7000);
   EXPECT_EQ(version_1.BytesHeld(), 105);
-}
-
-void ForEachTask(int threads, int64_t count, std::function<void(int64_t)> body) {
-  ParallelFor(
-      threads, count,
-      [](void* context, int64_t task) { (*static_cast<decltype(body)*>(context))(task); }, &body);
-}
-
-void ExpectEachTaskOnce(int threads, int64_t count) {
-  std::vector<int> runs(count);
-  ForEachTask(threads, count, [&](int64_t task) { ++runs[task]; });
-  EXPECT_EQ(runs, std::vector<int>(count, 1)) << threads << " threads";
-}
-
-TEST(WorkerPool, RunsEachTaskOnce) {
-  for (const int threads : {1, 2, 3, 8}) {
-    for (const int64_t count : {0, 1, 2, 7, 64, 1001, 100003}) ExpectEachTaskOnce(threads, count);
-  }
-}
-
-TEST(WorkerPool, ServesNestedAndConcurrentCallers) {
-  const auto call = [] {
-    for (int i = 0; i < 500; ++i) ForEachTask(3, 4, [](int64_t) { ExpectEachTaskOnce(3, 5); });
-  };
-  const std::jthread other(call);
-  call();
-}
-
-TEST(WorkerPool, TasksRunAtOnceInTheDefaultFloatMode) {
-  std::fesetround(FE_UPWARD);
-  for (int round = 0; round < 3; ++round) {
-    std::atomic<int> arrived = 0;
-    ForEachTask(4, 4, [&](int64_t) {
-      EXPECT_EQ(std::fegetround(), FE_TONEAREST);
-      for (++arrived; arrived < 4;) std::this_thread::yield();
-    });
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));  // Lets the workers fall asleep.
-  }
-  EXPECT_EQ(std::fegetround(), FE_UPWARD);
-  std::fesetround(FE_TONEAREST);
 }
 
 }  // namespace

@@ -159,15 +159,17 @@ absl::Status Run(Rendezvous& rendezvous, const Membership& member, TenonCommunic
 }
 
 // Whether the data decides which collectives the steps run. `is_optional` says so of the steps.
-bool CanDiverge(const std::vector<PreparedStep>& steps, bool is_optional = false) {
-  return std::ranges::any_of(steps, [&](const PreparedStep& prepared) {
-    const auto& action = prepared.step->action;
-    if (std::holds_alternative<CollectiveStep>(action)) return is_optional;
-    const auto* loop = std::get_if<LoopStep>(&action);
-    const bool is_counted = loop != nullptr && loop->trip_count;
-    return std::ranges::any_of(prepared.blocks, [&](const std::vector<PreparedStep>& block) {
-      return CanDiverge(block, is_optional || !is_counted);
-    });
+bool CanDiverge(const Steps& steps, bool is_optional = false) {
+  return std::ranges::any_of(steps, [&](const Step& step) {
+    if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
+      return CanDiverge(loop->condition, true) ||
+             CanDiverge(loop->body, is_optional || !loop->trip_count);
+    }
+    if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
+      return std::ranges::any_of(branch->branches,
+                                 [](const Steps& arm) { return CanDiverge(arm, true); });
+    }
+    return is_optional && std::holds_alternative<CollectiveStep>(step.action);
   });
 }
 
@@ -183,7 +185,7 @@ Intent IntentOf(const Rendezvous& rendezvous, const Executable& executable,
   Intent intent;
   std::string text = absl::StrCat(terms, " in ", rendezvous.name());
   if (known == Agreement::kUnknown) {
-    intent.can_diverge = CanDiverge(executable.steps());
+    intent.can_diverge = CanDiverge(executable.plan().steps);
     text += ", which has";
     for (const CollectiveStep* step : executable.collectives())
       absl::StrAppend(&text, " ", step->terms, ";");

@@ -4,15 +4,15 @@
 
 #include "core/runtime/cancellation.h"
 #include "core/runtime/errors.h"
-#include "core/runtime/processors.h"
-#include "core/runtime/spin.h"
+#include "core/runtime/process_limits.h"
+#include "os/waiting.h"
 
 namespace tenon {
 namespace {
 
 // About the time that a peer takes to wake. A device never yields: on a busy machine that costs it
 // whole time slices, during which all its peers wait.
-constexpr std::chrono::microseconds kRendezvousSpinTime{50};
+constexpr int64_t kSpinNanoseconds = 50'000;
 
 }  // namespace
 
@@ -85,7 +85,9 @@ absl::Status Rendezvous::WaitFor(int place, int64_t peer, absl::FunctionRef<bool
   static const int processors = AvailableProcessors();
   const bool is_crowded =
       cluster_->backend().devices().size() > processors && participants_.size() > processors;
-  if (is_crowded ? !is_over() : !SpinUntil(is_over, kRendezvousSpinTime, kRendezvousSpinTime)) {
+  Spinner spinner = {.limit = kSpinNanoseconds, .yield_after = INT64_MAX};
+  while (!is_crowded && !is_over() && Spin(&spinner)) continue;
+  if (!is_over()) {
     Participant& own = participants_[place];
     std::unique_lock lock(mutex_);
     own.is_asleep = true;

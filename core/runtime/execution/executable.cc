@@ -9,6 +9,9 @@
 namespace tenon {
 namespace {
 
+// In the table, this kind of leaf names a PreparedStep in place of a kernel.
+constexpr int32_t kPreparedStep = -1;
+
 TenonCommand Convert(const Command& command) {
   static_assert(static_cast<int>(Command::Kind::kCopy) == TENON_COMMAND_COPY &&
                 static_cast<int>(Command::Kind::kClaim) == TENON_COMMAND_CLAIM);
@@ -16,19 +19,11 @@ TenonCommand Convert(const Command& command) {
           command.slots.data(), command.slots.size()};
 }
 
-void PrepareSwaps(const LoopStep& loop, PreparedStep& prepared) {
-  std::vector<int32_t>& slots = prepared.swapped_slots;
-  for (const auto& [first, second] : loop.swaps) slots.insert(slots.end(), {first, second});
-  for (size_t i = 0; i < slots.size(); i += 2) {
-    prepared.commands.push_back({.kind = TENON_COMMAND_COPY, .slots = &slots[i], .slot_count = 2});
-  }
-}
-
 }  // namespace
 
 Executable::Executable(Plan plan, std::shared_ptr<Device> device)
     : device_(std::move(device)), plan_(std::move(plan)) {
-  steps_ = Prepare(plan_.steps);
+  table_.AddBlock(plan_.steps, [this](const Step& step) { Prepare(step); });
   for (ExternalCall& call : plan_.claims) {
     call.claim->description = call.description.c_str();
     claims_.push_back(&*call.claim);
@@ -101,34 +96,23 @@ absl::Status Executable::LoadCode(const TenonDeviceDescription& target) {
   return absl::OkStatus();
 }
 
-std::vector<PreparedStep> Executable::Prepare(const Steps& steps) {
-  std::vector<PreparedStep> block;
-  block.reserve(steps.size());
-  for (const Step& step : steps) {
-    PreparedStep& prepared = block.emplace_back(&step);
-    prepared.first_part = static_cast<int32_t>(part_count_);
-    if (IsPart(step)) ++part_count_;
-    if (const auto* segment = std::get_if<SegmentStep>(&step.action)) {
-      for (const Command& command : segment->commands)
-        prepared.commands.push_back(Convert(command));
-      part_count_ += std::ssize(segment->commands);
-    } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
-      prepared.blocks.push_back(Prepare(loop->condition));
-      prepared.blocks.push_back(Prepare(loop->body));
-      PrepareSwaps(*loop, prepared);
-    } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
-      for (const Steps& arm : branch->branches) prepared.blocks.push_back(Prepare(arm));
-    } else if (const auto* transfer = std::get_if<HostTransferStep>(&step.action)) {
-      if (transfer->is_feed) feeds_.push_back(transfer);
-      (transfer->to_host ? sends_ : receives_) |= !transfer->is_feed;
-    } else if (const auto* collective = std::get_if<CollectiveStep>(&step.action)) {
-      collectives_.push_back(collective);
-    } else if (const auto* call = std::get_if<CallStep>(&step.action)) {
-      calls_.push_back(std::make_unique<PreparedCall>(*call->call, calls_.size()));
-      prepared.call = calls_.back().get();
-    }
+void Executable::Prepare(const Step& step) {
+  table_.Add({.kind = kPreparedStep, .kernel = static_cast<int32_t>(steps_.size())});
+  PreparedStep& prepared = steps_.emplace_back(&step);
+  prepared.first_part = static_cast<int32_t>(part_count_);
+  if (IsPart(step)) ++part_count_;
+  if (const auto* segment = std::get_if<SegmentStep>(&step.action)) {
+    for (const Command& command : segment->commands) prepared.commands.push_back(Convert(command));
+    part_count_ += std::ssize(segment->commands);
+  } else if (const auto* transfer = std::get_if<HostTransferStep>(&step.action)) {
+    if (transfer->is_feed) feeds_.push_back(transfer);
+    (transfer->to_host ? sends_ : receives_) |= !transfer->is_feed;
+  } else if (const auto* collective = std::get_if<CollectiveStep>(&step.action)) {
+    collectives_.push_back(collective);
+  } else if (const auto* call = std::get_if<CallStep>(&step.action)) {
+    calls_.push_back(std::make_unique<PreparedCall>(*call->call, calls_.size()));
+    prepared.call = calls_.back().get();
   }
-  return block;
 }
 
 absl::Status Executable::UploadConstants() {

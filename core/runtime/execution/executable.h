@@ -7,21 +7,18 @@
 #include <vector>
 
 #include "core/plan/image.h"
+#include "core/plan/step_table.h"
 #include "core/runtime/device.h"
 #include "core/runtime/execution/prepared_call.h"
 #include "core/runtime/execution/profile.h"
 
 namespace tenon {
 
-// A step of a plan, with its commands in the form that plugins take.
+// A step that is no loop or branch, in the form that plugins and custom calls take.
 struct PreparedStep {
   const Step* step;
-  // A segment's commands, or the copies that undo a loop's swaps.
-  std::vector<TenonCommand> commands = {};
-  std::vector<int32_t> swapped_slots = {};
+  std::vector<TenonCommand> commands = {};  // Of a segment.
   int32_t first_part = 0;  // The number of the step, or of a segment's first command: see labels.h.
-  // A loop's condition and body, or the branches.
-  std::vector<std::vector<PreparedStep>> blocks = {};
   const PreparedCall* call = nullptr;
 };
 
@@ -50,7 +47,8 @@ class Executable {
   const std::shared_ptr<Device>& device() const { return device_; }
   // Without its functions and the values of its constants, once the device has them.
   const Plan& plan() const { return plan_; }
-  const std::vector<PreparedStep>& steps() const { return steps_; }
+  const StepTable& table() const { return table_; }
+  const PreparedStep& StepOf(const TenonStep& leaf) const { return steps_[leaf.kernel]; }
   const std::vector<const TenonClaim*>& claims() const { return claims_; }
   const absl::Status& load_status() const { return load_status_; }
   TenonProgram* program() const { return program_; }
@@ -71,7 +69,7 @@ class Executable {
 
  private:
   Executable(Plan plan, std::shared_ptr<Device> device);
-  std::vector<PreparedStep> Prepare(const Steps& steps);
+  void Prepare(const Step& step);
   absl::Status LoadCode(const TenonDeviceDescription& target);
   absl::Status UploadConstants();
 
@@ -82,6 +80,7 @@ class Executable {
   int64_t part_count_ = 0;
   int64_t kernel_count_ = 0;
   std::shared_ptr<const std::string> code_;
+  StepTable table_;
   std::vector<PreparedStep> steps_;
   std::vector<const TenonClaim*> claims_;
   std::vector<const HostTransferStep*> feeds_;

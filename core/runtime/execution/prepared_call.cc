@@ -7,8 +7,8 @@
 #include "core/runtime/execution/custom_calls.h"
 #include "core/runtime/execution/sequencer.h"
 #include "core/runtime/execution/task_group.h"
-#include "core/runtime/float_mode.h"
 #include "core/runtime/shape_view.h"
+#include "os/float_mode.h"
 
 namespace tenon {
 namespace {

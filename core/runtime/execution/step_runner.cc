@@ -7,7 +7,7 @@
 #include "core/runtime/cancellation.h"
 #include "core/runtime/collectives/collectives.h"
 #include "core/runtime/errors.h"
-#include "core/runtime/float_mode.h"
+#include "os/float_mode.h"
 
 namespace tenon {
 namespace {
@@ -52,16 +52,11 @@ absl::Status StepRunner::IssueTimed(std::span<const TenonCommand> commands,
 }
 
 absl::Status StepRunner::Begin(const std::shared_ptr<const SourceMap>& sources) {
-  run_ = &CurrentWork::done();
   std::shared_ptr<Trace> trace = sources != nullptr ? Trace::Active() : nullptr;
   if (trace == nullptr && executable_.plan().explanation == nullptr) return absl::OkStatus();
   TENON_RETURN_IF_ERROR(PrepareForTransfers());  // Earlier runs are no part of this one's time.
   timer_ = std::make_unique<RunTimer>(executable_, std::move(trace), sources);
   return absl::OkStatus();
-}
-
-absl::Status StepRunner::CheckNotCancelled() const {
-  return run_->is_cancelled() ? Cancellation() : absl::OkStatus();
 }
 
 absl::Status StepRunner::WaitForOldest(size_t count) {
@@ -76,16 +71,8 @@ absl::Status StepRunner::PrepareForTransfers() {
   if (!has_issued_ && device_.backend().table().wait != nullptr)
     TENON_RETURN_IF_ERROR(Issue({}, {}));
   TENON_RETURN_IF_ERROR(Drain());
-  return CheckNotCancelled();  // Nobody may see the state of a loop that was cut short.
-}
-
-template <typename T>
-absl::StatusOr<T> StepRunner::ReadScalar(int32_t slot) {
-  TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  T value = 0;
-  TENON_RETURN_IF_ERROR(
-      device_.Read({slots_[slot].memory, slots_[slot].offset, sizeof value}, &value));
-  return value;
+  // Nobody may see the state of a loop that was cut short.
+  return CurrentWork::done().is_cancelled() ? Cancellation() : absl::OkStatus();
 }
 
 absl::Status StepRunner::Copy(const TenonBinding& source, const TenonBinding& destination) {
@@ -94,98 +81,90 @@ absl::Status StepRunner::Copy(const TenonBinding& source, const TenonBinding& de
   return IssueTimed({&copy, 1}, std::array{source, destination}, kUnplannedCopy);
 }
 
+template <auto kMethod, typename... Arguments>
+bool StepRunner::ForWalker(Walker* walker, Arguments... arguments) {
+  auto& runner = *static_cast<StepRunner*>(walker);
+  absl::Status status = CatchExceptions([&] { return (runner.*kMethod)(arguments...); });
+  if (status.ok()) return true;
+  runner.failure_ = std::move(status);
+  return false;
+}
+
 absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
   // A plugin may run small kernels on this thread without going through the pool.
   const DefaultFloatMode float_mode;
+  const StepTable& table = executable_.table();
   slots_ = slots;
-  absl::Status status = RunBlock(executable_.steps());
-  if (status.ok() && timer_ != nullptr) timer_->Publish();
+  static_cast<Walker&>(*this) = {
+      .operands = table.operands.data(),
+      .slots = slots.data(),
+      .stop_flag = reinterpret_cast<const uint32_t*>(&CurrentWork::done().stop_flag()),
+      .run = ForWalker<&StepRunner::RunLeaf>,
+      .read = ForWalker<&StepRunner::ReadSlot>,
+      .copy = ForWalker<&StepRunner::CopyPairs>};
+  const bool has_ended = Walk(this, table.steps.data());
+  if (has_ended && timer_ != nullptr) timer_->Publish();
   timer_.reset();
-  return status;
+  if (has_ended) return absl::OkStatus();
+  return failure_.ok() ? Cancellation() : failure_;
 }
 
-absl::Status StepRunner::RunBlock(const std::vector<PreparedStep>& block) {
-  for (const PreparedStep& prepared : block) {
-    TENON_RETURN_IF_ERROR(CheckNotCancelled());
-    std::optional<RunTimer::Span> span;
-    if (is_timed() && IsPart(*prepared.step)) span.emplace(*timer_, prepared.first_part);
-    TENON_RETURN_IF_ERROR(std::visit([&](const auto& action) { return RunStep(action, prepared); },
-                                     prepared.step->action));
+absl::Status StepRunner::ReadSlot(int32_t slot, void* value, size_t size) {
+  TENON_RETURN_IF_ERROR(PrepareForTransfers());
+  return device_.Read({slots_[slot].memory, slots_[slot].offset, size}, value);
+}
+
+absl::Status StepRunner::CopyPairs(const int32_t* pairs, const int32_t* end) {
+  absl::InlinedVector<TenonCommand, 8> copies;
+  for (; pairs < end; pairs += 2) {
+    copies.push_back({.kind = TENON_COMMAND_COPY, .slots = pairs, .slot_count = 2});
   }
-  return absl::OkStatus();
+  return IssueTimed({copies.data(), copies.size()}, slots_, kUnplannedCopy);
 }
 
-absl::Status StepRunner::RunStep(const SegmentStep& /*segment*/, const PreparedStep& prepared) {
+absl::Status StepRunner::RunLeaf(const TenonStep* leaf) {
+  const PreparedStep& prepared = executable_.StepOf(*leaf);
+  if (!std::holds_alternative<SegmentStep>(prepared.step->action)) return RunOnHost(prepared);
   return IssueTimed(prepared.commands, slots_, prepared.first_part);
 }
 
-absl::Status StepRunner::RunStep(const LoopStep& loop, const PreparedStep& prepared) {
-  const auto swap_slots = [&] {
-    for (const auto& [first, second] : loop.swaps) std::swap(slots_[first], slots_[second]);
-  };
-  int64_t trips = 0;
-  for (; trips < loop.trip_count.value_or(INT64_MAX); ++trips) {
-    TENON_RETURN_IF_ERROR(CheckNotCancelled());
-    if (!loop.trip_count) {
-      TENON_RETURN_IF_ERROR(RunBlock(prepared.blocks[0]));
-      TENON_ASSIGN_OR_RETURN(const uint8_t goes_on, ReadScalar<uint8_t>(loop.predicate));
-      if (goes_on == 0) break;
-    }
-    TENON_RETURN_IF_ERROR(RunBlock(prepared.blocks[1]));
-    swap_slots();
-  }
-  if (trips % 2 == 1 && !loop.swaps.empty()) {
-    TENON_RETURN_IF_ERROR(IssueTimed(prepared.commands, slots_, kUnplannedCopy));
-    swap_slots();
-  }
-  return absl::OkStatus();
-}
-
-absl::Status StepRunner::RunStep(const BranchStep& branch, const PreparedStep& prepared) {
-  // Read as unsigned, a negative selector is out of range too.
-  TENON_ASSIGN_OR_RETURN(const uint32_t selector, ReadScalar<uint32_t>(branch.selector));
-  return RunBlock(prepared.blocks[std::min<size_t>(selector, prepared.blocks.size() - 1)]);
-}
-
-absl::Status StepRunner::RunStep(const CallStep& step, const PreparedStep& prepared) {
+absl::Status StepRunner::RunOnHost(const PreparedStep& prepared) {
+  std::optional<RunTimer::Span> span;
+  if (is_timed() && IsPart(*prepared.step)) span.emplace(*timer_, prepared.first_part);
   TENON_RETURN_IF_ERROR(PrepareForTransfers());
+  const auto* action = &prepared.step->action;
+  if (const auto* step = std::get_if<CallStep>(action)) return Call(*step, *prepared.call);
+  if (const auto* step = std::get_if<HostTransferStep>(action)) return TransferWithHost(*step);
+  if (const auto* step = std::get_if<SeedStep>(action)) return Seed(slots_[step->slot]);
+  if (const auto* step = std::get_if<PlaceStep>(action))
+    return device_.Write(&place_, slots_[step->slot]);
+  if (const auto* step = std::get_if<CollectiveStep>(action)) {
+    return Annotate(step->origin, RunCollective(*rendezvous_, place_, executable_, *step, slots_));
+  }
+  if (const auto* step = std::get_if<DeviceTransferStep>(action)) {
+    return Annotate(step->origin, RunTransfer(*rendezvous_, place_, device_, *step, slots_));
+  }
+  return Internal("a step of a kind that the executor does not know");
+}
+
+absl::Status StepRunner::Call(const CallStep& step, const PreparedCall& call) {
   std::vector<TenonBinding> bindings;
   bindings.reserve(step.slots.size());
   for (const int32_t slot : step.slots) bindings.push_back(slots_[slot]);
-  TENON_RETURN_IF_ERROR(Annotate(step.call->description,
-                                 prepared.call->Run(device_, place_, call_context_, bindings)));
+  TENON_RETURN_IF_ERROR(
+      Annotate(step.call->description, call.Run(device_, place_, call_context_, bindings)));
   if (call_observer_ == nullptr) return absl::OkStatus();
   return (*call_observer_)(*step.call, std::span(bindings).last(step.call->results.size()));
 }
 
-absl::Status StepRunner::RunStep(const SeedStep& seed, const PreparedStep& /*prepared*/) {
+absl::Status StepRunner::Seed(const TenonBinding& slot) {
   thread_local std::mt19937 generator(std::random_device{}());
-  std::vector<uint8_t> bytes(slots_[seed.slot].size);
+  std::vector<uint8_t> bytes(slot.size);
   std::ranges::generate(bytes, std::ref(generator));
-  TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  return device_.Write(bytes.data(), slots_[seed.slot]);
+  return device_.Write(bytes.data(), slot);
 }
 
-absl::Status StepRunner::RunStep(const PlaceStep& step, const PreparedStep& /*prepared*/) {
-  const uint32_t place = place_;
-  TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  return device_.Write(&place, slots_[step.slot]);
-}
-
-absl::Status StepRunner::RunStep(const CollectiveStep& step, const PreparedStep& /*prepared*/) {
-  TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  return Annotate(step.origin, RunCollective(*rendezvous_, place_, executable_, step, slots_));
-}
-
-absl::Status StepRunner::RunStep(const DeviceTransferStep& transfer,
-                                 const PreparedStep& /*prepared*/) {
-  TENON_RETURN_IF_ERROR(PrepareForTransfers());
-  return Annotate(transfer.origin, RunTransfer(*rendezvous_, place_, device_, transfer, slots_));
-}
-
-absl::Status StepRunner::RunStep(const HostTransferStep& transfer,
-                                 const PreparedStep& /*prepared*/) {
-  TENON_RETURN_IF_ERROR(PrepareForTransfers());
+absl::Status StepRunner::TransferWithHost(const HostTransferStep& transfer) {
   // The handler gets copies: a slot may be a parameter or a constant, which must not change.
   std::vector<std::vector<std::byte>> staged(transfer.slots.size());
   std::vector<void*> arrays;

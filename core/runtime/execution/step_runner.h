@@ -1,4 +1,4 @@
-// Walks a plan's steps: control flow here, segments in the plugin.
+// Runs a plan on a device: segments in the plugin, loops and branches in the walker, the rest here.
 #pragma once
 
 #include <functional>
@@ -7,6 +7,7 @@
 
 #include "core/runtime/execution/executable.h"
 #include "core/runtime/execution/run_timer.h"
+#include "executor/walker.h"
 
 namespace tenon {
 
@@ -20,12 +21,13 @@ using HostTransferHandler =
 using CallObserver =
     std::function<absl::Status(const ExternalCall& call, std::span<const TenonBinding> results)>;
 
-class StepRunner {
+class StepRunner : private Walker {
  public:
   // `rendezvous` may be null unless the plan communicates.
   StepRunner(const Executable& executable, const HostTransferHandler& host_transfer,
              void* call_context, Rendezvous* rendezvous, int place)
-      : executable_(executable),
+      : Walker(),
+        executable_(executable),
         device_(*executable.device()),
         host_transfer_(host_transfer),
         call_context_(call_context),
@@ -47,35 +49,33 @@ class StepRunner {
   absl::Status Drain() { return WaitForOldest(fences_.size()); }
 
  private:
-  absl::Status RunBlock(const std::vector<PreparedStep>& block);
-  absl::Status RunStep(const SegmentStep& segment, const PreparedStep& prepared);
-  absl::Status RunStep(const LoopStep& loop, const PreparedStep& prepared);
-  absl::Status RunStep(const BranchStep& branch, const PreparedStep& prepared);
-  absl::Status RunStep(const CallStep& step, const PreparedStep& prepared);
-  absl::Status RunStep(const SeedStep& seed, const PreparedStep& prepared);
-  absl::Status RunStep(const HostTransferStep& transfer, const PreparedStep& prepared);
-  absl::Status RunStep(const CollectiveStep& step, const PreparedStep& prepared);
-  absl::Status RunStep(const DeviceTransferStep& transfer, const PreparedStep& prepared);
-  absl::Status RunStep(const PlaceStep& step, const PreparedStep& prepared);
+  // The walker's function for a method. It keeps the status, and lets no exception into C.
+  template <auto kMethod, typename... Arguments>
+  static bool ForWalker(Walker* walker, Arguments... arguments);
+  absl::Status RunLeaf(const TenonStep* leaf);
+  absl::Status ReadSlot(int32_t slot, void* value, size_t size);
+  absl::Status CopyPairs(const int32_t* pairs, const int32_t* end);
+
+  absl::Status RunOnHost(const PreparedStep& prepared);
+  absl::Status Call(const CallStep& step, const PreparedCall& call);
+  absl::Status Seed(const TenonBinding& slot);
+  absl::Status TransferWithHost(const HostTransferStep& transfer);
 
   absl::Status Issue(std::span<const TenonCommand> commands, std::span<const TenonBinding> slots);
   absl::Status IssueTimed(std::span<const TenonCommand> commands,
                           std::span<const TenonBinding> slots, int32_t first_part);
   bool is_timed() const { return timer_ != nullptr && timer_->is_wanted(); }
-  absl::Status CheckNotCancelled() const;
   absl::Status WaitForOldest(size_t count);
   absl::Status PrepareForTransfers();
-  template <typename T>
-  absl::StatusOr<T> ReadScalar(int32_t slot);
 
   const Executable& executable_;
   const Device& device_;
   const HostTransferHandler& host_transfer_;
   void* call_context_;
   Rendezvous* rendezvous_;
-  int place_;
+  int32_t place_;
   std::span<TenonBinding> slots_;
-  const Event* run_ = nullptr;
+  absl::Status failure_;  // That ended the walk.
   const CallObserver* call_observer_ = nullptr;
   std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
   bool has_issued_ = false;

@@ -7,8 +7,8 @@
 
 namespace tenon {
 
-// It holds the pool's workers from its first task to its end. If the pool is in use, it starts
-// threads of its own, since a task may need a lock that its scheduler holds.
+// Up to `thread_count` of the pool's workers serve it, for as long as it has tasks waiting. It gets
+// them even while the pool is busy, since tasks may wait for each other.
 class TaskGroup {
  public:
   explicit TaskGroup(int thread_count) : thread_count_(thread_count) {}
@@ -26,17 +26,13 @@ class TaskGroup {
   };
 
   bool Enqueue(Task task) noexcept;
-  void FindServer();
   void Serve();
 
   const int thread_count_;
   std::mutex mutex_;
-  std::condition_variable news_;
+  std::condition_variable all_left_;
   std::list<Task> waiting_;  // Unlike a deque, it costs nothing while unused.
-  int running_ = 0;
-  int own_threads_ = 0;
-  bool has_workers_ = false;
-  bool is_closing_ = false;
+  int workers_ = 0;
 };
 
 }  // namespace tenon

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <ctime>
 
 #include "core/base/arithmetic.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/memory/janitor.h"
-#include "core/runtime/worker_pool.h"
+#include "core/runtime/threads.h"
+#include "os/waiting.h"
 
 namespace tenon {
 namespace {
@@ -22,11 +22,8 @@ constexpr int64_t kLeastWorthTrimming = 32 << 20;  // While the pool is still in
 // Reading a cgroup's use costs about a hundredth of faulting in this many bytes.
 constexpr int64_t kBytesBetweenChecks = 16 << 20;
 
-// Much cheaper than the standard clocks, and good to a few milliseconds.
 milliseconds CoarseNow() {
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return std::chrono::seconds(now.tv_sec) + milliseconds(now.tv_nsec / 1'000'000);
+  return milliseconds(MonotonicNanoseconds(/*is_coarse=*/true) / 1'000'000);
 }
 
 void TouchPages(std::span<std::byte> bytes, int thread_count) {

@@ -1,16 +1,15 @@
 #include "core/runtime/plugins/backend.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/runtime/errors.h"
-#include "core/runtime/processors.h"
+#include "core/runtime/process_limits.h"
 #include "core/runtime/sized_struct.h"
-#include "core/runtime/worker_pool.h"
+#include "core/runtime/threads.h"
+#include "os/memory.h"
 
 namespace tenon {
 namespace {
@@ -48,7 +47,8 @@ absl::Status NoSuchPlugin(const std::string& name, const std::vector<PluginFile>
 absl::StatusOr<Backend::Host> Backend::MakeHost(const Options& options) {
   TENON_ASSIGN_OR_RETURN(
       const int64_t threads,
-      options.Integer("threads", std::min(AvailableProcessors(), kMaxThreads), 1, kMaxThreads));
+      options.Integer("threads", std::min<int>(AvailableProcessors(), kMaxThreads), 1,
+                      kMaxThreads));
   const TenonHost services = {
       .struct_size = sizeof(TenonHost),
       .make_error = MakeError,
@@ -124,8 +124,7 @@ absl::Status Backend::Start() {
 }
 
 void Backend::LimitMemoryByCgroup() {
-  const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  memory_group_ = FindMemoryGroup(CgroupFolders(), physical);
+  memory_group_ = FindMemoryGroup(CgroupFolders(), os::PhysicalMemoryBytes());
   if (!memory_group_) return;
   const uint64_t limit = memory_group_->limit;
   for (TenonDeviceDescription& device : devices_) {

@@ -10,10 +10,10 @@
 #include "c_api/tenon_collectives.h"
 #include "c_api/tenon_standalone.h"
 #include "core/base/status.h"
-#include "core/runtime/cgroup.h"
 #include "core/runtime/fork.h"
 #include "core/runtime/options.h"
 #include "core/runtime/plugins/loader.h"
+#include "core/runtime/process_limits.h"
 
 namespace tenon {
 

@@ -1,7 +1,5 @@
 #include "core/runtime/plugins/discovery.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <set>
@@ -9,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "os/process.h"
 
 namespace tenon {
 namespace {
@@ -19,10 +18,8 @@ constexpr absl::string_view kPrefix = "libtenon_plugin_";
 constexpr absl::string_view kSuffix = ".so";
 
 std::string FindBundledFolder() {
-  Dl_info library;
-  if (dladdr(&kPrefix, &library) == 0) return {};
   std::error_code error;
-  const fs::path path = fs::canonical(library.dli_fname, error);
+  const fs::path path = fs::canonical(os::LibraryPathOf(&kPrefix), error);
   return error ? std::string() : (path.parent_path() / "tenon").string();
 }
 

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "core/runtime/build_id.h"
 #include "core/runtime/sized_struct.h"
+#include "os/process.h"
 
 namespace tenon {
 namespace {
@@ -43,7 +43,7 @@ absl::StatusOr<const TenonPlugin*> FetchTable(Plugin& plugin) {
   const auto entry =
       reinterpret_cast<decltype(&tenon_plugin_entry)>(dlsym(library, "tenon_plugin_entry"));
   if (entry == nullptr) return absl::FailedPreconditionError("it exports no tenon_plugin_entry");
-  plugin.build_id = BuildIdOf(reinterpret_cast<const void*>(entry));
+  plugin.build_id = os::BuildIdOf(reinterpret_cast<const void*>(entry));
   const TenonPlugin* table = entry(TENON_PLUGIN_ABI_MAJOR, TENON_PLUGIN_ABI_MINOR);
   if (table == nullptr || table->struct_size < offsetof(TenonPlugin, name)) {
     return absl::FailedPreconditionError("its tenon_plugin_entry returned no table");

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "common/failure.h"
+#include "os/process.h"
 
 namespace tenon::plugin {
 
@@ -13,8 +14,7 @@ void Lapack::Open() {
       problem_ = dlerror();
       return;
     }
-    Dl_info info;
-    if (dladdr(Find("dgetrf_"), &info) != 0) path_ = info.dli_fname;
+    path_ = os::LibraryPathOf(Find("dgetrf_"));
     const ThreadControls found = {
         reinterpret_cast<int (*)()>(Find("openblas_get_num_threads")),
         reinterpret_cast<void (*)(int)>(Find("openblas_set_num_threads"))};

@@ -7,8 +7,8 @@
   extern "C" __attribute__((visibility("hidden"))) const char name##_begin[], name##_end[]
 
 EMBED(shared_header, SOURCES "/shared.h");
-EMBED(pool_object, OBJECTS "/pool.o");
-EMBED(walker_object, OBJECTS "/walker.o");
+EMBED(pool_object, OBJECTS "/shared_pool.o");
+EMBED(walker_object, OBJECTS "/run.o");
 
 namespace tenon::plugin::cpu {
 

@@ -37,8 +37,8 @@ ScratchLayout LayOutScratch(const TenonStandaloneProgram& program, const Image& 
   const auto aligned = [](uint64_t bytes) {
     return llvm::alignTo(bytes, uint64_t{kScratchAlignment});
   };
-  layout.addresses = aligned(program.arena_bytes);
-  layout.bindings = layout.addresses + aligned(program.slot_count * sizeof(void*));
+  layout.slots = aligned(program.arena_bytes);
+  layout.bindings = layout.slots + aligned(program.slot_count * sizeof(TenonBinding));
   layout.tasks = layout.bindings + aligned(most_bindings * sizeof(void*));
   // A kernel of one task has the memory of all threads, and the rest of what it needs.
   layout.fixed_bytes = layout.tasks + most_scratch - layout.bytes_per_thread;

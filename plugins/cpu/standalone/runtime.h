@@ -1,14 +1,10 @@
 // What the parts of a standalone library know of each other. C and C++.
-//
-// Every library carries the pool and the walker, under weak symbols, so that several libraries
-// link together and keep one copy of each.
 #pragma once
 
 #include "c_api/tenon_standalone.h"
 #include "cpu/standalone/shared.h"
-
-// Runs the tasks from `begin` to before `end`, as thread number `thread` of a pool.
-typedef void TaskRange(void* context, int64_t begin, int64_t end, int thread);
+#include "executor/kernel.h"
+#include "executor/pool.h"
 
 // The start of a pool. Libraries of different releases may share one, so this never changes.
 struct TenonPool {
@@ -17,15 +13,11 @@ struct TenonPool {
   void (*parallel_for)(TenonPool* pool, int64_t task_count, TaskRange* run, void* context);
 };
 
-typedef void Kernel(void* const* bindings, int64_t task, void* scratch);
-
-enum { kScratchAlignment = 64 };
-
 // A caller's scratch memory holds the arena, and then these parts at these offsets.
 typedef struct ScratchLayout {
-  uint64_t addresses;  // A pointer for each slot.
-  uint64_t bindings;   // Those of the kernel that is running.
-  uint64_t tasks;      // The kernels' own scratch memory.
+  uint64_t slots;     // A TenonBinding for each, whose memory is an address.
+  uint64_t bindings;  // Those of the kernel that is running.
+  uint64_t tasks;     // The kernels' own scratch memory.
   // It takes fixed_bytes + threads * bytes_per_thread in all.
   uint64_t fixed_bytes;
   uint64_t bytes_per_thread;
@@ -46,7 +38,7 @@ typedef struct Program {
   const TenonStep* steps;
   const int32_t* operands;
   const char* constants;
-  Kernel* const* kernels;
+  KernelFunction* const* kernels;
   const char* extensions;  // Those that the kernels may use, with a space on each side of each.
   int32_t* cpu_is_checked;
 } Program;

@@ -21,7 +21,7 @@ typedef struct TenonArrayInfo {
   int donor;        /* Of a result: the argument whose buffer it may share. Otherwise -1. */
 } TenonArrayInfo;
 
-/* Threads that any of the libraries can use. A run that finds them busy uses only its own. */
+/* Threads that any of the libraries can use, also for several runs at once. */
 typedef struct TenonPool TenonPool;
 
 /* `threads` counts the one that calls a program; 0 asks for one for each usable processor.

@@ -1,7 +1,6 @@
 #include "gpu_vulkan/device/instance.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <cstdio>
 #include <utility>
@@ -9,6 +8,7 @@
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TENON_FIND(name) Find<PFN_##name>(#name)
+#include "os/process.h"
 
 namespace tenon::plugin::vulkan {
 namespace {
@@ -44,14 +44,7 @@ PFN_vkGetInstanceProcAddr OpenLoader(const char* name) {
 // The loader unloads its drivers with the last instance, and each time Mesa's lose the memory that
 // their globals hold.
 void KeepDriversLoaded() {
-  std::vector<std::string> paths;
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, size_t, void* list) {
-        static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
-        return 0;
-      },
-      &paths);
-  for (const std::string& path : paths) {
+  for (const std::string& path : os::LoadedLibraryPaths()) {
     void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (library && !dlsym(library, "vk_icdGetInstanceProcAddr")) dlclose(library);
   }

@@ -1,4 +1,4 @@
-#include "core/runtime/cgroup.h"
+#include "core/runtime/process_limits.h"
 
 #include <algorithm>
 #include <climits>
@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_split.h"
 #include "core/base/arithmetic.h"
+#include "os/threads.h"
 
 namespace tenon {
 namespace {
@@ -46,6 +47,10 @@ std::optional<int> CgroupQuota(const std::vector<std::string>& folders) {
     if (const auto quota = QuotaOf(group)) tightest = std::min(*quota, tightest.value_or(*quota));
   }
   return tightest;
+}
+
+int AvailableProcessors() {
+  return std::max(1, std::min(AllowedProcessors(), CgroupQuota(CgroupFolders()).value_or(INT_MAX)));
 }
 
 int64_t MemoryGroup::BytesHeld() const {

@@ -1,4 +1,4 @@
-// The limits that a container puts on this process, in either version of cgroups.
+// The processors and memory that this process may use, in either version of cgroups.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,9 @@ std::vector<std::string> CgroupFolders(const std::string& membership = "/proc/se
 
 // The tightest CPU quota among them, in processors and rounded up.
 std::optional<int> CgroupQuota(const std::vector<std::string>& folders);
+
+// How many threads can run at once, going by the affinity mask and that quota.
+int AvailableProcessors();
 
 struct MemoryGroup {
   std::string folder;
