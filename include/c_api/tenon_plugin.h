@@ -88,6 +88,11 @@ typedef struct TenonSegment {
   /* The same for all of a program's segments, and valid until it is unloaded. */
   const struct TenonClaim* const* claims;
   size_t claim_count;
+  /* Since 1.1, and may be null. Lends `size` bytes from the blocks that core keeps for reuse, to
+   * the thread in `execute`, until it borrows again or returns. Gives null if there is no room, or
+   * if the device's memory is not the host's. */
+  void* (*borrow)(void* lender, uint64_t size);
+  void* lender;
 } TenonSegment;
 
 /* The table lives as long as the library. All functions are required, except where marked. */

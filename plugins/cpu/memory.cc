@@ -1,6 +1,5 @@
 #include "cpu/memory.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <string>
 
@@ -15,7 +14,6 @@ namespace {
 constexpr uint64_t kAlignment = 64;
 constexpr uint64_t kLargestPage = 64 << 10;  // Of the ordinary kind, on any architecture.
 constexpr uint64_t kMaxSize = uint64_t{1} << 62;
-constexpr uint64_t kMaxKeptScratch = 64 << 20;
 
 uint64_t RoundUp(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
 
@@ -46,29 +44,6 @@ void FreeBlock(TenonMemory block) {
   } else if (block.size > 0) {
     std::free(block.address);
   }
-}
-
-TenonMemory ScratchCache::Take(uint64_t size) {
-  TenonMemory block;
-  if (const std::scoped_lock lock(mutex_); !blocks_.empty()) {
-    block = blocks_.back();
-    blocks_.pop_back();
-  }
-  if (block.size >= size) return block;
-  FreeBlock(block);
-  return AllocateBlock(size);
-}
-
-void ScratchCache::Keep(TenonMemory block) {
-  if (block.size > kMaxKeptScratch) return FreeBlock(block);
-  const std::scoped_lock lock(mutex_);
-  blocks_.push_back(block);
-}
-
-void ScratchCache::Clear() {
-  const std::scoped_lock lock(mutex_);
-  std::ranges::for_each(blocks_, FreeBlock);
-  blocks_.clear();
 }
 
 void Copy(const TenonHost& host, void* destination, const void* source, uint64_t size) {

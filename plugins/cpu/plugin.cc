@@ -85,10 +85,8 @@ void Free(TenonBackend* /*backend*/, TenonMemory* memory) {
   delete memory;
 }
 
-void Trim(TenonBackend* backend, int32_t /*device*/) {
-  backend->scratch.Clear();
-  os::TrimHeap();  // Small blocks are there.
-}
+// Small blocks are in the C library's heap.
+void Trim(TenonBackend* /*backend*/, int32_t /*device*/) { os::TrimHeap(); }
 
 TenonError* Write(TenonBackend* backend, int32_t /*device*/, const void* source,
                   const TenonBinding* destination, TenonFence** done) {

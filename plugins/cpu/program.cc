@@ -1,5 +1,6 @@
 #include "cpu/program.h"
 
+#include <atomic>
 #include <string>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "cpu/memory.h"
 #include "cpu/target.h"
 #include "llvm/ADT/SmallVector.h"
+#include "llvm/Support/MathExtras.h"
 #include "os/float_mode.h"
 
 TenonProgram::TenonProgram(const tenon::plugin::cpu::Image& image) : code(image.objects) {
@@ -32,36 +34,54 @@ namespace {
 // A thread keeps up to this much scratch memory for itself, warm in its own cache.
 constexpr uint64_t kMaxThreadScratch = 2 << 20;
 
-class ThreadScratch {
+class Scratch {
  public:
-  ThreadScratch() = default;
-  ~ThreadScratch() { Release(); }
-  ThreadScratch(const ThreadScratch&) = delete;
-  ThreadScratch& operator=(const ThreadScratch&) = delete;
+  Scratch() = default;
+  ~Scratch() { FreeBlock(block_); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
 
   void* Reserve(uint64_t bytes) {
     if (bytes > block_.size) {
-      Release();
+      FreeBlock(std::exchange(block_, {}));
       block_ = AllocateBlock(bytes);
     }
     return block_.address;
   }
-  void Release() { FreeBlock(std::exchange(block_, {})); }
 
  private:
   TenonMemory block_;
 };
 
-void RunTask(const TenonProgram::Kernel& kernel, void* const* bindings, int64_t task,
-             ScratchCache& cache) {
-  if (kernel.scratch_bytes == 0) return kernel.function(bindings, task, nullptr);
-  if (kernel.scratch_bytes <= kMaxThreadScratch) {
-    thread_local ThreadScratch scratch;
-    return kernel.function(bindings, task, scratch.Reserve(kernel.scratch_bytes));
+// Having the system clear fresh pages would cost as much as many a kernel, so core lends used ones.
+void RunWithLargeScratch(const TenonHost& host, const TenonSegment& segment,
+                         const TenonProgram::Kernel& kernel, void* const* bindings,
+                         int64_t task_count) {
+  const int64_t threads = std::min<int64_t>(host.thread_count, task_count);
+  const auto bytes = llvm::SaturatingMultiply<uint64_t>(threads, kernel.scratch_bytes);
+  const bool can_borrow = segment.struct_size > offsetof(TenonSegment, lender) && segment.borrow;
+  void* borrowed = can_borrow ? segment.borrow(segment.lender, bytes) : nullptr;
+  std::atomic<int64_t> next_task = 0;
+  ParallelFor(host, threads, [&](int64_t thread) {
+    Scratch own;
+    void* scratch = borrowed ? static_cast<char*>(borrowed) + thread * kernel.scratch_bytes
+                             : own.Reserve(kernel.scratch_bytes);
+    for (int64_t task = next_task++; task < task_count; task = next_task++) {
+      kernel.function(bindings, task, scratch);
+    }
+  });
+}
+
+void RunKernel(const TenonHost& host, const TenonSegment& segment,
+               const TenonProgram::Kernel& kernel, void* const* bindings, int64_t task_count) {
+  if (kernel.scratch_bytes > kMaxThreadScratch) {
+    return RunWithLargeScratch(host, segment, kernel, bindings, task_count);
   }
-  const TenonMemory scratch = cache.Take(kernel.scratch_bytes);
-  kernel.function(bindings, task, scratch.address);
-  cache.Keep(scratch);
+  ParallelFor(host, task_count, [&](int64_t task) {
+    if (kernel.scratch_bytes == 0) return kernel.function(bindings, task, nullptr);
+    thread_local Scratch scratch;
+    kernel.function(bindings, task, scratch.Reserve(kernel.scratch_bytes));
+  });
 }
 
 const TenonProgram::Kernel& KernelOf(const TenonProgram* program, const TenonCommand& command) {
@@ -104,9 +124,7 @@ void Execute(TenonBackend& backend, const TenonProgram* program, const TenonSegm
       Copy(host, bindings[1], bindings[0], segment.slots[command.slots[0]].size);
       continue;
     }
-    const TenonProgram::Kernel& kernel = KernelOf(program, command);
-    ParallelFor(host, command.task_count,
-                [&](int64_t task) { RunTask(kernel, bindings.data(), task, backend.scratch); });
+    RunKernel(host, segment, KernelOf(program, command), bindings.data(), command.task_count);
   }
 }
 

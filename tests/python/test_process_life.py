@@ -229,6 +229,19 @@ def test_idle_memory_goes_back_to_the_system():
     """)
 
 
+@pytest.mark.parametrize("limit, is_borrowed", [(100 << 20, True), (16 << 20, False)])
+def test_large_scratch_comes_from_the_devices_memory_if_it_fits(limit, is_borrowed):
+    script = f"""
+        os.environ["TENON_MEMORY_LIMIT"] = "{limit}"
+        x = np.random.default_rng(0).standard_normal(1 << 20, np.float32)
+        assert (np.asarray(jnp.sort(x)) == np.sort(x)).all()
+        stats = jax.devices()[0].memory_stats()
+        assert (stats["largest_alloc_size"] > 2 * x.nbytes) == {is_borrowed}
+        assert stats["bytes_in_use"] <= 2 * x.nbytes
+    """
+    run(script)
+
+
 def test_a_cgroups_limit_gives_an_error_in_place_of_a_kill(tmp_path):
     """The cgroup is a folder of files, which the script alone sees in the usual place."""
     with open("/proc/self/cgroup") as groups:

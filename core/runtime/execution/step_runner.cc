@@ -17,6 +17,18 @@ constexpr size_t kMaxFences = 256;
 
 }  // namespace
 
+void* StepRunner::LendScratch(void* lender, uint64_t size) noexcept {
+  auto& runner = *static_cast<StepRunner*>(lender);
+  Allocation& scratch = runner.scratch_;
+  MemoryPool& pool = runner.device_.memory();
+  if (!runner.device_.has_host_memory() || size > pool.limit()) return nullptr;
+  if (scratch == nullptr || size > scratch.get_deleter().size) {
+    scratch.reset();
+    Attempt([&] { scratch = pool.Allocate(static_cast<int64_t>(size)).value_or(nullptr); });
+  }
+  return scratch != nullptr ? runner.device_.HostAddress({scratch.get(), 0, size}) : nullptr;
+}
+
 absl::Status StepRunner::Issue(std::span<const TenonCommand> commands,
                                std::span<const TenonBinding> slots) {
   const Backend& backend = device_.backend();
@@ -26,7 +38,9 @@ absl::Status StepRunner::Issue(std::span<const TenonCommand> commands,
                                 slots.data(),
                                 slots.size(),
                                 executable_.claims().data(),
-                                executable_.claims().size()};
+                                executable_.claims().size(),
+                                LendScratch,
+                                this};
   has_issued_ = true;
   TenonFence* fence = nullptr;
   if (TenonError* error = backend.table().execute(backend.handle(), device_.index(),
@@ -105,6 +119,7 @@ absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
   const bool has_ended = Walk(this, table.steps.data());
   if (has_ended && timer_ != nullptr) timer_->Publish();
   timer_.reset();
+  scratch_.reset();
   if (has_ended) return absl::OkStatus();
   return failure_.ok() ? Cancellation() : failure_;
 }

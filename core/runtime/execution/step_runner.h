@@ -61,6 +61,7 @@ class StepRunner : private Walker {
   absl::Status Seed(const TenonBinding& slot);
   absl::Status TransferWithHost(const HostTransferStep& transfer);
 
+  static void* LendScratch(void* lender, uint64_t size) noexcept;
   absl::Status Issue(std::span<const TenonCommand> commands, std::span<const TenonBinding> slots);
   absl::Status IssueTimed(std::span<const TenonCommand> commands,
                           std::span<const TenonBinding> slots, int32_t first_part);
@@ -69,12 +70,13 @@ class StepRunner : private Walker {
   absl::Status PrepareForTransfers();
 
   const Executable& executable_;
-  const Device& device_;
+  Device& device_;
   const HostTransferHandler& host_transfer_;
   void* call_context_;
   Rendezvous* rendezvous_;
   int32_t place_;
   std::span<TenonBinding> slots_;
+  Allocation scratch_;    // The most that the plugin has borrowed in this run.
   absl::Status failure_;  // That ended the walk.
   const CallObserver* call_observer_ = nullptr;
   std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.

@@ -15,6 +15,7 @@
 #include "cpu/backend.h"
 #include "cpu/gloo/listener.h"
 #include "cpu/gloo/watchdog.h"
+#include "cpu/memory.h"
 
 struct TenonCommunicator {
   std::shared_ptr<gloo::Context> context;
