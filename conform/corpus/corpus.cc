@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "conform/corpus/test_program.h"
-#include "core/import/bytecode_reader.h"
+#include "core/import/bytecode/reader.h"
 #include "core/import/importer.h"
 #include "core/import/read_program.h"
 #include "core/ir/printer.h"

@@ -7,7 +7,7 @@
 #include "core/api/handles.h"
 #include "core/import/import_attributes.h"
 #include "core/import/raw_elements.h"
-#include "core/import/shardings.h"
+#include "core/import/sharding/shardings.h"
 #include "core/ir/graph_limits.h"
 #include "core/ir/location.h"
 #include "core/ir/tensor.h"

@@ -2,7 +2,7 @@
 
 #include "absl/strings/numbers.h"
 #include "core/import/import_attributes.h"
-#include "core/import/mesh.h"
+#include "core/import/sharding/mesh.h"
 #include "core/import/specialization.h"
 #include "core/ir/sharding.h"
 #include "core/ir/tensor.h"

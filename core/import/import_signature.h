@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/status.h"
-#include "core/import/shardings.h"
+#include "core/import/sharding/shardings.h"
 #include "core/import/source_module.h"
 #include "core/ir/program.h"
 

@@ -17,7 +17,7 @@
 #include "core/import/quantization.h"
 #include "core/import/result_types.h"
 #include "core/import/scaled_dot.h"
-#include "core/import/shardings.h"
+#include "core/import/sharding/shardings.h"
 #include "core/import/specialization.h"
 #include "core/import/translations.h"
 #include "core/ir/graph_limits.h"

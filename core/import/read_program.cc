@@ -1,9 +1,9 @@
 #include "core/import/read_program.h"
 
-#include "core/import/bytecode_reader.h"
-#include "core/import/hlo_reader.h"
+#include "core/import/bytecode/reader.h"
+#include "core/import/hlo/reader.h"
 #include "core/import/importer.h"
-#include "core/import/text_reader.h"
+#include "core/import/text/reader.h"
 
 namespace tenon {
 

@@ -8,7 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "core/import/dynamic_ops.h"
 #include "core/import/import_attributes.h"
-#include "core/import/sharding_syntax.h"
+#include "core/import/sharding/syntax.h"
 #include "core/ir/shape_inference.h"
 #include "core/ir/tensor.h"
 

@@ -1,4 +1,4 @@
-#include "core/import/text_scanner.h"
+#include "core/import/text/scanner.h"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"

@@ -1,9 +1,9 @@
-#include "core/import/text_reader.h"
+#include "core/import/text/reader.h"
 
 #include <algorithm>
 #include <limits>
 
-#include "core/import/text_operations.h"
+#include "core/import/text/operations.h"
 
 namespace tenon::source {
 

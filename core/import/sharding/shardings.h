@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
-#include "core/import/mesh.h"
 #include "core/import/normal_forms.h"
+#include "core/import/sharding/mesh.h"
 #include "core/ir/sharding.h"
 
 namespace tenon::source {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/import/source_module.h"
-#include "core/import/text_scanner.h"
+#include "core/import/text/scanner.h"
 
 namespace tenon::source::hlo {
 

@@ -2,8 +2,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "core/import/sharding_syntax.h"
-#include "core/import/text_operations.h"
+#include "core/import/sharding/syntax.h"
+#include "core/import/text/operations.h"
 #include "core/import/translations.h"
 
 namespace tenon::source {

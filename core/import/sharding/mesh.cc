@@ -1,4 +1,4 @@
-#include "core/import/mesh.h"
+#include "core/import/sharding/mesh.h"
 
 #include <algorithm>
 

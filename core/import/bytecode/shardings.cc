@@ -1,7 +1,7 @@
 // Decodes meshes and shardings into the forms of sharding_syntax.h. The codes are those of Shardy's
 // bytecode.td and StableHLO's VhloBytecode.cpp.
-#include "core/import/bytecode_tables.h"
-#include "core/import/text_attributes.h"
+#include "core/import/bytecode/tables.h"
+#include "core/import/text/attributes.h"
 
 namespace tenon::source {
 namespace {

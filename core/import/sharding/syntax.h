@@ -9,7 +9,7 @@
 #pragma once
 
 #include "core/import/source_module.h"
-#include "core/import/text_scanner.h"
+#include "core/import/text/scanner.h"
 
 namespace tenon::source {
 

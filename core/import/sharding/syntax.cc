@@ -1,4 +1,4 @@
-#include "core/import/sharding_syntax.h"
+#include "core/import/sharding/syntax.h"
 
 #include <algorithm>
 

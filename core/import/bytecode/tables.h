@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/import/bytecode_cursor.h"
+#include "core/import/bytecode/cursor.h"
 #include "core/import/source_module.h"
 
 namespace tenon::source {

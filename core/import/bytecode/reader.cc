@@ -1,14 +1,14 @@
 // The container is described in MLIR's docs/BytecodeFormat.md.
-#include "core/import/bytecode_reader.h"
+#include "core/import/bytecode/reader.h"
 
 #include <array>
 #include <optional>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "core/import/bytecode_tables.h"
-#include "core/import/sharding_syntax.h"
-#include "core/import/vhlo_ops.h"
+#include "core/import/bytecode/tables.h"
+#include "core/import/bytecode/vhlo_ops.h"
+#include "core/import/sharding/syntax.h"
 
 namespace tenon::source {
 namespace {

@@ -1,9 +1,9 @@
-#include "core/import/hlo_instructions.h"
+#include "core/import/hlo/instructions.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_replace.h"
-#include "core/import/hlo_attributes.h"
+#include "core/import/hlo/attributes.h"
 #include "core/import/normal_forms.h"
 
 namespace tenon::source::hlo {

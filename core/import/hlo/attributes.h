@@ -1,7 +1,7 @@
 // From the attributes of an HLO instruction to those of the StableHLO op.
 #pragma once
 
-#include "core/import/hlo_syntax.h"
+#include "core/import/hlo/syntax.h"
 
 namespace tenon::source::hlo {
 

@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/import/source_module.h"
-#include "core/import/text_scanner.h"
+#include "core/import/text/scanner.h"
 
 namespace tenon::source {
 

@@ -1,9 +1,9 @@
-#include "core/import/hlo_reader.h"
+#include "core/import/hlo/reader.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "core/import/hlo_instructions.h"
+#include "core/import/hlo/instructions.h"
 
 namespace tenon::source {
 namespace hlo {

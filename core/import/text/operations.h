@@ -6,8 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/import/source_module.h"
-#include "core/import/text_attributes.h"
-#include "core/import/text_scanner.h"
+#include "core/import/text/attributes.h"
+#include "core/import/text/scanner.h"
 
 namespace tenon::source {
 

@@ -1,11 +1,11 @@
-#include "core/import/text_attributes.h"
+#include "core/import/text/attributes.h"
 
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "core/import/sharding_syntax.h"
-#include "core/import/text_elements.h"
+#include "core/import/sharding/syntax.h"
+#include "core/import/text/elements.h"
 
 namespace tenon::source {
 namespace {

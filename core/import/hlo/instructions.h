@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/container/flat_hash_map.h"
-#include "core/import/hlo_syntax.h"
+#include "core/import/hlo/syntax.h"
 
 namespace tenon::source::hlo {
 

@@ -1,4 +1,4 @@
-#include "core/import/text_elements.h"
+#include "core/import/text/elements.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,9 +1,9 @@
 // The codes are those of MLIR's BuiltinDialectBytecode.td and StableHLO's VhloBytecode.cpp.
-#include "core/import/bytecode_tables.h"
+#include "core/import/bytecode/tables.h"
 
 #include <limits>
 
-#include "core/import/text_attributes.h"
+#include "core/import/text/attributes.h"
 #include "core/ir/attribute_syntax.h"
 
 namespace tenon::source {

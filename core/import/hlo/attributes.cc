@@ -1,4 +1,4 @@
-#include "core/import/hlo_attributes.h"
+#include "core/import/hlo/attributes.h"
 
 #include <algorithm>
 #include <array>
@@ -7,8 +7,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "core/import/sharding_syntax.h"
-#include "core/import/text_elements.h"
+#include "core/import/sharding/syntax.h"
+#include "core/import/text/elements.h"
 #include "core/ir/attribute_syntax.h"
 #include "core/ir/collectives.h"
 

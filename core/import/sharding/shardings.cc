@@ -1,10 +1,10 @@
-#include "core/import/shardings.h"
+#include "core/import/sharding/shardings.h"
 
 #include <algorithm>
 
 #include "absl/strings/match.h"
 #include "core/import/import_attributes.h"
-#include "core/import/sharding_syntax.h"
+#include "core/import/sharding/syntax.h"
 #include "core/ir/tensor.h"
 
 namespace tenon::source {

@@ -1,4 +1,4 @@
-#include "core/import/vhlo_ops.h"
+#include "core/import/bytecode/vhlo_ops.h"
 
 #include <algorithm>
 

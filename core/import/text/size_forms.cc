@@ -1,7 +1,7 @@
 // The pretty forms of the dialects in which exporters compute sizes: arith, math, tensor and shape.
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "core/import/text_operations.h"
+#include "core/import/text/operations.h"
 
 namespace tenon::source {
 

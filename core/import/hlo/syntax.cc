@@ -1,4 +1,4 @@
-#include "core/import/hlo_syntax.h"
+#include "core/import/hlo/syntax.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "core/import/text_elements.h"
+#include "core/import/text/elements.h"
 
 namespace tenon::source::hlo {
 namespace {

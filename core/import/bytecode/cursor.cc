@@ -1,4 +1,4 @@
-#include "core/import/bytecode_cursor.h"
+#include "core/import/bytecode/cursor.h"
 
 #include <bit>
 
