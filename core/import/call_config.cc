@@ -4,7 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
-#include "core/ir/call_attributes.h"
+#include "core/ir/ops/call_attributes.h"
 
 namespace tenon::source {
 namespace {

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "absl/strings/string_view.h"
-#include "core/ir/attributes.h"
-#include "core/ir/opcode.h"
+#include "core/ir/ops/attributes.h"
+#include "core/ir/ops/op_table.h"
 
 namespace tenon {
 

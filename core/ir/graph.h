@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/attributes.h"
-#include "core/ir/opcode.h"
+#include "core/ir/ops/attributes.h"
+#include "core/ir/ops/op_table.h"
 #include "core/ir/shape.h"
 
 namespace tenon {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/ir/shape_rules.h"
+#include "core/ir/ops/shape_rules.h"
 
 namespace tenon {
 namespace {

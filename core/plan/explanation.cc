@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "core/passes/calls/factorization.h"
+#include "core/ir/ops/factorization.h"
 #include "core/plan/arena.h"
 
 namespace tenon {

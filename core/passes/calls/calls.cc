@@ -9,10 +9,10 @@
 #include <unordered_set>
 
 #include "absl/strings/match.h"
-#include "core/ir/call_attributes.h"
+#include "core/ir/ops/call_attributes.h"
+#include "core/ir/ops/factorization.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/calls/dots.h"
-#include "core/passes/calls/factorization.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/matrices.h"
 

@@ -3,10 +3,10 @@
 #include <map>
 #include <numeric>
 
+#include "core/ir/ops/factorization.h"
 #include "core/ir/reducer.h"
 #include "core/ir/sharding.h"
 #include "core/ir/tensor.h"
-#include "core/passes/calls/factorization.h"
 #include "core/passes/partition/factors.h"
 #include "core/passes/totals/rounding.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "c_api/tenon_calls.h"
-#include "core/ir/call_attributes.h"
+#include "core/ir/ops/call_attributes.h"
 #include "core/passes/calls/calls.h"
 #include "core/runtime/device.h"
 

@@ -1,4 +1,4 @@
-#include "core/ir/opcode.h"
+#include "core/ir/ops/op_table.h"
 
 #include <iterator>
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/ir/collectives.h"
-#include "core/ir/shape_rules.h"
+#include "core/ir/ops/shape_rules.h"
 
 namespace tenon::shape_rules {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/ir/attributes.h"
+#include "core/ir/ops/attributes.h"
 
 #include <algorithm>
 

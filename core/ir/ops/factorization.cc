@@ -1,4 +1,4 @@
-#include "core/passes/calls/factorization.h"
+#include "core/ir/ops/factorization.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 // The shape rules of ops that move elements without computing on them, and of scatter.
 #include <algorithm>
 
-#include "core/ir/shape_rules.h"
+#include "core/ir/ops/shape_rules.h"
 
 namespace tenon::shape_rules {
 namespace {

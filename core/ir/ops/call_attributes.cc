@@ -1,6 +1,6 @@
 // An attribute is a byte each for its kind and type, its name and its bytes after their sizes, and
 // its items after their count.
-#include "core/ir/call_attributes.h"
+#include "core/ir/ops/call_attributes.h"
 
 namespace tenon {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/ir/shape_rules.h"
+#include "core/ir/ops/shape_rules.h"
 
 #include <algorithm>
 #include <bitset>

@@ -1,8 +1,8 @@
 // The shape rules of sources, elementwise ops, control flow and effects.
 #include <limits>
 
+#include "core/ir/ops/shape_rules.h"
 #include "core/ir/shape_inference.h"
-#include "core/ir/shape_rules.h"
 
 namespace tenon::shape_rules {
 namespace {

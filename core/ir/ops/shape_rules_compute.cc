@@ -1,6 +1,6 @@
 // The shape rules of reductions, contractions, sorts, transforms and factorisations.
+#include "core/ir/ops/shape_rules.h"
 #include "core/ir/shape_inference.h"
-#include "core/ir/shape_rules.h"
 
 namespace tenon::shape_rules {
 namespace {
