@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "core/api/layout.h"
+#include "core/passes/calls/calls.h"
 #include "core/passes/partition/device_program.h"
 #include "core/plan/compile.h"
 #include "core/runtime/execution/custom_calls.h"

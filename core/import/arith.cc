@@ -93,7 +93,7 @@ Results CompareFloats(Draft& draft) {
 
 using enum Opcode;
 
-constexpr Entry kTranslations[] = {
+constexpr NamedTranslation kTranslations[] = {
     {"arith.addf", Renamed<kAdd>},
     {"arith.addi", Renamed<kAdd>},
     {"arith.andi", Renamed<kAnd>},

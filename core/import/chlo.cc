@@ -85,11 +85,6 @@ Results Broadcasting(Draft& draft) {
   }
   for (Value& operand : draft.op.operands)
     operand = Broadcast({operand, &draft.builder}, dims, AxesInResult(draft.op, operand));
-  Attributes kept;
-  for (const auto& [key, value] : draft.op.attrs.entries()) {
-    if (key != Attr::kBroadcastDimensions) kept.Set(key, value);
-  }
-  draft.op.attrs = std::move(kept);
   return AddInNormalForm(draft, *opcode);
 }
 
@@ -203,7 +198,7 @@ class Scan {
       return false;
     }
     const Op& step = *body.results[0].op;
-    return HasIdentity(step.opcode) && std::ranges::is_permutation(step.operands, body.parameters);
+    return step.Is(kHasIdentity) && std::ranges::is_permutation(step.operands, body.parameters);
   }
 
   // Unlike a loop, a cumulative op keeps the digits of its totals.
@@ -254,7 +249,7 @@ class Scan {
   int64_t outputs_ = 0;
 };
 
-constexpr Entry kTranslations[] = {
+constexpr NamedTranslation kTranslations[] = {
     {"chlo.conj", Unary<Conjugate>},
     {"chlo.constant_like", ConstantLike},
     {"chlo.is_inf", Unary<IsInfinite>},

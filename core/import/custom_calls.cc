@@ -6,7 +6,6 @@
 #include "core/import/specialization.h"
 #include "core/ir/sharding.h"
 #include "core/ir/tensor.h"
-#include "core/passes/calls/calls.h"
 
 namespace tenon::source {
 namespace {
@@ -71,7 +70,7 @@ absl::Status ImportAliases(Draft& draft, const Module& module) {
     TENON_ASSIGN_OR_RETURN(pairs.emplace_back(), LeafAt(module, call.results, output));
     TENON_ASSIGN_OR_RETURN(pairs.emplace_back(), LeafAt(module, call.operands, operand));
   }
-  draft.op.attrs.Set(kAliases, std::move(pairs));
+  draft.op.attrs.Set(Attr::kAliases, std::move(pairs));
   return absl::OkStatus();
 }
 
@@ -146,8 +145,9 @@ absl::StatusOr<Values> AddCustomCall(Draft& draft, const Module& module, bool ke
   if (keeps_shardings) ImportFactors(draft);
   TENON_RETURN_IF_ERROR(ImportAliases(draft, module));
   TENON_RETURN_IF_ERROR(
-      ImportLayouts(draft, "operand_layouts", ShapesOf(draft.op.operands), Attr::kInputAxes));
-  TENON_RETURN_IF_ERROR(ImportLayouts(draft, "result_layouts", draft.op.shapes, Attr::kOutputAxes));
+      ImportLayouts(draft, "operand_layouts", ShapesOf(draft.op.operands), Attr::kOperandLayouts));
+  TENON_RETURN_IF_ERROR(
+      ImportLayouts(draft, "result_layouts", draft.op.shapes, Attr::kResultLayouts));
   return AddInNormalForm(draft, Opcode::kCustomCall);
 }
 

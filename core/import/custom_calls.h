@@ -5,8 +5,7 @@
 
 namespace tenon::source {
 
-// Adds the call. Its operand_layouts, joined end to end, become input_axes, and its result_layouts
-// output_axes. Its output_operand_aliases become kAliases.
+// Adds the call, with its aliases and layouts in their normal forms.
 absl::StatusOr<Values> AddCustomCall(Draft& draft, const Module& module, bool keeps_shardings);
 
 // Adds the exact answer to an ApproxTopK: the front of its operands, sorted by `comparator`.

@@ -63,7 +63,7 @@ template <Opcode kOpcode, Attr... kKeys>
 Results WithConstantOperands(Draft& draft) {
   for (const Attr key : {kKeys...}) {
     TENON_ASSIGN_OR_RETURN(Dims values, PopConstant(draft.op, AttrName(key)));
-    SetList(draft.op, key, std::move(values));
+    draft.op.attrs.Set(key, std::move(values));
   }
   return AddInNormalForm(draft, kOpcode);
 }
@@ -137,11 +137,6 @@ Results DynamicTopK(Draft& draft) {
   return AddInNormalForm(draft, Opcode::kTopK);
 }
 
-Results DynamicRandomBits(Draft& draft) {
-  draft.op.attrs = {{Attr::kRngAlgorithm, draft.op.attrs.Int(Attr::kRngAlgorithm)}};
-  return WithShapeOperand<Opcode::kRngBitGenerator>(draft);
-}
-
 // The first operand is what must hold. The message refers to the others as {0}, {1}...
 Results ShapeAssertion(Draft& draft) {
   std::vector<std::pair<std::string, std::string>> fields;
@@ -155,13 +150,13 @@ Results ShapeAssertion(Draft& draft) {
       absl::StrReplaceAll(FindString(draft.source.attributes, "error_message"), fields));
 }
 
-constexpr Entry kCallTranslations[] = {
+constexpr NamedTranslation kCallTranslations[] = {
     {"shape_assertion", ShapeAssertion},
-    {"stablehlo.dynamic_rng_bit_generator", DynamicRandomBits},
+    {"stablehlo.dynamic_rng_bit_generator", WithShapeOperand<Opcode::kRngBitGenerator>},
     {"stablehlo.dynamic_top_k", DynamicTopK},
 };
 
-constexpr Entry kTranslations[] = {
+constexpr NamedTranslation kTranslations[] = {
     {"stablehlo.dynamic_broadcast_in_dim", WithShapeOperand<Opcode::kBroadcast>},
     {"stablehlo.dynamic_conv", DynamicConvolution},
     {"stablehlo.dynamic_gather", WithConstantOperands<Opcode::kGather, Attr::kSliceSizes>},
@@ -209,7 +204,6 @@ absl::Status TakeShapeOperands(Draft& draft) {
 }
 
 absl::StatusOr<Values> AddDynamicReduceWindow(Draft& draft, Region reducer) {
-  draft.op.attrs = {};
   draft.op.regions = {std::move(reducer)};
   TENON_RETURN_IF_ERROR(TakePadding(draft.op));
   return WithConstantOperands<Opcode::kReduceWindow, Attr::kWindowDilations, Attr::kBaseDilations,

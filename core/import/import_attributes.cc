@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_join.h"
 #include "core/import/call_config.h"
-#include "core/ir/attribute_syntax.h"
 
 namespace tenon::source {
 namespace {
@@ -43,18 +42,19 @@ absl::Status Mismatch(const Attribute& attribute, absl::string_view name, absl::
 }
 
 absl::StatusOr<int64_t> EnumeratorOf(const Attribute& attribute, Attr key) {
-  const auto names = EnumSyntaxOf(key).enumerators;
+  const auto names = InfoOf(key).enumerators;
   const auto found = std::ranges::find(names, attribute.text);
   if (attribute.kind == Kind::kString && found != names.end()) return found - names.begin();
   return Mismatch(attribute, AttrName(key), "one of " + absl::StrJoin(names, ", "));
 }
 
 absl::StatusOr<AttrValue> ValueOf(const Attribute& attribute, Attr key, absl::string_view name) {
-  switch (KindOf(key)) {
+  switch (InfoOf(key).kind) {
     case AttrKind::kInt:
     case AttrKind::kBool:
       if (attribute.kind == Kind::kInt) return AttrValue(attribute.integer);
-      return Mismatch(attribute, name, KindOf(key) == AttrKind::kInt ? "an integer" : "a boolean");
+      return Mismatch(attribute, name,
+                      InfoOf(key).kind == AttrKind::kInt ? "an integer" : "a boolean");
     case AttrKind::kEnum:
       return EnumeratorOf(attribute, key);
     case AttrKind::kFloat:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/ir/attribute_syntax.h"
 #include "core/ir/shape_inference.h"
 
 namespace tenon::source {
@@ -153,8 +152,9 @@ Value ConvertTo(Builder& builder, Value value, ElementType type) {
 
 absl::StatusOr<Values> AddInNormalForm(Draft& draft, Opcode opcode) {
   draft.op.opcode = opcode;
+  draft.op.attrs.KeepOnly(InfoOf(opcode).AllAttrs());
   Normalize(draft.builder, draft.op);
-  for (const Attr key : StatedAttrs(opcode)) {
+  for (const Attr key : InfoOf(opcode).stated) {
     if (!draft.op.attrs.Has(key)) {
       return InvalidArgument("the attribute ", AttrName(key), " is missing");
     }

@@ -17,8 +17,9 @@ struct Draft {
   Builder& builder;
 };
 
-// Adds the op as `opcode`, with defaults filled in and operands brought to the types and
-// dimensions that the normal form has. Errors of shape inference are left in the builder.
+// Adds the op as `opcode`: without the attributes that are not its own, with defaults filled in,
+// and with operands of the normal form's types and dimensions. Errors of shape inference are left
+// in the builder.
 absl::StatusOr<Values> AddInNormalForm(Draft& draft, Opcode opcode);
 
 // How to build the op of this name, which the op table lacks. Null if it is not supported.

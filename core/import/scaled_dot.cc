@@ -11,7 +11,7 @@ namespace {
 
 // Along one axis. A block comes in runs of `step` elements, which start `stride` apart; the runs of
 // the next blocks fill the gaps.
-struct Blocks {
+struct ScaleBlocks {
   int64_t size;
   int64_t step;
   int64_t stride;
@@ -31,8 +31,8 @@ absl::StatusOr<int64_t> EntryOf(const Dictionary& config, absl::string_view name
   return InvalidArgument("expected ", name, " to have a size for each axis");
 }
 
-absl::StatusOr<Blocks> BlocksOf(const Dictionary& config, int64_t axis, int64_t length,
-                                int64_t scale_count) {
+absl::StatusOr<ScaleBlocks> BlocksOf(const Dictionary& config, int64_t axis, int64_t length,
+                                     int64_t scale_count) {
   TENON_ASSIGN_OR_RETURN(int64_t size, EntryOf(config, "block_sizes", axis));
   TENON_ASSIGN_OR_RETURN(const int64_t step, EntryOf(config, "steps", axis));
   TENON_ASSIGN_OR_RETURN(const int64_t stride, EntryOf(config, "strides", axis));
@@ -42,17 +42,17 @@ absl::StatusOr<Blocks> BlocksOf(const Dictionary& config, int64_t axis, int64_t 
                            axis);
   }
   size = std::min(size, length);
-  if (step == 0 && stride == 0) return Blocks{size, size, size};
+  if (step == 0 && stride == 0) return ScaleBlocks{size, size, size};
   if (step == 0 || stride == 0 || size % step != 0 || stride % step != 0 || length % size != 0 ||
       length / size % (stride / step) != 0) {
     return InvalidArgument("steps of ", step, " and strides of ", stride, " do not fit blocks of ",
                            size, " among the ", length, " elements along axis ", axis);
   }
-  return Blocks{size, step, stride};
+  return ScaleBlocks{size, step, stride};
 }
 
 // Repeats each block's number along the axis, at the places of the block's elements.
-Tensor RepeatForBlocks(Tensor numbers, int64_t axis, int64_t length, const Blocks& blocks) {
+Tensor RepeatForBlocks(Tensor numbers, int64_t axis, int64_t length, const ScaleBlocks& blocks) {
   const Dims& dims = numbers.dims();
   const int64_t count = (length - 1) / blocks.size + 1;
   const int64_t woven = blocks.stride / blocks.step;
@@ -73,7 +73,7 @@ class FactorBuilder {
         operands_(ToTensors(draft.builder, draft.op.operands)),
         type_(type) {}
 
-  // Blocks are those of the elements that are stored, and the others stay zero.
+  // ScaleBlocks are those of the elements that are stored, and the others stay zero.
   absl::StatusOr<Tensor> Build(int side) const {
     Tensor factor = Convert(operands_[side], type_);
     if (const Dictionary* scaling = ConfigOf("block_scaling_config", side);
@@ -106,7 +106,7 @@ class FactorBuilder {
     numbers = Convert(numbers, type_);
     for (int64_t axis = 0; axis < factor.rank(); ++axis) {
       const int64_t length = factor.dims()[axis];
-      TENON_ASSIGN_OR_RETURN(const Blocks blocks,
+      TENON_ASSIGN_OR_RETURN(const ScaleBlocks blocks,
                              BlocksOf(config, axis, length, numbers.dims()[axis]));
       if (numbers.dims()[axis] == length && blocks.size == 1) continue;
       numbers = RepeatForBlocks(numbers, axis, length, blocks);

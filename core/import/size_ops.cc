@@ -144,7 +144,7 @@ Results Empty(Draft& draft) {
   return Values{Splat(draft.builder, shape, 0)};
 }
 
-constexpr Entry kTranslations[] = {
+constexpr NamedTranslation kTranslations[] = {
     {"cf.assert", Require},
     {"shape.any", First},
     {"shape.assuming_all", Witness},

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "core/import/dynamic_ops.h"
 #include "core/import/import_attributes.h"
 #include "core/import/sharding/syntax.h"
@@ -58,14 +59,13 @@ Results GetDimensionSize(Draft& draft) {
 Results LeadingBroadcast(Draft& draft) {
   TENON_RETURN_IF_ERROR(ExpectCounts(draft, 1));
   const int rank = draft.op.operands[0].rank();
-  SetList(draft.op, Attr::kBroadcastDimensions, Sequence(rank, draft.op.shape().rank() - rank));
+  draft.op.attrs.Set(Attr::kBroadcastDimensions, Sequence(rank, draft.op.shape().rank() - rank));
   return AddInNormalForm(draft, Opcode::kBroadcast);
 }
 
 Results PlainDot(Draft& draft) {
   TENON_RETURN_IF_ERROR(ExpectCounts(draft, 2));
-  SetList(draft.op, Attr::kLhsContractingDimensions, {draft.op.operands[0].rank() - 1});
-  SetList(draft.op, Attr::kRhsContractingDimensions, {0});
+  DotAxes{{}, {}, {draft.op.operands[0].rank() - 1}, {0}}.WriteTo(draft.op.attrs);
   return AddInNormalForm(draft, Opcode::kDot);
 }
 
@@ -83,15 +83,11 @@ Results TorchIndexSelect(Draft& draft) {
   }
   Dims sizes = op.operands[0].dims();
   for (const int64_t i : Join(Sequence(batch), {axis})) sizes[i] = std::min<int64_t>(sizes[i], 1);
-  SetList(op, Attr::kSliceSizes, std::move(sizes));
-  SetList(
-      op, Attr::kOffsetDims,
-      Join(Sequence(axis - batch, batch), Sequence(rank - axis - 1, axis + index_rank - batch)));
-  for (const Attr key : {Attr::kCollapsedSliceDims, Attr::kStartIndexMap}) SetList(op, key, {axis});
-  for (const Attr key : {Attr::kOperandBatchingDims, Attr::kStartIndicesBatchingDims}) {
-    SetList(op, key, Sequence(batch));
-  }
-  op.attrs.Set(Attr::kIndexVectorDim, index_rank);
+  op.attrs.Set(Attr::kSliceSizes, std::move(sizes));
+  const Dims offsets =
+      Join(Sequence(axis - batch, batch), Sequence(rank - axis - 1, axis + index_rank - batch));
+  GatherAxes{offsets, {axis}, {axis}, index_rank, Sequence(batch), Sequence(batch)}.WriteTo(
+      op.attrs);
   return AddInNormalForm(draft, Opcode::kGather);
 }
 
@@ -119,10 +115,9 @@ Term Contract(Builder& builder, const Term& lhs, const Term& rhs, absl::string_v
   const std::string batch = Filter(shared, kept, true);
   const std::string summed = Filter(shared, kept, false);
   Op dot{Opcode::kDot, {lhs.value, rhs.value}};
-  SetList(dot, Attr::kLhsBatchingDimensions, AxesOf(batch, lhs.labels));
-  SetList(dot, Attr::kRhsBatchingDimensions, AxesOf(batch, rhs.labels));
-  SetList(dot, Attr::kLhsContractingDimensions, AxesOf(summed, lhs.labels));
-  SetList(dot, Attr::kRhsContractingDimensions, AxesOf(summed, rhs.labels));
+  const DotAxes axes = {AxesOf(batch, lhs.labels), AxesOf(batch, rhs.labels),
+                        AxesOf(summed, lhs.labels), AxesOf(summed, rhs.labels)};
+  axes.WriteTo(dot.attrs);
   return {builder.Add(std::move(dot)).front(),
           batch + Filter(lhs.labels, shared, false) + Filter(rhs.labels, shared, false)};
 }
@@ -155,9 +150,7 @@ Results Einsum(Draft& draft) {
     const Shape shape{type, Pick(product.value.dims(), AxesOf(left, product.labels))};
     product = Contract(builder, product, {Splat(builder, shape, 1), left}, output);
   }
-  Op transpose{Opcode::kTranspose, {product.value}};
-  SetList(transpose, Attr::kPermutation, AxesOf(output, product.labels));
-  return builder.Add(std::move(transpose));
+  return Values{Transpose({product.value, &builder}, AxesOf(output, product.labels))};
 }
 
 Results CrossReplicaSum(Draft& draft) {
@@ -178,6 +171,7 @@ Results AllToAll(Draft& draft) {
   for (Tensor& piece : pieces) piece = Reshape(piece, Join({1}, piece.dims()));
   const Tensor all = Concatenate(pieces, 0);
   for (const Attr key : {Attr::kSplitDimension, Attr::kConcatDimension}) op.attrs.Set(key, 0);
+  op.attrs.KeepOnly(InfoOf(Opcode::kAllToAll).AllAttrs());
   const Tensor exchanged = Emit(Opcode::kAllToAll, {all}, op.attrs, {}, {all.shape()})[0];
   TENON_RETURN_IF_ERROR(draft.builder.status());
   for (int64_t i = 0; i < std::ssize(pieces); ++i) {
@@ -186,22 +180,37 @@ Results AllToAll(Draft& draft) {
   return ToValues(pieces);
 }
 
-template <Opcode kOpcode>
-Results CalledOp(Draft& draft) {
-  draft.op.attrs = {};
-  draft.op.regions.clear();
-  if (kOpcode == Opcode::kTopK && !draft.op.shapes.empty() && draft.op.shape().rank() > 0) {
-    draft.op.attrs.Set(Attr::kK, draft.op.shape().dims.back());
-  }
-  return AddInNormalForm(draft, kOpcode);
+// The name of what a composite or custom call stands for, and otherwise the op's own.
+absl::string_view CalledName(const Operation& op) {
+  if (op.name == "stablehlo.composite") return FindString(op.attributes, "name");
+  return op.name == "stablehlo.custom_call" ? FindString(op.attributes, "call_target_name")
+                                            : op.name;
 }
 
-constexpr Entry kTranslations[] = {
+// MHLO has CHLO's functions under the same names.
+std::optional<Opcode> CalledOpcode(absl::string_view name) {
+  if (name == "mhlo.tan") return Opcode::kTan;
+  if (name == "mhlo.topk") return Opcode::kTopK;
+  if (!absl::ConsumePrefix(&name, "chlo.") && !absl::ConsumePrefix(&name, "mhlo.")) return {};
+  const std::optional<Opcode> opcode = OpcodeNamed(absl::StrCat("chlo.", name));
+  return opcode && InfoOf(*opcode).Is(kAlsoCalled) ? opcode : std::nullopt;
+}
+
+Results CalledOp(Draft& draft) {
+  const Opcode opcode = *CalledOpcode(CalledName(draft.source));
+  Op& op = draft.op;
+  op.regions.clear();
+  if (opcode == Opcode::kTopK && !op.shapes.empty() && op.shape().rank() > 0) {
+    op.attrs.Set(Attr::kK, op.shape().dims.back());
+  }
+  return AddInNormalForm(draft, opcode);
+}
+
+constexpr NamedTranslation kTranslations[] = {
     {"builtin.unrealized_conversion_cast", Identity},
     {"chlo.constant", Renamed<Opcode::kConstant>},
     {"chlo.tan", Renamed<Opcode::kTan>},
     {"mhlo.copy", Identity},
-    {"mhlo.erf", Renamed<Opcode::kErf>},
     {"sdy.constant", Renamed<Opcode::kConstant>},
     {"sdy.data_flow_edge", Identity},
     {"sdy.func_data_flow_edge", Identity},
@@ -226,28 +235,14 @@ constexpr Entry kTranslations[] = {
     {"stablehlo.uniform_quantize", Renamed<Opcode::kConvert>},
 };
 
-constexpr Entry kCallTranslations[] = {
+constexpr NamedTranslation kCallTranslations[] = {
     {"LayoutConstraint", Identity},
     {"SPMDFullToShardShape", Identity},
     {"SPMDShardToFullShape", Identity},
     {"Sharding", Identity},
     {"annotate_device_placement", Identity},
-    {"chlo.erf", CalledOp<Opcode::kErf>},
-    {"chlo.top_k", CalledOp<Opcode::kTopK>},
     {"dce_sink", Nothing},
-    {"mhlo.erf", CalledOp<Opcode::kErf>},
-    {"mhlo.tan", CalledOp<Opcode::kTan>},
-    {"mhlo.topk", CalledOp<Opcode::kTopK>},
     {"xla.sdy.FuncResultSharding", Identity},
-    {"chlo.acos", CalledOp<Opcode::kAcos>},
-    {"chlo.acosh", CalledOp<Opcode::kAcosh>},
-    {"chlo.asin", CalledOp<Opcode::kAsin>},
-    {"chlo.asinh", CalledOp<Opcode::kAsinh>},
-    {"chlo.atanh", CalledOp<Opcode::kAtanh>},
-    {"chlo.cosh", CalledOp<Opcode::kCosh>},
-    {"chlo.polygamma", CalledOp<Opcode::kPolygamma>},
-    {"chlo.sinh", CalledOp<Opcode::kSinh>},
-    {"chlo.zeta", CalledOp<Opcode::kZeta>},
     {"CreateBuffer", CreateBuffer},
     {"Pin", Identity},
     {"Unpin", Identity},
@@ -255,8 +250,8 @@ constexpr Entry kCallTranslations[] = {
 
 }  // namespace
 
-Translation FindIn(std::span<const Entry> entries, absl::string_view name) {
-  const auto found = std::ranges::find(entries, name, &Entry::name);
+Translation FindIn(std::span<const NamedTranslation> entries, absl::string_view name) {
+  const auto found = std::ranges::find(entries, name, &NamedTranslation::name);
   return found == entries.end() ? nullptr : found->translation;
 }
 
@@ -292,12 +287,10 @@ absl::StatusOr<Dims> BroadcastTogether(std::span<const Dims> shapes) {
   return common;
 }
 
-void SetList(Op& op, Attr key, Dims values) {
-  if (!values.empty()) op.attrs.Set(key, std::move(values));
-}
-
 Translation FindTranslation(absl::string_view name) {
   if (const Translation translation = FindIn(kTranslations, name)) return translation;
+  const auto called = absl::StartsWith(name, "mhlo.") ? CalledOpcode(name) : std::nullopt;
+  if (called && InfoOf(*called).kind == OpKind::kElementwise) return CalledOp;
   if (const Translation translation = FindChloTranslation(name)) return translation;
   if (const Translation translation = FindSizeTranslation(name)) return translation;
   return IsShardyCollective(name) ? Identity : FindDynamicTranslation(name);
@@ -317,8 +310,8 @@ Translation FindCallTranslation(const Operation& call) {
       Find(call.attributes, is_composite ? "composite_attributes" : "mhlo.attributes");
   // The IR's top_k takes the largest elements.
   if (options && FindInt(options->items, "largest", 1) == 0) return nullptr;
-  const absl::string_view name =
-      FindString(call.attributes, is_composite ? "name" : "call_target_name");
+  const absl::string_view name = CalledName(call);
+  if (CalledOpcode(name)) return CalledOp;
   if (const Translation translation = FindIn(kCallTranslations, name)) return translation;
   return FindDynamicCallTranslation(name);
 }

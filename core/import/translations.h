@@ -10,13 +10,13 @@ namespace tenon::source {
 
 using Results = absl::StatusOr<Values>;
 
-struct Entry {
+struct NamedTranslation {
   absl::string_view name;
   Translation translation;
 };
 
 // Each returns null if it has no translation for the name.
-Translation FindIn(std::span<const Entry> entries, absl::string_view name);
+Translation FindIn(std::span<const NamedTranslation> entries, absl::string_view name);
 Translation FindChloTranslation(absl::string_view name);
 Translation FindDynamicTranslation(absl::string_view name);
 Translation FindSizeTranslation(absl::string_view name);  // Those of arith among them.
@@ -36,7 +36,5 @@ absl::Status ExpectCounts(const Draft& draft, size_t operand_count);
 absl::StatusOr<Tensors> ArraysOf(Draft& draft, size_t operand_count);
 // The shape that NumPy would broadcast these to.
 absl::StatusOr<Dims> BroadcastTogether(std::span<const Dims> shapes);
-// An empty list is left out, as in the normal form.
-void SetList(Op& op, Attr key, Dims values);
 
 }  // namespace tenon::source

@@ -22,24 +22,17 @@ bool HasEffects(const Op& op) {
 }
 
 bool SpansDevices(const Op& op) {
-  switch (op.opcode) {
-    case Opcode::kDeviceId:
-    case Opcode::kManual:
-    case Opcode::kPartitionId:
-    case Opcode::kReplicaId:
-    case Opcode::kSharding:
-    case Opcode::kShardingGroup:
-      return true;
-    case Opcode::kRecv:
-    case Opcode::kSend:
-      return !op.attrs.Bool(Attr::kIsHostTransfer) || op.attrs.Has(Attr::kOnPartition);
-    case Opcode::kCustomCall:
-      return op.attrs.Has(Attr::kOnPartition);
-    default:
-      return op.kind() == OpKind::kCollective ||
-             std::ranges::any_of(
-                 op.regions, [](const Region& region) { return region && region->spans_devices; });
-  }
+  if (op.kind() == OpKind::kCollective || op.Is(kDeviceNumber) || op.Is(kShards)) return true;
+  const bool is_transfer = op.opcode == Opcode::kRecv || op.opcode == Opcode::kSend;
+  if (is_transfer && !op.attrs.Bool(Attr::kIsHostTransfer)) return true;
+  if (is_transfer || op.opcode == Opcode::kCustomCall) return op.attrs.Has(Attr::kOnPartition);
+  return std::ranges::any_of(op.regions,
+                             [](const Region& region) { return region && region->spans_devices; });
+}
+
+double ElementWork(const Op& op) {
+  const OpInfo& info = InfoOf(op.opcode);
+  return !op.shapes.empty() && IsInteger(op.shape().type) ? info.integer_work : info.work;
 }
 
 std::string Describe(const Op& op) {

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "core/ir/ops/attributes.h"
 #include "core/ir/ops/op_table.h"
 #include "core/ir/shape.h"
 
@@ -53,6 +52,7 @@ struct Op {
   Values results() const;
   int result_count() const { return static_cast<int>(shapes.size()); }
   OpKind kind() const { return InfoOf(opcode).kind; }
+  bool Is(OpTrait trait) const { return InfoOf(opcode).Is(trait); }
 };
 
 struct Graph {
@@ -74,6 +74,9 @@ bool HasEffects(const Op& op);
 // Whether the op, or one in its regions, is a collective, a transfer between devices, a device's
 // number or a sharding.
 bool SpansDevices(const Op& op);
+
+// The work to compute one element of an op from its operands' elements, as the op table has it.
+double ElementWork(const Op& op);
 
 // "stablehlo.add at model.py:12:8", to begin an error message with.
 std::string Describe(const Op& op);

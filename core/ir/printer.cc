@@ -8,7 +8,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
-#include "core/ir/attribute_syntax.h"
 #include "core/ir/location.h"
 
 namespace tenon {
@@ -167,17 +166,18 @@ class Printer {
                           "> : ", ToString(array->shape()));
     }
     const int64_t integer = std::get<int64_t>(value);
-    if (KindOf(key) == AttrKind::kBool) return "true";
-    const EnumSyntax syntax = EnumSyntaxOf(key);
-    if (integer < 0 || integer >= std::ssize(syntax.enumerators)) return absl::StrCat(integer);
-    return absl::StrCat("#stablehlo<", syntax.name, " ", syntax.enumerators[integer], ">");
+    const auto& [name, kind, enumerators] = InfoOf(key);
+    if (kind == AttrKind::kBool) return "true";
+    if (integer < 0 || integer >= std::ssize(enumerators)) return absl::StrCat(integer);
+    return absl::StrCat("#stablehlo<", key == Attr::kTransposeA ? "transpose" : name, " ",
+                        enumerators.begin()[integer], ">");
   }
 
   std::string AttributesText(const Op& op) {
     Strings entries;
     if (op.opcode == Opcode::kCall) entries.push_back("callee = @" + Callee(*op.regions[0]));
     Attributes attrs = op.attrs;
-    for (const Attr key : StatedAttrs(op.opcode)) attrs.Set(key, attrs.Int(key));
+    for (const Attr key : InfoOf(op.opcode).stated) attrs.Set(key, attrs.Int(key));
     for (const auto& [key, value] : attrs.entries()) {
       if (IsImplied(key, value)) continue;
       entries.push_back(absl::StrCat(AttrName(key), " = ", ValueText(key, value)));

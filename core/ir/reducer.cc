@@ -32,18 +32,12 @@ Literal Extreme(ElementType type, bool highest) {
 
 }  // namespace
 
-bool HasIdentity(Opcode opcode) {
-  using enum Opcode;
-  return opcode == kAdd || opcode == kMultiply || opcode == kMaximum || opcode == kMinimum ||
-         opcode == kAnd || opcode == kOr || opcode == kXor;
-}
-
 std::optional<Opcode> SimpleReducer(const Graph& region) {
   if (region.parameters.size() != 2 || region.results.size() != 1) return std::nullopt;
   const Op& op = *region.results[0].op;
   const Values swapped = {region.parameters[1], region.parameters[0]};
   if (op.operands != region.parameters && op.operands != swapped) return std::nullopt;
-  return HasIdentity(op.opcode) ? std::optional(op.opcode) : std::nullopt;
+  return op.Is(kHasIdentity) ? std::optional(op.opcode) : std::nullopt;
 }
 
 Literal IdentityOf(Opcode opcode, ElementType type) {

@@ -7,11 +7,7 @@
 
 namespace tenon {
 
-// Add, multiply, maximum, minimum, and, or and xor: each is associative and commutative, and has an
-// identity.
-bool HasIdentity(Opcode opcode);
-
-// The region's op, if all that it does is apply one of those to its two parameters.
+// The region's op, if all that it does is apply one with an identity to its two parameters.
 std::optional<Opcode> SimpleReducer(const Graph& region);
 
 // The scalar that such an op leaves its other operand unchanged by.

@@ -43,6 +43,7 @@ Dims Pick(const Dims& values, const Dims& positions);  // values[positions[i]]
 Dims OtherAxes(int rank, const Dims& axes);            // Those not in `axes`, ascending.
 Dims Join(Dims front, const Dims& back);               // Concatenates.
 Dims InversePermutation(const Dims& permutation);
+inline Dims Reversed(const Dims& values) { return {values.rbegin(), values.rend()}; }
 bool Contains(const Dims& values, int64_t value);
 
 }  // namespace tenon

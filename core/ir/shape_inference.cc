@@ -8,7 +8,7 @@ namespace tenon {
 namespace {
 
 constexpr shape_rules::Inferred (*kRules[])(const Op&) = {
-#define TENON_OP_RULE(enumerator, name, operand_count, kind, types, rule) shape_rules::rule,
+#define TENON_OP_RULE(enumerator, name, operand_count, kind, types, rule, ...) shape_rules::rule,
     TENON_OPS(TENON_OP_RULE)
 #undef TENON_OP_RULE
 };
@@ -48,33 +48,25 @@ absl::Status CheckOperands(const Op& op) {
   return absl::OkStatus();
 }
 
-size_t ExpectedRegionCount(const Op& op) {
-  switch (op.opcode) {
-    case Opcode::kAllReduce:
-    case Opcode::kCall:
-    case Opcode::kCollectiveReduce:
-    case Opcode::kCumulative:
-    case Opcode::kFusion:
-    case Opcode::kManual:
-    case Opcode::kMap:
-    case Opcode::kReduce:
-    case Opcode::kReduceScatter:
-    case Opcode::kReduceWindow:
-    case Opcode::kRowFusion:
-    case Opcode::kScatter:
-    case Opcode::kSort:
-      return 1;
-    case Opcode::kSelectAndScatter:
-    case Opcode::kWhile:
-      return 2;
-    case Opcode::kCase:
-      return std::max<size_t>(op.regions.size(), 1);
-    case Opcode::kSortOrder:
-    case Opcode::kSortRuns:
-      return std::min<size_t>(op.regions.size(), 1);
-    default:
-      return 0;
+absl::Status CheckAttributes(const Op& op) {
+  const AttrSet allowed = InfoOf(op.opcode).AllAttrs();
+  for (const auto& [key, value] : op.attrs.entries()) {
+    TENON_REQUIRE(allowed.Has(key), "this op has no attribute ", AttrName(key));
+    TENON_REQUIRE(Suits(key, value), "the attribute ", AttrName(key), " is of the wrong kind");
+    if (const int64_t count = std::ssize(InfoOf(key).enumerators); count > 0) {
+      TENON_RETURN_IF_ERROR(shape_rules::ExpectInRange(op, key, 0, count - 1));
+    }
   }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRegions(const Op& op) {
+  const auto [least, most] = InfoOf(op.opcode).regions;
+  const size_t count = std::clamp(op.regions.size(), least, most);
+  TENON_REQUIRE(op.regions.size() == count, "expected the region count to be ", count, ", got ",
+                op.regions.size());
+  for (const Region& region : op.regions) TENON_REQUIRE(region, "a region is missing");
+  return absl::OkStatus();
 }
 
 absl::Status CheckResults(const std::vector<Shape>& shapes) {
@@ -108,9 +100,8 @@ absl::Status CheckShape(const Shape& shape) {
 absl::StatusOr<std::vector<Shape>> InferShapes(const Op& op) {
   TENON_RETURN_IF_ERROR(CheckOperands(op));
   TENON_RETURN_IF_ERROR(CheckResults(op.shapes));
-  TENON_REQUIRE(op.regions.size() == ExpectedRegionCount(op), "expected the region count to be ",
-                ExpectedRegionCount(op), ", got ", op.regions.size());
-  for (const Region& region : op.regions) TENON_REQUIRE(region, "a region is missing");
+  TENON_RETURN_IF_ERROR(CheckRegions(op));
+  TENON_RETURN_IF_ERROR(CheckAttributes(op));
   shape_rules::Inferred shapes = kRules[static_cast<int>(op.opcode)](op);
   if (!shapes.ok()) return shapes;
   TENON_RETURN_IF_ERROR(op.shapes.empty()

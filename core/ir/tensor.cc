@@ -172,28 +172,9 @@ Tensor DynamicUpdateSlice(Tensor x, Tensor update, const Tensors& starts) {
 
 Tensor TakeAlongLastAxis(Tensor x, Tensor positions) {
   const int64_t last = x.rank() - 1;
-  return Emit(Opcode::kGather, {x, positions},
-              {{Attr::kOffsetDims, Dims{}},
-               {Attr::kCollapsedSliceDims, Dims{last}},
-               {Attr::kOperandBatchingDims, Sequence(last)},
-               {Attr::kStartIndicesBatchingDims, Sequence(last)},
-               {Attr::kStartIndexMap, Dims{last}},
-               {Attr::kIndexVectorDim, last + 1},
-               {Attr::kSliceSizes, Dims(x.rank(), 1)}})[0];
-}
-
-DotAxes DotAxes::Of(const Op& dot) {
-  return {dot.attrs.Ints(Attr::kLhsBatchingDimensions),
-          dot.attrs.Ints(Attr::kRhsBatchingDimensions),
-          dot.attrs.Ints(Attr::kLhsContractingDimensions),
-          dot.attrs.Ints(Attr::kRhsContractingDimensions)};
-}
-
-void DotAxes::WriteTo(Attributes& attrs) const {
-  attrs.Set(Attr::kLhsBatchingDimensions, lhs_batch);
-  attrs.Set(Attr::kRhsBatchingDimensions, rhs_batch);
-  attrs.Set(Attr::kLhsContractingDimensions, lhs_contracting);
-  attrs.Set(Attr::kRhsContractingDimensions, rhs_contracting);
+  Attributes attrs = {{Attr::kSliceSizes, Dims(x.rank(), 1)}};
+  GatherAxes{{}, {last}, {last}, last + 1, Sequence(last), Sequence(last)}.WriteTo(attrs);
+  return Emit(Opcode::kGather, {x, positions}, std::move(attrs))[0];
 }
 
 Tensor Dot(Tensor lhs, Tensor rhs, const DotAxes& axes) {

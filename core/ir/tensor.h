@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/ir/builder.h"
+#include "core/ir/ops/views.h"
 
 namespace tenon {
 
@@ -90,19 +91,6 @@ Tensor DynamicUpdateSlice(Tensor x, Tensor update, const Tensors& starts);
 // result[..., i] = x[..., positions[..., i]]
 Tensor TakeAlongLastAxis(Tensor x, Tensor positions);
 
-struct DotAxes {
-  Dims lhs_batch;
-  Dims rhs_batch;
-  Dims lhs_contracting;
-  Dims rhs_contracting;
-
-  static DotAxes Of(const Op& dot);
-  // The axes that are neither batch nor contracting, for an operand of this rank.
-  Dims LhsFree(int rank) const { return OtherAxes(rank, Join(lhs_batch, lhs_contracting)); }
-  Dims RhsFree(int rank) const { return OtherAxes(rank, Join(rhs_batch, rhs_contracting)); }
-  DotAxes Swapped() const { return {rhs_batch, lhs_batch, rhs_contracting, lhs_contracting}; }
-  void WriteTo(Attributes& attrs) const;
-};
 Tensor Dot(Tensor lhs, Tensor rhs, const DotAxes& axes);
 
 using RegionBody = std::function<Tensors(const Tensors& parameters)>;

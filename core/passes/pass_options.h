@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/passes/calls/calls.h"
+#include "core/ir/ops/external_call.h"
 
 namespace tenon {
 

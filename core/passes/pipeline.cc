@@ -7,6 +7,7 @@
 #include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/verifier.h"
+#include "core/passes/calls/calls.h"
 #include "core/passes/partition/collective_passes.h"
 #include "core/passes/passes.h"
 

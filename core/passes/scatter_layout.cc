@@ -42,7 +42,8 @@ Dims ScatterLayout::Window() const {
 }
 
 Tensor ScatterLayout::Gather(Tensor array) const {
-  Attributes attrs = attrs_;
+  Attributes attrs;
+  GatherAxes::Of(attrs_).WriteTo(attrs);
   attrs.Set(Attr::kSliceSizes, Window());
   return Emit(Opcode::kGather, {array, starts_}, attrs)[0];
 }

@@ -181,6 +181,7 @@ class Scope {
       case Opcode::kAfterAll:
         AssignFreeBuffers(op);
         return absl::OkStatus();
+      case Opcode::kClaim:
       case Opcode::kCustomCall:
         AssignFreeBuffers(op);
         actions_->push_back(

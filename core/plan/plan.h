@@ -11,8 +11,8 @@
 
 #include "c_api/tenon_collectives.h"
 #include "core/ir/literal.h"
+#include "core/ir/ops/external_call.h"
 #include "core/kernel/ir/function.h"
-#include "core/passes/calls/calls.h"
 
 namespace tenon {
 

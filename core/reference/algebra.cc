@@ -52,8 +52,8 @@ Dims OffsetsAlong(const Array& x, const Dims& axes) {
   return offsets;
 }
 
-struct Factor {
-  Factor(const Array& x, const Dims& batching, const Dims& contracting)
+struct DotOffsets {
+  DotOffsets(const Array& x, const Dims& batching, const Dims& contracting)
       : batches(OffsetsAlong(x, batching)),
         terms(OffsetsAlong(x, contracting)),
         free(OffsetsAlong(x, OtherAxes(x.shape.rank(), Join(batching, contracting)))) {}
@@ -64,10 +64,9 @@ struct Factor {
 };
 
 Array Dot(const Op& op, const Array& lhs, const Array& rhs) {
-  const Factor a(lhs, op.attrs.Ints(Attr::kLhsBatchingDimensions),
-                 op.attrs.Ints(Attr::kLhsContractingDimensions));
-  const Factor b(rhs, op.attrs.Ints(Attr::kRhsBatchingDimensions),
-                 op.attrs.Ints(Attr::kRhsContractingDimensions));
+  const DotAxes axes = DotAxes::Of(op);
+  const DotOffsets a(lhs, axes.lhs_batch, axes.lhs_contracting);
+  const DotOffsets b(rhs, axes.rhs_batch, axes.rhs_contracting);
   Array result(op.shape());
   auto next = result.elements.begin();
   const Dims counts = {std::ssize(a.batches), std::ssize(a.free), std::ssize(b.free)};
@@ -84,29 +83,26 @@ Array Dot(const Op& op, const Array& lhs, const Array& rhs) {
 }
 
 Array Convolution(const Op& op, const Array& input, const Array& kernel) {
-  const Dims& input_axes = op.attrs.Ints(Attr::kInputAxes);
-  const Dims& kernel_axes = op.attrs.Ints(Attr::kKernelAxes);
-  const Dims& output_axes = op.attrs.Ints(Attr::kOutputAxes);
-  const Dims kernel_dims = Pick(kernel.shape.dims, kernel_axes);
+  const ConvAxes axes = ConvAxes::Of(op);
+  const Window window = Window::Of(op);
+  const Dims kernel_dims = Pick(kernel.shape.dims, axes.kernel);
   const Dims taps(kernel_dims.begin() + 2, kernel_dims.end());
-  const int64_t input_stride = RowMajorStrides(input.shape.dims)[input_axes[1]];
-  const int64_t kernel_stride = RowMajorStrides(kernel.shape.dims)[kernel_axes[1]];
-  Dims source(input_axes.size());
-  Dims weight(input_axes.size());
+  const int64_t input_stride = RowMajorStrides(input.shape.dims)[axes.input[1]];
+  const int64_t kernel_stride = RowMajorStrides(kernel.shape.dims)[axes.kernel[1]];
+  Dims source(axes.input.size());
+  Dims weight(axes.input.size());
   return Tabulate(op.shape(), [&](const Dims& index) {
-    const Dims output = Pick(index, output_axes);
-    const auto group = [&](Attr count) { return output[1] * op.attrs.Int(count) / kernel_dims[0]; };
-    source[input_axes[0]] =
-        group(Attr::kBatchGroupCount) * op.shape().dims[output_axes[0]] + output[0];
-    source[input_axes[1]] = group(Attr::kFeatureGroupCount) * kernel_dims[1];
-    weight[kernel_axes[0]] = output[1];
+    const Dims output = Pick(index, axes.output);
+    const auto group = [&](int64_t count) { return output[1] * count / kernel_dims[0]; };
+    source[axes.input[0]] = group(axes.batch_groups) * op.shape().dims[axes.output[0]] + output[0];
+    source[axes.input[1]] = group(axes.feature_groups) * kernel_dims[1];
+    weight[axes.kernel[0]] = output[1];
     ProductSum sum(op);
     ForEachIndex(taps, [&](const Dims& tap) {
       for (int i = 0; i < std::ssize(tap); ++i) {
-        const int64_t axis = input_axes[i + 2];
-        source[axis] = WindowPosition(op, i, input.shape.dims[axis], output[i + 2], tap[i]);
-        const bool reversed = op.attrs.Ints(Attr::kWindowReversal)[i] != 0;
-        weight[kernel_axes[i + 2]] = reversed ? taps[i] - 1 - tap[i] : tap[i];
+        const int64_t axis = axes.input[i + 2];
+        source[axis] = WindowPosition(window, i, input.shape.dims[axis], output[i + 2], tap[i]);
+        weight[axes.kernel[i + 2]] = axes.is_reversed[i] != 0 ? taps[i] - 1 - tap[i] : tap[i];
       }
       const bool inside = input.Holds(source);
       const int64_t first_input = input.Offset(source);

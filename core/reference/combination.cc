@@ -56,11 +56,12 @@ Arrays Reduce(const Context& context, const Op& op, ArraySpan inputs, ArraySpan 
 }
 
 // Visits the operand's index for each tap of a window. It is out of bounds for padding.
-void ForEachTap(const Op& op, const Dims& window, absl::FunctionRef<void(const Dims&)> visit) {
-  Dims source(window.size());
-  ForEachIndex(op.attrs.Ints(Attr::kWindowDimensions), [&](const Dims& tap) {
+void ForEachTap(const Window& window, const Dims& dims, const Dims& place,
+                absl::FunctionRef<void(const Dims&)> visit) {
+  Dims source(place.size());
+  ForEachIndex(window.sizes, [&](const Dims& tap) {
     for (int axis = 0; axis < std::ssize(source); ++axis) {
-      source[axis] = WindowPosition(op, axis, op.operands[0].dims()[axis], window[axis], tap[axis]);
+      source[axis] = WindowPosition(window, axis, dims[axis], place[axis], tap[axis]);
     }
     visit(source);
   });
@@ -68,9 +69,10 @@ void ForEachTap(const Op& op, const Dims& window, absl::FunctionRef<void(const D
 
 Arrays ReduceWindow(const Context& context, const Op& op, ArraySpan inputs, ArraySpan initial) {
   const Scalars padding = ElementsAt(initial, {});
-  return Accumulate(context, op, [&](const Context& inner, const Dims& window) {
+  const Window window = Window::Of(op);
+  return Accumulate(context, op, [&](const Context& inner, const Dims& place) {
     Scalars totals = padding;
-    ForEachTap(op, window, [&](const Dims& source) {
+    ForEachTap(window, inputs[0].shape.dims, place, [&](const Dims& source) {
       totals = Combine(inner, *op.regions[0], totals,
                        inputs[0].Holds(source) ? ElementsAt(inputs, source) : padding);
     });
@@ -97,9 +99,10 @@ Array SelectAndScatter(const Context& context, const Op& op, const Arrays& x) {
   const Array& operand = x[0];
   const Context inner = context.ForTotals(*op.regions[1]);
   Array result(op.shape(), x[2].elements[0]);
-  ForEachIndex(x[1].shape.dims, [&](const Dims& window) {
+  const Window window = Window::Of(op);
+  ForEachIndex(x[1].shape.dims, [&](const Dims& place) {
     std::optional<Dims> selected;
-    ForEachTap(op, window, [&](const Dims& source) {
+    ForEachTap(window, operand.shape.dims, place, [&](const Dims& source) {
       if (!operand.Holds(source)) return;
       if (!selected ||
           Combine(context, *op.regions[0], {operand[*selected]}, {operand[source]})[0].integer ==
@@ -108,7 +111,7 @@ Array SelectAndScatter(const Context& context, const Op& op, const Arrays& x) {
       }
     });
     if (!selected) return;
-    result[*selected] = Combine(inner, *op.regions[1], {result[*selected]}, {x[1][window]})[0];
+    result[*selected] = Combine(inner, *op.regions[1], {result[*selected]}, {x[1][place]})[0];
   });
   return context.RoundedTotals(std::move(result));
 }
@@ -183,14 +186,10 @@ Arrays TopK(const Op& op, const Array& x) {
 
 }  // namespace
 
-int64_t WindowPosition(const Op& op, int axis, int64_t size, int64_t window, int64_t tap) {
-  const auto dilation = [&](Attr key) { return op.attrs.Has(key) ? op.attrs.Ints(key)[axis] : 1; };
-  const int64_t dilated = window * op.attrs.Ints(Attr::kWindowStrides)[axis] +
-                          tap * dilation(Attr::kWindowDilations) -
-                          op.attrs.Ints(Attr::kPaddingLow)[axis];
-  const int64_t spacing = dilation(Attr::kBaseDilations);
-  return dilated >= 0 && dilated % spacing == 0 && dilated / spacing < size ? dilated / spacing
-                                                                            : -1;
+int64_t WindowPosition(const Window& window, int axis, int64_t size, int64_t place, int64_t tap) {
+  const int64_t at = place * window.strides[axis] + tap * window.dilations[axis] - window.low[axis];
+  const int64_t spacing = window.base_dilations[axis];
+  return at >= 0 && at % spacing == 0 && at / spacing < size ? at / spacing : -1;
 }
 
 std::optional<Arrays> EvaluateCombination(const Context& context, const Op& op, const Arrays& x) {

@@ -143,31 +143,28 @@ Array Transpose(const Op& op, const Array& x) {
 }  // namespace
 
 Indexing::Indexing(const Op& op, const Array& indices, int rank)
-    : op_(op),
+    : axes_(GatherAxes::Of(op)),
+      operand_rank_(op.operands[0].rank()),
       indices_(indices),
-      batch_axes_(OtherAxes(rank, op.attrs.Ints(Attr::kOffsetDims))),
-      window_axes_(
-          OtherAxes(op.operands[0].rank(), Join(op.attrs.Ints(Attr::kCollapsedSliceDims),
-                                                op.attrs.Ints(Attr::kOperandBatchingDims)))) {}
+      batch_axes_(OtherAxes(rank, axes_.offsets)),
+      window_axes_(axes_.WindowAxes(operand_rank_)) {}
 
 Dims Indexing::Start(const Dims& index) const {
-  const int64_t vector_axis = op_.attrs.Int(Attr::kIndexVectorDim);
   // An implicit index vector adds an entry at the end, which indexing ignores.
   Dims place = Pick(index, batch_axes_);
-  place.insert(place.begin() + vector_axis, 0);
-  Dims start(op_.operands[0].rank());
-  Place(start, op_.attrs.Ints(Attr::kOperandBatchingDims),
-        Pick(place, op_.attrs.Ints(Attr::kStartIndicesBatchingDims)));
-  for (const int64_t axis : op_.attrs.Ints(Attr::kStartIndexMap)) {
+  place.insert(place.begin() + axes_.index_vector, 0);
+  Dims start(operand_rank_);
+  Place(start, axes_.operand_batch, Pick(place, axes_.indices_batch));
+  for (const int64_t axis : axes_.indexed) {
     start[axis] = Position(indices_.shape.type, indices_[place]);
-    ++place[vector_axis];
+    ++place[axes_.index_vector];
   }
   return start;
 }
 
 Dims Indexing::Offset(const Dims& index) const {
-  Dims offset(op_.operands[0].rank());
-  Place(offset, window_axes_, Pick(index, op_.attrs.Ints(Attr::kOffsetDims)));
+  Dims offset(operand_rank_);
+  Place(offset, window_axes_, Pick(index, axes_.offsets));
   return offset;
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/base/status.h"
-#include "core/ir/graph.h"
+#include "core/ir/ops/views.h"
 #include "core/reference/array.h"
 
 namespace tenon::reference {
@@ -57,14 +57,15 @@ class Indexing {
   Dims Offset(const Dims& index) const;
 
  private:
-  const Op& op_;
+  GatherAxes axes_;
+  int operand_rank_;
   const Array& indices_;
   Dims batch_axes_;
   Dims window_axes_;
 };
 
 // The position in an axis of the operand that a window's tap reads, or -1 for padding or a hole.
-// `axis` counts among those that the op's window attributes describe.
-int64_t WindowPosition(const Op& op, int axis, int64_t size, int64_t window, int64_t tap);
+// `axis` counts among those that the window describes.
+int64_t WindowPosition(const Window& window, int axis, int64_t size, int64_t place, int64_t tap);
 
 }  // namespace tenon::reference

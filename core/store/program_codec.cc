@@ -48,12 +48,16 @@ void AppendGraphs(const Graph& graph, absl::flat_hash_set<const Graph*>& seen,
   graphs.push_back(&graph);
 }
 
-std::optional<Attr> AttrNamed(absl::string_view name) {
-#define TENON_MATCH_ATTRIBUTE(enumerator, its_name) \
-  if (name == (its_name)) return Attr::enumerator;
-  TENON_ATTRIBUTES(TENON_MATCH_ATTRIBUTE)
-#undef TENON_MATCH_ATTRIBUTE
-  return std::nullopt;
+// Format 1 keeps a custom call's aliases and layouts under the names of other ops' attributes. Any
+// op may also have whatever attributes its source had.
+void UpgradeFromVersion1(Op& op) {
+  constexpr std::pair<Attr, Attr> kRenamed[] = {{Attr::kStartIndexMap, Attr::kAliases},
+                                                {Attr::kInputAxes, Attr::kOperandLayouts},
+                                                {Attr::kOutputAxes, Attr::kResultLayouts}};
+  if (op.opcode == Opcode::kCustomCall) {
+    for (const auto& [old_key, key] : kRenamed) op.attrs.Set(key, op.attrs.Ints(old_key));
+  }
+  op.attrs.KeepOnly(InfoOf(op.opcode).AllAttrs());
 }
 
 class GraphWriter {
@@ -109,6 +113,7 @@ class GraphReader {
     values_.clear();
     for (size_t count = decoder_.TakeCount(); count > 0 && decoder_.ok(); --count) {
       Op op = ReadOp();
+      if (decoder_.version() == 1) UpgradeFromVersion1(op);
       if (decoder_.ok()) Add(std::move(op), builder);
     }
     const Values results = ReadValues();

@@ -67,58 +67,6 @@ void ForEachAccess(const Op& fusion, const Visit& visit) {
 
 }  // namespace
 
-double ElementWork(const Op& op) {
-  switch (op.opcode) {
-    case Opcode::kParameter:
-    case Opcode::kConstant:
-    case Opcode::kBitcast:
-    case Opcode::kBroadcast:
-    case Opcode::kDynamicSlice:
-    case Opcode::kReshape:
-    case Opcode::kReverse:
-    case Opcode::kSlice:
-    case Opcode::kTranspose:
-      return 0;
-    case Opcode::kPad:
-    case Opcode::kMaximum:
-    case Opcode::kMinimum:
-      return 3;
-    case Opcode::kDivide:
-    case Opcode::kRemainder:
-      return IsInteger(op.shape().type) ? 40 : 8;
-    case Opcode::kGather:
-    case Opcode::kSqrt:
-    case Opcode::kDft:
-      return 8;
-    case Opcode::kRsqrt:
-    case Opcode::kExp:
-    case Opcode::kExp2:
-    case Opcode::kScatter:
-      return 16;
-    case Opcode::kCumulative:
-    case Opcode::kErf:
-    case Opcode::kExpm1:
-    case Opcode::kLog:
-    case Opcode::kLog1p:
-    case Opcode::kLog2:
-    case Opcode::kLogistic:
-    case Opcode::kTanh:
-      return 30;
-    case Opcode::kAtan2:
-    case Opcode::kCbrt:
-    case Opcode::kCos:
-    case Opcode::kPower:
-    case Opcode::kSin:
-    case Opcode::kTan:
-      return 80;
-    case Opcode::kSortOrder:
-    case Opcode::kSortRuns:
-      return 400;
-    default:
-      return 1;
-  }
-}
-
 double AccessWork(const Shape& shape, const Target& target) {
   const double words = std::max(1.0, ByteSize(shape.type) / 4.0);
   if (target.is_gpu()) return (shape.bytes() > target.cache_bytes ? 16 : 4) * words;

@@ -31,8 +31,6 @@ inline constexpr int64_t kRowSharedBytes = 16 << 10;
 // parameters, above which some of NVIDIA's drivers fail.
 inline constexpr int kMaxGpuKernelArrays = 512;
 
-// The work to compute one element of an op from its operands' elements.
-double ElementWork(const Op& op);
 // The work to load or store one element of an array of this size.
 double AccessWork(const Shape& shape, const Target& target);
 

@@ -225,5 +225,14 @@ TEST(Plan, ShiftedProducersAreNotDuplicatedWithoutBound) {
   EXPECT_LT(instructions(80), 15 * instructions(8));
 }
 
+TEST(Plan, AProgramCannotBringItsOwnClaim) {
+  const Program program = Parse(R"(func.func @main(%x: $T) -> $T {
+    %y = "tenon.claim"(%x) : ($T) -> $T
+    return %y : $T
+  })");
+  EXPECT_EQ(CompileToPlan(program, kVectorTarget, {}).status().message(),
+            "tenon.claim at test.mlir:2:5: only Tenon's passes may make this op");
+}
+
 }  // namespace
 }  // namespace tenon::test

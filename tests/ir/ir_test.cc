@@ -2,10 +2,12 @@
 
 #include <cmath>
 #include <limits>
+#include <stdexcept>
 
 #include "absl/strings/match.h"
 #include "core/ir/builder.h"
 #include "core/ir/location.h"
+#include "core/ir/ops/views.h"
 #include "core/ir/shape_inference.h"
 #include "core/ir/verifier.h"
 
@@ -167,6 +169,39 @@ TEST(ShapeInferenceTest, ErrorsSayWhatWasExpected) {
             "expected permutation to be distinct axes below 2, got [1, 1]");
   EXPECT_EQ(Infer(Opcode::kNegate, {F32({2})}, {}, {F32({3})}),
             "expected result 0 to be tensor<2xf32>, got tensor<3xf32>");
+}
+
+TEST(ShapeInferenceTest, RefusesAttributesThatTheTablesDoNotAllow) {
+  EXPECT_EQ(Infer(Opcode::kNegate, {F32({2})}, {{Attr::kDimension, 0}}),
+            "this op has no attribute dimension");
+  EXPECT_EQ(Infer(Opcode::kReverse, {F32({2})}, {{Attr::kDimensions, 0}}),
+            "the attribute dimensions is of the wrong kind");
+  EXPECT_EQ(Infer(Opcode::kCompare, {F32({}), F32({})}, {{Attr::kComparisonDirection, 6}}),
+            "expected comparison_direction from 0 to 5, got 6");
+}
+
+TEST(AttributesTest, AReadOfTheWrongKindIsNotSilent) {
+  const Attributes attrs = {{Attr::kDimensions, Dims{1}}};
+  EXPECT_EQ(attrs.Int(Attr::kDimension), 0);
+  EXPECT_THROW(attrs.Int(Attr::kDimensions), std::logic_error);
+  EXPECT_THROW(attrs.Ints(Attr::kDimension), std::logic_error);
+}
+
+TEST(ViewsTest, ReadWhatTheyWrite) {
+  const auto expect = []<typename View>(Opcode opcode, const View& view) {
+    Op op = {opcode};
+    view.WriteTo(op.attrs);
+    for (const auto& [key, value] : op.attrs.entries())
+      EXPECT_TRUE(InfoOf(opcode).AllAttrs().Has(key)) << AttrName(key);
+    Attributes again;
+    View::Of(op).WriteTo(again);
+    EXPECT_EQ(again, op.attrs);
+  };
+  expect(Opcode::kDot, DotAxes{{1}, {2}, {3}, {4}});
+  expect(Opcode::kReduceWindow, Window{{1}, {2}, {3}, {4}, {5}, {6}});
+  expect(Opcode::kConvolution, Window{{}, {2}, {3}, {4}, {5}, {6}});
+  expect(Opcode::kConvolution, ConvAxes{{1}, {2}, {3}, {4}, 5, 6});
+  expect(Opcode::kScatter, GatherAxes{{1}, {2}, {3}, 4, {5}, {6}});
 }
 
 TEST(ShapeInferenceTest, RefusesSizesThatWouldOverflow) {

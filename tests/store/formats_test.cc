@@ -41,8 +41,9 @@ void ForEachChange(std::string file, const Reader& read) {
 }
 
 TEST(Formats, LoseNothingOfAProgram) {
-  for (const char* path : {"import/data/ops.mlir", "partition/data/transformer.mlirbc",
-                           "partition/data/nested.mlirbc", "store/data/step.mlir"}) {
+  for (const char* path :
+       {"import/data/ops.mlir", "partition/data/transformer.mlirbc", "partition/data/nested.mlirbc",
+        "store/data/step.mlir", "store/data/call.mlir"}) {
     const Program program = Read(path);
     const Program again = DecodeProgramOf(Saved(program)).value();
     EXPECT_EQ(FingerprintOf(again), FingerprintOf(program)) << path;
@@ -65,6 +66,15 @@ TEST(Formats, ReadVersion1) {
   EXPECT_EQ(snapshot.recipe.plugin, "cpu");
   EXPECT_EQ(snapshot.runs[0].arguments[0].DoubleAt(5), 5);
   EXPECT_EQ(snapshot.runs[0].results[2].BitsAt(0), 0x7FC01234);
+}
+
+TEST(Formats, KeepTheAliasesAndLayoutsOfVersion1) {
+  const Program program = DecodeProgramOf(Fixture("store/data/call.1.executable")).value();
+  EXPECT_EQ(Print(program), Print(Read("store/data/call.mlir")));
+  const Attributes& call = program.main->results[0].op->attrs;
+  EXPECT_EQ(call.Ints(Attr::kAliases), (Dims{1, 1}));
+  EXPECT_EQ(call.Ints(Attr::kOperandLayouts), (Dims{0, 1, 1, 2, 0}));
+  EXPECT_EQ(call.Ints(Attr::kResultLayouts), (Dims{1, 0, 1, 2, 0}));
 }
 
 TEST(Formats, ReadVersion2) {

@@ -91,7 +91,7 @@ class BytecodeReader {
     LoadDialects(*sections[kDialects]);
     tables_.LoadEntries(*sections[kEntryOffsets], *sections[kEntries], dialects_);
     LoadProperties(*sections[kProperties]);
-    Scope scope;
+    VisibleValues scope;
     module_.top() = ReadBlock(*sections[kOps], scope, 0);
   }
 
@@ -102,7 +102,7 @@ class BytecodeReader {
   };
 
   // Operands are positions among the values of an isolated region and of those open inside it.
-  struct Scope {
+  struct VisibleValues {
     std::vector<int> values;
     int depth = 0;
   };
@@ -148,12 +148,12 @@ class BytecodeReader {
     }
   }
 
-  int Define(Cursor& in, Scope& scope, size_t& next, const Type* type, const Place* place) {
+  int Define(Cursor& in, VisibleValues& scope, size_t& next, const Type* type, const Place* place) {
     if (!in.CheckIndex(next, scope.values.size(), "room in its region for value")) return 0;
     return scope.values[next++] = module_.NewValue(type, place);
   }
 
-  Block ReadRegion(Cursor& in, Scope& scope) {
+  Block ReadRegion(Cursor& in, VisibleValues& scope) {
     const uint64_t block_count = in.VarInt();
     if (block_count > 1) in.Fail("a region may have only one block");
     if (scope.depth >= kMaxNesting) {
@@ -170,7 +170,7 @@ class BytecodeReader {
   }
 
   // `next` is the position of the next value that the block defines.
-  Block ReadBlock(Cursor& in, Scope& scope, size_t next) {
+  Block ReadBlock(Cursor& in, VisibleValues& scope, size_t next) {
     Block block;
     const auto [op_count, has_arguments] = in.FlaggedVarInt();
     if (has_arguments) {
@@ -185,7 +185,7 @@ class BytecodeReader {
     return block;
   }
 
-  Operation ReadOp(Cursor& in, Scope& scope, size_t& next) {
+  Operation ReadOp(Cursor& in, VisibleValues& scope, size_t& next) {
     const uint64_t name = in.VarInt();
     if (!in.CheckIndex(name, op_names_.size(), "op name")) return {};
     Operation op{.name = op_names_[name].op.name};
@@ -214,11 +214,11 @@ class BytecodeReader {
   }
 
   // Regions that capture nothing are in a section of their own, and number their values afresh.
-  void ReadRegions(Cursor& in, Scope& scope, Operation& op) {
+  void ReadRegions(Cursor& in, VisibleValues& scope, Operation& op) {
     const auto [region_count, is_isolated] = in.FlaggedVarInt();
     uint8_t id = 0;
     Cursor section = is_isolated ? in.Section(id) : in;
-    Scope isolated{.depth = scope.depth};
+    VisibleValues isolated{.depth = scope.depth};
     for (uint64_t i = 0; i < region_count && in.ok(); ++i) {
       op.regions.push_back(is_isolated ? ReadRegion(section, isolated) : ReadRegion(in, scope));
     }

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "core/import/text/attributes.h"
-#include "core/ir/attribute_syntax.h"
 
 namespace tenon::source {
 namespace {
@@ -99,7 +98,7 @@ void BytecodeTables::LoadEntries(Cursor offsets, Cursor data,
     if (!offsets.CheckIndex(dialect, dialects.size(), "dialect")) return;
     for (uint64_t count = offsets.Count(); count > 0; --count) {
       const auto [size, is_encoded] = offsets.FlaggedVarInt();
-      std::vector<Entry>& table = attributes_.size() < attribute_count ? attributes_ : types_;
+      std::vector<EncodedItem>& table = attributes_.size() < attribute_count ? attributes_ : types_;
       table.push_back({dialects[dialect], data.Part(size), !is_encoded});
     }
   }
@@ -122,7 +121,7 @@ bool BytecodeTables::CanDecode(Cursor& in, uint64_t index, size_t size,
 
 const Attribute* BytecodeTables::AttributeAt(Cursor& in, uint64_t index) {
   if (!CanDecode(in, index, attributes_.size(), "attribute")) return module_.NewOpaque();
-  Entry& entry = attributes_[index];
+  EncodedItem& entry = attributes_[index];
   if (entry.attribute) return entry.attribute;
   ++depth_;
   if (!entry.is_text && entry.dialect == "vhlo") {
@@ -169,7 +168,7 @@ const Attribute* BytecodeTables::DecodeBuiltinAttribute(Cursor in) {
 
 const Attribute* BytecodeTables::DecodeVhloAttribute(Cursor in) {
   const auto enumerator_of = [&](Attr key, int first) {
-    return ReadEnumerator(in, EnumSyntaxOf(key).enumerators, first);
+    return ReadEnumerator(in, InfoOf(key).enumerators, first);
   };
   switch (const uint64_t code = in.VarInt()) {
     case vhlo::kArray:
@@ -243,7 +242,7 @@ const Place* BytecodeTables::ReadPlace(Cursor& in) {
   if (!in.CheckIndex(index, attributes_.size(), "location") || depth_ >= kMaxNesting) {
     return module_.NewPlace();
   }
-  Entry& entry = attributes_[index];
+  EncodedItem& entry = attributes_[index];
   if (entry.place) return entry.place;
   Place* place = module_.NewPlace();
   entry.place = place;
@@ -283,7 +282,7 @@ void BytecodeTables::DecodePlace(Cursor in, Place& place) {
 
 const Type* BytecodeTables::TypeAt(Cursor& in, uint64_t index) {
   if (!CanDecode(in, index, types_.size(), "type")) return module_.NewUnsupported({});
-  Entry& entry = types_[index];
+  EncodedItem& entry = types_[index];
   if (entry.type) return entry.type;
   ++depth_;
   entry.type = DecodeType(entry);
@@ -291,7 +290,7 @@ const Type* BytecodeTables::TypeAt(Cursor& in, uint64_t index) {
   return entry.type;
 }
 
-const Type* BytecodeTables::DecodeType(const Entry& entry) {
+const Type* BytecodeTables::DecodeType(const EncodedItem& entry) {
   Cursor in = entry.data;
   if (entry.is_text) {
     TextScanner scanner(in.NullTerminated(), "its text");

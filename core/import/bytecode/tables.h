@@ -28,7 +28,7 @@ class BytecodeTables {
   const Place* ReadPlace(Cursor& in);
 
  private:
-  struct Entry {
+  struct EncodedItem {
     absl::string_view dialect;
     Cursor data;
     bool is_text;  // Its dialect had no encoding for it.
@@ -42,7 +42,7 @@ class BytecodeTables {
 
   const Attribute* DecodeBuiltinAttribute(Cursor in);
   const Attribute* DecodeVhloAttribute(Cursor in);
-  // These are in bytecode_shardings.cc.
+  // These are in shardings.cc.
   const Attribute* DecodeShardyAttribute(Cursor in);
   const Attribute* ReadShardyText(Cursor in);
   const Attribute* DecodeVhloMeshAttribute(uint64_t code, Cursor in);
@@ -54,7 +54,7 @@ class BytecodeTables {
   const Attribute* ReadEnumerator(Cursor& in, std::span<const char* const> names, int first);
   void DecodePlace(Cursor in, Place& place);
 
-  const Type* DecodeType(const Entry& entry);
+  const Type* DecodeType(const EncodedItem& entry);
   const Type* DecodeBuiltinType(Cursor in);
   const Type* DecodeVhloType(Cursor in);
   const Type* ReadQuantizedType(Cursor& in, bool per_axis);
@@ -64,8 +64,8 @@ class BytecodeTables {
 
   Module& module_;
   std::vector<absl::string_view> strings_;
-  std::vector<Entry> attributes_;
-  std::vector<Entry> types_;
+  std::vector<EncodedItem> attributes_;
+  std::vector<EncodedItem> types_;
   int depth_ = 0;
 };
 

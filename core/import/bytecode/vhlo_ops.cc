@@ -5,17 +5,19 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "core/ir/ops/op_table.h"
 
 namespace tenon::source {
 namespace {
 
-struct Entry {
+struct VersionedOp {
   absl::string_view name;
   absl::string_view attributes;  // In alphabetical order.
 };
 
-// The first version of any op that is not listed has no attributes.
-constexpr Entry kOps[] = {
+// The first version of any op that is not listed has no attributes, and the second of a math
+// function has result_accuracy.
+constexpr VersionedOp kOps[] = {
     {"all_gather_v1", "all_gather_dim channel_id replica_groups use_global_device_ids"},
     {"all_gather_v2", "all_gather_dim channel_id replica_groups use_global_device_ids"},
     {"all_reduce_v1", "channel_id replica_groups use_global_device_ids"},
@@ -28,7 +30,6 @@ constexpr Entry kOps[] = {
     {"broadcast_in_dim_v1", "broadcast_dimensions"},
     {"broadcast_v1", "broadcast_sizes"},
     {"call_v1", "callee"},
-    {"cbrt_v2", "result_accuracy"},
     {"cholesky_v1", "lower"},
     {"collective_broadcast_v1", "channel_id replica_groups"},
     {"collective_broadcast_v2", "channel_id has_dynamic_root replica_groups"},
@@ -45,7 +46,6 @@ constexpr Entry kOps[] = {
      "kernel_spatial_dimensions lhs_dilation output_batch_dimension output_feature_dimension "
      "output_spatial_dimensions padding precision_config rhs_dilation window_reversal "
      "window_strides"},
-    {"cosine_v2", "result_accuracy"},
     {"cross-replica-sum_v1", "replica_groups"},
     {"custom_call_v1",
      "api_version backend_config call_target_name called_computations has_side_effect "
@@ -81,8 +81,6 @@ constexpr Entry kOps[] = {
     {"dynamic_iota_v1", "iota_dimension"},
     {"dynamic_slice_v1", "slice_sizes"},
     {"einsum_v1", "einsum_config"},
-    {"exponential_minus_one_v2", "result_accuracy"},
-    {"exponential_v2", "result_accuracy"},
     {"fft_v1", "fft_length fft_type"},
     {"func_v1", "arg_attrs function_type res_attrs sym_name sym_visibility"},
     {"gather_v1",
@@ -95,9 +93,6 @@ constexpr Entry kOps[] = {
     {"get_tuple_element_v1", "index"},
     {"infeed_v1", "infeed_config layout"},
     {"iota_v1", "iota_dimension"},
-    {"log_plus_one_v2", "result_accuracy"},
-    {"log_v2", "result_accuracy"},
-    {"logistic_v2", "result_accuracy"},
     {"map_v1", "dimensions"},
     {"outfeed_v1", "outfeed_config"},
     {"pad_v1", "edge_padding_high edge_padding_low interior_padding"},
@@ -111,7 +106,6 @@ constexpr Entry kOps[] = {
     {"reverse_v1", "dimensions"},
     {"rng_bit_generator_v1", "rng_algorithm"},
     {"rng_v1", "rng_distribution"},
-    {"rsqrt_v2", "result_accuracy"},
     {"scatter_v1",
      "index_vector_dim indices_are_sorted inserted_window_dims scatter_dims_to_operand_dims "
      "unique_indices update_window_dims"},
@@ -123,12 +117,8 @@ constexpr Entry kOps[] = {
     {"send_v1", "channel_id channel_type is_host_transfer"},
     {"send_v2", "channel_id channel_type is_host_transfer source_target_pairs"},
     {"set_dimension_size_v1", "dimension"},
-    {"sine_v2", "result_accuracy"},
     {"slice_v1", "limit_indices start_indices strides"},
     {"sort_v1", "dimension is_stable"},
-    {"sqrt_v2", "result_accuracy"},
-    {"tan_v2", "result_accuracy"},
-    {"tanh_v2", "result_accuracy"},
     {"torch_index_select_v1", "batch_dims dim"},
     {"transpose_v1", "permutation"},
     {"triangular_solve_v1", "left_side lower transpose_a unit_diagonal"},
@@ -138,15 +128,17 @@ constexpr Entry kOps[] = {
 }  // namespace
 
 VhloOp LookUpVhloOp(absl::string_view versioned_name) {
-  const Entry* entry = std::ranges::find(kOps, versioned_name, &Entry::name);
-  const bool is_listed = entry != std::end(kOps);
-  if (!is_listed && !absl::EndsWith(versioned_name, "_v1")) {
-    return {absl::StrCat("vhlo.", versioned_name)};
-  }
   const absl::string_view name = versioned_name.substr(0, versioned_name.rfind('_'));
-  VhloOp op{absl::StrCat(name == "func" || name == "call" ? "func." : "stablehlo.", name)};
-  if (is_listed) op.attributes = absl::StrSplit(entry->attributes, ' ');
-  return op;
+  const std::string full =
+      absl::StrCat(name == "func" || name == "call" ? "func." : "stablehlo.", name);
+  const VersionedOp* entry = std::ranges::find(kOps, versioned_name, &VersionedOp::name);
+  if (entry != std::end(kOps)) return {full, absl::StrSplit(entry->attributes, ' ')};
+  if (absl::EndsWith(versioned_name, "_v1")) return {full};
+  const std::optional<Opcode> opcode = OpcodeNamed(full);
+  if (absl::EndsWith(versioned_name, "_v2") && opcode && InfoOf(*opcode).IsMathFunction()) {
+    return {full, {"result_accuracy"}};
+  }
+  return {absl::StrCat("vhlo.", versioned_name)};
 }
 
 }  // namespace tenon::source

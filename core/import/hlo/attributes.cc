@@ -9,7 +9,6 @@
 #include "absl/strings/strip.h"
 #include "core/import/sharding/syntax.h"
 #include "core/import/text/elements.h"
-#include "core/ir/attribute_syntax.h"
 #include "core/ir/collectives.h"
 
 namespace tenon::source::hlo {
@@ -62,9 +61,9 @@ absl::string_view Lookup(std::span<const Renaming> table, absl::string_view key,
   return found == table.end() ? fallback : found->second;
 }
 
-class Translator {
+class FieldTranslator {
  public:
-  Translator(const Instruction& instruction, TextScanner& in, Module& module)
+  FieldTranslator(const Instruction& instruction, TextScanner& in, Module& module)
       : instruction_(instruction), opcode_(instruction.opcode), in_(in), module_(module) {}
 
   Dictionary Run() {
@@ -111,7 +110,7 @@ class Translator {
   void Read(absl::string_view name, const Field& field) {
     const std::optional<Attr> key = AttrNamed(name);
     if (!key) return;
-    switch (KindOf(*key)) {
+    switch (InfoOf(*key).kind) {
       case AttrKind::kInt:
         return Add(name, module_.NewInt(in_.Integer()));
       case AttrKind::kBool:
@@ -278,7 +277,7 @@ class Translator {
 }  // namespace
 
 Dictionary TranslateAttributes(const Instruction& instruction, TextScanner& in, Module& module) {
-  return Translator(instruction, in, module).Run();
+  return FieldTranslator(instruction, in, module).Run();
 }
 
 }  // namespace tenon::source::hlo

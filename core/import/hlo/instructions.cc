@@ -38,9 +38,9 @@ Dims MajorToMinor(const Leaf& leaf) {
   return {leaf.minor_to_major.rbegin(), leaf.minor_to_major.rend()};
 }
 
-class Translator {
+class ComputationTranslator {
  public:
-  Translator(const Computation& computation, Context& context)
+  ComputationTranslator(const Computation& computation, DocumentState& context)
       : computation_(computation),
         context_(context),
         in_(context.in),
@@ -370,7 +370,7 @@ class Translator {
   }
 
   const Computation& computation_;
-  Context& context_;
+  DocumentState& context_;
   TextScanner& in_;
   Module& module_;
   std::vector<Ids> values_;  // The leaves of each instruction.
@@ -381,8 +381,8 @@ class Translator {
 
 }  // namespace
 
-Operation TranslateComputation(const Computation& computation, Context& context) {
-  return Translator(computation, context).Run();
+Operation TranslateComputation(const Computation& computation, DocumentState& context) {
+  return ComputationTranslator(computation, context).Run();
 }
 
 }  // namespace tenon::source::hlo

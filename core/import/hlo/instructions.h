@@ -7,7 +7,7 @@
 namespace tenon::source::hlo {
 
 // What the translation of one document shares. An error stays in the scanner.
-struct Context {
+struct DocumentState {
   TextScanner& in;
   Module& module;
   absl::flat_hash_map<absl::string_view, const Computation*> computations = {};
@@ -15,6 +15,6 @@ struct Context {
 };
 
 // A func.func with a parameter or result for each leaf of the computation's.
-Operation TranslateComputation(const Computation& computation, Context& context);
+Operation TranslateComputation(const Computation& computation, DocumentState& context);
 
 }  // namespace tenon::source::hlo

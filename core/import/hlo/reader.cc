@@ -10,7 +10,7 @@ namespace hlo {
 namespace {
 
 // A frame names a location, which names a file. The tables come in the opposite order.
-void ReadStackFrames(const Document& document, Context& context) {
+void ReadStackFrames(const Document& document, DocumentState& context) {
   TextScanner& in = context.in;
   absl::flat_hash_map<int64_t, std::string> files;
   absl::flat_hash_map<int64_t, const Place*> locations;
@@ -34,7 +34,7 @@ void ReadStackFrames(const Document& document, Context& context) {
 // Turns what the module's first line says of the entry into attributes of its function.
 class EntryAnnotator {
  public:
-  EntryAnnotator(const Document& document, Context& context)
+  EntryAnnotator(const Document& document, DocumentState& context)
       : fields_(document.fields),
         entry_(document.computations[document.entry]),
         in_(context.in),
@@ -126,7 +126,7 @@ class EntryAnnotator {
   std::vector<Dictionary> results_;
 };
 
-Operation TranslateDocument(const Document& document, Context& context) {
+Operation TranslateDocument(const Document& document, DocumentState& context) {
   Operation top{.name = "builtin.module",
                 .attributes = {{"sym_name", context.module.NewString(std::string(document.name))}}};
   for (const auto& [field, name] : {std::pair{"replica_count", "mhlo.num_replicas"},
@@ -154,7 +154,7 @@ absl::StatusOr<std::string> ReadHlo(absl::string_view text, absl::string_view so
   TextScanner in(text, source_name);
   const hlo::Document document = hlo::ReadDocument(in, module);
   TENON_RETURN_IF_ERROR(in.status());
-  hlo::Context context{in, module};
+  hlo::DocumentState context{in, module};
   module.top().ops.push_back(hlo::TranslateDocument(document, context));
   TENON_RETURN_IF_ERROR(in.status());
   return std::string(document.computations[document.entry].name);

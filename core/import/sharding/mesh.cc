@@ -60,7 +60,7 @@ std::optional<int64_t> Mesh::OnlyPartition() const {
   return sizes_.empty() && size() == 1 ? std::optional(partitions_[0]) : std::nullopt;
 }
 
-absl::StatusOr<Mesh::Span> Mesh::SpanOf(const Attribute& axis) const {
+absl::StatusOr<Mesh::AxisPart> Mesh::SpanOf(const Attribute& axis) const {
   const absl::string_view name =
       axis.kind == Attribute::Kind::kString ? axis.text : FindString(axis.items, "name");
   const size_t index = std::ranges::find(names_, name) - names_.begin();
@@ -72,21 +72,21 @@ absl::StatusOr<Mesh::Span> Mesh::SpanOf(const Attribute& axis) const {
   if (before < 1 || size < 1 || whole % before != 0 || whole / before % size != 0) {
     return InvalidArgument("the mesh axis \"", name, "\" has no part (", before, ")", size);
   }
-  return Span{RowMajorStrides(sizes_)[index] * (whole / before / size), size};
+  return AxisPart{RowMajorStrides(sizes_)[index] * (whole / before / size), size};
 }
 
-Dims Mesh::PositionsAlong(Span span) const {
+Dims Mesh::PositionsAlong(AxisPart span) const {
   Dims positions(size());
   for (int64_t i = 0; i < size(); ++i) positions[partitions_[i]] = i / span.stride % span.size;
   return positions;
 }
 
 Dims Mesh::PositionsAlong(int64_t axis) const {
-  return PositionsAlong(Span{RowMajorStrides(sizes_)[axis], sizes_[axis]});
+  return PositionsAlong(AxisPart{RowMajorStrides(sizes_)[axis], sizes_[axis]});
 }
 
 absl::StatusOr<Dims> Mesh::PositionsAlong(const Attribute& axis) const {
-  TENON_ASSIGN_OR_RETURN(const Span span, SpanOf(axis));
+  TENON_ASSIGN_OR_RETURN(const AxisPart span, SpanOf(axis));
   return PositionsAlong(span);
 }
 
@@ -94,7 +94,7 @@ absl::StatusOr<Groups> Mesh::GroupsAlong(const Dictionary& axes) const {
   absl::Status overlap = InvalidArgument("the mesh axes of replica_groups overlap");
   Dims offsets = {0};  // From the first of a group.
   for (const NamedAttribute& axis : axes) {
-    TENON_ASSIGN_OR_RETURN(const Span span, SpanOf(*axis.value));
+    TENON_ASSIGN_OR_RETURN(const AxisPart span, SpanOf(*axis.value));
     if (std::ssize(offsets) * span.size > size()) return overlap;
     Dims longer;
     for (const int64_t offset : offsets) {

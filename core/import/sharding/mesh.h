@@ -30,13 +30,13 @@ class Mesh {
   absl::StatusOr<Groups> GroupsAlong(const Dictionary& axes) const;
 
  private:
-  struct Span {
+  struct AxisPart {
     int64_t stride;
     int64_t size;
   };
 
-  absl::StatusOr<Span> SpanOf(const Attribute& axis) const;
-  Dims PositionsAlong(Span span) const;
+  absl::StatusOr<AxisPart> SpanOf(const Attribute& axis) const;
+  Dims PositionsAlong(AxisPart span) const;
 
   std::vector<absl::string_view> names_;
   Dims sizes_;

@@ -139,10 +139,7 @@ absl::Status Shardings::ImportDevices(Draft& draft) const {
   const std::vector<const Attribute*> shardings = ShardingsOf(source);
   if (shardings.empty() || absl::StartsWith(source.name, "sdy.")) return absl::OkStatus();
   TENON_ASSIGN_OR_RETURN(const Parsed parsed, Parse(*shardings[0]));
-  const std::optional<Opcode> opcode = OpcodeNamed(source.name);
-  const bool can_be_placed =
-      opcode && (opcode == Opcode::kCustomCall || InfoOf(*opcode).kind == OpKind::kEffect);
-  if (parsed.partition && can_be_placed) draft.op.attrs.Set(Attr::kOnPartition, *parsed.partition);
+  if (parsed.partition) draft.op.attrs.Set(Attr::kOnPartition, *parsed.partition);
   return absl::OkStatus();
 }
 

@@ -1,5 +1,5 @@
-// Reads the operations of MLIR text. text_reader.cc has the structure and the generic form, and
-// text_pretty_forms.cc and text_size_forms.cc the forms that are particular to an op.
+// Reads the operations of MLIR text. reader.cc has the structure and the generic form, and
+// pretty_forms.cc and size_forms.cc the forms that are particular to an op.
 #pragma once
 
 #include <vector>
@@ -22,7 +22,7 @@ class OperationReader {
   using Types = std::vector<const Type*>;
 
   // Values with one name, numbered from `first`.
-  struct Group {
+  struct NamedValues {
     absl::string_view name;
     size_t offset = 0;
     int64_t count = 1;
@@ -30,7 +30,7 @@ class OperationReader {
   };
 
   struct Argument {
-    Group group;
+    NamedValues group;
     const Type* type = nullptr;
     const Place* place = nullptr;
   };
@@ -44,9 +44,9 @@ class OperationReader {
   Block ReadRegion(Arguments arguments);
   Argument ReadArgument(Dictionary* attributes = nullptr);
   Arguments ReadArguments();
-  Group ReadValueName();
+  NamedValues ReadValueName();
   int ReadOperand();
-  void Define(const Group& group);
+  void Define(const NamedValues& group);
   void CheckOperandTypes(const Operation& op, const Types& declared, size_t offset);
 
   Types ReadPretty(Operation& op, size_t offset);
@@ -79,7 +79,7 @@ class OperationReader {
   TextScanner& in_;
   Module& module_;
   AttributeReader attributes_;
-  absl::flat_hash_map<absl::string_view, Group> visible_;
+  absl::flat_hash_map<absl::string_view, NamedValues> visible_;
   std::vector<absl::string_view> defined_;  // The visible names, in the order of definition.
 };
 

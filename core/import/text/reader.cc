@@ -27,11 +27,11 @@ Operation OperationReader::ReadOperation() {
   op.line = position.line;
   op.column = position.column;
 
-  std::vector<Group> groups;
+  std::vector<NamedValues> groups;
   int64_t named_count = 0;
   if (in_.Peek() == '%') {
     do {
-      Group& group = groups.emplace_back(ReadValueName());
+      NamedValues& group = groups.emplace_back(ReadValueName());
       if (in_.Accept(":")) {
         group.count = std::clamp<int64_t>(in_.Integer(), 0, std::numeric_limits<int>::max());
       }
@@ -55,7 +55,7 @@ Operation OperationReader::ReadOperation() {
   if (!in_.ok()) return op;
   int next = module_.value_count();
   for (const Type* type : types) op.results.push_back(module_.NewValue(type));
-  for (Group& group : groups) {
+  for (NamedValues& group : groups) {
     group.first = next;
     next += static_cast<int>(group.count);
     Define(group);
@@ -145,13 +145,13 @@ OperationReader::Arguments OperationReader::ReadArguments() {
   return arguments;
 }
 
-OperationReader::Group OperationReader::ReadValueName() {
+OperationReader::NamedValues OperationReader::ReadValueName() {
   const size_t offset = in_.Offset();
   return {in_.Name('%'), offset};
 }
 
 int OperationReader::ReadOperand() {
-  const Group used = ReadValueName();
+  const NamedValues used = ReadValueName();
   const int64_t index = in_.Accept("#") ? in_.Integer() : 0;
   const auto found = visible_.find(used.name);
   if (found == visible_.end()) {
@@ -162,7 +162,7 @@ int OperationReader::ReadOperand() {
   return in_.ok() ? found->second.first + static_cast<int>(index) : 0;
 }
 
-void OperationReader::Define(const Group& group) {
+void OperationReader::Define(const NamedValues& group) {
   if (group.name.empty()) return;
   if (!visible_.emplace(group.name, group).second) {
     return in_.Fail(group.offset, absl::StrCat("the value ", group.name, " is already defined"));

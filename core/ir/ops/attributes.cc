@@ -1,28 +1,56 @@
 #include "core/ir/ops/attributes.h"
 
 #include <algorithm>
+#include <stdexcept>
+
+#include "absl/container/flat_hash_map.h"
 
 namespace tenon {
 namespace {
+
+constexpr AttrInfo kAttrs[] = {
+#define TENON_ATTRIBUTE_INFO(enumerator, name, kind, ...) {name, AttrKind::kind, {__VA_ARGS__}},
+    TENON_ATTRIBUTES(TENON_ATTRIBUTE_INFO)
+#undef TENON_ATTRIBUTE_INFO
+};
+static_assert(std::size(kAttrs) <= 8 * sizeof(AttrSet));
 
 template <typename T>
 const T& ValueOrEmpty(const std::vector<Attributes::Entry>& entries, Attr key) {
   for (const auto& [entry_key, value] : entries) {
     if (entry_key == key && std::holds_alternative<T>(value)) return std::get<T>(value);
   }
-  static const T* const kEmpty = new T();
-  return *kEmpty;
+  static const AttrValue* const kEmpty = new AttrValue(T());
+  if (Suits(key, *kEmpty)) return std::get<T>(*kEmpty);
+  throw std::logic_error(std::string(AttrName(key)) + " is read as another kind of attribute");
 }
 
 }  // namespace
 
-const char* AttrName(Attr key) {
-  static constexpr const char* kNames[] = {
-#define TENON_ATTRIBUTE_NAME(enumerator, name) name,
-      TENON_ATTRIBUTES(TENON_ATTRIBUTE_NAME)
-#undef TENON_ATTRIBUTE_NAME
+const AttrInfo& InfoOf(Attr key) { return kAttrs[static_cast<int>(key)]; }
+
+std::optional<Attr> AttrNamed(absl::string_view name) {
+  static const auto* const kByName = new absl::flat_hash_map<absl::string_view, Attr>{
+#define TENON_ATTRIBUTE_ENTRY(enumerator, name, ...) {name, Attr::enumerator},
+      TENON_ATTRIBUTES(TENON_ATTRIBUTE_ENTRY)
+#undef TENON_ATTRIBUTE_ENTRY
   };
-  return kNames[static_cast<int>(key)];
+  const auto found = kByName->find(name);
+  return found == kByName->end() ? std::nullopt : std::optional(found->second);
+}
+
+bool Suits(Attr key, const AttrValue& value) {
+  using enum AttrKind;
+  constexpr AttrKind kOfAlternative[] = {kInt, kFloat, kInts, kString, kArray};
+  const AttrKind kind = InfoOf(key).kind;
+  return kOfAlternative[value.index()] == (kind == kBool || kind == kEnum ? kInt : kind);
+}
+
+bool IsImplied(Attr key, const AttrValue& value) {
+  if (const auto* list = std::get_if<Dims>(&value)) return list->empty();
+  if (const auto* text = std::get_if<std::string>(&value)) return text->empty();
+  const auto* number = std::get_if<int64_t>(&value);
+  return number && *number == 0 && (InfoOf(key).kind == AttrKind::kBool || key == Attr::kPrecision);
 }
 
 Attributes::Attributes() = default;
@@ -48,6 +76,12 @@ void Attributes::Set(Attr key, AttrValue value) {
 
 bool Attributes::Has(Attr key) const {
   return std::ranges::binary_search(entries_, key, {}, &Entry::first);
+}
+
+void Attributes::KeepOnly(AttrSet keys) {
+  std::erase_if(entries_, [&](const Entry& entry) {
+    return !keys.Has(entry.first) || IsImplied(entry.first, entry.second);
+  });
 }
 
 int64_t Attributes::Int(Attr key) const { return ValueOrEmpty<int64_t>(entries_, key); }

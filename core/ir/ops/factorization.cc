@@ -13,7 +13,7 @@ using Shapes = std::vector<Shape>;
 
 constexpr int64_t kMaxTriangleInKernels = 64;
 
-struct Target {
+struct CallTarget {
   absl::string_view name;
   TenonClaimOp op;
   // backend_config is a list such as "1,0", which turns these on or off.
@@ -24,7 +24,7 @@ struct Target {
 constexpr std::array<int, 2> kSvdFlags = {TENON_CLAIM_VECTORS, TENON_CLAIM_FULL};
 
 // The names without a prefix are XLA's.
-constexpr Target kTargets[] = {
+constexpr CallTarget kTargets[] = {
     {"Eigh", TENON_CLAIM_EIGH, {TENON_CLAIM_LOWER}},
     {"LuDecomposition", TENON_CLAIM_LU},
     {"ProductOfElementaryHouseholderReflectors", TENON_CLAIM_HOUSEHOLDER_PRODUCT},
@@ -42,15 +42,15 @@ constexpr Target kTargets[] = {
     {"tenon.tridiagonal", TENON_CLAIM_TRIDIAGONAL, {TENON_CLAIM_LOWER}},
 };
 
-const Target* FindTarget(absl::string_view name) {
-  const Target* found = std::ranges::find(kTargets, name, &Target::name);
+const CallTarget* FindTarget(absl::string_view name) {
+  const CallTarget* found = std::ranges::find(kTargets, name, &CallTarget::name);
   return found == std::end(kTargets) ? nullptr : found;
 }
 
 void SetOpAndFlags(const Op& op, TenonClaim& claim) {
   const auto set = [&](int flag, bool on) { claim.flags |= on ? flag : 0; };
   if (op.opcode == Opcode::kCustomCall) {
-    const Target& target = *FindTarget(op.attrs.String(Attr::kCallTargetName));
+    const CallTarget& target = *FindTarget(op.attrs.String(Attr::kCallTargetName));
     const std::vector<absl::string_view> words =
         absl::StrSplit(op.attrs.String(Attr::kBackendConfig), ',');
     claim.op = target.op;
@@ -167,7 +167,7 @@ absl::StatusOr<Factorization> FactorizationOf(const Op& op) {
                            ") -> (", List(op.shapes), ")");
   }
   const auto [wide_operands, wide_results] = SignatureOf(claim, type);
-  const Target* target = FindTarget(op.attrs.String(Attr::kCallTargetName));
+  const CallTarget* target = FindTarget(op.attrs.String(Attr::kCallTargetName));
   return Factorization{claim, Batched(wide_operands, {claim.batch}),
                        Batched(wide_results, {claim.batch}), target && target->is_expanded};
 }

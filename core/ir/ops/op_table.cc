@@ -7,14 +7,44 @@
 namespace tenon {
 namespace {
 
+using enum Attr;
+
+// clang-format off
+constexpr AttrSet kDotAxes = {kLhsBatchingDimensions, kRhsBatchingDimensions,
+    kLhsContractingDimensions, kRhsContractingDimensions};
+constexpr AttrSet kConvAxes = {kInputAxes, kKernelAxes, kOutputAxes, kFeatureGroupCount,
+    kBatchGroupCount, kWindowReversal};
+constexpr AttrSet kWindowPlaces = {kWindowStrides, kBaseDilations, kWindowDilations, kPaddingLow,
+    kPaddingHigh};
+constexpr AttrSet kGatherAxes = {kOffsetDims, kCollapsedSliceDims, kOperandBatchingDims,
+    kStartIndicesBatchingDims, kStartIndexMap, kIndexVectorDim};
+constexpr AttrSet kCustomCallAttrs = {kCallTargetName, kBackendConfig, kCallAttributes,
+    kHasSideEffect, kAliases, kOperandLayouts, kResultLayouts, kElementTypes, kFactors};
+constexpr AttrSet kClaimAttrs = {kClaimedOp, kClaimFlags, kOperandType, kResultType, kBatchCount,
+    kRowCount, kColumnCount, kReflectorCount, kDepth, kLhsStrides, kRhsStrides};
+// clang-format on
+constexpr AttrSet kChannel = {kChannelId, kUseGlobalDeviceIds, kDeviceGroups, kDeviceCount};
+constexpr AttrSet kGroups = {kChannel, kReplicaGroups};
+constexpr AttrSet kPairs = {kChannel, kSourceTargetPairs};
+
 constexpr OpInfo kOps[] = {
-#define TENON_OP_INFO(enumerator, name, operand_count, kind, types, rule) \
-  {name, operand_count, OpKind::kind, OperandTypes::types},
+#define TENON_OP_INFO(enumerator, its_name, count, its_kind, types, rule, ...) \
+  {.name = (its_name),                                                         \
+   .operand_count = (count),                                                   \
+   .kind = OpKind::its_kind,                                                   \
+   .operand_types = OperandTypes::types,                                       \
+   __VA_ARGS__},
     TENON_OPS(TENON_OP_INFO)
 #undef TENON_OP_INFO
 };
 
 }  // namespace
+
+AttrSet OpInfo::AllAttrs() const {
+  AttrSet all = attrs;
+  for (const Attr key : stated) all = {all, key};
+  return all;
+}
 
 const OpInfo& InfoOf(Opcode opcode) { return kOps[static_cast<int>(opcode)]; }
 

@@ -1,6 +1,6 @@
-// The rules that the op table's last column names, and the checks that they share. Only shape
-// inference uses them. A rule may rely on what the table says of operands, on valid operand and
-// declared shapes, and on the number of regions.
+// The rules that the op table names, and the checks that they share. Only shape
+// inference uses them. A rule may rely on what the table says of operands, regions and attributes,
+// and on valid operand and declared shapes.
 #pragma once
 
 #include <string>
@@ -19,7 +19,7 @@ namespace tenon::shape_rules {
 using Shapes = std::vector<Shape>;
 using Inferred = absl::StatusOr<Shapes>;
 
-#define TENON_DECLARE_RULE(enumerator, name, operand_count, kind, types, rule) \
+#define TENON_DECLARE_RULE(enumerator, name, operand_count, kind, types, rule, ...) \
   Inferred rule(const Op& op);
 TENON_OPS(TENON_DECLARE_RULE)  // NOLINT(readability-redundant-declaration): ops share rules.
 #undef TENON_DECLARE_RULE

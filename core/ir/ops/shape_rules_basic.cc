@@ -49,11 +49,7 @@ Inferred Same(const Op& op) { return Elementwise(op, op.operands[0].type()); }
 
 Inferred Component(const Op& op) { return Elementwise(op, ComponentType(op.operands[0].type())); }
 
-Inferred Predicate(const Op& op) {
-  TENON_RETURN_IF_ERROR(
-      ExpectInRange(op, Attr::kComparisonDirection, 0, static_cast<int>(Comparison::kLt)));
-  return Elementwise(op, ElementType::kBool);
-}
+Inferred Predicate(const Op& op) { return Elementwise(op, ElementType::kBool); }
 
 Inferred Convert(const Op& op) {
   TENON_ASSIGN_OR_RETURN(const Shape shape, DeclaredShape(op));
@@ -137,8 +133,6 @@ Inferred Rng(const Op& op) {
   TENON_ASSIGN_OR_RETURN(const Shape shape, DeclaredShape(op));
   TENON_RETURN_IF_ERROR(
       ExpectShapes("operand", Shapes(2, {shape.type, {}}), ShapesOf(op.operands)));
-  TENON_RETURN_IF_ERROR(
-      ExpectInRange(op, Attr::kRngDistribution, 0, static_cast<int>(RngDistribution::kNormal)));
   const bool uniform =
       op.attrs.Enum<RngDistribution>(Attr::kRngDistribution) == RngDistribution::kUniform;
   TENON_REQUIRE(IsFloat(shape.type) || (uniform && !IsComplex(shape.type)),

@@ -1,37 +1,25 @@
 // The shape rules of reductions, contractions, sorts, transforms and factorisations.
 #include "core/ir/ops/shape_rules.h"
+#include "core/ir/ops/views.h"
 #include "core/ir/shape_inference.h"
 
 namespace tenon::shape_rules {
 namespace {
 
 // How many places a window takes along each of `sizes`, by the op's window attributes.
-absl::StatusOr<Dims> WindowCounts(const Op& op, const Dims& sizes, const Dims& window) {
+absl::StatusOr<Dims> WindowCounts(const Op& op, const Dims& sizes, const Dims& taps) {
   const int64_t rank = std::ssize(sizes);
-  const auto list = [&](Attr key, int64_t min) -> absl::StatusOr<Dims> {
-    TENON_RETURN_IF_ERROR(ExpectList(op, key, rank, min));
-    return op.attrs.Ints(key);
-  };
-  const auto dilations = [&](Attr key) -> absl::StatusOr<Dims> {
-    if (op.opcode != Opcode::kSelectAndScatter) return list(key, 1);
-    Dims ones(rank, 1);
-    if (op.attrs.Has(key)) {
-      TENON_RETURN_IF_ERROR(ExpectDims(AttrName(key), ones, op.attrs.Ints(key)));
-    }
-    return ones;
-  };
-  TENON_ASSIGN_OR_RETURN(const Dims strides, list(Attr::kWindowStrides, 1));
-  TENON_ASSIGN_OR_RETURN(const Dims low, list(Attr::kPaddingLow, -kMaxElements));
-  TENON_ASSIGN_OR_RETURN(const Dims high, list(Attr::kPaddingHigh, -kMaxElements));
-  TENON_ASSIGN_OR_RETURN(const Dims base_dilations, dilations(Attr::kBaseDilations));
-  TENON_ASSIGN_OR_RETURN(const Dims window_dilations, dilations(Attr::kWindowDilations));
+  for (const Attr key : {Attr::kWindowStrides, Attr::kBaseDilations, Attr::kWindowDilations})
+    TENON_RETURN_IF_ERROR(ExpectList(op, key, rank, 1));
+  for (const Attr key : {Attr::kPaddingLow, Attr::kPaddingHigh})
+    TENON_RETURN_IF_ERROR(ExpectList(op, key, rank, -kMaxElements));
+  const Window window = Window::Of(op);
   Dims counts(rank);
   for (int64_t i = 0; i < rank; ++i) {
-    TENON_ASSIGN_OR_RETURN(const int64_t padded,
-                           PaddedSize(sizes[i], low[i], high[i], base_dilations[i] - 1));
-    TENON_ASSIGN_OR_RETURN(const int64_t span,
-                           PaddedSize(window[i], 0, 0, window_dilations[i] - 1));
-    counts[i] = padded <= 0 || span > padded ? 0 : (padded - span) / strides[i] + 1;
+    TENON_ASSIGN_OR_RETURN(const int64_t padded, PaddedSize(sizes[i], window.low[i], window.high[i],
+                                                            window.base_dilations[i] - 1));
+    TENON_ASSIGN_OR_RETURN(const int64_t span, PaddedSize(taps[i], 0, 0, window.dilations[i] - 1));
+    counts[i] = padded <= 0 || span > padded ? 0 : (padded - span) / window.strides[i] + 1;
   }
   return counts;
 }
@@ -83,8 +71,6 @@ absl::StatusOr<Dims> FirstK(const Op& op) {
 // Checks what dot and convolution share.
 absl::StatusOr<ElementType> ProductType(const Op& op) {
   TENON_RETURN_IF_ERROR(ExpectSameType(op.operands[0], op.operands[1]));
-  TENON_RETURN_IF_ERROR(
-      ExpectInRange(op, Attr::kPrecision, 0, static_cast<int>(Precision::kHighest)));
   if (op.shapes.empty()) return op.operands[0].type();
   TENON_ASSIGN_OR_RETURN(const Shape shape, DeclaredShape(op));
   return shape.type;
@@ -168,25 +154,22 @@ Inferred Convolution(const Op& op) {
     TENON_RETURN_IF_ERROR(ExpectPermutation(op, key, rank));
   }
   TENON_RETURN_IF_ERROR(ExpectList(op, Attr::kWindowReversal, rank - 2, 0));
-  const Dims input = Pick(op.operands[0].dims(), op.attrs.Ints(Attr::kInputAxes));
-  const Dims kernel = Pick(op.operands[1].dims(), op.attrs.Ints(Attr::kKernelAxes));
+  const ConvAxes axes = ConvAxes::Of(op);
+  const Dims input = Pick(op.operands[0].dims(), axes.input);
+  const Dims kernel = Pick(op.operands[1].dims(), axes.kernel);
   TENON_RETURN_IF_ERROR(ExpectGroups(op, input, kernel));
   const Dims spatial = Sequence(rank - 2, 2);
   TENON_ASSIGN_OR_RETURN(const Dims counts,
                          WindowCounts(op, Pick(input, spatial), Pick(kernel, spatial)));
-  const Dims output = Join({input[0] / op.attrs.Int(Attr::kBatchGroupCount), kernel[0]}, counts);
-  return One(type, Pick(output, InversePermutation(op.attrs.Ints(Attr::kOutputAxes))));
+  const Dims output = Join({input[0] / axes.batch_groups, kernel[0]}, counts);
+  return One(type, Pick(output, InversePermutation(axes.output)));
 }
 
 Inferred Cumulative(const Op& op) {
-  TENON_REQUIRE(!op.operands.empty(), "expected at least one operand");
+  TENON_RETURN_IF_ERROR(ExpectOperandsAtLeast(op, 1));
+  TENON_RETURN_IF_ERROR(ExpectSameDims(op.operands));
   TENON_RETURN_IF_ERROR(ExpectInRange(op, Attr::kDimension, 0, op.operands[0].rank() - 1));
-  Shapes scalars;
-  for (const Value& operand : op.operands) {
-    TENON_RETURN_IF_ERROR(
-        ExpectShape("an operand", {operand.type(), op.operands[0].dims()}, operand.shape()));
-    scalars.push_back({operand.type(), {}});
-  }
+  const Shapes scalars = Scalars(op.operands);
   Shapes twice = scalars;
   twice.insert(twice.end(), scalars.begin(), scalars.end());
   TENON_RETURN_IF_ERROR(ExpectRegion("region", *op.regions[0], twice, scalars));
@@ -218,23 +201,20 @@ Inferred Dot(const Op& op) {
       ExpectAxes(op, Attr::kLhsBatchingDimensions, Attr::kLhsContractingDimensions, lhs.rank()));
   TENON_RETURN_IF_ERROR(
       ExpectAxes(op, Attr::kRhsBatchingDimensions, Attr::kRhsContractingDimensions, rhs.rank()));
-  const Dims& lhs_batch = op.attrs.Ints(Attr::kLhsBatchingDimensions);
-  const Dims& rhs_batch = op.attrs.Ints(Attr::kRhsBatchingDimensions);
-  const Dims& lhs_sum = op.attrs.Ints(Attr::kLhsContractingDimensions);
-  const Dims& rhs_sum = op.attrs.Ints(Attr::kRhsContractingDimensions);
-  const Dims batch = Pick(lhs.dims(), lhs_batch);
+  const DotAxes axes = DotAxes::Of(op);
+  const Dims batch = Pick(lhs.dims(), axes.lhs_batch);
   TENON_RETURN_IF_ERROR(
-      ExpectDims("the right operand's batching sizes", batch, Pick(rhs.dims(), rhs_batch)));
+      ExpectDims("the right operand's batching sizes", batch, Pick(rhs.dims(), axes.rhs_batch)));
   TENON_RETURN_IF_ERROR(ExpectDims("the right operand's contracting sizes",
-                                   Pick(lhs.dims(), lhs_sum), Pick(rhs.dims(), rhs_sum)));
-  const Dims rows = Pick(lhs.dims(), OtherAxes(lhs.rank(), Join(lhs_batch, lhs_sum)));
-  const Dims columns = Pick(rhs.dims(), OtherAxes(rhs.rank(), Join(rhs_batch, rhs_sum)));
+                                   Pick(lhs.dims(), axes.lhs_contracting),
+                                   Pick(rhs.dims(), axes.rhs_contracting)));
+  const Dims rows = Pick(lhs.dims(), axes.LhsFree(lhs.rank()));
+  const Dims columns = Pick(rhs.dims(), axes.RhsFree(rhs.rank()));
   return One(type, Join(Join(batch, rows), columns));
 }
 
 Inferred Fft(const Op& op) {
   const Value& operand = op.operands[0];
-  TENON_RETURN_IF_ERROR(ExpectInRange(op, Attr::kFftType, 0, static_cast<int>(FftType::kIrfft)));
   const auto kind = op.attrs.Enum<FftType>(Attr::kFftType);
   const Dims& lengths = op.attrs.Ints(Attr::kFftLength);
   const int count = static_cast<int>(lengths.size());
@@ -278,8 +258,6 @@ Inferred ReduceWindow(const Op& op) {
 }
 
 Inferred RngBitGenerator(const Op& op) {
-  TENON_RETURN_IF_ERROR(
-      ExpectInRange(op, Attr::kRngAlgorithm, 0, static_cast<int>(RngAlgorithm::kPhilox)));
   TENON_REQUIRE(op.shapes.size() == 2, "expected 2 result types, got ", op.shapes.size());
   const Shape& state = op.operands[0].shape();
   const bool has_counter_high =
@@ -295,6 +273,8 @@ Inferred RngBitGenerator(const Op& op) {
 
 Inferred SelectAndScatter(const Op& op) {
   const Value& operand = op.operands[0];
+  for (const Attr key : {Attr::kBaseDilations, Attr::kWindowDilations})
+    TENON_RETURN_IF_ERROR(ExpectDims(AttrName(key), Dims(operand.rank(), 1), op.attrs.Ints(key)));
   TENON_ASSIGN_OR_RETURN(const Dims counts, PoolingCounts(op));
   const Shape scalar{operand.type(), {}};
   TENON_RETURN_IF_ERROR(ExpectShape("the source", {scalar.type, counts}, op.operands[1].shape()));
@@ -340,8 +320,6 @@ Inferred TriangularSolve(const Op& op) {
   const Value& a = op.operands[0];
   const Value& b = op.operands[1];
   TENON_RETURN_IF_ERROR(ExpectSquare(a));
-  TENON_RETURN_IF_ERROR(
-      ExpectInRange(op, Attr::kTransposeA, 0, static_cast<int>(Transposition::kAdjoint)));
   Shape expected = a.shape();
   const int free_axis = a.rank() - (op.attrs.Bool(Attr::kLeftSide) ? 1 : 2);
   if (b.rank() == a.rank()) expected.dims[free_axis] = b.dims()[free_axis];

@@ -33,9 +33,6 @@ Inferred Share(const Op& op) {
   TENON_RETURN_IF_ERROR(ExpectOperandsAtLeast(op, 1 + root_count));
   const int64_t count = std::ssize(op.operands) - root_count;
   if (root_count > 0) {
-    TENON_REQUIRE(
-        op.opcode == Opcode::kCollectiveBroadcast || op.opcode == Opcode::kCollectiveReduce,
-        "this op has no root");
     TENON_RETURN_IF_ERROR(
         ExpectShape("the roots", {ElementType::kI32, {count}}, op.operands.back().shape()));
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/ir/ops/shape_rules.h"
+#include "core/ir/ops/views.h"
 
 namespace tenon::shape_rules {
 namespace {
@@ -27,46 +28,42 @@ absl::Status ExpectSliceSizes(const Op& op) {
 }
 
 // How gather's result, and scatter's updates, are laid out.
-struct Indexing {
+struct GatherLayout {
   Dims batch_sizes;  // Of the indices, without their index vector.
   Dims batch_axes;   // Where those are in the result or updates.
   Dims window_axes;  // The operand's axes that offset_dims stand for.
 };
 
-absl::Status ExpectIndexVector(const Op& op, const Value& operand, const Value& indices) {
+absl::Status ExpectIndexVector(const Op& op, const GatherAxes& axes, Value operand, Value indices) {
   TENON_REQUIRE(IsInteger(indices.type()), "expected integer indices, got ",
                 ToString(indices.shape()));
   TENON_RETURN_IF_ERROR(ExpectInRange(op, Attr::kIndexVectorDim, 0, indices.rank()));
-  const int64_t axis = op.attrs.Int(Attr::kIndexVectorDim);
+  const int64_t axis = axes.index_vector;
   TENON_RETURN_IF_ERROR(
       ExpectList(op, Attr::kStartIndexMap, axis < indices.rank() ? indices.dims()[axis] : 1, 0));
   TENON_RETURN_IF_ERROR(
       ExpectAxes(op, Attr::kStartIndexMap, Attr::kOperandBatchingDims, operand.rank()));
   TENON_RETURN_IF_ERROR(ExpectAxes(op, Attr::kStartIndicesBatchingDims, indices.rank()));
-  const Dims& batching = op.attrs.Ints(Attr::kStartIndicesBatchingDims);
-  TENON_REQUIRE(!Contains(batching, axis), "index_vector_dim ", axis, " is a batching dimension");
-  return ExpectDims("the batching sizes of the indices",
-                    Pick(operand.dims(), op.attrs.Ints(Attr::kOperandBatchingDims)),
-                    Pick(indices.dims(), batching));
+  TENON_REQUIRE(!Contains(axes.indices_batch, axis), "index_vector_dim ", axis,
+                " is a batching dimension");
+  return ExpectDims("the batching sizes of the indices", Pick(operand.dims(), axes.operand_batch),
+                    Pick(indices.dims(), axes.indices_batch));
 }
 
-absl::StatusOr<Indexing> CheckIndexing(const Op& op, const Value& operand, const Value& indices) {
-  TENON_RETURN_IF_ERROR(ExpectIndexVector(op, operand, indices));
+absl::StatusOr<GatherLayout> CheckIndexing(const Op& op, const Value& operand,
+                                           const Value& indices) {
+  const GatherAxes axes = GatherAxes::Of(op);
+  TENON_RETURN_IF_ERROR(ExpectIndexVector(op, axes, operand, indices));
   TENON_RETURN_IF_ERROR(
       ExpectAxes(op, Attr::kCollapsedSliceDims, Attr::kOperandBatchingDims, operand.rank()));
-  Indexing indexing;
-  indexing.batch_sizes =
-      Pick(indices.dims(), OtherAxes(indices.rank(), {op.attrs.Int(Attr::kIndexVectorDim)}));
-  indexing.window_axes = OtherAxes(operand.rank(), Join(op.attrs.Ints(Attr::kCollapsedSliceDims),
-                                                        op.attrs.Ints(Attr::kOperandBatchingDims)));
-  const int rank = static_cast<int>(indexing.batch_sizes.size() + indexing.window_axes.size());
-  TENON_RETURN_IF_ERROR(ExpectList(op, Attr::kOffsetDims, std::ssize(indexing.window_axes), 0));
+  const Dims batch_sizes = Pick(indices.dims(), OtherAxes(indices.rank(), {axes.index_vector}));
+  const Dims window_axes = axes.WindowAxes(operand.rank());
+  const int rank = static_cast<int>(batch_sizes.size() + window_axes.size());
+  TENON_RETURN_IF_ERROR(ExpectList(op, Attr::kOffsetDims, std::ssize(window_axes), 0));
   TENON_RETURN_IF_ERROR(ExpectAxes(op, Attr::kOffsetDims, rank));
-  const Dims& offset_dims = op.attrs.Ints(Attr::kOffsetDims);
-  TENON_REQUIRE(std::ranges::is_sorted(offset_dims), "expected ascending offset_dims, got ",
-                ToString(offset_dims));
-  indexing.batch_axes = OtherAxes(rank, offset_dims);
-  return indexing;
+  TENON_REQUIRE(std::ranges::is_sorted(axes.offsets), "expected ascending offset_dims, got ",
+                ToString(axes.offsets));
+  return GatherLayout{batch_sizes, OtherAxes(rank, axes.offsets), window_axes};
 }
 
 }  // namespace
@@ -133,15 +130,15 @@ Inferred DynamicUpdateSlice(const Op& op) {
 
 Inferred Gather(const Op& op) {
   const Value& operand = op.operands[0];
-  TENON_ASSIGN_OR_RETURN(const Indexing indexing, CheckIndexing(op, operand, op.operands[1]));
+  TENON_ASSIGN_OR_RETURN(const GatherLayout layout, CheckIndexing(op, operand, op.operands[1]));
   TENON_RETURN_IF_ERROR(ExpectSliceSizes(op));
   const Dims& sizes = op.attrs.Ints(Attr::kSliceSizes);
-  for (const int64_t axis : OtherAxes(operand.rank(), indexing.window_axes)) {
+  for (const int64_t axis : OtherAxes(operand.rank(), layout.window_axes)) {
     TENON_REQUIRE(sizes[axis] <= 1, "expected a slice size of at most 1 on axis ", axis,
                   ", which the result leaves out, got ", sizes[axis]);
   }
-  const Dims places = Join(indexing.batch_axes, op.attrs.Ints(Attr::kOffsetDims));
-  const Dims dims = Join(indexing.batch_sizes, Pick(sizes, indexing.window_axes));
+  const Dims places = Join(layout.batch_axes, op.attrs.Ints(Attr::kOffsetDims));
+  const Dims dims = Join(layout.batch_sizes, Pick(sizes, layout.window_axes));
   return One(operand.type(), Pick(dims, InversePermutation(places)));
 }
 
@@ -155,16 +152,17 @@ Inferred Scatter(const Op& op) {
   TENON_RETURN_IF_ERROR(ExpectSameDims(inputs));
   TENON_RETURN_IF_ERROR(ExpectSameDims(updates));
   for (size_t i = 0; i < count; ++i) TENON_RETURN_IF_ERROR(ExpectSameType(inputs[i], updates[i]));
-  TENON_ASSIGN_OR_RETURN(const Indexing indexing, CheckIndexing(op, inputs[0], op.operands[count]));
+  TENON_ASSIGN_OR_RETURN(const GatherLayout layout,
+                         CheckIndexing(op, inputs[0], op.operands[count]));
   const Dims& sizes = updates[0].dims();
-  const size_t rank = indexing.batch_axes.size() + indexing.window_axes.size();
+  const size_t rank = layout.batch_axes.size() + layout.window_axes.size();
   TENON_REQUIRE(sizes.size() == rank, "expected updates of rank ", rank, ", got ",
                 ToString(updates[0].shape()));
-  TENON_RETURN_IF_ERROR(ExpectDims("the scattered sizes of the updates", indexing.batch_sizes,
-                                   Pick(sizes, indexing.batch_axes)));
+  TENON_RETURN_IF_ERROR(ExpectDims("the scattered sizes of the updates", layout.batch_sizes,
+                                   Pick(sizes, layout.batch_axes)));
   TENON_RETURN_IF_ERROR(ExpectFits("the update window",
                                    Pick(sizes, op.attrs.Ints(Attr::kOffsetDims)),
-                                   Pick(inputs[0].dims(), indexing.window_axes)));
+                                   Pick(inputs[0].dims(), layout.window_axes)));
   return CombinedShapes(*op.regions[0], Scalars(inputs), inputs[0].dims());
 }
 

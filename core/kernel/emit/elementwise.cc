@@ -158,8 +158,12 @@ Reg EmitInteger(Opcode opcode, Reg a, Reg b, ElementType type) {
       return a | b;
     case Opcode::kXor:
       return a ^ b;
-    default:
+    case Opcode::kShiftLeft:
+    case Opcode::kShiftRightArithmetic:
+    case Opcode::kShiftRightLogical:
       return Shift(opcode, a, b, type);
+    default:
+      return {};
   }
 }
 
@@ -172,8 +176,11 @@ Reg EmitBool(Opcode opcode, Reg a, Reg b) {
     case Opcode::kAdd:
     case Opcode::kOr:
       return a | b;
-    default:
+    case Opcode::kAnd:
+    case Opcode::kMultiply:
       return a & b;
+    default:
+      return {};
   }
 }
 
@@ -201,6 +208,8 @@ Reg EmitFloat(Opcode opcode, Reg a, Reg b) {
       return RoundEven(a);
     case Opcode::kRoundAway:
       return RoundAway(a);
+    case Opcode::kReal:
+      return a;
     case Opcode::kImag:
       return a.code->Widen(ConstantLike(a, 0), a.lanes);
     case Opcode::kSqrt:
@@ -248,7 +257,7 @@ Reg EmitFloat(Opcode opcode, Reg a, Reg b) {
     case Opcode::kRemainder:
       return a % b;
     default:
-      return a;  // Its real part.
+      return {};
   }
 }
 
@@ -331,10 +340,14 @@ Reg EmitFma(Reg a, Reg b, Reg c, ElementType type) {
 
 Reg EmitArithmetic(Opcode opcode, Reg a, Reg b, ElementType type) {
   if (type == kBool) return EmitBool(opcode, a, b);
-  if (IsInteger(type)) return Reinterpret(EmitInteger(opcode, a, b, type), type);
+  if (IsInteger(type)) {
+    const Reg bits = EmitInteger(opcode, a, b, type);
+    return bits ? Reinterpret(bits, type) : bits;
+  }
   const bool only_sets_sign = opcode == Opcode::kAbs || opcode == Opcode::kNegate;
   if (only_sets_sign && HasIeeeSpecials(type)) return EmitFloat(opcode, a, b);
-  return EmitConvert(EmitFloat(opcode, ForArithmetic(a), ForArithmetic(b)), type, type);
+  const Reg unrounded = EmitFloat(opcode, ForArithmetic(a), ForArithmetic(b));
+  return unrounded ? EmitConvert(unrounded, type, type) : unrounded;
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ Reg ToStorage(Reg value, ElementType type);
 Reg EmitConvert(Reg value, ElementType from, ElementType to);
 
 // Any op of kind kElementwise, or a bitcast between types of one width. Operands are scalars or
-// have equal lanes.
+// have equal lanes. Null if the op has no instructions for its type.
 Reg EmitElementwise(const Op& op, const Regs& operands);
 
 }  // namespace tenon

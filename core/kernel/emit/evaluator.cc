@@ -58,7 +58,10 @@ Reg Evaluator::Compute(Value value, const Indices& indices, Reg mask) {
     default: {
       Regs operands;
       for (const Value operand : op.operands) operands.push_back(At(operand, indices, mask));
-      return EmitElementwise(op, operands);
+      if (const Reg result = EmitElementwise(op, operands)) return result;
+      emitter_.status.Update(
+          Internal(Describe(op), ": no kernel computes it on ", TypeName(op.operands[0].type())));
+      return emitter_.code.Bits(RegisterType(type), 0);
     }
   }
 }

@@ -1,14 +1,8 @@
-// A bound call keeps in its attributes what later passes erase from its shapes:
-// - A claim has the target kClaimTarget, and its descriptor as `dimensions`.
-// - A function's call has the element types of its operands and results as `dimensions`, and their
-//   layouts, end to end, as input_axes and output_axes.
 #include "core/passes/calls/calls.h"
 
 #include <algorithm>
-#include <cstring>
 #include <unordered_set>
 
-#include "absl/strings/match.h"
 #include "core/ir/ops/call_attributes.h"
 #include "core/ir/ops/factorization.h"
 #include "core/ir/rewrite.h"
@@ -21,62 +15,16 @@ namespace {
 
 using Shapes = std::vector<Shape>;
 
-constexpr char kClaimTarget[] = "tenon.claim";
-
 // Expanding the factorisation of a matrix this large leaves large dots.
 constexpr int64_t kLeastSideWithLargeDots = 256;
-
-template <typename Visit>
-void ForEachField(TenonClaim& claim, const Visit& visit) {
-  for (int32_t* field : {&claim.op, &claim.type, &claim.flags, &claim.result_type}) visit(*field);
-  for (int64_t* field :
-       {&claim.batch, &claim.rows, &claim.columns, &claim.reflectors, &claim.depth})
-    visit(*field);
-  for (TenonMatrixStrides* strides : {&claim.lhs, &claim.rhs}) {
-    for (int64_t* field : {&strides->batch, &strides->row, &strides->column}) visit(*field);
-  }
-}
-
-Attributes Pack(TenonClaim claim) {
-  Dims words;
-  ForEachField(claim, [&](int64_t field) { words.push_back(field); });
-  return {{Attr::kCallTargetName, std::string(kClaimTarget)},
-          {Attr::kDimensions, std::move(words)}};
-}
-
-TenonClaim Unpack(const Dims& words) {
-  TenonClaim claim = {.struct_size = sizeof claim};
-  size_t next = 0;
-  ForEachField(claim, [&]<typename T>(T& field) { field = static_cast<T>(words[next++]); });
-  return claim;
-}
 
 Shape ScratchOf(const TenonClaimTerms& terms) {
   return {ElementType::kU8, {static_cast<int64_t>(terms.scratch_bytes)}};
 }
 
-Dims Reversed(const Dims& values) { return {values.rbegin(), values.rend()}; }
-
-// Gives each shape its part of `joined`, or the row-major layout if that is empty.
-absl::StatusOr<Shapes> WithLayouts(Shapes shapes, const Dims& joined) {
-  std::span<const int64_t> rest = joined;
-  for (Shape& shape : shapes) {
-    const Dims axes = Sequence(shape.rank());
-    const auto part = rest.first(std::min(rest.size(), axes.size()));
-    rest = rest.subspan(part.size());
-    shape.minor_to_major = joined.empty() ? Reversed(axes) : Dims(part.begin(), part.end());
-    if (!std::ranges::is_permutation(shape.minor_to_major, axes)) {
-      return InvalidArgument("the layout ", ToString(shape.minor_to_major),
-                             " does not list each axis once");
-    }
-  }
-  return shapes;
-}
-
 // Adds a call on arrays in the layouts that `inputs` and `outputs` have.
-Tensors CallWithLayouts(Builder& builder, Attributes attrs, const Tensors& operands,
-                        const Shapes& inputs, const Shapes& outputs) {
-  Op call{.opcode = Opcode::kCustomCall, .attrs = std::move(attrs)};
+Tensors CallWithLayouts(Builder& builder, Op call, const Tensors& operands, const Shapes& inputs,
+                        const Shapes& outputs) {
   for (size_t i = 0; i < operands.size(); ++i) {
     call.operands.push_back(Transpose(operands[i], Reversed(inputs[i].minor_to_major)));
   }
@@ -112,31 +60,17 @@ absl::StatusOr<Tensors> BindFunction(const Op& op, const Tensors& operands, Buil
   TENON_RETURN_IF_ERROR(providers.find_function(target));
   TENON_RETURN_IF_ERROR(UnpackCallAttributes(op.attrs.String(Attr::kCallAttributes)).status());
   TENON_ASSIGN_OR_RETURN(const Shapes inputs,
-                         WithLayouts(ShapesOf(op.operands), op.attrs.Ints(Attr::kInputAxes)));
+                         WithLayouts(ShapesOf(op.operands), op.attrs.Ints(Attr::kOperandLayouts)));
   TENON_ASSIGN_OR_RETURN(const Shapes outputs,
-                         WithLayouts(op.shapes, op.attrs.Ints(Attr::kOutputAxes)));
-  TENON_RETURN_IF_ERROR(CheckAliases(op.attrs.Ints(kAliases), inputs, outputs));
+                         WithLayouts(op.shapes, op.attrs.Ints(Attr::kResultLayouts)));
+  TENON_RETURN_IF_ERROR(CheckAliases(op.attrs.Ints(Attr::kAliases), inputs, outputs));
   Dims types;
   for (const Shapes* shapes : {&inputs, &outputs}) {
     for (const Shape& shape : *shapes) types.push_back(static_cast<int64_t>(shape.type));
   }
-  Attributes attrs = op.attrs;
-  attrs.Set(Attr::kDimensions, std::move(types));
-  return CallWithLayouts(builder, std::move(attrs), operands, inputs, outputs);
-}
-
-// The inverse of what binding and the splitting of complex numbers do to a function's shapes.
-Shapes ProgramShapes(Shapes stored, std::span<const int64_t> types, const Dims& layouts) {
-  for (size_t i = 0; i < stored.size(); ++i) {
-    const auto type = static_cast<ElementType>(types[i]);
-    if (std::exchange(stored[i].type, type) != type) stored[i].dims.pop_back();
-  }
-  Shapes shapes = *WithLayouts(std::move(stored), layouts);
-  for (Shape& shape : shapes) {
-    shape.dims = Pick(shape.dims, InversePermutation(Reversed(shape.minor_to_major)));
-    if (std::ranges::is_sorted(shape.minor_to_major, std::greater())) shape.minor_to_major.clear();
-  }
-  return shapes;
+  Op call{.opcode = Opcode::kCustomCall, .attrs = op.attrs};
+  call.attrs.Set(Attr::kElementTypes, std::move(types));
+  return CallWithLayouts(builder, std::move(call), operands, inputs, outputs);
 }
 
 Tensors BindClaim(const Factorization& factorization, const TenonClaimTerms& terms,
@@ -150,7 +84,8 @@ Tensors BindClaim(const Factorization& factorization, const TenonClaimTerms& ter
   };
   Shapes outputs = factorization.results;
   outputs.push_back(ScratchOf(terms));
-  Tensors results = CallWithLayouts(*operands[0].builder, Pack(factorization.claim), operands,
+  const Op claim{.opcode = Opcode::kClaim, .attrs = AttributesOf(factorization.claim)};
+  Tensors results = CallWithLayouts(*operands[0].builder, claim, operands,
                                     lay_out(factorization.operands), lay_out(outputs));
   results.pop_back();
   return results;
@@ -231,7 +166,7 @@ std::optional<Tensors> ClaimDot(const Op& op, const Tensors& operands,
   const absl::StatusOr<TenonClaimTerms> terms = providers.offer(product->claim);
   if (!terms.ok()) return std::nullopt;
   const Shape result = op.shape().WithType(static_cast<ElementType>(product->claim.result_type));
-  const Tensors results = Emit(Opcode::kCustomCall, product->operands, Pack(product->claim), {},
+  const Tensors results = Emit(Opcode::kClaim, product->operands, AttributesOf(product->claim), {},
                                {result, ScratchOf(*terms)});
   return Tensors{Convert(results[0], op.shape().type)};
 }
@@ -260,6 +195,9 @@ uint64_t OpsToOffer(const Graph& graph, std::unordered_set<const Graph*>& seen) 
 absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& providers) {
   const RewriteRule bind = [&](const Op& op, const Tensors& operands,
                                Builder& builder) -> std::optional<Tensors> {
+    // No plugin has agreed to a claim that comes with the program.
+    if (op.opcode == Opcode::kClaim)
+      builder.Fail(InvalidArgument(Describe(op), ": only Tenon's passes may make this op"));
     const bool is_call = op.opcode == Opcode::kCustomCall;
     if (!is_call && !IsFactorization(op)) return std::nullopt;
     const absl::StatusOr<Tensors> results = IsFactorization(op)
@@ -295,32 +233,6 @@ absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& provide
 uint64_t OpsToOffer(const Graph& graph) {
   std::unordered_set<const Graph*> seen;
   return OpsToOffer(graph, seen);
-}
-
-bool IsReservedTarget(absl::string_view target) {
-  return absl::StartsWith(target, "tenon.") || IsFactorizationTarget(target);
-}
-
-ExternalCall ExternalCallOf(const Op& bound) {
-  ExternalCall call{.description = Describe(bound),
-                    .target = bound.attrs.String(Attr::kCallTargetName)};
-  const Dims& words = bound.attrs.Ints(Attr::kDimensions);
-  if (call.target == kClaimTarget) {
-    call.claim = Unpack(words);
-    if (call.claim->op == TENON_CLAIM_DOT) {  // As the program has it.
-      call.description.replace(0, std::strlen(InfoOf(bound.opcode).name),
-                               InfoOf(Opcode::kDot).name);
-    }
-    return call;
-  }
-  call.config = bound.attrs.String(Attr::kBackendConfig);
-  call.attributes = bound.attrs.String(Attr::kCallAttributes);
-  call.aliases = bound.attrs.Ints(kAliases);
-  call.operands =
-      ProgramShapes(ShapesOf(bound.operands), words, bound.attrs.Ints(Attr::kInputAxes));
-  call.results = ProgramShapes(bound.shapes, std::span(words).subspan(bound.operands.size()),
-                               bound.attrs.Ints(Attr::kOutputAxes));
-  return call;
 }
 
 }  // namespace tenon

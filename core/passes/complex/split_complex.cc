@@ -114,6 +114,7 @@ class Splitter {
       case Opcode::kConvolution:
       case Opcode::kDot:
         return {SplitProduct(op, x[0], x[1])};
+      case Opcode::kClaim:
       case Opcode::kCustomCall:
       case Opcode::kInfeed:
       case Opcode::kOutfeed:

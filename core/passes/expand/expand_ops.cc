@@ -55,7 +55,10 @@ std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder& builder,
     case Opcode::kTriangularSolve:
       return ExpandTriangularSolve(op, x[0], x[1]);
     default:
+      // The functions of complex numbers are left to split-complex.
+      if (!op.Is(kExpanded) || IsComplex(op.shape().type)) return std::nullopt;
       if (const auto value = ExpandSpecialFunction(op.opcode, x, target)) return Tensors{*value};
+      builder.Fail(Internal(Describe(op), ": it has no expansion"));
       return std::nullopt;
   }
 }

@@ -77,7 +77,7 @@ Tensor ChangePartners(Tensor x, int64_t axis) {
 Tensor Any(Tensor x) { return Reduce(x, Opcode::kOr, Sequence(3)); }
 
 // A round maps {matrix, vectors} to the same and whether it rotated anything.
-using Round = Tensors (*)(Tensor matrix, Tensor vectors);
+using RotationRound = Tensors (*)(Tensor matrix, Tensor vectors);
 
 Tensors TwoSidedRound(Tensor a, Tensor vectors) {
   const Tensor diagonal = RealPart(Diagonal(a));
@@ -149,10 +149,10 @@ Tensor WithoutResidues(Tensor a, Tensor original) {
 }
 
 // Maps the matrix after a sweep, and the one before the first, to the one to go on with.
-using Tidy = Tensor (*)(Tensor matrix, Tensor original);
+using AfterSweep = Tensor (*)(Tensor matrix, Tensor original);
 
 // Sweeps until nothing rotates. Returns the matrix and the product of the rotations.
-Tensors Converge(Tensor a, Round round, Tidy tidy = nullptr) {
+Tensors Converge(Tensor a, RotationRound round, AfterSweep after_sweep = nullptr) {
   Builder& builder = *a.builder;
   const int64_t size = a.dims()[kColumns];
   const Tensor identity = IdentityLike(Splat(builder, {a.type(), {a.dims()[0], size, size}}, 0));
@@ -163,7 +163,7 @@ Tensors Converge(Tensor a, Round round, Tidy tidy = nullptr) {
   };
   const auto sweep = [&](const Tensors& state) {
     Tensors next = CountedLoop(size - 1, {state[0], state[1], SplatLike(state[2], 0)}, play);
-    if (tidy != nullptr) next[0] = tidy(next[0], state[4]);
+    if (after_sweep != nullptr) next[0] = after_sweep(next[0], state[4]);
     return Tensors{next[0], next[1], next[2], state[3] + 1, state[4]};
   };
   return While(

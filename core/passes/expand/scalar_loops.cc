@@ -10,10 +10,11 @@
 namespace tenon {
 namespace {
 
-using Step = std::function<Tensors(Tensor position, const Tensors& state, const Tensors& fixed)>;
+using LoopBody =
+    std::function<Tensors(Tensor position, const Tensors& state, const Tensors& fixed)>;
 
 // Returns the last state. `step` gets an i64 position, and may use its arguments alone.
-Tensors ForEachPosition(int64_t count, Tensors state, const Tensors& fixed, const Step& step) {
+Tensors ForEachPosition(int64_t count, Tensors state, const Tensors& fixed, const LoopBody& step) {
   if (count == 0) return state;
   const int64_t changing = std::ssize(state);
   state.insert(state.end(), fixed.begin(), fixed.end());
@@ -58,7 +59,7 @@ Tensors Tabulate(const std::vector<Shape>& shapes, const Tensors& fixed,
 }
 
 // Evenly spaced elements of a flat array.
-struct Grid {
+struct Lattice {
   Dims counts;
   Dims steps;
 
@@ -73,45 +74,45 @@ struct Grid {
   }
 };
 
-Grid AlongAxes(const Dims& dims, const Dims& axes) {
+Lattice AlongAxes(const Dims& dims, const Dims& axes) {
   return {Pick(dims, axes), Pick(RowMajorStrides(dims), axes)};
 }
 
-Grid Spaced(const Dims& dims, const Dims& counts, const Dims& spacing) {
-  Grid grid{counts, RowMajorStrides(dims)};
+Lattice Spaced(const Dims& dims, const Dims& counts, const Dims& spacing) {
+  Lattice lattice{counts, RowMajorStrides(dims)};
   // The spacing after a lone element may be of any size.
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    grid.steps[axis] *= counts[axis] > 1 ? spacing[axis] : 0;
+    lattice.steps[axis] *= counts[axis] > 1 ? spacing[axis] : 0;
   }
-  return grid;
+  return lattice;
 }
 
 // Pads the inputs of a window, and returns where the windows start and where their taps are.
-std::pair<Grid, Grid> LayOut(const Op& op, Tensors& operands) {
-  const auto ints = [&](Attr key) -> const Dims& { return op.attrs.Ints(key); };
+std::pair<Lattice, Lattice> LayOut(const Op& op, Tensors& operands) {
   if (op.opcode == Opcode::kReduce) {
     const Dims& dims = operands[0].dims();
-    const Dims kept = OtherAxes(operands[0].rank(), ints(Attr::kDimensions));
+    const Dims kept = OtherAxes(operands[0].rank(), op.attrs.Ints(Attr::kDimensions));
     return {AlongAxes(dims, kept), AlongAxes(dims, OtherAxes(operands[0].rank(), kept))};
   }
-  Dims interior = ints(Attr::kBaseDilations);
+  const Window window = Window::Of(op);
+  Dims interior = window.base_dilations;
   for (int64_t& gap : interior) --gap;
   for (int i = 0; i < op.result_count(); ++i) {
-    operands[i] = Pad(operands[i], operands[op.result_count() + i], ints(Attr::kPaddingLow),
-                      ints(Attr::kPaddingHigh), interior);
+    operands[i] =
+        Pad(operands[i], operands[op.result_count() + i], window.low, window.high, interior);
   }
   const Dims& dims = operands[0].dims();
-  return {Spaced(dims, op.shape().dims, ints(Attr::kWindowStrides)),
-          Spaced(dims, ints(Attr::kWindowDimensions), ints(Attr::kWindowDilations))};
+  return {Spaced(dims, op.shape().dims, window.strides),
+          Spaced(dims, window.sizes, window.dilations)};
 }
 
 // Combines the taps of one window. `fixed` are the flat inputs, and then where the window starts.
 struct Taps {
   const Graph& reducer;
-  Grid grid;
+  Lattice lattice;
 
   Tensors At(Tensor tap, const Tensors& fixed) const {
-    return ElementsAt({fixed.begin(), fixed.end() - 1}, fixed.back() + grid.OffsetOf(tap));
+    return ElementsAt({fixed.begin(), fixed.end() - 1}, fixed.back() + lattice.OffsetOf(tap));
   }
 
   Tensors Chain(const Tensors& totals, Tensor first, int64_t count, const Tensors& fixed) const {
@@ -125,7 +126,7 @@ struct Taps {
 
   // A reducer that rounds takes them in blocks, each of which starts from its first term.
   Tensors Combine(const Tensors& initial, const Tensors& fixed) const {
-    const int64_t count = Product(grid.counts);
+    const int64_t count = Product(lattice.counts);
     const auto size = static_cast<int64_t>(std::sqrt(count));
     const int64_t blocks = count > kMaxRoundingChain && RoundsTotals(reducer) ? count / size : 0;
     const Tensors totals = ForEachPosition(
@@ -151,17 +152,17 @@ Tensors ReduceInLoops(const Op& op, const Tensors& operands) {
   const int count = op.result_count();
   const WideTotals wide(*operands[0].builder, op.regions[0], ReductionSize(op));
   Tensors inputs = wide.Widen(operands);
-  const std::pair<Grid, Grid> grids = LayOut(op, inputs);
+  const std::pair<Lattice, Lattice> lattices = LayOut(op, inputs);
   std::vector<Shape> shapes;
   for (int i = 0; i < count; ++i) {
     inputs[i] = Flat(inputs[i]);
     shapes.push_back(op.shapes[i].WithType(inputs[i].type()));
   }
-  const Taps taps{*wide.reducer(), grids.second};
+  const Taps taps{*wide.reducer(), lattices.second};
   return wide.Narrow(Tabulate(shapes, inputs, [&](Tensor position, const Tensors& inner) {
     const auto initial = inner.begin() + count;
     return taps.Combine({initial, inner.end()},
-                        Join(Tensors(inner.begin(), initial), {grids.first.OffsetOf(position)}));
+                        Join(Tensors(inner.begin(), initial), {lattices.first.OffsetOf(position)}));
   }));
 }
 

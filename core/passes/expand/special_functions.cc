@@ -91,48 +91,41 @@ Tensor MultiplyHigh(Tensor a, Tensor b) {
   return product - Select(Ge(a, 0), 0, b) - Select(Ge(b, 0), 0, a);
 }
 
-using Function = Tensor (*)(const Tensors& x, double precision);
-
-Function FunctionFor(Opcode opcode, bool is_narrow) {
-  if (is_narrow && opcode == Opcode::kSinh)
-    return [](const Tensors& x, double) { return NarrowSinh(x[0]); };
-  if (is_narrow && opcode == Opcode::kCosh)
-    return [](const Tensors& x, double) { return NarrowCosh(x[0]); };
-  if (is_narrow && opcode == Opcode::kErfc)
-    return [](const Tensors& x, double precision) { return NarrowErfc(x[0], precision); };
+std::optional<Tensor> ExpandWide(Opcode opcode, Tensor x, Tensor y, bool is_narrow) {
+  const double precision = is_narrow ? 1e-9 : 1e-17;
   switch (opcode) {
     case Opcode::kAcos:
-      return [](const Tensors& x, double) { return Atan2(Sqrt((1 - x[0]) * (1 + x[0])), x[0]); };
+      return Atan2(Sqrt((1 - x) * (1 + x)), x);
     case Opcode::kAcosh:
-      return [](const Tensors& x, double) { return Acosh(x[0]); };
+      return Acosh(x);
     case Opcode::kAsin:
-      return [](const Tensors& x, double) { return Atan2(x[0], Sqrt((1 - x[0]) * (1 + x[0]))); };
+      return Atan2(x, Sqrt((1 - x) * (1 + x)));
     case Opcode::kAsinh:
-      return [](const Tensors& x, double) { return Asinh(x[0]); };
+      return Asinh(x);
     case Opcode::kAtan:
-      return [](const Tensors& x, double) { return Atan2(x[0], SplatLike(x[0], 1)); };
+      return Atan2(x, SplatLike(x, 1));
     case Opcode::kAtanh:
-      return [](const Tensors& x, double) { return Atanh(x[0]); };
+      return Atanh(x);
     case Opcode::kBesselI1e:
-      return [](const Tensors& x, double precision) { return BesselI1e(x[0], precision); };
+      return BesselI1e(x, precision);
     case Opcode::kCosh:
-      return [](const Tensors& x, double) { return Cosh(x[0]); };
+      return is_narrow ? NarrowCosh(x) : Cosh(x);
     case Opcode::kDigamma:
-      return [](const Tensors& x, double) { return Digamma(x[0]); };
+      return Digamma(x);
     case Opcode::kErfc:
-      return [](const Tensors& x, double precision) { return Erfc(x[0], precision); };
+      return is_narrow ? NarrowErfc(x, precision) : Erfc(x, precision);
     case Opcode::kErfInv:
-      return [](const Tensors& x, double precision) { return ErfInv(x[0], precision); };
+      return ErfInv(x, precision);
     case Opcode::kLgamma:
-      return [](const Tensors& x, double precision) { return Lgamma(x[0], precision); };
+      return Lgamma(x, precision);
     case Opcode::kPolygamma:
-      return [](const Tensors& x, double precision) { return Polygamma(x[0], x[1], precision); };
+      return Polygamma(x, y, precision);
     case Opcode::kSinh:
-      return [](const Tensors& x, double) { return Sinh(x[0]); };
+      return is_narrow ? NarrowSinh(x) : Sinh(x);
     case Opcode::kZeta:
-      return [](const Tensors& x, double precision) { return Zeta(x[0], x[1], precision); };
+      return Zeta(x, y, precision);
     default:
-      return nullptr;
+      return std::nullopt;
   }
 }
 
@@ -164,10 +157,7 @@ std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operan
                                             const Target& target) {
   if (opcode == Opcode::kMultiplyHigh) return MultiplyHigh(operands[0], operands[1]);
   if (opcode == Opcode::kNextAfter) return NextAfter(operands[0], operands[1]);
-  if (operands.empty()) return std::nullopt;
   const ElementType type = operands[0].type();
-  const Function function = FunctionFor(opcode, type != ElementType::kF64);
-  if (function == nullptr || IsComplex(type)) return std::nullopt;
   // JAX sends these two as they are to any device, and their formulas also work in f32.
   const bool stays_f32 = !target.has_f64 && type != ElementType::kF64 &&
                          (opcode == Opcode::kZeta || opcode == Opcode::kPolygamma);
@@ -175,7 +165,8 @@ std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operan
   for (const Tensor operand : operands) {
     wide.push_back(Convert(operand, stays_f32 ? ElementType::kF32 : ElementType::kF64));
   }
-  return Convert(function(wide, type == ElementType::kF64 ? 1e-17 : 1e-9), type);
+  const auto result = ExpandWide(opcode, wide.front(), wide.back(), type != ElementType::kF64);
+  return result ? std::optional(Convert(*result, type)) : std::nullopt;
 }
 
 }  // namespace tenon

@@ -40,17 +40,14 @@ Tensor SelectPositions(const Op& op, Tensor x, Tensor positions) {
         const Tensor keep = Lt(p[3], 0) | (Ge(p[1], 0) & prefers_old);
         return Tensors{Select(keep, p[0], p[2]), Select(keep, p[1], p[3])};
       });
-  Attributes window = op.attrs;
-  window.Set(Attr::kBaseDilations, Dims(x.rank(), 1));
-  window.Set(Attr::kWindowDilations, Dims(x.rank(), 1));
   return Emit(Opcode::kReduceWindow,
-              {x, positions, Splat(builder, value, 0), Splat(builder, position, -1)}, window,
+              {x, positions, Splat(builder, value, 0), Splat(builder, position, -1)}, op.attrs,
               {reducer})[1];
 }
 
 // Gives each element of the operand the value of the one window that may hold it.
 Tensor SpreadOverWindows(const Op& op, Tensor per_window, double outside) {
-  Dims strides = op.attrs.Ints(Attr::kWindowStrides);
+  const Window window = Window::Of(op);
   Dims split;
   Dims axes;
   Dims merged;
@@ -58,11 +55,11 @@ Tensor SpreadOverWindows(const Op& op, Tensor per_window, double outside) {
   Dims high;
   for (int axis = 0; axis < per_window.rank(); ++axis) {
     // The stride past a lone window may be of any size.
-    if (per_window.dims()[axis] == 1) strides[axis] = op.attrs.Ints(Attr::kWindowDimensions)[axis];
+    const int64_t stride = (per_window.dims()[axis] == 1 ? window.sizes : window.strides)[axis];
     axes.push_back(std::ssize(split));
-    split.insert(split.end(), {per_window.dims()[axis], strides[axis]});
-    merged.push_back(per_window.dims()[axis] * strides[axis]);
-    low.push_back(-op.attrs.Ints(Attr::kPaddingLow)[axis]);
+    split.insert(split.end(), {per_window.dims()[axis], stride});
+    merged.push_back(per_window.dims()[axis] * stride);
+    low.push_back(-window.low[axis]);
     high.push_back(op.shape().dims[axis] - merged.back() - low.back());
   }
   return Pad(Reshape(Broadcast(per_window, split, axes), merged),
@@ -72,19 +69,18 @@ Tensor SpreadOverWindows(const Op& op, Tensor per_window, double outside) {
 }  // namespace
 
 std::optional<Tensors> ExpandCumulativeWindow(const Op& op, const Tensors& operands) {
-  const auto ints = [&](Attr key) -> const Dims& { return op.attrs.Ints(key); };
   const Tensor x = operands[0];
-  const Dims& window = ints(Attr::kWindowDimensions);
+  const auto [sizes, strides, low, high, base_dilations, dilations] = Window::Of(op);
   if (op.opcode != Opcode::kReduceWindow || operands.size() != 2 || x.shape() != op.shape() ||
-      Product(window) == 1 || !IsIdempotent(operands[1], *op.regions[0]) ||
-      !IsElementwiseRegion(*op.regions[0]) || !AllEqual(ints(Attr::kWindowStrides), 1) ||
-      !AllEqual(ints(Attr::kBaseDilations), 1) || !AllEqual(ints(Attr::kWindowDilations), 1)) {
+      Product(sizes) == 1 || !IsIdempotent(operands[1], *op.regions[0]) ||
+      !IsElementwiseRegion(*op.regions[0]) || !AllEqual(strides, 1) ||
+      !AllEqual(base_dilations, 1) || !AllEqual(dilations, 1)) {
     return std::nullopt;
   }
-  const int64_t axis = std::ranges::max_element(window) - window.begin();
-  const bool reverse = ints(Attr::kPaddingHigh)[axis] > 0;
-  if (Product(window) != x.dims()[axis] || window[axis] != x.dims()[axis] ||
-      !AllEqual(ints(reverse ? Attr::kPaddingLow : Attr::kPaddingHigh), 0)) {
+  const int64_t axis = std::ranges::max_element(sizes) - sizes.begin();
+  const bool reverse = high[axis] > 0;
+  if (Product(sizes) != x.dims()[axis] || sizes[axis] != x.dims()[axis] ||
+      !AllEqual(reverse ? low : high, 0)) {
     return std::nullopt;
   }
   const Tensor running =
@@ -103,21 +99,18 @@ Tensor ExpandSelectAndScatter(const Op& op, const Tensors& operands) {
   const Tensor source = Convert(operands[1], op.shape().type);
   const Tensor initial = Broadcast(Convert(operands[2], op.shape().type), dims);
 
+  const Window window = Window::Of(op);
   const bool windows_are_disjoint =
-      std::ranges::equal(op.attrs.Ints(Attr::kWindowDimensions),
-                         op.attrs.Ints(Attr::kWindowStrides), std::less_equal());
+      std::ranges::equal(window.sizes, window.strides, std::less_equal());
   if (windows_are_disjoint && 2 * op.shape().rank() <= kMaxRank &&
       IsElementwiseRegion(*op.regions[1])) {
     const Tensor hit =
         ApplyToElements(*op.regions[1], {initial, SpreadOverWindows(op, source, 0)})[0];
     return Select(Eq(SpreadOverWindows(op, selected, -1), positions), hit, initial);
   }
-  const Tensor flat = EmitWideScatter({Reshape(initial, {count}), selected, source},
-                                      {{Attr::kCollapsedSliceDims, Dims{0}},
-                                       {Attr::kStartIndexMap, Dims{0}},
-                                       {Attr::kIndexVectorDim, selected.rank()}},
-                                      op.regions[1])[0];
-  return Reshape(flat, dims);
+  Attributes attrs;
+  GatherAxes{.collapsed = {0}, .indexed = {0}, .index_vector = selected.rank()}.WriteTo(attrs);
+  return Reshape(EmitWideScatter({Flat(initial), selected, source}, attrs, op.regions[1])[0], dims);
 }
 
 }  // namespace tenon

@@ -40,12 +40,6 @@ int64_t TotalBytes(const std::set<const Op*>& ops) {
   return bytes;
 }
 
-// Costlier functions exceed the work of decoding by themselves.
-bool IsExponentialOrRoot(const Op& op) {
-  using enum Opcode;
-  return op.opcode == kExp || op.opcode == kExp2 || op.opcode == kSqrt || op.opcode == kRsqrt;
-}
-
 Facts FactsOf(const Op& op, const Graph& body, const std::vector<Facts>& known) {
   if (op.opcode == Opcode::kParameter) {
     return {.is_invariant = body.results[op.attrs.Int(Attr::kIndex)] == op.result(),
@@ -64,8 +58,8 @@ Facts FactsOf(const Op& op, const Graph& body, const std::vector<Facts>& known) 
     }
   }
   facts.decoding_work += ElementWork(op);
-  facts.is_costly =
-      !IsInlinable(op) || IsExponentialOrRoot(op) || facts.decoding_work > kMaxDecodingWork;
+  facts.is_costly = !IsInlinable(op) || InfoOf(op.opcode).IsMathFunction() ||
+                    facts.decoding_work > kMaxDecodingWork;
   if (facts.is_costly) facts.encoded_bytes = BytesOf(op);
   facts.unpacks = op.kind() == OpKind::kElementwise && op.shape().elements() > facts.encoded_bytes;
   if (facts.unpacks) facts.encoded_bytes = op.shape().elements();

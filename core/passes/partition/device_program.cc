@@ -12,8 +12,7 @@ namespace {
 
 bool HasShardings(const Graph& graph) {
   return graph.spans_devices && std::ranges::any_of(graph.ops, [](const auto& op) {
-           return op->opcode == Opcode::kSharding || op->opcode == Opcode::kManual ||
-                  op->opcode == Opcode::kShardingGroup || op->attrs.Has(Attr::kOnPartition) ||
+           return op->Is(kShards) || op->attrs.Has(Attr::kOnPartition) ||
                   std::ranges::any_of(op->regions,
                                       [](const Region& region) { return HasShardings(*region); });
          });

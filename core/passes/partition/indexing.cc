@@ -8,20 +8,20 @@
 namespace tenon::partition {
 
 Values IndexTile(Builder& builder, const Grid& grid, Op op, const Sharding& sharding) {
-  const Dims& indexed = op.attrs.Ints(Attr::kStartIndexMap);
+  const GatherAxes axes = GatherAxes::Of(op);
   const auto is_split = [&](int64_t axis) {
-    return !sharding.axes[axis].empty() && Contains(op.attrs.Ints(Attr::kCollapsedSliceDims), axis);
+    return !sharding.axes[axis].empty() && Contains(axes.collapsed, axis);
   };
-  if (std::ranges::none_of(indexed, is_split)) return builder.Add(std::move(op));
+  if (std::ranges::none_of(axes.indexed, is_split)) return builder.Add(std::move(op));
 
   const bool is_gather = op.opcode == Opcode::kGather;
-  const int64_t vector_axis = op.attrs.Int(Attr::kIndexVectorDim);
+  const int64_t vector_axis = axes.index_vector;
   Value& operand = op.operands[is_gather ? 1 : op.shapes.size()];
   Tensor indices = Convert({operand, &builder}, ElementType::kI64);
   if (vector_axis == indices.rank()) indices = Reshape(indices, Join(indices.dims(), {1}));
   Tensors components;
   Tensor is_mine;
-  for (const int64_t axis : indexed) {
+  for (const int64_t axis : axes.indexed) {
     const int64_t which = std::ssize(components);
     Tensor& index = components.emplace_back(SliceAxis(indices, vector_axis, which, which + 1));
     if (!is_split(axis)) continue;
@@ -37,7 +37,7 @@ Values IndexTile(Builder& builder, const Grid& grid, Op op, const Sharding& shar
   operand = Concatenate(components, vector_axis);
   if (!is_gather) return builder.Add(std::move(op));
 
-  const Dims batch_axes = OtherAxes(op.shape().rank(), op.attrs.Ints(Attr::kOffsetDims));
+  const Dims batch_axes = OtherAxes(op.shape().rank(), axes.offsets);
   const Tensor picked = {builder.Add(std::move(op))[0], &builder};
   const Tensor mask = Reshape(is_mine, Pick(picked.dims(), batch_axes));
   const Tensor nothing = Constant(builder, IdentityOf(Opcode::kAdd, picked.type()));

@@ -21,9 +21,7 @@ bool IsAsRead(const Graph& graph) {
            if (op->kind() == OpKind::kCollective || IsDeviceTransfer(*op)) {
              return !op->attrs.Has(Attr::kDeviceGroups);
            }
-           using enum Opcode;
-           return op->opcode == kReplicaId || op->opcode == kPartitionId || op->opcode == kManual ||
-                  op->opcode == kSharding || op->opcode == kShardingGroup ||
+           return (op->Is(kDeviceNumber) && op->opcode != Opcode::kDeviceId) || op->Is(kShards) ||
                   std::ranges::any_of(op->regions,
                                       [](const Region& each) { return IsAsRead(*each); });
          });
@@ -62,9 +60,10 @@ Tensor RowAt(Tensor rows, Tensor index) {
 }
 
 // Lowers one collective, an operand at a time.
-class Lowering {
+class CollectiveLowering {
  public:
-  Lowering(const Op& op, Builder& builder) : op_(op), builder_(builder), groups_(GroupsOf(op)) {
+  CollectiveLowering(const Op& op, Builder& builder)
+      : op_(op), builder_(builder), groups_(GroupsOf(op)) {
     for (const Dims& group : groups_) {
       size_ = std::max(size_, std::ssize(group));
       listed_count_ += std::ssize(group);
@@ -290,7 +289,7 @@ absl::StatusOr<Region> LowerOneGraph(const Graph& graph) {
           sent[&op] = {operands.begin(), operands.end() - 1};
           return Tensors{operands.back()};
         }
-        Lowering lowering(op, builder);
+        CollectiveLowering lowering(op, builder);
         if (op.opcode != Opcode::kRecv) return lowering.Run(operands);
         Tensors results = sent[partners[op.id]];
         for (Tensor& result : results) {

@@ -20,7 +20,7 @@ namespace {
 
 using Shardings = std::vector<Sharding>;
 
-struct Context {
+struct ProgramState {
   Grid& grid;
   const Propagated& propagated;
   const CallSplitter& splitter;
@@ -77,7 +77,7 @@ void WidenPartialSum(Builder& builder, Op& op) {
 // otherwise. A partial sum is rounded to the value's type only then.
 class Partitioner {
  public:
-  Partitioner(const Context& context, const Graph& graph, Splits manual)
+  Partitioner(const ProgramState& context, const Graph& graph, Splits manual)
       : context_(context),
         grid_(context.grid),
         graph_(graph),
@@ -111,17 +111,17 @@ class Partitioner {
   }
 
   Tensor Get(Value value, const Sharding& wanted) {
-    std::vector<Tile>& tiles = tiles_[value.id()];
-    const auto find = [&] { return std::ranges::find(tiles, wanted, &Tile::sharding); };
+    std::vector<LocalArray>& tiles = tiles_[value.id()];
+    const auto find = [&] { return std::ranges::find(tiles, wanted, &LocalArray::sharding); };
     if (find() != tiles.end()) return Convert(find()->value, value.type());
-    Tile source = tiles[0];
+    LocalArray source = tiles[0];
     // A partial value is reduced once, to the sharding that propagation chose.
     const Sharding home = Complete(homes_[value.id()]);
     if (!source.sharding.partial.empty() && wanted.partial.empty() && wanted != home) {
       source = {Get(value, home), home};
     }
     const Tensor resharded = Reshard(grid_, manual_, std::move(source), wanted, value.type());
-    return tiles.emplace_back(Tile{resharded, wanted}).value;
+    return tiles.emplace_back(LocalArray{resharded, wanted}).value;
   }
 
   Values GetAll(const Values& values, const Shardings& wanted) {
@@ -353,12 +353,13 @@ class Partitioner {
     return region.value_or(nullptr);
   }
 
-  const Context& context_;
+  const ProgramState& context_;
   Grid& grid_;
   const Graph& graph_;
   const Splits manual_;
-  const Shardings& homes_;                // What propagation chose, by value id.
-  std::vector<std::vector<Tile>> tiles_;  // By value id: as it was computed, then as it was wanted.
+  const Shardings& homes_;  // What propagation chose, by value id.
+  std::vector<std::vector<LocalArray>>
+      tiles_;  // By value id: as it was computed, then as it was wanted.
   Builder builder_;
 };
 
@@ -379,7 +380,7 @@ absl::Status Partition(Program& program, const CallSplitter& splitter, std::stri
   for (const Value parameter : global->parameters) {
     parameters.push_back(propagated.values.at(global.get())[parameter.id()]);
   }
-  const Context context{grid, propagated, splitter, report};
+  const ProgramState context{grid, propagated, splitter, report};
   TENON_ASSIGN_OR_RETURN(program.main,
                          Partitioner(context, *global, {}).Run(parameters, propagated.results));
   Signature& signature = program.signature;

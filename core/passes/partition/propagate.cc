@@ -38,7 +38,7 @@ Opcode ReductionFor(Role role) {
   return role == Role::kPartialMinimum ? Opcode::kMinimum : Opcode::kAdd;
 }
 
-struct Node {
+struct ArrayNode {
   Shape shape;
   Sharding sharding;
   std::vector<bool> is_open;  // By axis.
@@ -106,10 +106,10 @@ class Propagator {
     AddEdge(IdentityRule(nodes_[nodes[0]].shape, nodes.size()), nodes);
   }
 
-  static void Close(Node& node) { node.is_open.assign(node.is_open.size(), false); }
+  static void Close(ArrayNode& node) { node.is_open.assign(node.is_open.size(), false); }
 
   // Returns whether all of it fits. An axis takes splits for as long as they divide it.
-  absl::StatusOr<bool> State(const ShardingRows& rows, Node& node) {
+  absl::StatusOr<bool> State(const ShardingRows& rows, ArrayNode& node) {
     Close(node);
     bool fits = true;
     Splits taken = node.manual;
@@ -140,7 +140,7 @@ class Propagator {
     return fits;
   }
 
-  absl::StatusOr<bool> State(const Literal& table, Node& node) {
+  absl::StatusOr<bool> State(const Literal& table, ArrayNode& node) {
     TENON_ASSIGN_OR_RETURN(const ShardingRows rows, FromShardingTable(table));
     return State(rows, node);
   }
@@ -259,7 +259,7 @@ class Propagator {
   }
 
   absl::Status JoinTile(size_t array, size_t tile, const Splits& manual) {
-    const Node& node = nodes_[array];
+    const ArrayNode& node = nodes_[array];
     const Shape& tile_shape = nodes_[tile].shape;
     FactorRule rule({node.shape, tile_shape});
     for (int axis = 0; axis < node.shape.rank(); ++axis) {
@@ -278,7 +278,7 @@ class Propagator {
     return absl::OkStatus();
   }
 
-  static Splits TakenBy(const Node& node) {
+  static Splits TakenBy(const ArrayNode& node) {
     return Join(node.manual,
                 Without(Join(node.sharding.TileSplits(), node.sharding.partial), node.manual));
   }
@@ -307,7 +307,7 @@ class Propagator {
     }
     const std::vector<Proposal> proposals = ProposalsOf(edge.rule, projections);
     for (size_t i = 0; i < edge.nodes.size(); ++i) {
-      Node& node = nodes_[edge.nodes[i]];
+      ArrayNode& node = nodes_[edge.nodes[i]];
       bool grew = false;
       for (const Proposal& proposal : proposals) grew |= Adopt(edge.rule, i, proposal, node);
       if (!grew) continue;
@@ -315,7 +315,7 @@ class Propagator {
     }
   }
 
-  bool Adopt(const FactorRule& rule, size_t array, const Proposal& proposal, Node& node) {
+  bool Adopt(const FactorRule& rule, size_t array, const Proposal& proposal, ArrayNode& node) {
     const std::vector<Dims>& axes = rule.arrays[array];
     const auto has_factor = [&](const Dims& factors) { return Contains(factors, proposal.factor); };
     const size_t axis = std::ranges::find_if(axes, has_factor) - axes.begin();
@@ -334,7 +334,7 @@ class Propagator {
     return std::ssize(taken) > before;
   }
 
-  void KeepWholeMeshAxes(Node& node) const {
+  void KeepWholeMeshAxes(ArrayNode& node) const {
     for (Splits& axis : node.sharding.axes) axis = grid_.WholeMeshAxes(axis);
   }
 
@@ -359,7 +359,7 @@ class Propagator {
   }
 
   Grid& grid_;
-  std::vector<Node> nodes_;
+  std::vector<ArrayNode> nodes_;
   std::vector<Edge> edges_;
   std::unordered_map<const Graph*, size_t> first_nodes_;
   std::unordered_map<int64_t, size_t> groups_;  // The latest node of each sharding group.

@@ -11,7 +11,8 @@ namespace {
 
 class Resharder {
  public:
-  Resharder(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted, ElementType type)
+  Resharder(Grid& grid, const Splits& manual, LocalArray tile, const Sharding& wanted,
+            ElementType type)
       : grid_(grid),
         manual_(manual),
         x_(tile.value),
@@ -191,7 +192,7 @@ class Resharder {
 
 }  // namespace
 
-Tensor Reshard(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted,
+Tensor Reshard(Grid& grid, const Splits& manual, LocalArray tile, const Sharding& wanted,
                ElementType type) {
   return Resharder(grid, manual, std::move(tile), wanted, type).Run();
 }

@@ -7,14 +7,14 @@
 namespace tenon::partition {
 
 // What one device holds of an array.
-struct Tile {
+struct LocalArray {
   Tensor value;
   Sharding sharding;
 };
 
 // No data passes between partitions that differ along `manual`. The result has `type`, to which
 // a wider partial sum is rounded as soon as it is reduced.
-Tensor Reshard(Grid& grid, const Splits& manual, Tile tile, const Sharding& wanted,
+Tensor Reshard(Grid& grid, const Splits& manual, LocalArray tile, const Sharding& wanted,
                ElementType type);
 
 }  // namespace tenon::partition

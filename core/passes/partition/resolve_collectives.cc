@@ -31,12 +31,12 @@ Mode ModeOf(const Op& op) {
 }
 
 // The numbers that an op may list.
-struct Range {
+struct ListableIds {
   int64_t count;
   const char* noun;
 };
 
-Range RangeOf(Mode mode, DeviceCounts counts) {
+ListableIds RangeOf(Mode mode, DeviceCounts counts) {
   if (mode == Mode::kFlattened) return {counts.devices(), "device"};
   if (mode == Mode::kCrossPartition) return {counts.partitions, "partition"};
   return {counts.replicas, "replica"};
@@ -58,7 +58,7 @@ absl::StatusOr<Groups> ListedGroups(const Op& op) {
   return groups;
 }
 
-absl::Status CheckDistinct(const Dims& numbers, Range range, absl::string_view role) {
+absl::Status CheckDistinct(const Dims& numbers, ListableIds range, absl::string_view role) {
   std::vector<bool> seen(range.count);
   for (const int64_t number : numbers) {
     if (number < 0 || number >= range.count) {
@@ -71,7 +71,7 @@ absl::Status CheckDistinct(const Dims& numbers, Range range, absl::string_view r
   return absl::OkStatus();
 }
 
-absl::Status CheckPairs(const Groups& pairs, Range range) {
+absl::Status CheckPairs(const Groups& pairs, ListableIds range) {
   Dims sources;
   Dims targets;
   for (const Dims& pair : pairs) {
@@ -83,7 +83,7 @@ absl::Status CheckPairs(const Groups& pairs, Range range) {
   return CheckDistinct(targets, range, "a target");
 }
 
-absl::Status CheckGroups(const Op& op, const Groups& groups, Range range) {
+absl::Status CheckGroups(const Op& op, const Groups& groups, ListableIds range) {
   Dims all;
   for (const Dims& group : groups) all.insert(all.end(), group.begin(), group.end());
   TENON_RETURN_IF_ERROR(CheckDistinct(all, range, "listed"));
@@ -113,7 +113,7 @@ Groups ToDevices(const Groups& listed, Mode mode, DeviceCounts counts) {
 
 absl::StatusOr<Groups> DeviceGroupsOf(const Op& op, DeviceCounts counts) {
   const Mode mode = ModeOf(op);
-  const Range range = RangeOf(mode, counts);
+  const ListableIds range = RangeOf(mode, counts);
   TENON_ASSIGN_OR_RETURN(Groups listed, ListedGroups(op));
   if (listed.empty() && IsDeviceTransfer(op)) {
     return InvalidArgument("a transfer between devices needs source_target_pairs");
@@ -129,12 +129,11 @@ Tensors ResolveGroups(const Op& op, const Tensors& operands, DeviceCounts counts
     operands[0].builder->Fail(InvalidArgument(Describe(op), ": ", groups.status().message()));
     return {};
   }
-  Attributes attrs = {{Attr::kDeviceGroups, ToTable(*groups)},
-                      {Attr::kDeviceCount, counts.devices()}};
-  for (const Attr key :
-       {Attr::kDimension, Attr::kSplitDimension, Attr::kConcatDimension, Attr::kHasDynamicRoot}) {
-    if (op.attrs.Has(key)) attrs.Set(key, op.attrs.Int(key));
-  }
+  Attributes attrs = op.attrs;
+  attrs.KeepOnly(
+      {Attr::kDimension, Attr::kSplitDimension, Attr::kConcatDimension, Attr::kHasDynamicRoot});
+  attrs.Set(Attr::kDeviceGroups, ToTable(*groups));
+  attrs.Set(Attr::kDeviceCount, counts.devices());
   if (IsDeviceTransfer(op)) attrs.Set(Attr::kChannelId, op.attrs.Int(Attr::kChannelId));
   return Emit(op.opcode, operands, std::move(attrs), op.regions, op.shapes);
 }

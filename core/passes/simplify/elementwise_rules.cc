@@ -40,7 +40,7 @@ std::optional<Tensor> SimplifyDivide(Tensor x, Tensor divisor, bool fast_math) {
 }
 
 std::optional<Tensor> ApplyIdentities(const Op& op, const Tensors& x, bool fast_math) {
-  if (HasIdentity(op.opcode)) return DropIdentity(op, x, fast_math);
+  if (op.Is(kHasIdentity)) return DropIdentity(op, x, fast_math);
   switch (op.opcode) {
     case Opcode::kSubtract:
       if (IsSplatOf(x[1], 0) && SplatOf(x[1])->BitsAt(0) == 0) return x[0];

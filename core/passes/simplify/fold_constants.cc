@@ -197,19 +197,13 @@ std::optional<Literal> FoldConcatenate(const Op& op, const Literals& pieces) {
   });
 }
 
-bool OnlyPicksElements(Opcode opcode) {
-  return opcode == Opcode::kBroadcast || opcode == Opcode::kSlice || opcode == Opcode::kReverse ||
-         opcode == Opcode::kTranspose || opcode == Opcode::kDynamicSlice ||
-         opcode == Opcode::kGather || opcode == Opcode::kReshape;
-}
-
 }  // namespace
 
 std::optional<Literal> FoldConstants(const Op& op) {
   if (op.kind() != OpKind::kElementwise && op.kind() != OpKind::kMovement) return std::nullopt;
   const Literal* first = ConstantOf(op.operands[0]);
   if (first == nullptr) return std::nullopt;
-  if (op.opcode == Opcode::kReshape || (first->is_splat() && OnlyPicksElements(op.opcode))) {
+  if (op.opcode == Opcode::kReshape || (first->is_splat() && op.Is(kView))) {
     return first->WithShape(op.shape());
   }
   Literals operands;

@@ -119,17 +119,18 @@ std::optional<Tensor> SimplifyDynamicSlice(const Op& op, const Tensors& operands
 std::optional<Tensor> SimplifyScatter(const Op& op, const Tensors& operands) {
   const Graph& combiner = *op.regions[0];
   const Tensor x = operands[0];
+  const GatherAxes axes = GatherAxes::Of(op);
   if (operands.size() != 3 || combiner.results[0] != combiner.parameters[1] ||
-      x.type() != op.shape().type || !op.attrs.Ints(Attr::kOperandBatchingDims).empty()) {
+      x.type() != op.shape().type || !axes.operand_batch.empty()) {
     return std::nullopt;
   }
   const Literal* indices = ConstantOf(operands[1]);
-  const Dims& indexed = op.attrs.Ints(Attr::kStartIndexMap);
-  const Dims window = Pick(operands[2].dims(), op.attrs.Ints(Attr::kOffsetDims));
+  const Dims& indexed = axes.indexed;
+  const Dims window = Pick(operands[2].dims(), axes.offsets);
   if (indices == nullptr || Product(window) != operands[2].shape().elements()) return std::nullopt;
 
   Dims sizes(x.rank(), 1);
-  const Dims window_axes = OtherAxes(x.rank(), op.attrs.Ints(Attr::kCollapsedSliceDims));
+  const Dims window_axes = axes.WindowAxes(x.rank());
   for (size_t i = 0; i < window.size(); ++i) sizes[window_axes[i]] = window[i];
   const Shape scalar{ElementType::kI64, {}};
   Tensors starts(x.rank(), Splat(*x.builder, scalar, 0));

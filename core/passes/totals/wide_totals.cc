@@ -23,7 +23,8 @@ constexpr int64_t kFactorsPerF64 = 6;
 
 bool SeesBits(const Op& op) {
   return op.opcode == Opcode::kBitcast || op.opcode == Opcode::kNextAfter ||
-         op.opcode == Opcode::kConstant || op.opcode == Opcode::kCustomCall;
+         op.opcode == Opcode::kConstant || op.opcode == Opcode::kCustomCall ||
+         op.opcode == Opcode::kClaim;
 }
 
 // Rebuilds regions with f32 in place of some narrow types.

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "absl/strings/match.h"
-#include "core/passes/calls/calls.h"
+#include "core/ir/ops/external_call.h"
 
 namespace tenon {
 namespace {

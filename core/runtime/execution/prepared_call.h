@@ -7,7 +7,7 @@
 
 #include "c_api/tenon_calls.h"
 #include "core/ir/ops/call_attributes.h"
-#include "core/passes/calls/calls.h"
+#include "core/ir/ops/external_call.h"
 #include "core/runtime/device.h"
 
 namespace tenon {

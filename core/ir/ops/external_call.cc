@@ -1,0 +1,101 @@
+#include "core/ir/ops/external_call.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "core/ir/ops/factorization.h"
+
+namespace tenon {
+namespace {
+
+using enum Attr;
+using Shapes = std::vector<Shape>;
+
+// The inverse of what binding and the splitting of complex numbers do to a function's shapes.
+Shapes ProgramShapes(Shapes stored, std::span<const int64_t> types, const Dims& layouts) {
+  for (size_t i = 0; i < stored.size(); ++i) {
+    const auto type = static_cast<ElementType>(types[i]);
+    if (std::exchange(stored[i].type, type) != type) stored[i].dims.pop_back();
+  }
+  Shapes shapes = *WithLayouts(std::move(stored), layouts);
+  for (Shape& shape : shapes) {
+    shape.dims = Pick(shape.dims, InversePermutation(Reversed(shape.minor_to_major)));
+    if (std::ranges::is_sorted(shape.minor_to_major, std::greater())) shape.minor_to_major.clear();
+  }
+  return shapes;
+}
+
+TenonClaim ClaimOf(const Attributes& attrs) {
+  const auto small = [&](Attr key) { return static_cast<int32_t>(attrs.Int(key)); };
+  const auto strides = [&](Attr key) {
+    const Dims& list = attrs.Ints(key);
+    return TenonMatrixStrides{list[0], list[1], list[2]};
+  };
+  return {.struct_size = sizeof(TenonClaim),
+          .op = small(kClaimedOp),
+          .type = small(kOperandType),
+          .flags = small(kClaimFlags),
+          .batch = attrs.Int(kBatchCount),
+          .rows = attrs.Int(kRowCount),
+          .columns = attrs.Int(kColumnCount),
+          .reflectors = attrs.Int(kReflectorCount),
+          .result_type = small(kResultType),
+          .depth = attrs.Int(kDepth),
+          .lhs = strides(kLhsStrides),
+          .rhs = strides(kRhsStrides)};
+}
+
+}  // namespace
+
+bool IsReservedTarget(absl::string_view target) {
+  return absl::StartsWith(target, "tenon.") || IsFactorizationTarget(target);
+}
+
+ExternalCall ExternalCallOf(const Op& bound) {
+  const Attributes& attrs = bound.attrs;
+  if (bound.opcode == Opcode::kClaim) {
+    const TenonClaim claim = ClaimOf(attrs);
+    const Opcode as_written = claim.op == TENON_CLAIM_DOT ? Opcode::kDot : Opcode::kCustomCall;
+    return {Describe({.opcode = as_written, .location = bound.location}), claim};
+  }
+  const std::span types(attrs.Ints(kElementTypes));
+  return {.description = Describe(bound),
+          .target = attrs.String(kCallTargetName),
+          .config = attrs.String(kBackendConfig),
+          .attributes = attrs.String(kCallAttributes),
+          .operands = ProgramShapes(ShapesOf(bound.operands), types, attrs.Ints(kOperandLayouts)),
+          .results = ProgramShapes(bound.shapes, types.subspan(bound.operands.size()),
+                                   attrs.Ints(kResultLayouts)),
+          .aliases = attrs.Ints(kAliases)};
+}
+
+Attributes AttributesOf(const TenonClaim& claim) {
+  return {{kClaimedOp, claim.op},
+          {kOperandType, claim.type},
+          {kClaimFlags, claim.flags},
+          {kBatchCount, claim.batch},
+          {kRowCount, claim.rows},
+          {kColumnCount, claim.columns},
+          {kReflectorCount, claim.reflectors},
+          {kResultType, claim.result_type},
+          {kDepth, claim.depth},
+          {kLhsStrides, Dims{claim.lhs.batch, claim.lhs.row, claim.lhs.column}},
+          {kRhsStrides, Dims{claim.rhs.batch, claim.rhs.row, claim.rhs.column}}};
+}
+
+absl::StatusOr<Shapes> WithLayouts(Shapes shapes, const Dims& joined) {
+  std::span<const int64_t> rest = joined;
+  for (Shape& shape : shapes) {
+    const Dims axes = Sequence(shape.rank());
+    const auto part = rest.first(std::min(rest.size(), axes.size()));
+    rest = rest.subspan(part.size());
+    shape.minor_to_major = joined.empty() ? Reversed(axes) : Dims(part.begin(), part.end());
+    if (!std::ranges::is_permutation(shape.minor_to_major, axes)) {
+      return InvalidArgument("the layout ", ToString(shape.minor_to_major),
+                             " does not list each axis once");
+    }
+  }
+  return shapes;
+}
+
+}  // namespace tenon

@@ -1,0 +1,49 @@
+// Ops that run outside kernels: custom calls, and the ops that a plugin claims.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "c_api/tenon_claims.h"
+#include "core/base/status.h"
+#include "core/ir/graph.h"
+
+namespace tenon {
+
+// Who can run such ops. Each function answers with an error that says why not, and may be empty.
+// An op that `offer` finds OUT_OF_RANGE is refused, even if it has an expansion.
+struct CallProviders {
+  std::function<absl::StatusOr<TenonClaimTerms>(const TenonClaim& claim)> offer;
+  std::function<absl::Status(const std::string& target)> find_function;
+  std::string libraries;  // What the answers to `offer` depend on.
+  bool offers_dots = false;
+  bool uses_tf32 = false;  // Whether the library rounds the operands that it may.
+};
+
+// Whether the target is one whose meaning is Tenon's to give.
+bool IsReservedTarget(absl::string_view target);
+
+// A claim, or a custom call that is bound: its arrays are as its function wants them in memory.
+struct ExternalCall {
+  std::string description;          // For messages.
+  std::optional<TenonClaim> claim;  // Without its description.
+  // The rest is for functions. Shapes are the program's, with their layouts.
+  std::string target;
+  std::string config;
+  std::string attributes;  // Packed.
+  std::vector<Shape> operands;
+  std::vector<Shape> results;
+  // For each, the position of a result, then of the operand that it starts as a copy of.
+  Dims aliases;
+};
+
+ExternalCall ExternalCallOf(const Op& bound);
+
+Attributes AttributesOf(const TenonClaim& claim);
+
+// Gives each shape its part of a call's `joined` layouts, or the row-major one if that is empty.
+absl::StatusOr<std::vector<Shape>> WithLayouts(std::vector<Shape> shapes, const Dims& joined);
+
+}  // namespace tenon
