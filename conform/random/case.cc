@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "conform/programs/format.h"
+#include "conform/random/op_lists.h"
 #include "conform/random/scope.h"
 #include "core/ir/printer.h"
 #include "core/reference/evaluate.h"
@@ -99,9 +100,8 @@ bool IsApproximate(const Op& op) {
   using enum Opcode;
   // A math function is scaled before it is rounded to an integer.
   if (op.opcode == kMultiply) return IsApproximate(*op.operands[0].op);
-  return std::ranges::count(std::array{kFft, kCholesky, kTriangularSolve, kExp, kExpm1, kTanh,
-                                       kLogistic, kSin, kCos, kErf},
-                            op.opcode) > 0;
+  return op.opcode == kFft || op.opcode == kCholesky || op.opcode == kTriangularSolve ||
+         std::ranges::count(RoundableFunctions(), op.opcode) > 0;
 }
 
 // A product's sum may start from either zero, or from its first term.

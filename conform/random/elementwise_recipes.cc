@@ -1,3 +1,4 @@
+#include "conform/random/op_lists.h"
 #include "conform/random/scope.h"
 
 namespace tenon::test {
@@ -84,11 +85,10 @@ void AddBitcast(Scope& s) {
   s.Add(Emit(kBitcast, {settled}, {}, {}, {shape})[0]);
 }
 
-// On small integers these functions are never so near a tie that their errors survive the rounding.
 void AddMathFunction(Scope& s) {
   const Tensor x = s.Any();
   if (!IsFloat(x.type())) return;
-  const Opcode function = s.random.From({kExp, kExp, kTanh, kLogistic, kSin, kCos, kErf, kExpm1});
+  const Opcode function = s.random.From(RoundableFunctions());
   s.Add(Apply(kRoundEven, {Apply(function, {s.Bounded(x, Scope::kSmall)}) * 4}));
 }
 

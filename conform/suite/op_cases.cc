@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "conform/corpus/checks.h"
 #include "conform/random/case.h"
+#include "conform/random/op_lists.h"
 #include "conform/random/random.h"
 #include "conform/suite/suite.h"
 #include "core/ir/printer.h"
@@ -230,10 +231,7 @@ Case LargeCase(Opcode opcode) {
 }  // namespace
 
 void AddOpCases(Suite& suite) {
-  std::vector<Opcode> opcodes;
-  for (int op = static_cast<int>(kAbs); op <= static_cast<int>(kSelect); ++op) {
-    opcodes.push_back(static_cast<Opcode>(op));
-  }
+  std::vector<Opcode> opcodes = ElementwiseOps();
   opcodes.insert(opcodes.end(), std::begin(kStructuredOps), std::end(kStructuredOps));
   for (const Opcode opcode : opcodes) {
     for (int number = static_cast<int>(kBool); number <= static_cast<int>(kLastElementType);
