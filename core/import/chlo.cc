@@ -1,6 +1,5 @@
 // The chlo ops that are only shorthand for others.
 #include <algorithm>
-#include <limits>
 
 #include "absl/strings/strip.h"
 #include "core/import/import_attributes.h"
@@ -10,8 +9,6 @@
 
 namespace tenon::source {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <Tensor (*kFunction)(Tensor)>
 Results Unary(Draft& draft) {
@@ -43,12 +40,6 @@ Results ConstantLike(Draft& draft) {
   const Tensor number =
       Constant(draft.builder, Literal::SplatBits({ElementType::kI64, shape.dims}, value->integer));
   return Values{Convert(number, shape.type)};
-}
-
-bool AreDistinctAxes(Dims axes, int rank) {
-  std::ranges::sort(axes);
-  return axes.empty() || (axes.front() >= 0 && axes.back() < rank &&
-                          std::ranges::adjacent_find(axes) == axes.end());
 }
 
 // Where an operand's axes lie among the result's.

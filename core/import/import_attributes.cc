@@ -26,14 +26,6 @@ constexpr std::pair<absl::string_view, Attr> kSynonyms[] = {
     {"mhlo.backend_config", Attr::kBackendConfig},
 };
 
-std::optional<Attr> KeyNamed(absl::string_view name) {
-  if (name == "replica_groups") return std::nullopt;  // They may refer to a mesh of the module.
-  for (const auto& [synonym, key] : kSynonyms) {
-    if (name == synonym) return key;
-  }
-  return AttrNamed(name);
-}
-
 absl::Status Mismatch(const Attribute& attribute, absl::string_view name, absl::string_view kind) {
   if (attribute.kind == Kind::kOpaque && !attribute.text.empty()) {
     return InvalidArgument("cannot read the attribute ", name, ": ", attribute.text);
@@ -105,6 +97,14 @@ absl::Status ImportConvolutionAxes(const Dictionary& attributes, Attributes& att
 }
 
 }  // namespace
+
+std::optional<Attr> KeyNamed(absl::string_view name) {
+  if (name == "replica_groups") return std::nullopt;  // They may refer to a mesh of the module.
+  for (const auto& [synonym, key] : kSynonyms) {
+    if (name == synonym) return key;
+  }
+  return AttrNamed(name);
+}
 
 absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes) {
   Attributes attrs;

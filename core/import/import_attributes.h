@@ -3,8 +3,12 @@
 
 #include "core/base/status.h"
 #include "core/import/source_module.h"
+#include "core/ir/ops/attributes.h"
 
 namespace tenon::source {
+
+// The IR's attribute that a source op has under this name, if it is read as it stands.
+std::optional<Attr> KeyNamed(absl::string_view name);
 
 // Attributes that mean nothing to Tenon, such as hints and metadata, are left out.
 absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes);

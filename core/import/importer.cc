@@ -25,8 +25,6 @@
 namespace tenon::source {
 namespace {
 
-using Shapes = std::vector<Shape>;
-
 // Calls that each pass other sizes could otherwise multiply without end.
 constexpr int64_t kMaxRespecializedOps = int64_t{1} << 22;
 

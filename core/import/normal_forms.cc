@@ -36,7 +36,7 @@ void UnifyFactors(Builder& builder, Op& op) {
         IsFloat(factor.type()) == IsFloat(type) && IsComplex(factor.type()) == IsComplex(type);
     if (same_kind && BitWidth(factor.type()) > BitWidth(type)) type = factor.type();
   }
-  for (Value& factor : op.operands) factor = ConvertTo(builder, factor, type);
+  for (Value& factor : op.operands) factor = Convert({factor, &builder}, type);
 }
 
 // A region may work in wider types than its op's operands, which then are converted first.
@@ -45,7 +45,7 @@ void PromoteOperands(Builder& builder, Op& op) {
   const size_t count = op.shapes.size();
   for (size_t i = 0; i < count; ++i) {
     for (Value* operand : {&op.operands[i], &op.operands[op.operands.size() - count + i]}) {
-      *operand = ConvertTo(builder, *operand, op.shapes[i].type);
+      *operand = Convert({*operand, &builder}, op.shapes[i].type);
     }
   }
 }
@@ -87,7 +87,7 @@ void Normalize(Builder& builder, Op& op) {
     case Opcode::kReduceScatter:
       if (!InferShapes(op).ok()) break;
       for (size_t i = 0; i < op.shapes.size(); ++i) {
-        op.operands[i] = ConvertTo(builder, op.operands[i], op.shapes[i].type);
+        op.operands[i] = Convert({op.operands[i], &builder}, op.shapes[i].type);
       }
       break;
     case Opcode::kSort:
@@ -143,11 +143,6 @@ bool Refines(const Dims& dims, const Dims& declared) {
   return std::ranges::equal(dims, declared, [](int64_t size, int64_t stated) {
     return size == stated || stated == kDynamicSize;
   });
-}
-
-Value ConvertTo(Builder& builder, Value value, ElementType type) {
-  if (value.type() == type) return value;
-  return builder.Add({Opcode::kConvert, {value}, {{type, value.dims()}}}).front();
 }
 
 absl::StatusOr<Values> AddInNormalForm(Draft& draft, Opcode opcode) {

@@ -5,7 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/import/source_module.h"
-#include "core/ir/builder.h"
+#include "core/ir/tensor.h"
 
 namespace tenon::source {
 
@@ -34,7 +34,5 @@ Value Recompute(Builder& builder, const Value& value, Copies& copies, int depth 
 
 // Whether `dims` are the declared ones, where those are not dynamic.
 bool Refines(const Dims& dims, const Dims& declared);
-
-Value ConvertTo(Builder& builder, Value value, ElementType type);
 
 }  // namespace tenon::source

@@ -73,7 +73,7 @@ class FactorBuilder {
         operands_(ToTensors(draft.builder, draft.op.operands)),
         type_(type) {}
 
-  // ScaleBlocks are those of the elements that are stored, and the others stay zero.
+  // Blocks are those of the elements that are stored, and the others stay zero.
   absl::StatusOr<Tensor> Build(int side) const {
     Tensor factor = Convert(operands_[side], type_);
     if (const Dictionary* scaling = ConfigOf("block_scaling_config", side);
@@ -181,7 +181,7 @@ absl::StatusOr<Values> AddScaledDot(Draft& draft) {
   dot.operands = {lhs, rhs};
   const ElementType result_type = std::exchange(dot.shapes[0].type, type);
   TENON_ASSIGN_OR_RETURN(const Values product, AddInNormalForm(draft, Opcode::kDot));
-  return Values{ConvertTo(draft.builder, product[0], result_type)};
+  return Values{Convert({product[0], &draft.builder}, result_type)};
 }
 
 bool IsScaledDot(const Operation& op) {

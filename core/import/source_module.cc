@@ -21,21 +21,15 @@ int Module::NewValue(const Type* type, const Place* place) {
   return value_count() - 1;
 }
 
-Type* Module::NewType(Type::Kind kind) {
-  types_.emplace_back().kind = kind;
-  return &types_.back();
-}
+Type* Module::Keep(Type type) { return &types_.emplace_back(std::move(type)); }
 
 const Type* Module::NewUnsupported(std::string problem) {
-  Type* type = NewType(Type::Kind::kUnsupported);
-  type->problem = std::move(problem);
-  return type;
+  return Keep(Type{.problem = std::move(problem)});
 }
 
 const Type* Module::NewElement(ElementType element) {
-  Type* type = NewType(element == ElementType::kToken ? Type::Kind::kValue : Type::Kind::kElement);
-  type->shape.type = element;
-  return type;
+  return Keep(
+      Type{element == ElementType::kToken ? Type::Kind::kValue : Type::Kind::kElement, {element}});
 }
 
 const Type* Module::NewComplex(const Type& component) {
@@ -49,10 +43,9 @@ const Type* Module::NewTensor(Dims dims, const Type& element, bool has_encoding)
   if (element.kind != Type::Kind::kElement) return NewUnsupported("tensors must hold numbers");
   Shape shape{element.shape.type, std::move(dims)};
   if (shape.dims.size() <= kMaxRank && Contains(shape.dims, kDynamicSize)) {
-    Type* type = NewType(Type::Kind::kUnsupported);
-    type->problem = ToString(shape) + " has a dynamic dimension, which Tenon cannot infer";
-    if (element.quantization == nullptr) type->shape = std::move(shape);
-    return type;
+    return Keep(
+        Type{.shape = element.quantization == nullptr ? shape : Shape{},
+             .problem = ToString(shape) + " has a dynamic dimension, which Tenon cannot infer"});
   }
   if (const absl::Status status = CheckShape(shape); !status.ok()) {
     return NewUnsupported(std::string(status.message()));
@@ -65,10 +58,8 @@ const Type* Module::NewTensor(Dims dims, const Type& element, bool has_encoding)
     return NewUnsupported(
         "a quantized tensor needs one scale for each index of its quantized axis");
   }
-  Type* type = NewType(Type::Kind::kValue);
-  type->shape = std::move(shape);
-  type->quantization = element.quantization;
-  return type;
+  return Keep(Type{
+      .kind = Type::Kind::kValue, .shape = std::move(shape), .quantization = element.quantization});
 }
 
 const Type* Module::NewQuantized(const Type& storage, const Type& expressed,
@@ -80,17 +71,15 @@ const Type* Module::NewQuantized(const Type& storage, const Type& expressed,
         "a quantized type must store floats as integers, with a zero point for each scale");
   }
   quantization.expressed = expressed.shape.type;
-  Type* type = NewType(Type::Kind::kElement);
-  type->shape = storage.shape;
-  type->quantization = &quantizations_.emplace_back(std::move(quantization));
-  return type;
+  return Keep(Type{.kind = Type::Kind::kElement,
+                   .shape = storage.shape,
+                   .quantization = &quantizations_.emplace_back(std::move(quantization))});
 }
 
 const Type* Module::NewUnranked() { return NewUnsupported("unranked tensors are not supported"); }
 
 const Type* Module::NewTuple(std::vector<const Type*> members) {
-  Type* type = NewType(Type::Kind::kTuple);
-  type->leaf_count = 0;
+  Type* type = Keep(Type{.kind = Type::Kind::kTuple, .leaf_count = 0});
   for (const Type* member : members) {
     type->leaf_count += member->leaf_count;
     type->depth = std::max(type->depth, member->depth + 1);
@@ -107,28 +96,17 @@ const Type* Module::NewFuture(std::vector<const Type*> results) {
 }
 
 const Type* Module::NewFunction(std::vector<const Type*> inputs, std::vector<const Type*> results) {
-  Type* type = NewType(Type::Kind::kFunction);
-  type->inputs = std::move(inputs);
-  type->members = std::move(results);
-  return type;
+  return Keep(Type{Type::Kind::kFunction, {}, std::move(inputs), std::move(results)});
 }
 
-Attribute* Module::NewAttribute(Attribute::Kind kind) {
-  attributes_.emplace_back().kind = kind;
-  return &attributes_.back();
+Attribute* Module::Keep(Attribute attribute) {
+  return &attributes_.emplace_back(std::move(attribute));
 }
 
-Attribute* Module::NewOpaque(std::string why) {
-  Attribute* attribute = NewAttribute(Attribute::Kind::kOpaque);
-  attribute->text = std::move(why);
-  return attribute;
-}
+Attribute* Module::NewOpaque(std::string why) { return Keep(Attribute{.text = std::move(why)}); }
 
 const Attribute* Module::NewInt(int64_t value, ElementType type) {
-  Attribute* attribute = NewAttribute(Attribute::Kind::kInt);
-  attribute->integer = value;
-  attribute->number_type = type;
-  return attribute;
+  return Keep(Attribute{.kind = Attribute::Kind::kInt, .integer = value, .number_type = type});
 }
 
 const Attribute* Module::NewInts(const Dims& values) {
@@ -137,40 +115,28 @@ const Attribute* Module::NewInts(const Dims& values) {
 
 const Attribute* Module::NewNumber(ElementType type, uint64_t bits) {
   if (!IsFloat(type)) return NewInt(Literal::SplatBits({type, {}}, bits).IntAt(0), type);
-  Attribute* attribute = NewAttribute(Attribute::Kind::kFloat);
-  attribute->number = DecodeFloat(type, bits);
-  attribute->number_type = type;
-  return attribute;
+  return Keep(Attribute{
+      .kind = Attribute::Kind::kFloat, .number = DecodeFloat(type, bits), .number_type = type});
 }
 
 const Attribute* Module::NewString(std::string text) {
-  Attribute* attribute = NewAttribute(Attribute::Kind::kString);
-  attribute->text = std::move(text);
-  return attribute;
+  return Keep(Attribute{.kind = Attribute::Kind::kString, .text = std::move(text)});
 }
 
 Attribute* Module::NewArray(Literal array) {
-  Attribute* attribute = NewAttribute(Attribute::Kind::kArray);
-  attribute->array = std::move(array);
-  return attribute;
+  return Keep(Attribute{.kind = Attribute::Kind::kArray, .array = std::move(array)});
 }
 
 Attribute* Module::NewList(Dictionary items) {
-  Attribute* attribute = NewAttribute(Attribute::Kind::kList);
-  attribute->items = std::move(items);
-  return attribute;
+  return Keep(Attribute{.kind = Attribute::Kind::kList, .items = std::move(items)});
 }
 
 const Attribute* Module::NewDictionary(Dictionary items) {
-  Attribute* attribute = NewAttribute(Attribute::Kind::kDictionary);
-  attribute->items = std::move(items);
-  return attribute;
+  return Keep(Attribute{.kind = Attribute::Kind::kDictionary, .items = std::move(items)});
 }
 
 const Attribute* Module::NewTypeAttribute(const Type* type) {
-  Attribute* attribute = NewAttribute(Attribute::Kind::kType);
-  attribute->type = type;
-  return attribute;
+  return Keep(Attribute{.kind = Attribute::Kind::kType, .type = type});
 }
 
 Attribute* Module::NewRawArray(const Type& type, absl::string_view bytes) {

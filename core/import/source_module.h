@@ -4,7 +4,6 @@
 #pragma once
 
 #include <deque>
-#include <limits>
 #include <string>
 #include <vector>
 
@@ -25,8 +24,8 @@ struct Quantization {
   int64_t axis = -1;
   std::vector<double> scales;
   std::vector<double> zero_points;
-  double least = -std::numeric_limits<double>::infinity();
-  double greatest = std::numeric_limits<double>::infinity();
+  double least = -kInfinity;
+  double greatest = kInfinity;
 
   bool operator==(const Quantization&) const = default;
 };
@@ -150,8 +149,8 @@ class Module {
   const Place* NewFilePlace(absl::string_view file, uint64_t line, uint64_t column);
 
  private:
-  Type* NewType(Type::Kind kind);
-  Attribute* NewAttribute(Attribute::Kind kind);
+  Type* Keep(Type type);
+  Attribute* Keep(Attribute attribute);
 
   Block top_;
   std::vector<Definition> values_;

@@ -40,7 +40,7 @@ Results If(Draft& draft) {
       op.operands[0].shape() != Shape{ElementType::kBool, {}}) {
     return InvalidArgument("expected a tensor<i1> and two regions");
   }
-  op.operands[0] = ConvertTo(draft.builder, op.operands[0], ElementType::kI32);
+  op.operands[0] = Convert({op.operands[0], &draft.builder}, ElementType::kI32);
   std::swap(op.regions[0], op.regions[1]);
   return AddInNormalForm(draft, Opcode::kCase);
 }
@@ -140,10 +140,10 @@ Results Einsum(Draft& draft) {
   }
   Builder& builder = draft.builder;
   const ElementType type = draft.op.shape().type;
-  Term product{ConvertTo(builder, draft.op.operands[0], type), inputs[0]};
+  Term product{Convert({draft.op.operands[0], &builder}, type), inputs[0]};
   if (inputs.size() == 2) {
     product = Contract(builder, product,
-                       {ConvertTo(builder, draft.op.operands[1], type), inputs[1]}, output);
+                       {Convert({draft.op.operands[1], &builder}, type), inputs[1]}, output);
   }
   TENON_RETURN_IF_ERROR(builder.status());
   if (const std::string left = Filter(product.labels, output, false); !left.empty()) {

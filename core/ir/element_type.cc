@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 #include <iterator>
-#include <limits>
 
 namespace tenon {
 namespace {
@@ -108,7 +107,6 @@ uint64_t EncodeNarrow(const FloatFormat& format, double value) {
 }
 
 double DecodeNarrow(const FloatFormat& format, uint64_t bits) {
-  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
   const uint64_t magnitude = bits & MagnitudeMask(format);
   const bool negative = format.has_sign && (bits & (MagnitudeMask(format) + 1)) != 0;
   if (negative && magnitude == 0 && format.specials == Specials::kNanNegativeZero) return kNan;
@@ -119,7 +117,7 @@ double DecodeNarrow(const FloatFormat& format, uint64_t bits) {
   double value = 0;
   if (magnitude > LargestFinite(format)) {
     const bool infinite = format.specials == Specials::kIeee && mantissa == 0;
-    value = infinite ? std::numeric_limits<double>::infinity() : kNan;
+    value = infinite ? kInfinity : kNan;
   } else if (exponent == 0 && format.has_zero()) {
     value = std::ldexp(static_cast<double>(mantissa), 1 + scale);
   } else {

@@ -1,7 +1,6 @@
 #include "core/ir/reducer.h"
 
 #include <cmath>
-#include <limits>
 
 namespace tenon {
 namespace {
@@ -17,13 +16,12 @@ Literal Extreme(ElementType type, bool highest) {
   if (!IsFloat(type) && !IsComplex(type)) {
     return Literal::SplatBits(scalar, highest ? LowBits(width) : 0);
   }
-  const double infinity = std::numeric_limits<double>::infinity();
   if (IsComplex(type) || FormatOf(type).specials == FloatFormat::Specials::kIeee) {
-    return Literal::Splat(scalar, highest ? infinity : -infinity);
+    return Literal::Splat(scalar, highest ? kInfinity : -kInfinity);
   }
   // The types without infinities have at most 256 values.
   const double sign = highest ? 1 : -1;
-  double best = -infinity;
+  double best = -kInfinity;
   for (uint64_t bits = 0; bits <= LowBits(width); ++bits) {
     best = std::fmax(best, sign * DecodeFloat(type, bits));
   }

@@ -1,6 +1,7 @@
 #include "core/ir/shape.h"
 
 #include <algorithm>
+#include <bitset>
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
@@ -56,6 +57,15 @@ Dims InversePermutation(const Dims& permutation) {
   Dims inverse(permutation.size());
   for (size_t i = 0; i < permutation.size(); ++i) inverse[permutation[i]] = static_cast<int64_t>(i);
   return inverse;
+}
+
+bool AreDistinctAxes(const Dims& axes, int rank) {
+  std::bitset<kMaxRank> seen;
+  for (const int64_t axis : axes) {
+    if (axis < 0 || axis >= std::min(rank, kMaxRank) || seen[axis]) return false;
+    seen[axis] = true;
+  }
+  return true;
 }
 
 bool Contains(const Dims& values, int64_t value) {

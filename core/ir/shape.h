@@ -33,6 +33,8 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
+using Shapes = std::vector<Shape>;
+
 // "tensor<2x3xf32>" or "!stablehlo.token".
 std::string ToString(const Shape& shape);
 std::string ToString(const Dims& dims);  // "[2, 3]"
@@ -44,6 +46,7 @@ Dims OtherAxes(int rank, const Dims& axes);            // Those not in `axes`, a
 Dims Join(Dims front, const Dims& back);               // Concatenates.
 Dims InversePermutation(const Dims& permutation);
 inline Dims Reversed(const Dims& values) { return {values.rbegin(), values.rend()}; }
+bool AreDistinctAxes(const Dims& axes, int rank);
 bool Contains(const Dims& values, int64_t value);
 
 }  // namespace tenon

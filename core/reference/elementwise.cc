@@ -2,7 +2,6 @@
 #include <bit>
 #include <cmath>
 #include <compare>
-#include <limits>
 #include <numbers>
 
 #include "core/reference/ops.h"
@@ -12,8 +11,6 @@ namespace tenon::reference {
 namespace {
 
 using enum Opcode;
-
-constexpr Real kNan = std::numeric_limits<Real>::quiet_NaN();
 
 Real IntegerToReal(ElementType type, int64_t value) {
   return IsSigned(type) ? static_cast<Real>(value) : static_cast<uint64_t>(value);

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <limits>
 #include <stdexcept>
 
 #include "absl/strings/match.h"
@@ -15,8 +14,6 @@ namespace tenon {
 namespace {
 
 using enum ElementType;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Shape F32(Dims dims) { return {kF32, std::move(dims)}; }
 

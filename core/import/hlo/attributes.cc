@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "core/import/import_attributes.h"
 #include "core/import/sharding/syntax.h"
 #include "core/import/text/elements.h"
 #include "core/ir/collectives.h"
@@ -26,12 +27,6 @@ constexpr Renaming kRenamed[] = {
     {"lhs_contracting_dims", "lhs_contracting_dimensions"},
     {"rhs_batch_dims", "rhs_batching_dimensions"},
     {"rhs_contracting_dims", "rhs_contracting_dimensions"},
-    // The IR names a scatter's dimension numbers as it does a gather's.
-    {"input_batching_dims", "operand_batching_dims"},
-    {"inserted_window_dims", "collapsed_slice_dims"},
-    {"scatter_dims_to_operand_dims", "start_index_map"},
-    {"scatter_indices_batching_dims", "start_indices_batching_dims"},
-    {"update_window_dims", "offset_dims"},
 };
 
 // What `dimensions` is called, by opcode.
@@ -108,7 +103,7 @@ class FieldTranslator {
 
   // Reads a value of the kind that the IR's attribute of this name has, if there is one.
   void Read(absl::string_view name, const Field& field) {
-    const std::optional<Attr> key = AttrNamed(name);
+    const std::optional<Attr> key = KeyNamed(name);
     if (!key) return;
     switch (InfoOf(*key).kind) {
       case AttrKind::kInt:

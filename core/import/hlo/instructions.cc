@@ -34,9 +34,7 @@ std::string OpNameFor(absl::string_view opcode) {
   return std::string(opcode);
 }
 
-Dims MajorToMinor(const Leaf& leaf) {
-  return {leaf.minor_to_major.rbegin(), leaf.minor_to_major.rend()};
-}
+Dims MajorToMinor(const Leaf& leaf) { return Reversed(leaf.minor_to_major); }
 
 class ComputationTranslator {
  public:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
@@ -13,8 +12,6 @@
 
 namespace tenon::source::hlo {
 namespace {
-
-using Bytes = std::vector<std::byte>;
 
 const Type* ElementNamed(absl::string_view name, Module& module) {
   std::string spelling(name);
@@ -45,7 +42,7 @@ Dims ReadLayout(TextScanner& in, int64_t rank) {
   if (!in.Accept("{") ||
       !(absl::ascii_isdigit(in.Peek()) || in.Peek() == ':' || in.Peek() == '}')) {
     in.Seek(start);
-    return {ascending.rbegin(), ascending.rend()};
+    return Reversed(ascending);
   }
   Dims axes;
   while (absl::ascii_isdigit(in.Peek())) {
@@ -54,9 +51,8 @@ Dims ReadLayout(TextScanner& in, int64_t rank) {
   }
   if (in.Accept(":") && in.Peek() != '}') in.Unbroken();
   in.Expect("}");
-  Dims sorted = axes;
-  std::ranges::sort(sorted);
-  if (sorted != ascending) in.Fail(start, "a layout must list each axis once");
+  if (!std::ranges::is_permutation(axes, ascending))
+    in.Fail(start, "a layout must list each axis once");
   return axes;
 }
 
@@ -84,33 +80,18 @@ uint64_t ReadBits(TextScanner& in, ElementType type) {
   const size_t start = in.Offset();
   if (IsFloat(type)) {
     const double sign = in.Accept("-") ? -1 : 1;
-    if (in.AcceptWord("inf")) {
-      return EncodeFloat(type, sign * std::numeric_limits<double>::infinity());
-    }
+    if (in.AcceptWord("inf")) return EncodeFloat(type, sign * kInfinity);
     if (in.AcceptWord("nan")) {
       if (in.Peek() == '(') in.SkipBrackets();  // The payload.
-      return EncodeFloat(type, std::copysign(std::numeric_limits<double>::quiet_NaN(), sign));
+      return EncodeFloat(type, std::copysign(kNan, sign));
     }
     in.Seek(start);
   }
   return ReadElementBits(in, type);
 }
 
-void ReadElement(TextScanner& in, ElementType type, Bytes& bytes) {
-  if (IsComplex(type)) {
-    for (const char* separator : {"(", ","}) {
-      in.Expect(separator);
-      ReadElement(in, ComponentType(type), bytes);
-    }
-    return in.Expect(")");
-  }
-  const uint64_t bits = ReadBits(in, type);
-  const auto* first = reinterpret_cast<const std::byte*>(&bits);
-  bytes.insert(bytes.end(), first, first + ByteSize(type));
-}
-
 void ReadAxis(TextScanner& in, const Shape& shape, int axis, Bytes& bytes) {
-  if (axis == shape.rank()) return ReadElement(in, shape.type, bytes);
+  if (axis == shape.rank()) return ReadElement(in, shape.type, bytes, ReadBits);
   const size_t start = in.Offset();
   int64_t count = 0;
   in.List("{", "}", [&] {

@@ -45,19 +45,6 @@ std::optional<uint64_t> IntegerBits(absl::string_view token, ElementType type) {
   return -*magnitude & (~uint64_t{0} >> (64 - width));
 }
 
-void ReadElement(TextScanner& in, ElementType type, std::vector<std::byte>& bytes) {
-  if (IsComplex(type)) {
-    in.Expect("(");
-    ReadElement(in, ComponentType(type), bytes);
-    in.Expect(",");
-    ReadElement(in, ComponentType(type), bytes);
-    return in.Expect(")");
-  }
-  const uint64_t bits = ReadElementBits(in, type);
-  const auto* first = reinterpret_cast<const std::byte*>(&bits);
-  bytes.insert(bytes.end(), first, first + ByteSize(type));
-}
-
 void ReadAxis(TextScanner& in, const Shape& shape, int axis, std::vector<std::byte>& bytes) {
   if (axis == shape.rank()) return ReadElement(in, shape.type, bytes);
   const size_t start = in.Offset();
@@ -83,6 +70,19 @@ uint64_t ReadElementBits(TextScanner& in, ElementType type) {
   const auto bits = IsFloat(type) ? FloatBits(token, type) : IntegerBits(token, type);
   if (!bits) in.Fail(start, absl::StrCat(token, " is not a value of type ", TypeName(type)));
   return bits.value_or(0);
+}
+
+void ReadElement(TextScanner& in, ElementType type, Bytes& bytes, BitsReader read_bits) {
+  if (IsComplex(type)) {
+    in.Expect("(");
+    ReadElement(in, ComponentType(type), bytes, read_bits);
+    in.Expect(",");
+    ReadElement(in, ComponentType(type), bytes, read_bits);
+    return in.Expect(")");
+  }
+  const uint64_t bits = read_bits(in, type);
+  const auto* first = reinterpret_cast<const std::byte*>(&bits);
+  bytes.insert(bytes.end(), first, first + ByteSize(type));
 }
 
 std::string ReadHexString(TextScanner& in) {

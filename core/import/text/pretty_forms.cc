@@ -53,7 +53,7 @@ bool HasCommonForm(absl::string_view name) {
   for (const char* known : {"stablehlo", "chlo", "func", "builtin", "sdy", "check", "tenon"}) {
     if (dialect == known) return true;
   }
-  return name == "mhlo.copy" || name == "mhlo.erf";  // TensorFlow leaves them in its StableHLO.
+  return dialect == "mhlo" && FindTranslation(name);  // TensorFlow leaves some in its StableHLO.
 }
 
 }  // namespace

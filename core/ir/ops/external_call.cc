@@ -9,7 +9,6 @@ namespace tenon {
 namespace {
 
 using enum Attr;
-using Shapes = std::vector<Shape>;
 
 // The inverse of what binding and the splitting of complex numbers do to a function's shapes.
 Shapes ProgramShapes(Shapes stored, std::span<const int64_t> types, const Dims& layouts) {

@@ -33,8 +33,8 @@ struct ExternalCall {
   std::string target;
   std::string config;
   std::string attributes;  // Packed.
-  std::vector<Shape> operands;
-  std::vector<Shape> results;
+  Shapes operands;
+  Shapes results;
   // For each, the position of a result, then of the operand that it starts as a copy of.
   Dims aliases;
 };
@@ -44,6 +44,6 @@ ExternalCall ExternalCallOf(const Op& bound);
 Attributes AttributesOf(const TenonClaim& claim);
 
 // Gives each shape its part of a call's `joined` layouts, or the row-major one if that is empty.
-absl::StatusOr<std::vector<Shape>> WithLayouts(std::vector<Shape> shapes, const Dims& joined);
+absl::StatusOr<Shapes> WithLayouts(Shapes shapes, const Dims& joined);
 
 }  // namespace tenon

@@ -9,8 +9,6 @@
 namespace tenon {
 namespace {
 
-using Shapes = std::vector<Shape>;
-
 constexpr int64_t kMaxTriangleInKernels = 64;
 
 struct CallTarget {

@@ -1,7 +1,5 @@
 #include "core/ir/ops/op_table.h"
 
-#include <iterator>
-
 #include "absl/container/flat_hash_map.h"
 
 namespace tenon {
@@ -49,11 +47,11 @@ AttrSet OpInfo::AllAttrs() const {
 const OpInfo& InfoOf(Opcode opcode) { return kOps[static_cast<int>(opcode)]; }
 
 std::optional<Opcode> OpcodeNamed(absl::string_view name) {
-  static const auto* const kByName = [] {
-    auto* by_name = new absl::flat_hash_map<absl::string_view, Opcode>;
-    for (size_t i = 0; i < std::size(kOps); ++i) (*by_name)[kOps[i].name] = static_cast<Opcode>(i);
-    return by_name;
-  }();
+  static const auto* const kByName = new absl::flat_hash_map<absl::string_view, Opcode>{
+#define TENON_OP_ENTRY(enumerator, name, ...) {name, Opcode::enumerator},
+      TENON_OPS(TENON_OP_ENTRY)
+#undef TENON_OP_ENTRY
+  };
   const auto found = kByName->find(name);
   return found == kByName->end() ? std::nullopt : std::optional(found->second);
 }

@@ -1,19 +1,9 @@
 #include "core/ir/ops/shape_rules.h"
 
 #include <algorithm>
-#include <bitset>
 
 namespace tenon::shape_rules {
 namespace {
-
-bool AreDistinctAxes(const Dims& axes, int rank) {
-  std::bitset<kMaxRank> seen;
-  for (const int64_t axis : axes) {
-    if (axis < 0 || axis >= std::min(rank, kMaxRank) || seen[axis]) return false;
-    seen[axis] = true;
-  }
-  return true;
-}
 
 bool IsPromotable(ElementType from, ElementType to) {
   const bool same_kind = IsInteger(from) == IsInteger(to) && IsFloat(from) == IsFloat(to) &&

@@ -16,7 +16,6 @@
 
 namespace tenon::shape_rules {
 
-using Shapes = std::vector<Shape>;
 using Inferred = absl::StatusOr<Shapes>;
 
 #define TENON_DECLARE_RULE(enumerator, name, operand_count, kind, types, rule, ...) \

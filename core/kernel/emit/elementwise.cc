@@ -191,8 +191,19 @@ Reg RoundAway(Reg x) {
   return FlipSign(Floor(Abs(x) + just_below_half), SignBit(x));
 }
 
+constexpr std::pair<Opcode, Reg (*)(Reg)> kMathFunctions[] = {
+    {Opcode::kCbrt, math::Cbrt},   {Opcode::kExp, math::Exp},           {Opcode::kExp2, math::Exp2},
+    {Opcode::kLog2, math::Log2},   {Opcode::kExpm1, math::Expm1},       {Opcode::kLog, math::Log},
+    {Opcode::kLog1p, math::Log1p}, {Opcode::kLogistic, math::Logistic}, {Opcode::kTanh, math::Tanh},
+    {Opcode::kErf, math::Erf},     {Opcode::kSin, math::Sin},           {Opcode::kCos, math::Cos},
+    {Opcode::kTan, math::Tan},
+};
+
 // The result is not yet rounded to a narrow type.
 Reg EmitFloat(Opcode opcode, Reg a, Reg b) {
+  for (const auto& [its_opcode, function] : kMathFunctions) {
+    if (its_opcode == opcode) return function(a);
+  }
   switch (opcode) {
     case Opcode::kAbs:
       return Abs(a);
@@ -216,32 +227,6 @@ Reg EmitFloat(Opcode opcode, Reg a, Reg b) {
       return Sqrt(a);
     case Opcode::kRsqrt:
       return 1 / Sqrt(a);
-    case Opcode::kCbrt:
-      return math::Cbrt(a);
-    case Opcode::kExp:
-      return math::Exp(a);
-    case Opcode::kExp2:
-      return math::Exp2(a);
-    case Opcode::kLog2:
-      return math::Log2(a);
-    case Opcode::kExpm1:
-      return math::Expm1(a);
-    case Opcode::kLog:
-      return math::Log(a);
-    case Opcode::kLog1p:
-      return math::Log1p(a);
-    case Opcode::kLogistic:
-      return math::Logistic(a);
-    case Opcode::kTanh:
-      return math::Tanh(a);
-    case Opcode::kErf:
-      return math::Erf(a);
-    case Opcode::kSin:
-      return math::Sin(a);
-    case Opcode::kCos:
-      return math::Cos(a);
-    case Opcode::kTan:
-      return math::Tan(a);
     case Opcode::kAtan2:
       return math::Atan2(a, b);
     case Opcode::kPower:
@@ -402,7 +387,7 @@ Reg EmitElementwise(const Op& op, const Regs& operands) {
     case Opcode::kReducePrecision:
       return EmitReducePrecision(op, a, type);
     case Opcode::kIsFinite:
-      return Lt(Abs(a), math::kInfinity);
+      return Lt(Abs(a), kInfinity);
     case Opcode::kCompare:
       return EmitCompare(op, a, b);
     case Opcode::kSelect:

@@ -167,8 +167,8 @@ Regs Reducer::CombineLanes(const Regs& vectors, int lanes) {
 void Reducer::Store(const Indices& out, const Regs& totals) {
   Regs results = totals;
   if (keeps_scaled_total_) {
-    results = {Select(Lt(math::Abs(totals[0]), math::kInfinity), totals[0],
-                      totals[1] * (1 / SafeScale()))};
+    results = {
+        Select(Lt(math::Abs(totals[0]), kInfinity), totals[0], totals[1] * (1 / SafeScale()))};
   }
   body_.StoreResults(out, sums_in_f64_ ? Regs{Cast(results[0], ElementType::kF32)} : results);
 }

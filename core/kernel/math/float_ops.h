@@ -1,15 +1,11 @@
 // Small operations on f32 and f64 registers, from which the math functions are built.
 #pragma once
 
-#include <limits>
 #include <span>
 
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::math {
-
-inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
-inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 inline bool IsF32(Reg x) { return x.type == ElementType::kF32; }
 inline int MantissaBits(Reg x) { return FormatOf(x.type).mantissa_bits; }

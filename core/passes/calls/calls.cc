@@ -13,8 +13,6 @@
 namespace tenon {
 namespace {
 
-using Shapes = std::vector<Shape>;
-
 // Expanding the factorisation of a matrix this large leaves large dots.
 constexpr int64_t kLeastSideWithLargeDots = 256;
 

@@ -1,11 +1,8 @@
-#include <limits>
 
 #include "core/passes/complex/complex.h"
 
 namespace tenon {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Complex numbers are ordered by real part, then by imaginary part.
 Tensor CompareParts(Comparison direction, Parts a, Parts b) {

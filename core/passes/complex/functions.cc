@@ -1,6 +1,5 @@
 // Complex elementary functions, with the branch cuts and signed zeros of C's Annex G. They work in
 // f64, which spares complex64 all trouble with cancellation and range.
-#include <limits>
 #include <numbers>
 
 #include "core/passes/complex/complex.h"
@@ -8,8 +7,6 @@
 
 namespace tenon {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Parts TimesI(Parts z) { return {-z.im, z.re}; }
 Parts OverI(Parts z) { return {z.im, -z.re}; }

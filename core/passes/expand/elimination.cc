@@ -1,6 +1,5 @@
 // LU, QR and the Hessenberg and tridiagonal forms, as loops that clear one column in each trip.
 #include <algorithm>
-#include <limits>
 
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/matrices.h"
@@ -9,8 +8,6 @@ namespace tenon {
 namespace {
 
 using namespace matrices;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 int64_t DiagonalLength(Tensor a) { return std::min(a.dims()[kRows], a.dims()[kColumns]); }
 
@@ -146,8 +143,7 @@ Tensors ExpandQr(Tensor a) {
 
 Tensors ExpandPivotedQr(Tensor a, Tensor fixed) {
   const Tensor is_finite = Lt(Collapse(Abs(a), Opcode::kMaximum, {kRows, kColumns}), kInfinity);
-  a = Select(Stretch(is_finite, a.dims()), a,
-             SplatLike(a, std::numeric_limits<double>::quiet_NaN()));
+  a = Select(Stretch(is_finite, a.dims()), a, SplatLike(a, kNan));
   fixed = Reshape(fixed, Join(fixed.dims(), {1}));
   const int64_t count = DiagonalLength(a);
   const Tensors state =

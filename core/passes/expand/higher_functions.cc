@@ -13,8 +13,6 @@ namespace {
 
 using Real = long double;
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kPi = std::numbers::pi;
 constexpr Real kRootOfPi = 1 / std::numbers::inv_sqrtpi_v<Real>;
 

@@ -2,7 +2,6 @@
 // half against its partner in the right half, and then changes partners as in a round-robin
 // tournament. After a sweep of size - 1 rounds all pairs have met and every column is back home.
 #include <cmath>
-#include <limits>
 
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/matrices.h"
@@ -183,8 +182,7 @@ class Normalized {
   Tensor matrix() const { return matrix_; }
 
   Tensor Vectors(Tensor x) const {
-    return Select(Stretch(is_finite_, x.dims()), x,
-                  SplatLike(x, std::numeric_limits<double>::quiet_NaN()));
+    return Select(Stretch(is_finite_, x.dims()), x, SplatLike(x, kNan));
   }
 
   // From [batch, 1, count] to [batch, count].

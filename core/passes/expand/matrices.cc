@@ -1,7 +1,6 @@
 #include "core/passes/expand/matrices.h"
 
 #include <cmath>
-#include <limits>
 
 namespace tenon::matrices {
 namespace {
@@ -35,7 +34,7 @@ Tensor ScaleOf(Tensor x, const Dims& axes) {
   const Tensor largest = Collapse(Abs(x), Opcode::kMaximum, axes);
   const ElementType type = largest.type();
   const Tensor bits = Bitcast(largest, IntegerType(BitWidth(type), /*is_signed=*/false));
-  const uint64_t exponent_mask = EncodeFloat(type, std::numeric_limits<double>::infinity());
+  const uint64_t exponent_mask = EncodeFloat(type, kInfinity);
   // Both the scale and its reciprocal are normal numbers.
   const double limit = std::ldexp(1, FormatOf(type).bias - 1);
   return Min(Max(Bitcast(bits & BitsLike(bits, exponent_mask), type), 1 / limit), limit);

@@ -2,13 +2,11 @@
 #include "core/passes/expand/special_functions.h"
 
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 namespace tenon {
 namespace {
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 // Above this, x * x - 1 and x * x + 1 are x * x.
 constexpr double kHuge = 0x1p30;
 // Above this, exp(x) is close to overflow, though its half may not be.

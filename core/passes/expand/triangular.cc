@@ -1,6 +1,5 @@
 // Cholesky and triangular solve by recursive halving, which puts most of the work into dots. Tiny
 // matrices recurse down to scalars, and so unroll; middling blocks are loops over their rows.
-#include <limits>
 
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/matrices.h"
@@ -107,8 +106,7 @@ std::optional<Tensors> ExpandCholesky(const Op& op, Tensor a) {
   const Tensor pivot =
       SliceAxis(SliceAxis(factor, kRows, last, last + 1), kColumns, last, last + 1);
   const Tensor succeeded = Gt(RealPart(pivot), 0);
-  factor = Select(Stretch(succeeded, factor.dims()), factor,
-                  SplatLike(factor, std::numeric_limits<double>::quiet_NaN()));
+  factor = Select(Stretch(succeeded, factor.dims()), factor, SplatLike(factor, kNan));
   return Tensors{Reshape(Convert(lower ? factor : Adjoint(factor), a.type()), a.dims())};
 }
 

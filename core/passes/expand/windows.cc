@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
@@ -21,7 +20,7 @@ bool IsIdempotent(Value initial, const Graph& reducer) {
   if (literal == nullptr) return false;
   const std::optional<Opcode> simple = SimpleReducer(reducer);
   if (!simple && IsComplex(initial.type())) {
-    return *literal == Literal::Splat(initial.shape(), -std::numeric_limits<double>::infinity());
+    return *literal == Literal::Splat(initial.shape(), -kInfinity);
   }
   if (!simple) return IsFloat(initial.type()) && std::isinf(literal->DoubleAt(0));
   return *literal == IdentityOf(*simple, initial.type()) ||

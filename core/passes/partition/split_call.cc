@@ -6,7 +6,6 @@
 namespace tenon::partition {
 namespace {
 
-using Shapes = std::vector<Shape>;
 using Shardings = std::vector<Sharding>;
 
 std::vector<Port> PortsOf(const Grid& grid, const Shapes& shapes, const Shardings& shardings) {
