@@ -157,14 +157,7 @@ class PendingLaunch {
 
     execution_.effect_order = given.effect_order;
     execution_.call_context = given.context;
-    execution_.done = std::make_shared<Event>();
-    for (const Port& port : signature->results()) {
-      execution_.results.push_back(std::make_shared<Array>(
-          device, std::shared_ptr<const Shape>(signature, &port.shape), execution_.done));
-      outputs_.push_back(std::make_unique<TenonBuffer>(execution_.results.back()));
-    }
-    if (executable->feeds != nullptr) ReportToFeeds(*executable, place, *execution_.done);
-    if (done != nullptr) event_ = std::make_unique<TenonEvent>(execution_.done);
+    MakeOutputs(*executable, device);
     device->sequencer().WaitForRoom();
     return absl::OkStatus();
   }
@@ -182,6 +175,19 @@ class PendingLaunch {
   }
 
  private:
+  // After so many checks that may return, GCC would take this for cold code and make it slow.
+  [[gnu::noinline]] void MakeOutputs(const TenonExecutable& handle,
+                                     const std::shared_ptr<Device>& device) {
+    execution_.done = std::make_shared<Event>();
+    for (const Port& port : handle.signature->results()) {
+      execution_.results.push_back(std::make_shared<Array>(
+          device, std::shared_ptr<const Shape>(handle.signature, &port.shape), execution_.done));
+      outputs_.push_back(std::make_unique<TenonBuffer>(execution_.results.back()));
+    }
+    if (handle.feeds != nullptr) ReportToFeeds(handle, launch_->place, *execution_.done);
+    if (launch_->done != nullptr) event_ = std::make_unique<TenonEvent>(execution_.done);
+  }
+
   absl::Status FindCopy(const TenonExecutable& handle, int place) {
     if (place < 0 || place >= std::ssize(handle.copy_at)) {
       return InvalidArgument("there is no place ", place, ": the executable has 0 to ",
