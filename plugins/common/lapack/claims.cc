@@ -17,8 +17,9 @@ constexpr int64_t kMaxSmallElements = 128 * 128;
 constexpr int64_t kMaxMediumElements = 512 * 512;
 constexpr int64_t kMinMediumBatch = 8;
 constexpr int64_t kMinElementsPerTask = 2048;
-// OpenBLAS has buffers for a limited number of callers.
+// OpenBLAS has buffers for a limited number of callers, which all runs share.
 constexpr int64_t kMaxTasks = 32;
+constexpr int64_t kMaxTasksOfLaterRuns = 4;
 
 struct Names {
   const char* real;
@@ -79,8 +80,9 @@ void ExecuteClaim(const TenonHost& host, Lapack& lapack, const TenonClaim& claim
   const bool is_dealt_out = IsDealtOut(claim, lapack.thread_controls());
   const int64_t wanted =
       is_dealt_out ? claim.batch * claim.rows * claim.columns / kMinElementsPerTask : 1;
-  const int64_t tasks = std::clamp<int64_t>(wanted, 1, std::min(claim.batch, kMaxTasks));
   const ThreadCountHold hold(lapack.thread_controls(), /*single_thread=*/is_dealt_out);
+  const int64_t most = std::min(claim.batch, hold.is_first() ? kMaxTasks : kMaxTasksOfLaterRuns);
+  const int64_t tasks = std::clamp<int64_t>(wanted, 1, most);
   ParallelFor(host, tasks, [&](int64_t task) {
     const int64_t first = claim.batch * task / tasks;
     const int64_t last = claim.batch * (task + 1) / tasks;

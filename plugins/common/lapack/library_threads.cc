@@ -34,7 +34,8 @@ ThreadCountHold::ThreadCountHold(const ThreadControls& controls, bool single_thr
     return holders_->count == 0 || holders_->single_thread == single_thread ||
            holders_->usual_threads == 1;
   });
-  if (holders_->count++ > 0) return;
+  is_first_ = holders_->count++ == 0;
+  if (!is_first_) return;
   holders_->single_thread = single_thread;
   holders_->usual_threads = controls_.count();
   if (holders_->has_lowered_threads()) controls_.set_count(1);

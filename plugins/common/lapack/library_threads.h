@@ -19,12 +19,15 @@ class ThreadCountHold {
   ThreadCountHold(const ThreadCountHold&) = delete;
   ThreadCountHold& operator=(const ThreadCountHold&) = delete;
 
+  bool is_first() const { return is_first_; }  // Whether the library was idle.
+
  private:
   struct Holders;
   static Holders& HoldersOf(const ThreadControls& controls);
 
   const ThreadControls controls_;
   Holders* const holders_;
+  bool is_first_ = true;
 };
 
 }  // namespace tenon::plugin
