@@ -8,7 +8,8 @@
 #include "executor/kernel.h"
 #include "os/memory.h"
 
-namespace tenon::plugin::cpu {
+using namespace tenon;
+
 namespace {
 
 constexpr uint64_t kAlignment = 64;
@@ -25,32 +26,28 @@ uint64_t AllocatedSize(uint64_t size) {
 
 }  // namespace
 
-TenonMemory AllocateBlock(uint64_t size) {
-  const uint64_t allocated = AllocatedSize(size);
-  void* address = nullptr;
-  if (size <= kMaxSize) {
-    address = IsMapped(allocated) ? os::MapHugePages(allocated)
-                                  : std::aligned_alloc(kAlignment, allocated);
+TenonMemory::TenonMemory(uint64_t least_size) : size(AllocatedSize(least_size)) {
+  if (least_size <= kMaxSize) {
+    address = static_cast<std::byte*>(IsMapped(size) ? os::MapHugePages(size)
+                                                     : std::aligned_alloc(kAlignment, size));
   }
-  if (!address) {
-    throw Failure(TENON_RESOURCE_EXHAUSTED, "cannot allocate " + std::to_string(size) + " bytes");
-  }
-  return {static_cast<std::byte*>(address), allocated};
+  if (address) return;
+  throw plugin::Failure(TENON_RESOURCE_EXHAUSTED,
+                        "cannot allocate " + std::to_string(least_size) + " bytes");
 }
 
-void FreeBlock(TenonMemory block) {
-  if (IsMapped(block.size)) {
-    os::UnmapPages(block.address, block.size);
-  } else if (block.size > 0) {
-    std::free(block.address);
+TenonMemory::~TenonMemory() {
+  if (IsMapped(size)) {
+    os::UnmapPages(address, size);
+  } else if (size > 0) {
+    std::free(address);
   }
 }
 
-void Copy(const TenonHost& host, void* destination, const void* source, uint64_t size) {
+void plugin::cpu::Copy(const TenonHost& host, void* destination, const void* source,
+                       uint64_t size) {
   char* first = static_cast<char*>(const_cast<void*>(source));
   void* const bindings[] = {first, destination, first + size};
   ParallelFor(host, CopyTaskCount(size),
               [&](int64_t task) { CopyKernel(bindings, task, nullptr); });
 }
-
-}  // namespace tenon::plugin::cpu

@@ -7,6 +7,13 @@
 #include "c_api/tenon_plugin.h"
 
 struct TenonMemory {
+  // Aligned to 64 bytes, or if it is large to a huge page. Throws if the system refuses.
+  explicit TenonMemory(uint64_t least_size);
+  explicit TenonMemory(void* borrowed) : address(static_cast<std::byte*>(borrowed)) {}
+  ~TenonMemory();
+  TenonMemory(const TenonMemory&) = delete;
+  TenonMemory& operator=(const TenonMemory&) = delete;
+
   std::byte* address = nullptr;
   uint64_t size = 0;  // As allocated, or 0 if the bytes are borrowed.
 };
@@ -16,10 +23,6 @@ namespace tenon::plugin::cpu {
 inline std::byte* AddressOf(const TenonBinding& binding) {
   return binding.memory ? binding.memory->address + binding.offset : nullptr;
 }
-
-// Both align to 64 bytes, and large blocks to huge pages.
-TenonMemory AllocateBlock(uint64_t size);
-void FreeBlock(TenonMemory block);
 
 // memcpy, on all threads if it is large.
 void Copy(const TenonHost& host, void* destination, const void* source, uint64_t size);

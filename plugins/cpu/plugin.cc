@@ -77,13 +77,10 @@ void Unload(TenonBackend* /*backend*/, TenonProgram* program) { delete program; 
 
 TenonError* Allocate(TenonBackend* backend, int32_t /*device*/, uint64_t size,
                      TenonMemory** memory) {
-  return Guard(backend->host, [&] { *memory = new TenonMemory(AllocateBlock(size)); });
+  return Guard(backend->host, [&] { *memory = new TenonMemory(size); });
 }
 
-void Free(TenonBackend* /*backend*/, TenonMemory* memory) {
-  FreeBlock(*memory);
-  delete memory;
-}
+void Free(TenonBackend* /*backend*/, TenonMemory* memory) { delete memory; }
 
 // Small blocks are in the C library's heap.
 void Trim(TenonBackend* /*backend*/, int32_t /*device*/) { os::TrimHeap(); }
@@ -112,7 +109,7 @@ void* HostAddress(TenonBackend* /*backend*/, TenonMemory* memory) { return memor
 
 TenonError* Wrap(TenonBackend* backend, int32_t /*device*/, void* address, uint64_t /*size*/,
                  TenonMemory** memory) {
-  return Guard(backend->host, [&] { *memory = new TenonMemory{static_cast<std::byte*>(address)}; });
+  return Guard(backend->host, [&] { *memory = new TenonMemory(address); });
 }
 
 const char* Library(TenonBackend* backend, int32_t /*op*/) {

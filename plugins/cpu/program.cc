@@ -1,8 +1,8 @@
 #include "cpu/program.h"
 
 #include <atomic>
+#include <optional>
 #include <string>
-#include <utility>
 
 #include "common/failure.h"
 #include "common/lapack/claims.h"
@@ -34,25 +34,6 @@ namespace {
 // A thread keeps up to this much scratch memory for itself, warm in its own cache.
 constexpr uint64_t kMaxThreadScratch = 2 << 20;
 
-class Scratch {
- public:
-  Scratch() = default;
-  ~Scratch() { FreeBlock(block_); }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  void* Reserve(uint64_t bytes) {
-    if (bytes > block_.size) {
-      FreeBlock(std::exchange(block_, {}));
-      block_ = AllocateBlock(bytes);
-    }
-    return block_.address;
-  }
-
- private:
-  TenonMemory block_;
-};
-
 // Having the system clear fresh pages would cost as much as many a kernel, so core lends used ones.
 void RunWithLargeScratch(const TenonHost& host, const TenonSegment& segment,
                          const TenonProgram::Kernel& kernel, void* const* bindings,
@@ -63,9 +44,9 @@ void RunWithLargeScratch(const TenonHost& host, const TenonSegment& segment,
   void* borrowed = can_borrow ? segment.borrow(segment.lender, bytes) : nullptr;
   std::atomic<int64_t> next_task = 0;
   ParallelFor(host, threads, [&](int64_t thread) {
-    Scratch own;
-    void* scratch = borrowed ? static_cast<char*>(borrowed) + thread * kernel.scratch_bytes
-                             : own.Reserve(kernel.scratch_bytes);
+    std::optional<TenonMemory> own;
+    void* scratch = borrowed ? static_cast<std::byte*>(borrowed) + thread * kernel.scratch_bytes
+                             : own.emplace(kernel.scratch_bytes).address;
     for (int64_t task = next_task++; task < task_count; task = next_task++) {
       kernel.function(bindings, task, scratch);
     }
@@ -79,8 +60,9 @@ void RunKernel(const TenonHost& host, const TenonSegment& segment,
   }
   ParallelFor(host, task_count, [&](int64_t task) {
     if (kernel.scratch_bytes == 0) return kernel.function(bindings, task, nullptr);
-    thread_local Scratch scratch;
-    kernel.function(bindings, task, scratch.Reserve(kernel.scratch_bytes));
+    thread_local std::optional<TenonMemory> scratch;
+    if (!scratch || scratch->size < kernel.scratch_bytes) scratch.emplace(kernel.scratch_bytes);
+    kernel.function(bindings, task, scratch->address);
   });
 }
 

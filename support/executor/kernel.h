@@ -13,8 +13,9 @@ static inline void CopyKernel(void* const* bindings, int64_t task, void* scratch
   (void)scratch;
   const int64_t offset = task * kBytesPerCopyTask;
   const char* source = (const char*)bindings[0] + offset;
-  const int64_t left = (const char*)bindings[2] - source;
-  memcpy((char*)bindings[1] + offset, source, left < kBytesPerCopyTask ? left : kBytesPerCopyTask);
+  int64_t size = (const char*)bindings[2] - source;
+  if (size > kBytesPerCopyTask) size = kBytesPerCopyTask;
+  memcpy((char*)bindings[1] + offset, source, size);
 }
 
 static inline int64_t CopyTaskCount(uint64_t bytes) {

@@ -21,9 +21,10 @@ foreach(part run shared_pool)
             -c ${CMAKE_CURRENT_SOURCE_DIR}/${part}.c -o ${object})
   list(APPEND embedded ${object})
 endforeach()
-set_source_files_properties(embedded.cc PROPERTIES OBJECT_DEPENDS "${embedded}" COMPILE_DEFINITIONS
+set_source_files_properties(header.cc library.cc
+  PROPERTIES OBJECT_DEPENDS "${embedded}" COMPILE_DEFINITIONS
   "TENON_WALKER=\"${walker}\";SOURCES=\"${CMAKE_CURRENT_SOURCE_DIR}\";OBJECTS=\"${CMAKE_CURRENT_BINARY_DIR}\"")
 
-add_library(tenon_cpu_standalone STATIC embedded.cc header.cc library.cc)
+add_library(tenon_cpu_standalone STATIC header.cc library.cc)
 target_link_libraries(tenon_cpu_standalone PRIVATE tenon_llvm_common tenon_support LLVMObject)
 target_compile_definitions(tenon_cpu_standalone PRIVATE TENON_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,8 @@
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 
+TENON_EMBED(kSharedHeader, SOURCES "/shared.h");
+
 namespace tenon::plugin::cpu {
 namespace {
 
@@ -112,7 +114,7 @@ std::string Describe(llvm::StringRef name, llvm::StringRef kind, Ports ports) {
 std::string WriteHeader(const TenonStandaloneProgram& program, const std::string& cpu,
                         const ScratchLayout& scratch) {
   const Ports ports(program.ports, program.parameter_count + program.result_count);
-  return llvm::formatv(kHeader, program.name, TENON_VERSION, cpu, llvm::StringRef(SharedHeader()),
+  return llvm::formatv(kHeader, program.name, TENON_VERSION, cpu, llvm::StringRef(kSharedHeader),
                        Describe(program.name, "argument", ports.first(program.parameter_count)),
                        Describe(program.name, "result", ports.last(program.result_count)),
                        int{kScratchAlignment}, scratch.fixed_bytes, scratch.bytes_per_thread);

@@ -13,6 +13,9 @@
 #include "llvm/IR/Module.h"
 #include "llvm/Object/ArchiveWriter.h"
 
+TENON_EMBED(kPoolObject, OBJECTS "/shared_pool.o");
+TENON_EMBED(kWalkerObject, OBJECTS "/run.o");
+
 namespace tenon::plugin::cpu {
 namespace {
 
@@ -116,7 +119,7 @@ class EntryEmitter {
     std::vector<llvm::Type*> types = {pointer, pointer, pointer, builder_.getInt64Ty(), pointer};
     llvm::Function* run = Declare(llvm::Twine(program_.name) + "_run", pointer, types);
     types.push_back(pointer);
-    llvm::Function* walker = Declare(WalkerSymbol(), pointer, types);
+    llvm::Function* walker = Declare(TENON_WALKER, pointer, types);
     builder_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", run));
     std::vector<llvm::Value*> arguments;
     for (llvm::Argument& argument : run->args()) arguments.push_back(&argument);
@@ -138,8 +141,8 @@ std::unique_ptr<llvm::MemoryBuffer> Archive(const std::string& name, const std::
   };
   add(name + ".run", entry);
   for (size_t i = 0; i < kernels.size(); ++i) add(name + "." + std::to_string(i), kernels[i]);
-  add("tenon_walker", WalkerObject());
-  add("tenon_pool", PoolObject());
+  add("tenon_walker", kWalkerObject);
+  add("tenon_pool", kPoolObject);
   auto archive = llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NormalSymtab,
                                             llvm::object::Archive::K_GNU, /*Deterministic=*/true,
                                             /*Thin=*/false);
