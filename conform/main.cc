@@ -62,8 +62,7 @@ std::pair<Rule, Outcome> Decode(const TestCase& test, const ProcessOutput& text)
 std::string AskElsewhere(const Flags& flags, Rule rule, const std::function<std::string()>& ask) {
   const TestCase test = {"", rule, [&] { return Outcome{Verdict::kPassed, ask()}; }};
   const auto [broken, outcome] =
-      Decode(test, RunIsolated(
-                       1, [&](int64_t) { return RunAndEncode(test); }, flags.isolation)[0]);
+      Decode(test, RunIsolated(1, [&](int64_t) { return RunAndEncode(test); }, flags.isolation)[0]);
   if (outcome.verdict != Verdict::kPassed) throw Violation(broken, outcome.detail);
   return outcome.detail;
 }
@@ -125,8 +124,7 @@ void RunInBatches(std::span<const TestCase> cases, IsolationOptions options, Rep
   options.is_failure = [&](const std::string& text) {
     return Decode(cases[0], text).second.verdict == Verdict::kFailed;
   };
-  RunIsolated(
-      std::ssize(cases), [&](int64_t i) { return RunAndEncode(cases[i]); }, options);
+  RunIsolated(std::ssize(cases), [&](int64_t i) { return RunAndEncode(cases[i]); }, options);
 }
 
 Report RunCases(const Flags& flags, const std::string& path, TestCases cases) {

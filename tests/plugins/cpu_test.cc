@@ -113,9 +113,7 @@ TEST(CpuTest, CountsDevicesByOption) {
   const Device device("cpu", {{"cpu_devices", "3"}});
   EXPECT_EQ(device.plugin().device_count(device.backend()), 3);
   for (const char* bad : {"0", "-1", "two", "2x", "99999999999"}) {
-    EXPECT_PRED2(Mentions, ErrorOf([&] {
-                   Device("cpu", {{"cpu_devices", bad}});
-                 }),
+    EXPECT_PRED2(Mentions, ErrorOf([&] { Device("cpu", {{"cpu_devices", bad}}); }),
                  "cpu_devices must be");
   }
 }
@@ -132,9 +130,7 @@ TEST(CpuTest, ReportsBadRequests) {
   const std::string code = device.Compile({kernel}).code;
   EXPECT_PRED2(Mentions, ErrorOf([&] { device.Execute("junk", {}, {}); }), "not compiled by");
   EXPECT_PRED2(Mentions, ErrorOf([&] { device.Execute(code.substr(0, 99), {}, {}); }), "cut short");
-  EXPECT_PRED2(Mentions, ErrorOf([&] {
-                 device.Execute(code, {TENON_COMMAND_DISPATCH, 1, 1}, {});
-               }),
+  EXPECT_PRED2(Mentions, ErrorOf([&] { device.Execute(code, {TENON_COMMAND_DISPATCH, 1, 1}, {}); }),
                "not a kernel");
   kernel.operands[0] = 1000;
   EXPECT_PRED2(Mentions, ErrorOf([&] { device.Compile({kernel}); }), "not an earlier value");
@@ -219,9 +215,8 @@ TEST(CpuTest, RefusesCodeForInstructionsThatItLacks) {
   Device device("cpu");
   // No CPU has the extensions of both.
   const auto load = [&](const char* target) {
-    return ErrorOf([&] {
-      device.Execute(device.Compile({}, target).code, {TENON_COMMAND_COPY}, {{}, {}});
-    });
+    return ErrorOf(
+        [&] { device.Execute(device.Compile({}, target).code, {TENON_COMMAND_COPY}, {{}, {}}); });
   };
   EXPECT_PRED2(Mentions, load("bdver2") + load("x86-64-v4"), "which this one lacks");
 }

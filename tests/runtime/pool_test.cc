@@ -109,7 +109,9 @@ TEST(WorkerPool, NumbersTheThreadsOfEachJobFromZero) {
       PoolRun(pool, 7, tasks, {.run_range = count, .context = &counts});
     EXPECT_EQ(std::reduce(counts.begin(), counts.end()), 1000 * tasks);
   };
-  { const std::jthread first(call, 2), second(call, 3), third(call, 7); }
+  {
+    const std::jthread first(call, 2), second(call, 3), third(call, 7);
+  }
   PoolDestroy(pool);
 }
 

@@ -108,9 +108,8 @@ class Call {
 
   static int32_t PutForPlugin(void* context, const char* key, const void* value, size_t size) {
     Call& call = *static_cast<Call*>(context);
-    call.store_status_.Update(CatchExceptions([&] {
-      return call.Put(key, {static_cast<const char*>(value), size});
-    }));
+    call.store_status_.Update(
+        CatchExceptions([&] { return call.Put(key, {static_cast<const char*>(value), size}); }));
     return call.store_status_.ok();
   }
 

@@ -107,7 +107,9 @@ absl::Status Rendezvous::WaitFor(int place, int64_t peer, absl::FunctionRef<bool
 
 void Rendezvous::Wake(Participant& participant) {
   if (!participant.is_asleep) return;
-  { const std::lock_guard sleeper_is_waiting(mutex_); }
+  {
+    const std::lock_guard sleeper_is_waiting(mutex_);
+  }
   participant.has_news.notify_one();
 }
 
