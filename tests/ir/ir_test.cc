@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "core/ir/builder.h"
 #include "core/ir/location.h"
+#include "core/ir/ops/external_call.h"
 #include "core/ir/ops/views.h"
 #include "core/ir/shape_inference.h"
 #include "core/ir/verifier.h"
@@ -199,6 +200,18 @@ TEST(ViewsTest, ReadWhatTheyWrite) {
   expect(Opcode::kConvolution, Window{{}, {2}, {3}, {4}, {5}, {6}});
   expect(Opcode::kConvolution, ConvAxes{{1}, {2}, {3}, {4}, 5, 6});
   expect(Opcode::kScatter, GatherAxes{{1}, {2}, {3}, 4, {5}, {6}});
+}
+
+TEST(ViewsTest, AClaimKeepsEveryField) {
+  const TenonClaim claim = {sizeof claim, TENON_CLAIM_DOT, 2, 3, 4, 5, 6, 7, 8, 9,
+                            {10, 11, 12}, {13, 14, 15}};
+  const Op op = {.opcode = Opcode::kClaim,
+                 .attrs = AttributesOf(claim),
+                 .location = LocationAt("model.py:1:2")};
+  EXPECT_EQ(InferShapes(op).status(), absl::OkStatus());
+  const ExternalCall call = ExternalCallOf(op);
+  EXPECT_EQ(AttributesOf(call.claim.value()), op.attrs);
+  EXPECT_EQ(call.description, "stablehlo.dot_general at model.py:1:2");
 }
 
 TEST(ShapeInferenceTest, RefusesSizesThatWouldOverflow) {

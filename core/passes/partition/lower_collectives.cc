@@ -112,12 +112,15 @@ class CollectiveLowering {
         return size_ == 1 ? x : RowsToParts(GatherRows(x, groups_), axis);
       case Opcode::kReduceScatter:
         return size_ == 1 ? x : ReduceScatter(PartsToRows(x, axis, size_));
-      default: {
+      case Opcode::kAllToAll: {
         if (size_ == 1) return x;
         const Tensor rows = PartsToRows(x, op_.attrs.Int(Attr::kSplitDimension), size_);
         return RowsToParts(Lowered(Opcode::kAllToAll, rows, groups_),
                            op_.attrs.Int(Attr::kConcatDimension));
       }
+      default:
+        builder_.Fail(Internal(Describe(op_), ": it has no lowering"));
+        return x;
     }
   }
 
