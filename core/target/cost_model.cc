@@ -12,19 +12,15 @@ bool IsFusion(const Op& op) {
 
 // How many times an op takes its basic step.
 double StepCount(const Op& op) {
-  const auto elements = [](const Shape& shape) { return static_cast<double>(shape.elements()); };
-  switch (op.opcode) {
-    case Opcode::kDynamicUpdateSlice:
-      return elements(op.operands[1].shape());
-    case Opcode::kScatter:
-      return elements(op.operands.back().shape());
-    case Opcode::kSortOrder:
-      return elements(op.operands[0].shape());
-    case Opcode::kDft:
-      return elements(op.shape()) * std::log2(static_cast<double>(op.shape().dims[1]));
-    default:
-      return op.shapes.empty() ? 0 : elements(op.shape()) * static_cast<double>(ReductionSize(op));
+  if (op.shapes.empty()) return 0;
+  if (op.kind() != OpKind::kCompute && op.opcode != Opcode::kDynamicUpdateSlice) {
+    return static_cast<double>(op.shape().elements());
   }
+  double steps = op.opcode == Opcode::kDft ? std::log2(op.shape().dims[1]) : 1;
+  for (const Loop& loop : LoopsOf(op)) {
+    if (loop.role != Loop::Role::kIndexed) steps *= static_cast<double>(loop.trips);
+  }
+  return steps;
 }
 
 double FlopsPerStep(const Op& op) {
@@ -71,24 +67,6 @@ double AccessWork(const Shape& shape, const Target& target) {
   const double words = std::max(1.0, ByteSize(shape.type) / 4.0);
   if (target.is_gpu()) return (shape.bytes() > target.cache_bytes ? 16 : 4) * words;
   return shape.bytes() > target.cache_bytes ? 3 * words : words;
-}
-
-int64_t ReductionSize(const Op& op) {
-  switch (op.opcode) {
-    case Opcode::kReduce:
-      return Product(Pick(op.operands[0].dims(), op.attrs.Ints(Attr::kDimensions)));
-    case Opcode::kReduceWindow:
-      return Product(op.attrs.Ints(Attr::kWindowDimensions));
-    case Opcode::kDot:
-      return Product(Pick(op.operands[0].dims(), op.attrs.Ints(Attr::kLhsContractingDimensions)));
-    case Opcode::kConvolution: {
-      const Dims& kernel = op.operands[1].dims();
-      return Product(Pick(kernel, OtherAxes(static_cast<int>(kernel.size()),
-                                            {op.attrs.Ints(Attr::kKernelAxes)[0]})));
-    }
-    default:
-      return 1;
-  }
 }
 
 int64_t MostSteps(const Graph& region) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/ir/graph.h"
+#include "core/ir/loops.h"
 #include "core/target/target.h"
 
 namespace tenon {
@@ -33,9 +33,6 @@ inline constexpr int kMaxGpuKernelArrays = 512;
 
 // The work to load or store one element of an array of this size.
 double AccessWork(const Shape& shape, const Target& target);
-
-// How many operand elements go into one result element: a dot's depth, a window's size. Else 1.
-int64_t ReductionSize(const Op& op);
 
 // How many times the busiest op in a fusion's or row fusion's region takes its basic step.
 int64_t MostSteps(const Graph& region);

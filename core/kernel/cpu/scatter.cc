@@ -18,9 +18,7 @@ constexpr int64_t kMinSharedWindow = 16;
 class ScatterSchedule {
  public:
   explicit ScatterSchedule(Nest& nest) : nest_(nest), emitter_(nest.emitter), scatter_(nest) {
-    const Dims& indexed = nest.hero->attrs.Ints(Attr::kStartIndexMap);
-    if (Product(scatter_.offset_dims()) >= kMinSharedWindow && !indexed.empty() &&
-        scatter_.window()[indexed[0]] == 1) {
+    if (Product(scatter_.offset_dims()) >= kMinSharedWindow && scatter_.FirstStartPicksOneRow()) {
       tasks_ = std::min<int64_t>(nest.max_tasks, emitter_.target.parallel_units);
     }
   }

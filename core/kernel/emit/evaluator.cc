@@ -66,45 +66,59 @@ Reg Evaluator::Compute(Value value, const Indices& indices, Reg mask) {
   }
 }
 
-std::optional<Indices> Evaluator::ThroughView(const Op& op, const Indices& indices, Reg mask) {
-  if (op.kind() != OpKind::kMovement) return std::nullopt;
-  IndexMath& math = emitter_.math;
-  const auto ints = [&](Attr key) -> const Dims& { return op.attrs.Ints(key); };
-  const Dims& dims = op.operands[0].dims();
-  Indices inner = indices;
-  switch (op.opcode) {
-    case Opcode::kReshape:
-      return math.Unflatten(math.Flatten(indices, op.shape().dims), dims);
-    case Opcode::kTranspose:
-      return Pick(indices, InversePermutation(ints(Attr::kPermutation)));
-    case Opcode::kBroadcast:
-      inner = Pick(indices, ints(Attr::kBroadcastDimensions));
-      for (size_t axis = 0; axis < dims.size(); ++axis) {
-        if (dims[axis] == 1) inner[axis] = 0;
-      }
-      return inner;
-    case Opcode::kSlice:
-      for (size_t axis = 0; axis < dims.size(); ++axis) {
-        inner[axis] = inner[axis] * ints(Attr::kStrides)[axis] + ints(Attr::kStartIndices)[axis];
-      }
-      return inner;
-    case Opcode::kReverse:
-      for (const int64_t axis : ints(Attr::kDimensions)) inner[axis] = dims[axis] - 1 - inner[axis];
-      return inner;
-    case Opcode::kDynamicSlice:
-      for (size_t axis = 0; axis < dims.size(); ++axis) {
-        inner[axis] = inner[axis] + math.ClampRegister(At(op.operands[1 + axis], {}),
-                                                       dims[axis] - op.shape().dims[axis]);
-      }
-      return inner;
-    case Opcode::kGather: {
-      const Indices batch = Pick(indices, OtherAxes(op.shape().rank(), ints(Attr::kOffsetDims)));
-      return WindowElement(op, WindowStarts(op, op.operands[1], batch, mask), batch,
-                           Pick(indices, ints(Attr::kOffsetDims)), ints(Attr::kSliceSizes));
-    }
-    default:
-      return std::nullopt;
+const Loops& Evaluator::LoopsFor(const Op& op) {
+  const auto [entry, is_new] = loops_.try_emplace(op.id);
+  if (is_new) entry->second = LoopsOf(op);
+  return entry->second;
+}
+
+Indices Evaluator::IndicesOf(const Op& op, int operand, const Indices& trips) {
+  const Loops& loops = LoopsFor(op);
+  Indices indices(op.operands[operand].rank());
+  for (size_t i = 0; i < trips.size(); ++i) {
+    const Loop::Walk* walk = loops[i].WalkOf(operand);
+    if (walk == nullptr) continue;
+    Index step = walk->divisor == 1 ? trips[i] : emitter_.math.DivMod(trips[i], walk->divisor).first;
+    Index& index = indices[walk->axis];
+    step = std::move(step) * walk->stride;
+    step.constant += walk->offset;
+    index = index == 0 ? std::move(step) : index + step;
   }
+  return indices;
+}
+
+Regs Evaluator::WindowStarts(const Op& op, const Indices& trips, Reg mask) {
+  const Value starts = op.operands[op.result_count()];
+  const int64_t vector_axis = op.attrs.Int(Attr::kIndexVectorDim);
+  Indices indices = IndicesOf(op, op.result_count(), trips);
+  Regs components;
+  for (int64_t i = 0; i < std::ssize(LoopsFor(op)) - std::ssize(trips); ++i) {
+    if (vector_axis < starts.rank()) indices[vector_axis] = i;
+    components.push_back(At(starts, indices, mask));
+  }
+  return components;
+}
+
+Indices Evaluator::InWindow(const Op& op, Indices trips, Reg mask) {
+  const Loops& loops = LoopsFor(op);
+  const Regs gathered = op.opcode == Opcode::kGather ? WindowStarts(op, trips, mask) : Regs();
+  for (size_t i = 0; trips.size() < loops.size(); ++i) {
+    const Reg start = op.opcode == Opcode::kGather
+                          ? gathered[i]
+                          : At(op.operands[op.operands.size() - op.shape().rank() + i], {});
+    trips.push_back(emitter_.math.ClampRegister(start, loops[trips.size()].trips - 1));
+  }
+  return IndicesOf(op, 0, trips);
+}
+
+std::optional<Indices> Evaluator::ThroughView(const Op& op, const Indices& indices, Reg mask) {
+  if (op.kind() != OpKind::kMovement || !IsInlinable(op) || op.opcode == Opcode::kPad ||
+      op.opcode == Opcode::kBitcast) {
+    return std::nullopt;
+  }
+  if (op.opcode != Opcode::kReshape) return InWindow(op, indices, mask);
+  IndexMath& math = emitter_.math;
+  return math.Unflatten(math.Flatten(indices, op.shape().dims), op.operands[0].dims());
 }
 
 std::optional<Memory> Evaluator::Locate(Value value, Indices indices) {
@@ -116,38 +130,6 @@ std::optional<Memory> Evaluator::Locate(Value value, Indices indices) {
   }
   const Memory& memory = parameters_[value.op->attrs.Int(Attr::kIndex)];
   return Memory{memory.handle, memory.offset + emitter_.math.Flatten(indices, value.dims())};
-}
-
-Regs Evaluator::WindowStarts(const Op& op, Value start_indices, const Indices& batch, Reg mask) {
-  const int64_t vector_axis = op.attrs.Int(Attr::kIndexVectorDim);
-  Regs starts;
-  for (int64_t i = 0; i < std::ssize(op.attrs.Ints(Attr::kStartIndexMap)); ++i) {
-    Indices indices = batch;
-    if (vector_axis < start_indices.rank()) indices.insert(indices.begin() + vector_axis, i);
-    starts.push_back(At(start_indices, indices, mask));
-  }
-  return starts;
-}
-
-Indices Evaluator::WindowElement(const Op& op, const Regs& starts, const Indices& batch,
-                                 const Indices& offsets, const Dims& window) {
-  const auto ints = [&](Attr key) -> const Dims& { return op.attrs.Ints(key); };
-  const Value operand = op.operands[0];
-  const Dims& batching = ints(Attr::kOperandBatchingDims);
-  Indices element(operand.rank());
-  for (size_t i = 0; i < batching.size(); ++i) {
-    const int64_t axis = ints(Attr::kStartIndicesBatchingDims)[i];
-    element[batching[i]] = batch[axis - (axis > op.attrs.Int(Attr::kIndexVectorDim) ? 1 : 0)];
-  }
-  const Dims window_axes =
-      OtherAxes(operand.rank(), Join(batching, ints(Attr::kCollapsedSliceDims)));
-  for (size_t i = 0; i < window_axes.size(); ++i) element[window_axes[i]] = offsets[i];
-  for (size_t i = 0; i < starts.size(); ++i) {
-    const int64_t axis = ints(Attr::kStartIndexMap)[i];
-    const int64_t last_start = operand.dims()[axis] - std::max<int64_t>(window[axis], 1);
-    element[axis] = element[axis] + emitter_.math.ClampRegister(starts[i], last_start);
-  }
-  return element;
 }
 
 // A scalar index is clamped, which keeps vector loads plain. Only a vector one needs a mask.

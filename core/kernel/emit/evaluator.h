@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "core/ir/graph.h"
+#include "core/ir/loops.h"
 #include "core/kernel/emit/emitter.h"
 
 namespace tenon {
@@ -28,12 +28,14 @@ class Evaluator {
   // Where the element lies, if `value` is only a view of a parameter. Its position is the offset.
   std::optional<Memory> Locate(Value value, Indices indices);
 
-  // For a gather or scatter: the start of the window for each entry of start_index_map, given the
-  // indices along the result's or update's batch axes.
-  Regs WindowStarts(const Op& op, Value start_indices, const Indices& batch, Reg mask = {});
-  // The operand's indices of the element at `offsets` in that window, clamped to lie within it.
-  Indices WindowElement(const Op& op, const Regs& starts, const Indices& batch,
-                        const Indices& offsets, const Dims& window);
+  const Loops& LoopsFor(const Op& op);
+  // The indices of an operand on these trips of the op's first loops.
+  Indices IndicesOf(const Op& op, int operand, const Indices& trips);
+  // For a gather or scatter: the trip that its data choose for each indexed loop, given those of
+  // all other loops. They may lie out of bounds.
+  Regs WindowStarts(const Op& op, const Indices& trips, Reg mask = {});
+  // The indices of the first operand on these trips, with any window clamped to lie within it.
+  Indices InWindow(const Op& op, Indices trips, Reg mask = {});
 
   // The element at `indices` of `value` as pad would extend it with `padding`.
   Reg Padded(Value value, Reg padding, const Indices& indices, const Dims& low, const Dims& spacing,
@@ -47,6 +49,7 @@ class Evaluator {
   Emitter& emitter_;
   std::vector<Memory> parameters_;
   Regs bound_;
+  std::map<int, Loops> loops_;  // By op id.
   std::map<std::tuple<int, int32_t, Indices>, Reg> known_;
 };
 

@@ -18,10 +18,6 @@ constexpr int64_t kMaxF32Terms = 16384;
 // Blocks cost each term of a window some index arithmetic, which a short sum need not pay.
 constexpr int64_t kMaxChainedWindowSum = 1024;
 
-bool IsProduct(const Op& op) {
-  return op.opcode == Opcode::kDot || op.opcode == Opcode::kConvolution;
-}
-
 bool IsSum(const Op& op) { return !IsProduct(op) && SimpleReducer(*op.regions[0]) == Opcode::kAdd; }
 
 // Whether the ops that give a float show that it is never negative, or never huge.
@@ -70,18 +66,12 @@ bool MayCancelHugeTerms(const Op& op) {
   return IsSum(op) && IsFloat(op.shape().type) && !IsOneSignedOrSmall(op.operands[0]);
 }
 
-Reducer::Reducer(FusionBody& body, int64_t terms_per_step) : body_(body), op_(*body.hero) {
-  if (IsProduct(op_)) {
-    space_ = product_.emplace(op_, body.emitter.math).depth();
-  } else if (op_.opcode == Opcode::kReduce) {
-    axes_ = op_.attrs.Ints(Attr::kDimensions);
-    std::ranges::sort(axes_);
-    space_ = Pick(op_.operands[0].dims(), axes_);
-  } else {
-    space_ = op_.attrs.Ints(Attr::kWindowDimensions);
-  }
+Reducer::Reducer(FusionBody& body, int64_t terms_per_step)
+    : body_(body),
+      op_(*body.hero),
+      space_(TripsOf(body.evaluator.LoopsFor(op_), Loop::Role::kReduced)) {
   // Legalize has cut long reduce ops into parts.
-  const bool is_whole_sum = product_ || (op_.opcode == Opcode::kReduceWindow && IsSum(op_));
+  const bool is_whole_sum = IsProduct(op_) || (op_.opcode == Opcode::kReduceWindow && IsSum(op_));
   sums_in_f64_ = is_whole_sum && op_.shape().type == ElementType::kF32 &&
                  Product(space_) / terms_per_step > kMaxF32Terms;
 }
@@ -91,7 +81,7 @@ double Reducer::SafeScale() const {
 }
 
 bool Reducer::NeedsBlocks(int64_t terms) const {
-  if (terms <= kMaxRoundingChain || product_ || !RoundsTotals(*op_.regions[0])) return false;
+  if (terms <= kMaxRoundingChain || IsProduct(op_) || !RoundsTotals(*op_.regions[0])) return false;
   return !IsSum(op_) ||
          (op_.opcode == Opcode::kReduceWindow && terms > kMaxChainedWindowSum && !sums_in_f64_);
 }
@@ -113,7 +103,7 @@ Regs Reducer::ReduceInBlocks(const Indices& out, int lanes) {
 }
 
 Regs Reducer::Initial() {
-  if (product_) return {body_.emitter.code.Number(total_type(), 0)};
+  if (IsProduct(op_)) return {body_.emitter.code.Number(total_type(), 0)};
   Regs initial;
   for (int i = 0; i < op_.result_count(); ++i) initial.push_back(AsTotal(InitialValue(i)));
   return WithScaled(initial);
@@ -121,19 +111,15 @@ Regs Reducer::Initial() {
 
 Regs Reducer::Elements(const Indices& out, const Indices& at) {
   Regs elements;
-  for (int i = 0; i < op_.result_count(); ++i) {
-    elements.push_back(op_.opcode == Opcode::kReduce
-                           ? body_.evaluator.At(op_.operands[i], OperandIndices(out, at))
-                           : AsTotal(WindowElement(i, out, at)));
-  }
+  for (int i = 0; i < op_.result_count(); ++i) elements.push_back(AsTotal(Term(i, out, at)));
   return WithScaled(elements);
 }
 
 Regs Reducer::Accumulate(const Regs& totals, const Indices& out, const Indices& at) {
   if (scale_) return {AddProduct(Elements(out, at)[0], scale_, totals[0])};
-  if (!product_) return Combine(totals, Elements(out, at));
-  const Reg a = body_.evaluator.At(op_.operands[0], product_->Lhs(out, at));
-  const Reg b = body_.evaluator.At(op_.operands[1], product_->Rhs(out, at));
+  if (!IsProduct(op_)) return Combine(totals, Elements(out, at));
+  const Reg a = Term(0, out, at);
+  const Reg b = Term(1, out, at);
   return {AddProduct(a, b, totals[0])};
 }
 
@@ -144,7 +130,7 @@ Reg Reducer::AddProduct(Reg a, Reg b, Reg total) const {
 
 Regs Reducer::Combine(Regs a, const Regs& b) {
   if (keeps_scaled_total_) return {a[0] + b[0], a[1] + b[1]};
-  if (product_ || sums_in_f64_) return {a[0] + b[0]};
+  if (IsProduct(op_) || sums_in_f64_) return {a[0] + b[0]};
   a.insert(a.end(), b.begin(), b.end());
   return ApplyRegion(body_.emitter, *op_.regions[0], a);
 }
@@ -184,25 +170,17 @@ Reg Reducer::InitialValue(int i) {
   return body_.evaluator.At(op_.operands[op_.result_count() + i], {});
 }
 
-Indices Reducer::OperandIndices(const Indices& out, const Indices& at) const {
-  const Dims order = Join(OtherAxes(op_.operands[0].rank(), axes_), axes_);
-  return Pick(Join(out, at), InversePermutation(order));
-}
-
 std::optional<Memory> Reducer::Locate(const Indices& out, const Indices& at) {
   if (op_.opcode != Opcode::kReduce) return std::nullopt;
-  return body_.evaluator.Locate(op_.operands[0], OperandIndices(out, at));
+  return body_.evaluator.Locate(op_.operands[0], body_.evaluator.IndicesOf(op_, 0, Join(out, at)));
 }
 
-Reg Reducer::WindowElement(int i, const Indices& out, const Indices& at) {
-  const auto ints = [&](Attr key) -> const Dims& { return op_.attrs.Ints(key); };
-  Indices padded;
-  for (size_t axis = 0; axis < out.size(); ++axis) {
-    padded.push_back(out[axis] * ints(Attr::kWindowStrides)[axis] +
-                     at[axis] * ints(Attr::kWindowDilations)[axis]);
-  }
-  return body_.evaluator.Padded(op_.operands[i], InitialValue(i), padded, ints(Attr::kPaddingLow),
-                                ints(Attr::kBaseDilations));
+Reg Reducer::Term(int operand, const Indices& out, const Indices& at) {
+  const Indices indices = body_.evaluator.IndicesOf(op_, operand, Join(out, at));
+  if (op_.opcode != Opcode::kReduceWindow) return body_.evaluator.At(op_.operands[operand], indices);
+  return body_.evaluator.Padded(op_.operands[operand], InitialValue(operand), indices,
+                                op_.attrs.Ints(Attr::kPaddingLow),
+                                op_.attrs.Ints(Attr::kBaseDilations));
 }
 
 }  // namespace tenon

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "core/kernel/emit/product.h"
+#include "core/kernel/emit/fusion_body.h"
 
 namespace tenon {
 
@@ -62,14 +62,11 @@ class Reducer {
   Regs WithScaled(Regs terms) const;
   Reg AddProduct(Reg a, Reg b, Reg total) const;
   Reg InitialValue(int i);
-  Indices OperandIndices(const Indices& out, const Indices& at) const;
-  Reg WindowElement(int i, const Indices& out, const Indices& at);
+  Reg Term(int operand, const Indices& out, const Indices& at);
 
   FusionBody& body_;
   const Op& op_;
-  std::optional<ProductIndexer> product_;
-  Dims axes_;
-  Dims space_;
+  const Dims space_;
   bool sums_in_f64_ = false;
   Reg scale_;
   bool keeps_scaled_total_ = false;

@@ -13,10 +13,7 @@ void StorePiece(FusionBody& body, int operand, const Indices& indices) {
     const int64_t axis = op.attrs.Int(Attr::kDimension);
     for (int i = 0; i < operand; ++i) moved[axis].constant += op.operands[i].dims()[axis];
   } else {
-    for (int axis = 0; axis < piece.rank(); ++axis) {
-      moved[axis] = moved[axis] + math.ClampRegister(body.evaluator.At(op.operands[2 + axis], {}),
-                                                     op.shape().dims[axis] - piece.dims()[axis]);
-    }
+    moved = body.evaluator.InWindow(op, indices);
   }
   body.emitter.Store(body.results[0], piece.type(), math.Flatten(moved, op.shape().dims),
                      body.evaluator.At(piece, indices));
@@ -29,11 +26,15 @@ Scatter::Scatter(FusionBody& body)
       batch_axes_(OtherAxes(op_.operands.back().rank(), offset_axes_)),
       offset_dims_(Pick(op_.operands.back().dims(), offset_axes_)),
       batch_dims_(Pick(op_.operands.back().dims(), batch_axes_)),
-      window_(op_.shape().rank(), 1) {
-  const Dims window_axes = OtherAxes(
-      op_.shape().rank(),
-      Join(op_.attrs.Ints(Attr::kCollapsedSliceDims), op_.attrs.Ints(Attr::kOperandBatchingDims)));
-  for (size_t i = 0; i < window_axes.size(); ++i) window_[window_axes[i]] = offset_dims_[i];
+      start_counts_(TripsOf(body.evaluator.LoopsFor(op_), Loop::Role::kIndexed)) {}
+
+bool Scatter::FirstStartPicksOneRow() const {
+  return !start_counts_.empty() &&
+         start_counts_[0] == op_.shape().dims[op_.attrs.Ints(Attr::kStartIndexMap)[0]];
+}
+
+Indices Scatter::Merge(const Indices& batch, const Indices& offsets) const {
+  return Pick(Join(batch, offsets), InversePermutation(Join(batch_axes_, offset_axes_)));
 }
 
 std::pair<Indices, Indices> Scatter::Split(const Indices& indices) const {
@@ -41,15 +42,14 @@ std::pair<Indices, Indices> Scatter::Split(const Indices& indices) const {
 }
 
 Regs Scatter::Starts(const Indices& batch) {
-  return body_.evaluator.WindowStarts(op_, op_.operands[op_.result_count()], batch);
+  return body_.evaluator.WindowStarts(op_, Merge(batch, Indices(offset_axes_.size())));
 }
 
 Reg Scatter::Applies(const Regs& starts) {
-  const Dims& indexed = op_.attrs.Ints(Attr::kStartIndexMap);
   Reg applies = body_.emitter.code.Int(1, ElementType::kBool);
   for (size_t i = 0; i < starts.size(); ++i) {
-    const int64_t last = op_.shape().dims[indexed[i]] - window_[indexed[i]];
-    applies = applies & Le(Cast(starts[i], ElementType::kU64), static_cast<double>(last));
+    const auto last = static_cast<double>(start_counts_[i] - 1);
+    applies = applies & Le(Cast(starts[i], ElementType::kU64), last);
   }
   return applies;
 }
@@ -57,18 +57,15 @@ Reg Scatter::Applies(const Regs& starts) {
 // The starts of a window that applies need no clamping.
 Index Scatter::Position(const Regs& starts, const Indices& batch, const Indices& offsets) {
   IndexMath& math = body_.emitter.math;
-  const Dims& dims = op_.shape().dims;
-  Indices element = body_.evaluator.WindowElement(op_, {}, batch, offsets, window_);
+  Indices trips = Merge(batch, offsets);
   for (size_t i = 0; i < starts.size(); ++i) {
-    const int64_t axis = op_.attrs.Ints(Attr::kStartIndexMap)[i];
-    element[axis] = element[axis] + math.Variable(starts[i], {0, dims[axis] - window_[axis]});
+    trips.push_back(math.Variable(starts[i], {0, start_counts_[i] - 1}));
   }
-  return math.Flatten(element, dims);
+  return math.Flatten(body_.evaluator.IndicesOf(op_, 0, trips), op_.shape().dims);
 }
 
 Regs Scatter::Updates(const Indices& batch, const Indices& offsets) {
-  const Indices indices =
-      Pick(Join(batch, offsets), InversePermutation(Join(batch_axes_, offset_axes_)));
+  const Indices indices = Merge(batch, offsets);
   Regs updates;
   for (int i = 0; i < op_.result_count(); ++i) {
     updates.push_back(body_.evaluator.At(op_.operands[op_.result_count() + 1 + i], indices));

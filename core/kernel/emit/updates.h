@@ -16,8 +16,8 @@ class Scatter {
 
   const Dims& batch_dims() const { return batch_dims_; }
   const Dims& offset_dims() const { return offset_dims_; }
-  // The window's size along each axis of the operand.
-  const Dims& window() const { return window_; }
+  // Whether windows are one element long on the axis that their first start runs along.
+  bool FirstStartPicksOneRow() const;
   // Cuts indices of the updates' own axes into those two sets.
   std::pair<Indices, Indices> Split(const Indices& indices) const;
 
@@ -31,13 +31,15 @@ class Scatter {
   void Apply(const Index& position, const Regs& updates);
 
  private:
+  Indices Merge(const Indices& batch, const Indices& offsets) const;
+
   FusionBody& body_;
   const Op& op_;
   const Dims offset_axes_;
   const Dims batch_axes_;
   const Dims offset_dims_;
   const Dims batch_dims_;
-  Dims window_;
+  const Dims start_counts_;  // For each component of a start, how many values keep it in bounds.
 };
 
 }  // namespace tenon

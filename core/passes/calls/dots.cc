@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/ir/loops.h"
+
 namespace tenon {
 namespace {
 
@@ -15,15 +17,13 @@ constexpr int64_t kLeastTf32Depth = 64;
 bool Has16Bits(ElementType type) { return type == ElementType::kF16 || type == ElementType::kBF16; }
 
 TenonClaim SizesOf(const Op& dot) {
-  const DotAxes axes = DotAxes::Of(dot);
-  const Value lhs = dot.operands[0];
-  const Value rhs = dot.operands[1];
+  const ProductSizes sizes = ProductSizesOf(dot);
   return {.struct_size = sizeof(TenonClaim),
           .op = TENON_CLAIM_DOT,
-          .batch = Product(Pick(lhs.dims(), axes.lhs_batch)),
-          .rows = Product(Pick(lhs.dims(), axes.LhsFree(lhs.rank()))),
-          .columns = Product(Pick(rhs.dims(), axes.RhsFree(rhs.rank()))),
-          .depth = Product(Pick(lhs.dims(), axes.lhs_contracting))};
+          .batch = sizes.batch,
+          .rows = sizes.m,
+          .columns = sizes.n,
+          .depth = sizes.k};
 }
 
 // The stride of `axes` taken as one, if in that order they are adjacent in memory.

@@ -193,16 +193,6 @@ bool CanOverwrite(const Op& fusion, int operand, int result) {
          PointwiseParameters(*fusion.regions[0])[operand];
 }
 
-ProductSizes ProductSizesOf(const Op& op) {
-  const int64_t k = ReductionSize(op);
-  const int64_t batch =
-      op.opcode == Opcode::kDot
-          ? Product(Pick(op.operands[0].dims(), op.attrs.Ints(Attr::kLhsBatchingDimensions)))
-          : op.attrs.Int(Attr::kFeatureGroupCount) * op.attrs.Int(Attr::kBatchGroupCount);
-  const int64_t n = op.operands[1].shape().elements() / batch / k;
-  return {.batch = batch, .m = op.shape().elements() / batch / n, .n = n, .k = k};
-}
-
 bool IsTiledProduct(const Op& op, const Target& target) {
   if (op.opcode != Opcode::kDot && op.opcode != Opcode::kConvolution) return false;
   const ProductSizes sizes = ProductSizesOf(op);

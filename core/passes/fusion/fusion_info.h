@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "core/ir/graph.h"
+#include "core/ir/loops.h"
 #include "core/target/target.h"
 
 namespace tenon {
@@ -34,15 +34,6 @@ std::vector<bool> PointwiseParameters(const Graph& region);
 
 // Whether a fusion or row fusion may write a result over an operand that dies there.
 bool CanOverwrite(const Op& fusion, int operand, int result);
-
-// A dot or convolution as `batch` products of an m by k and a k by n matrix.
-struct ProductSizes {
-  int64_t batch;
-  int64_t m;
-  int64_t n;
-  int64_t k;
-};
-ProductSizes ProductSizesOf(const Op& op);
 
 // Whether the op is a dot or convolution that is large enough for packing and register tiles.
 bool IsTiledProduct(const Op& op, const Target& target);
