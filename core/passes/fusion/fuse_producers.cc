@@ -180,14 +180,12 @@ class ProducerFuser {
   void PassOn(const Op& op, const Demand& demand) {
     fusion_sizes_[demand.fusion] += op.kind() == OpKind::kSource ? 0 : 1;
     fusion_arrays_[demand.fusion] += std::ssize(op.operands) - 1;
-    const bool keeps_index = op.kind() == OpKind::kElementwise || op.opcode == Opcode::kReshape ||
-                             op.opcode == Opcode::kBitcast;
     for (int i = InPlaceOperandCount(op); i < std::ssize(op.operands); ++i) {
       const Value operand = op.operands[i];
       Demand next = demand;
       if (operand.shape().elements() == 1) {
         next = {.fusion = demand.fusion, .path = 0, .elements = 1};
-      } else if (!keeps_index) {
+      } else if (!KeepsFlatOrder(op)) {
         // The operands of a reduction are all read at one index.
         const bool shared = op.opcode == Opcode::kReduce || op.opcode == Opcode::kReduceWindow;
         next.path = Extend(Extend(demand.path, op.id), shared ? 0 : i);

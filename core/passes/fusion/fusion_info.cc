@@ -3,103 +3,25 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/ir/tensor.h"
 #include "core/target/cost_model.h"
 
 namespace tenon {
 namespace {
 
-constexpr int64_t kNoAxis = -1;
-
-template <typename Predicate>
-Dims AxesWhere(int rank, const Predicate& is_kept) {
-  Dims sources = Sequence(rank);
-  for (int64_t& axis : sources) axis = is_kept(axis) ? axis : kNoAxis;
-  return sources;
-}
-
-Dims DotAxisSources(const Op& op, int operand) {
-  const DotAxes axes = DotAxes::Of(op);
-  Dims sources =
-      operand == 0 ? Join(axes.lhs_batch, axes.LhsFree(op.operands[0].rank())) : axes.rhs_batch;
-  sources.resize(op.shape().rank(), kNoAxis);
-  return sources;
-}
-
-Dims GatherAxisSources(const Op& op, int operand) {
-  const Dims batch_axes = OtherAxes(op.shape().rank(), op.attrs.Ints(Attr::kOffsetDims));
-  const Dims index_axes =
-      OtherAxes(op.operands[1].rank() + 1, {op.attrs.Int(Attr::kIndexVectorDim)});
-  const Dims& batching = op.attrs.Ints(Attr::kStartIndicesBatchingDims);
-  Dims sources(op.shape().rank(), kNoAxis);
-  for (size_t i = 0; i < batch_axes.size(); ++i) {
-    const auto pair = std::ranges::find(batching, index_axes[i]);
-    if (operand == 1) {
-      sources[batch_axes[i]] = index_axes[i];
-    } else if (pair != batching.end()) {
-      sources[batch_axes[i]] = op.attrs.Ints(Attr::kOperandBatchingDims)[pair - batching.begin()];
-    }
-  }
-  return sources;
-}
-
-// For each result axis, the operand's axis that is read at the same index, if any is.
-Dims AxisSources(const Op& op, int operand) {
-  const int rank = op.shape().rank();
-  const auto ints = [&](Attr key) -> const Dims& { return op.attrs.Ints(key); };
-  switch (op.opcode) {
-    case Opcode::kBroadcast: {
-      Dims sources(rank, kNoAxis);
-      const Dims& axes = ints(Attr::kBroadcastDimensions);
-      for (size_t i = 0; i < axes.size(); ++i) sources[axes[i]] = static_cast<int64_t>(i);
-      return sources;
-    }
-    case Opcode::kTranspose:
-      return ints(Attr::kPermutation);
-    case Opcode::kSlice:
-    case Opcode::kDynamicSlice:
-    case Opcode::kConcatenate:
-      return Sequence(rank);  // An axis that is cut differs in size.
-    case Opcode::kReverse:
-      return AxesWhere(rank, [&](int64_t a) { return !Contains(ints(Attr::kDimensions), a); });
-    case Opcode::kCumulative:
-      return AxesWhere(rank, [&](int64_t a) { return a != op.attrs.Int(Attr::kDimension); });
-    case Opcode::kPad:
-      return AxesWhere(rank, [&](int64_t a) {
-        return ints(Attr::kEdgePaddingLow)[a] == 0 && ints(Attr::kInteriorPadding)[a] == 0;
-      });
-    case Opcode::kReduceWindow:
-      return AxesWhere(rank, [&](int64_t a) {
-        return ints(Attr::kWindowDimensions)[a] == 1 && ints(Attr::kPaddingLow)[a] == 0 &&
-               ints(Attr::kWindowStrides)[a] == 1 && ints(Attr::kBaseDilations)[a] == 1;
-      });
-    case Opcode::kReduce:
-      return OtherAxes(op.operands[0].rank(), ints(Attr::kDimensions));
-    case Opcode::kDot:
-      return DotAxisSources(op, operand);
-    case Opcode::kGather:
-      return GatherAxisSources(op, operand);
-    default:
-      return Dims(rank, kNoAxis);
-  }
-}
-
-// RowGranularities for one op and one operand.
-int64_t PreservedRows(const Op& op, int operand) {
-  if (op.kind() == OpKind::kElementwise || op.opcode == Opcode::kReshape ||
-      op.opcode == Opcode::kBitcast) {
-    return op.shape().elements();
-  }
-  const Dims& from = op.operands[operand].dims();
-  const Dims& to = op.shape().dims;
-  const Dims sources = AxisSources(op, operand);
+// RowGranularities for one op and one operand: the trips of the loops that walk the leading axes of
+// both that and the result, in step.
+int64_t PreservedRows(const Op& op, const Loops& loops, int operand) {
+  const auto is_next = [](const Loop::Walk* walk, const Dims& dims, int64_t rows) {
+    return walk != nullptr && Product(std::span(dims).first(walk->axis)) == rows;
+  };
   int64_t rows = 1;
-  size_t next = 0;
-  for (size_t axis = 0; axis < to.size(); ++axis) {
-    if (to[axis] == 1) continue;
-    while (next < from.size() && from[next] == 1) ++next;
-    if (next == from.size() || sources[axis] != next || from[next] != to[axis]) break;
-    rows *= from[next++];
+  for (const Loop& loop : loops) {
+    if (loop.trips == 1) continue;
+    if (!loop.is_aligned || !is_next(loop.WalkOf(operand), op.operands[operand].dims(), rows) ||
+        !is_next(loop.WalkOf(static_cast<int>(op.operands.size())), op.shape().dims, rows)) {
+      break;
+    }
+    rows *= loop.trips;
   }
   return rows;
 }
@@ -127,6 +49,11 @@ bool IsInlinable(const Op& op) {
   if (op.opcode == Opcode::kConstant) return op.attrs.Array(Attr::kValue).is_splat();
   return op.opcode == Opcode::kIota || op.kind() == OpKind::kElementwise ||
          (op.kind() == OpKind::kMovement && !IsHero(op));
+}
+
+bool KeepsFlatOrder(const Op& op) {
+  return op.kind() == OpKind::kElementwise || op.opcode == Opcode::kReshape ||
+         op.opcode == Opcode::kBitcast;
 }
 
 bool IsHero(const Op& op) {
@@ -160,9 +87,12 @@ std::vector<int64_t> RowGranularities(const Graph& region) {
   for (const Value result : region.results) granularity[result.op->id] = result.shape().elements();
   for (auto it = region.ops.rbegin(); it != region.ops.rend(); ++it) {
     const Op& op = **it;
+    if (op.operands.empty()) continue;
+    const Loops loops = KeepsFlatOrder(op) ? Loops() : LoopsOf(op);
     for (int i = 0; i < std::ssize(op.operands); ++i) {
+      const int64_t kept = KeepsFlatOrder(op) ? op.shape().elements() : PreservedRows(op, loops, i);
       int64_t& rows = granularity[op.operands[i].op->id];
-      rows = std::gcd(rows, std::gcd(granularity[op.id], PreservedRows(op, i)));
+      rows = std::gcd(rows, std::gcd(granularity[op.id], kept));
     }
   }
   std::vector<int64_t> of_parameters;

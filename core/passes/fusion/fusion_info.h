@@ -13,6 +13,8 @@
 namespace tenon {
 
 bool IsInlinable(const Op& op);
+// Whether element i of its result, in row-major order, comes from element i of each operand.
+bool KeepsFlatOrder(const Op& op);
 bool IsHero(const Op& op);
 const Op* HeroOf(const Graph& region);  // Null if there is none.
 
