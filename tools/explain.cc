@@ -45,6 +45,7 @@ Explanation::Kernel KernelOf(const TenonKernelReport& kernel, bool is_measured) 
           .name = kernel.name,
           .ops = kernel.ops,
           .scope = kernel.scope,
+          .strategies = kernel.strategies,
           .results = kernel.results,
           .lines = {kernel.lines, kernel.lines + kernel.line_count},
           .inputs = {kernel.inputs, kernel.inputs + kernel.input_count},

@@ -108,12 +108,12 @@ std::string DeviceLine(const Explanation& explanation) {
 std::vector<Row> KernelTable(const Explanation& explanation) {
   const std::vector<Kernel>& kernels = explanation.kernels;
   std::vector<Row> table = {{"#", "calls", "operations", "bytes", "estimate", "measured", "bound",
-                             "kernel", "source", "scope"}};
+                             "kernel", "source", "scope", "strategy"}};
   const auto add = [&](const std::string& number, const Kernel& kernel, const char* bound) {
     table.push_back({number, absl::StrFormat("%.0f", kernel.calls), FormatCount(kernel.flops),
                      FormatCount(kernel.bytes), FormatSeconds(kernel.estimate()),
                      FormatSeconds(kernel.measured_seconds), bound, kernel.name,
-                     Condensed(kernel.lines), kernel.scope});
+                     Condensed(kernel.lines), kernel.scope, kernel.strategies});
   };
   std::vector<size_t> order = explanation.LongestFirst();
   if (!explanation.is_measured) std::ranges::sort(order);
@@ -121,8 +121,9 @@ std::vector<Row> KernelTable(const Explanation& explanation) {
     add(std::to_string(i), kernels[i], kernels[i].is_callback() ? "host" : kernels[i].bound());
   add("all", explanation.Total(), "");
   if (!explanation.is_measured) RemoveColumn(table, "measured");
-  const auto has_scope = [](const Kernel& kernel) { return !kernel.scope.empty(); };
-  if (std::ranges::none_of(kernels, has_scope)) RemoveColumn(table, "scope");
+  const auto is_empty = [](const std::string& text) { return text.empty(); };
+  if (std::ranges::all_of(kernels, is_empty, &Kernel::scope)) RemoveColumn(table, "scope");
+  if (std::ranges::all_of(kernels, is_empty, &Kernel::strategies)) RemoveColumn(table, "strategy");
   return table;
 }
 
@@ -163,6 +164,7 @@ std::string AsJson(const Explanation& explanation) {
     kernels.push_back({{"name", kernel.name},
                        {"ops", kernel.ops},
                        {"scope", kernel.scope},
+                       {"strategies", kernel.strategies},
                        {"results", kernel.results},
                        {"lines", kernel.lines},
                        {"inputs", kernel.inputs},

@@ -16,6 +16,7 @@ struct Explanation {
     std::string name;
     std::string ops;
     std::string scope;
+    std::string strategies;
     std::string results;
     std::vector<std::string> lines;
     std::vector<int32_t> inputs;

@@ -112,10 +112,11 @@ TenonError* tenon_aot_compile(TenonClient* client, int32_t device,
     request.stands_alone = true;
     std::optional<DumpFolder> dump;
     if (!absl::NullSafeStringView(given.dump_folder).empty()) {
-      request.options.dump = std::bind_front(&DumpFolder::Write, &dump.emplace(given.dump_folder));
+      dump.emplace(given.dump_folder).Watch(request);
     }
     TENON_ASSIGN_OR_RETURN(StandaloneCode code, CompileStandalone(request, name));
-    if (dump) TENON_RETURN_IF_ERROR(dump->status());
+    request.options.end_phase("generate-code");
+    if (dump) TENON_RETURN_IF_ERROR(dump->Finish());
     *files = new AotFiles(std::move(code));
     return absl::OkStatus();
   });

@@ -3,6 +3,7 @@
 #include "core/api/dump_folder.h"
 #include "core/api/layout.h"
 #include "core/api/request.h"
+#include "core/runtime/plugins/code_generation.h"
 #include "core/store/image_codec.h"
 
 namespace tenon {
@@ -13,8 +14,15 @@ using Copies = Executable::Copies;
 
 absl::StatusOr<Image> Compile(const Request& request) {
   TENON_ASSIGN_OR_RETURN(Plan plan, PlanFor(request));
-  return Executable::Generate(std::move(plan), request.devices[0]->backend(), request.target,
-                              request.options.dump);
+  const Backend& backend = request.devices[0]->backend();
+  // Listings take time, so they have a run of their own that is not counted.
+  if (request.options.dump) {
+    TENON_RETURN_IF_ERROR(
+        GenerateCode(backend, plan.functions, request.target, request.options.dump).status());
+  }
+  absl::StatusOr<Image> image = Executable::Generate(std::move(plan), backend, request.target);
+  request.options.end_phase("generate-code");
+  return image;
 }
 
 absl::StatusOr<Copies> CompileAndLoad(const Request& request) {
@@ -25,9 +33,10 @@ absl::StatusOr<Copies> CompileAndLoad(const Request& request) {
 absl::StatusOr<Copies> CompileWithDump(Request request, std::string path) {
   DumpFolder folder(std::move(path));
   TENON_RETURN_IF_ERROR(folder.status());
-  request.options.dump = std::bind_front(&DumpFolder::Write, &folder);
+  folder.Watch(request);
   TENON_ASSIGN_OR_RETURN(Copies copies, CompileAndLoad(request));
-  TENON_RETURN_IF_ERROR(folder.status());
+  request.options.end_phase("load");
+  TENON_RETURN_IF_ERROR(folder.Finish());
   return copies;
 }
 

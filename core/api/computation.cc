@@ -65,10 +65,13 @@ TenonError* tenon_computation_read(const void* source, size_t size, const TenonR
     if (size > 0) TENON_REQUIRE_POINTER(source);
     TENON_ASSIGN_OR_RETURN(const TenonReadOptions given, ReadStruct(options));
     const DefaultFloatMode float_mode;
+    PhaseTimer phases;
     std::optional<store::Recipe> recipe;
     TENON_ASSIGN_OR_RETURN(Program program,
                            Read({static_cast<const char*>(source), size}, given, recipe));
+    phases.End("read");
     *computation = new TenonComputation(std::move(program));
+    (*computation)->phases = std::move(phases);
     (*computation)->recipe = std::move(recipe);
     return absl::OkStatus();
   });

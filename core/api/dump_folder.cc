@@ -24,6 +24,18 @@ DumpFolder::DumpFolder(std::string path) : path_(std::move(path)) {
   if (error) Fail(path_, error.value());
 }
 
+void DumpFolder::Watch(Request& request) {
+  phases_ = request.phases;
+  request.options.dump = std::bind_front(&DumpFolder::Write, this);
+  request.options.end_phase = std::bind_front(&PhaseTimer::End, &phases_);
+  phases_.Start();
+}
+
+absl::Status DumpFolder::Finish() {
+  Write("pass-times.txt", phases_.Text());
+  return status_;
+}
+
 std::string DumpFolder::NameFor(const std::string& program_name, const std::string& fingerprint) {
   // Commands would take a folder that begins with a dash for an option.
   const std::string name = program_name.empty() ? "program" : program_name.substr(0, 100);
@@ -36,6 +48,7 @@ void DumpFolder::Write(const std::string& name, const std::string& text) {
   file << text;
   file.close();
   if (!file) Fail(path, errno);
+  phases_.Start();  // Printing and writing belong to no phase.
 }
 
 void DumpFolder::Fail(const std::string& path, int error_number) {

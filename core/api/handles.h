@@ -10,6 +10,7 @@
 #include "core/api/boundary.h"
 #include "core/api/custom_calls.h"
 #include "core/api/image_cache.h"
+#include "core/api/phase_timer.h"
 #include "core/api/recorder.h"
 #include "core/api/signature_view.h"
 #include "core/cache/compilation_cache.h"
@@ -66,6 +67,7 @@ struct TenonComputation {
   const tenon::Program program;
   const std::shared_ptr<const tenon::SignatureView> signature;
   std::optional<tenon::store::Recipe> recipe;  // Of the saved executable that it was read from.
+  tenon::PhaseTimer phases;                    // The time that it took to read.
   mutable std::mutex text_mutex;
   mutable std::string text;  // Printed on demand.
 };

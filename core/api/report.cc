@@ -57,7 +57,8 @@ class Report : public TenonReport {
                         .compute_seconds = flops / (flops_per_second * kernel.peak_share),
                         .memory_seconds = bytes / bytes_per_second,
                         .kind = label.kind,
-                        .scope = texts.scope()});
+                        .scope = texts.scope(),
+                        .strategies = kernel.strategies.c_str()});
     kernel_pointers_.push_back(&kernels_.back());
   }
 

@@ -124,7 +124,10 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
                                     const TenonCompileOptions& options) {
   TENON_RETURN_IF_ERROR(FindDevice(client, device).status());
   const Program& source = computation.program;
-  Request request = {.source = &source, .options = PassOptionsOf(options)};
+  Request request = {
+      .source = &source, .options = PassOptionsOf(options), .phases = computation.phases};
+  request.phases.Start();
+  request.options.tuning = std::string(absl::NullSafeStringView(client->backend->options().Find("tuning")));
   TENON_ASSIGN_OR_RETURN(request.assignment,
                          ChooseAssignment(source, options, client->launcher->cluster(), device));
   if (options.layout != nullptr) {
@@ -135,6 +138,7 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
       ForDevices(request.program(), request.assignment,
                  SplitterOf(*client->backend, request.split_answers), &request.whole_ops));
   if (per_device) request.rewritten = std::move(per_device);
+  request.phases.End("partition");
   PlaceCopies(*client, request);
   TENON_ASSIGN_OR_RETURN(request.target, ChooseTarget(*request.devices[0], options.target));
   request.options.calls = ProvidersFor(request);

@@ -26,6 +26,7 @@ struct Request {
   PassOptions options = {};
   std::string whole_ops = {};  // Those that the partitioner could not split.
   SplitAnswers split_answers = {};
+  PhaseTimer phases = {};     // Those that are over.
   bool stands_alone = false;  // Ahead-of-time code, which nobody can cancel.
 };
 

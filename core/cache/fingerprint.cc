@@ -107,7 +107,7 @@ Fingerprint FingerprintOf(const Fingerprint& program, const PassOptions& options
   words.Add(program);
   const std::set<std::string> disabled(options.disabled_passes.begin(),
                                        options.disabled_passes.end());
-  words.Add(options.fast_math, options.allow_tf32, options.verify_each_pass,
+  words.Add(options.fast_math, options.allow_tf32, options.verify_each_pass, options.tuning,
             options.calls.libraries, std::vector(disabled.begin(), disabled.end()));
   words.Add(target.target, target.fingerprint, target.element_types, target.flops_per_second,
             target.bytes_per_second, target.parallel_units, target.vector_bytes,

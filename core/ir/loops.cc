@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/ir/tensor.h"
+#include "core/ir/ops/views.h"
 
 namespace tenon {
 namespace {
@@ -239,7 +239,8 @@ class LoopLister {
   // An axis of the arrays that windows are taken from, or are written into.
   Walks OfIndexedArrays(Walks walks, int64_t axis) const {
     Append(walks, 0, op_.result_count(), axis);
-    const bool updates = op_.opcode == Opcode::kScatter || op_.opcode == Opcode::kDynamicUpdateSlice;
+    const bool updates =
+        op_.opcode == Opcode::kScatter || op_.opcode == Opcode::kDynamicUpdateSlice;
     if (updates) Append(walks, result_, op_.result_count(), axis);
     return walks;
   }
@@ -290,7 +291,8 @@ class LoopLister {
     if (pair == batching.end()) {
       return Add(std::move(walks), op_.opcode == Opcode::kScatter ? Role::kReduced : Role::kFree);
     }
-    Add(OfIndexedArrays(std::move(walks), Ints(Attr::kOperandBatchingDims)[pair - batching.begin()]));
+    Add(OfIndexedArrays(std::move(walks),
+                        Ints(Attr::kOperandBatchingDims)[pair - batching.begin()]));
   }
 
   const Op& op_;
@@ -317,6 +319,13 @@ Dims TripsOf(const Loops& loops, Role role) {
 
 int64_t ReductionSize(const Op& op) {
   return op.kind() == OpKind::kCompute ? Product(TripsOf(LoopsOf(op), Role::kReduced)) : 1;
+}
+
+bool ReducesLastAxis(const Op& op, int operand) {
+  return std::ranges::any_of(LoopsOf(op), [&](const Loop& loop) {
+    const Loop::Walk* walk = loop.WalkOf(operand);
+    return loop.role == Role::kReduced && walk && walk->axis == op.operands[operand].rank() - 1;
+  });
 }
 
 ProductAxes::ProductAxes(const Loops& loops) {

@@ -1,5 +1,5 @@
-// The loops of an op, and the axes that each of them walks. Fusion, cost, partitioning and schedules
-// all work from this one description.
+// The loops of an op, and the axes that each of them walks. Fusion, cost, partitioning and
+// schedules all work from this one description.
 #pragma once
 
 #include <vector>
@@ -18,7 +18,8 @@ struct Loop {
   };
 
   // Trip t adds t / divisor * stride + offset to the index along an axis. Arrays are numbered
-  // through the operands and then the results. Under a window, the index is that in the padded array.
+  // through the operands and then the results. Under a window, the index is that in the padded
+  // array.
   struct Walk {
     int array;
     int64_t axis;
@@ -47,12 +48,17 @@ Dims TripsOf(const Loops& loops, Loop::Role role);
 // How many terms go into one result: a dot's depth or a window's size. For most ops it is 1.
 int64_t ReductionSize(const Op& op);
 
+// Whether a reduced loop walks the last axis of this operand.
+bool ReducesLastAxis(const Op& op, int operand);
+
 inline bool IsProduct(const Op& op) {
   return op.opcode == Opcode::kDot || op.opcode == Opcode::kConvolution;
 }
 
 // A dot or convolution as `batch` products of an m by k and a k by n matrix.
 struct ProductSizes {
+  double volume() const { return static_cast<double>(m * n) * static_cast<double>(k); }
+
   int64_t batch;
   int64_t m;
   int64_t n;

@@ -13,4 +13,15 @@ std::optional<Opcode> SimpleReducer(const Graph& region);
 // The scalar that such an op leaves its other operand unchanged by.
 Literal IdentityOf(Opcode opcode, ElementType type);
 
+// Whether the reducer does float arithmetic on its totals and terms, so that errors pile up in a
+// chain. One that only picks among them, as argmax's does, is exact.
+bool RoundsTotals(const Graph& reducer);
+
+// Whether all that it does is multiply two floats or complex numbers.
+bool IsInexactProduct(const Graph& reducer);
+
+// Whether all that it does is add a term of this type to its total, or subtract it.
+bool IsSumOf(ElementType type, const Graph& reducer);
+inline bool IsF32Sum(const Graph& reducer) { return IsSumOf(ElementType::kF32, reducer); }
+
 }  // namespace tenon

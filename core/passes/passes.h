@@ -23,16 +23,19 @@ absl::StatusOr<Region> ExpandOps(const Graph& graph, const Target& target);
 absl::StatusOr<Region> SplitComplex(const Graph& graph, const Target& target);
 
 // Puts sorts, contractions and reductions into the forms that have kernels.
-absl::StatusOr<Region> Legalize(const Graph& graph);
+absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target);
 
 // For a GPU: splits long reductions, products and scans, and makes each sort a series of kernels.
-absl::StatusOr<Region> Parallelize(const Graph& graph, const Target& target);
+absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target);
 
 // Drops unused loop state, hoists invariant ops and finds trip counts.
 absl::StatusOr<Region> OptimizeLoops(const Graph& graph);
 
 // Folds transposes of a dot's operands and result into the dot.
 absl::StatusOr<Region> FoldTransposes(const Graph& graph);
+
+// Records in each op with loops of its own how the target will run it, and why.
+absl::StatusOr<Region> ChooseStrategies(const Graph& graph, const Target& target);
 
 // Decides which values go to memory, and wraps each in a fusion with the ops that are computed on
 // the way to it. Afterwards all arithmetic is inside fusions.

@@ -1,9 +1,10 @@
 #include "core/passes/pipeline.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "absl/strings/str_format.h"
+#include "core/ir/fusion.h"
+#include "core/ir/loops.h"
 #include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/verifier.h"
@@ -18,9 +19,21 @@ struct Pass {
   const char* name;
   GraphPass run;  // Empty if the target has no use for it.
   bool is_optional = false;
+  bool (*concerns)(const Op&) = AnyOp;  // A graph without such an op is spared the pass's copy.
 };
 
+bool HasOp(const Graph& graph, bool (*is_wanted)(const Op&)) {
+  return std::ranges::any_of(graph.ops, [&](const auto& op) {
+    return is_wanted(*op) || std::ranges::any_of(op->regions, [&](const Region& region) {
+             return HasOp(*region, is_wanted);
+           });
+  });
+}
+
 std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const PassOptions& options) {
+  const auto for_target = [&](auto pass) -> GraphPass {
+    return [&target, pass](const Graph& g) { return pass(g, target); };
+  };
   const Pass simplify = {"simplify",
                          [&](const Graph& g) { return Simplify(g, options.fast_math); }};
   // A library reads past transposes, and wants operands in the types that legalize widens.
@@ -36,21 +49,20 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       simplify,
       {"combine-all-reduces", graph.spans_devices ? GraphPass(CombineAllReduces) : nullptr, true},
       {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }},
-      {"expand", [&](const Graph& g) { return ExpandOps(g, target); }},
+      {"expand", for_target(ExpandOps)},
       simplify,
-      {"split-complex", [&](const Graph& g) { return SplitComplex(g, target); }},
+      {"split-complex", for_target(SplitComplex)},
       {"bind-dots", binds_dots ? GraphPass(bind_dots) : nullptr},
-      {"legalize", Legalize},
+      {"legalize", for_target(Legalize)},
       simplify,
-      {"fold-transposes", FoldTransposes, true},
-      {"parallelize", target.is_gpu()
-                          ? GraphPass([&](const Graph& g) { return Parallelize(g, target); })
-                          : nullptr},
-      {"optimize-loops", OptimizeLoops, true},
+      {"fold-transposes", FoldTransposes, true, IsProduct},
+      {"split", target.is_gpu() ? for_target(SplitOps) : nullptr},
+      {"optimize-loops", OptimizeLoops, true, IsControlFlow},
       simplify,
-      {"fuse-producers", [&](const Graph& g) { return FuseProducers(g, target); }},
+      {"choose-strategies", for_target(ChooseStrategies), false, IsHero},
+      {"fuse-producers", for_target(FuseProducers)},
       {"fuse-outputs", FuseOutputs, true},
-      {"fuse-rows", [&](const Graph& g) { return FuseRows(g, target); }, true},
+      {"fuse-rows", for_target(FuseRows), true},
   };
 }
 
@@ -79,20 +91,19 @@ absl::StatusOr<Region> RunPasses(Region graph, const Target& target, const PassO
                  Print(*graph, {.locations = true, .max_constant_elements = 1024}));
   };
   dump("input");
-  std::string times;
   for (const Pass& pass : passes) {
     if (!pass.run || std::ranges::count(options.disabled_passes, pass.name) > 0) continue;
-    const auto start = std::chrono::steady_clock::now();
-    TENON_ASSIGN_OR_RETURN(graph, pass.run(*graph));
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    absl::StrAppendFormat(&times, "%-16s %9.3f ms\n", pass.name, time.count());
+    if (HasOp(*graph, pass.concerns)) {
+      TENON_ASSIGN_OR_RETURN(graph, pass.run(*graph));
+    }
+    options.end_phase(pass.name);
     dump(pass.name);
     if (!options.verify_each_pass) continue;
     if (const absl::Status status = Verify(*graph); !status.ok()) {
       return Internal("after the pass '", pass.name, "': ", status.message());
     }
+    options.end_phase("verify");
   }
-  if (options.dump) options.dump("pass-times.txt", times);
   return graph;
 }
 

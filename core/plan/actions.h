@@ -45,6 +45,7 @@ struct Action {
   std::vector<std::pair<BufferId, BufferId>> carries = {};
   // A loop without a predicate makes exactly this many trips. One with both is always a kernel.
   std::optional<int64_t> most_trips = {};
+  bool suits_one_kernel = false;  // For a loop: see small_loops.h.
 };
 
 template <typename Visit>

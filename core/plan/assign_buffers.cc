@@ -3,8 +3,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/plan/actions.h"
 #include "core/plan/exchanges.h"
 #include "core/plan/order.h"
@@ -40,17 +40,17 @@ std::vector<int> UpdatedOperands(const Op& op) {
 }
 
 // Assigns the buffers of one graph: the program's, or a region of a loop or a branch.
-class Scope {
+class GraphAssigner {
  public:
   // `targets` are where the results must end up. A parameter may be overwritten if it is one.
-  Scope(const Graph& graph, const BufferIds& parameters, BufferIds targets,
-        std::vector<Buffer>& buffers)
+  GraphAssigner(const Graph& graph, const BufferIds& parameters, BufferIds targets,
+                std::vector<Buffer>& buffers)
       : graph_(graph),
         targets_(std::move(targets)),
         buffers_(buffers),
         uses_(CountUses(graph)),
         assigned_(graph.value_count, kNoBuffer),
-        wishes_(graph.value_count, kNoBuffer) {
+        preferred_(graph.value_count, kNoBuffer) {
     for (size_t i = 0; i < targets_.size(); ++i) {
       // A loop's invariant state is its own target, but is not the body's to change.
       const bool is_kept = i < parameters.size() && parameters[i] == targets_[i] &&
@@ -63,7 +63,7 @@ class Scope {
   // Appends the actions that compute the results, wherever those then lie.
   absl::Status Compute(Actions& actions) {
     actions_ = &actions;
-    PropagateWishes();
+    PropagatePreferences();
     for (const Op* op : OrderOps(graph_, FindVictims())) {
       TENON_RETURN_IF_ERROR(Visit(*op));
       for (const Value operand : op->operands) --pending_[BufferOf(operand)];
@@ -96,13 +96,13 @@ class Scope {
 
  private:
   // A value that becomes a result through updates in place is best made in the result's buffer.
-  void PropagateWishes() {
-    for (size_t i = 0; i < targets_.size(); ++i) wishes_[graph_.results[i].id()] = targets_[i];
+  void PropagatePreferences() {
+    for (size_t i = 0; i < targets_.size(); ++i) preferred_[graph_.results[i].id()] = targets_[i];
     for (auto it = graph_.ops.rbegin(); it != graph_.ops.rend(); ++it) {
       const Op& op = **it;
       const auto pass_on = [&](int i) {
-        BufferId& wish = wishes_[op.operands[i].id()];
-        if (wish == kNoBuffer) wish = wishes_[op.result(i).id()];
+        BufferId& preferred = preferred_[op.operands[i].id()];
+        if (preferred == kNoBuffer) preferred = preferred_[op.result(i).id()];
       };
       for (int i = 0; SharesMemory(op) && i < op.result_count(); ++i) pass_on(i);
       for (const int i : UpdatedOperands(op)) pass_on(i);
@@ -120,7 +120,7 @@ class Scope {
         if (ConstantOf(op->operands[i]) == nullptr) victims[op->id].push_back(op->operands[i]);
       }
       for (const Value result : op->results()) {
-        const auto occupant = occupants.find(wishes_[result.id()]);
+        const auto occupant = occupants.find(preferred_[result.id()]);
         if (occupant != occupants.end()) victims[op->id].push_back(occupant->second);
       }
     }
@@ -147,8 +147,9 @@ class Scope {
 
   // A buffer for a value that is about to be made.
   BufferId FreeBufferFor(Value value) {
-    const BufferId wish = wishes_[value.id()];
-    return wish != kNoBuffer && pending_[wish] == 0 ? wish : NewBuffer(value.shape());
+    const BufferId preferred = preferred_[value.id()];
+    return preferred != kNoBuffer && pending_[preferred] == 0 ? preferred
+                                                              : NewBuffer(value.shape());
   }
 
   BufferId CopyTo(BufferId from, BufferId to) {
@@ -225,8 +226,8 @@ class Scope {
   }
 
   BufferId BufferForResult(const Op& fusion, Value result) {
-    if (const BufferId wish = wishes_[result.id()]; wish != kNoBuffer) {
-      return CanReuse(fusion, wish, result.index) ? wish : FreeBufferFor(result);
+    if (const BufferId preferred = preferred_[result.id()]; preferred != kNoBuffer) {
+      return CanReuse(fusion, preferred, result.index) ? preferred : FreeBufferFor(result);
     }
     for (const BufferId buffer : BuffersOf(fusion.operands)) {
       if (result.shape().bytes() >= kMinRecycledBytes &&
@@ -259,11 +260,11 @@ class Scope {
     if (op.attrs.Has(Attr::kTripCount)) {
       loop.most_trips = op.attrs.Int(Attr::kTripCount);
     } else {
-      Scope condition(*op.regions[0], state, {}, buffers_);
+      GraphAssigner condition(*op.regions[0], state, {}, buffers_);
       TENON_RETURN_IF_ERROR(condition.Compute(loop.blocks[0]));
       loop.reads = {condition.BufferOf(op.regions[0]->results[0])};
     }
-    Scope body(*op.regions[1], state, state, buffers_);
+    GraphAssigner body(*op.regions[1], state, state, buffers_);
     TENON_RETURN_IF_ERROR(body.Compute(loop.blocks[1]));
     body.Deliver(&loop.carries);
     actions_->push_back(std::move(loop));
@@ -275,8 +276,8 @@ class Scope {
     const BufferIds operands = BuffersOf(op.operands);
     Action branch{.kind = Action::Kind::kBranch, .op = &op, .reads = {operands[0]}};
     for (const Region& region : op.regions) {
-      Scope scope(*region, {operands.begin() + 1, operands.end()}, BuffersOf(op.results()),
-                  buffers_);
+      GraphAssigner scope(*region, {operands.begin() + 1, operands.end()}, BuffersOf(op.results()),
+                          buffers_);
       TENON_RETURN_IF_ERROR(scope.Compute(branch.blocks.emplace_back()));
       scope.Deliver();
     }
@@ -291,7 +292,7 @@ class Scope {
   // By value id.
   const std::vector<int> uses_;
   BufferIds assigned_;
-  BufferIds wishes_;
+  BufferIds preferred_;
 
   absl::flat_hash_set<BufferId> writable_;
   absl::flat_hash_map<BufferId, int64_t> pending_;  // Uses still to come, of all its values.
@@ -337,7 +338,7 @@ absl::StatusOr<BufferedProgram> AssignBuffers(const Graph& graph, const Signatur
   for (size_t i = 0; i < results.size(); ++i) {
     if (program.result_donors[i] >= 0) parameters[program.result_donors[i]] = results[i];
   }
-  Scope scope(graph, parameters, results, program.buffers);
+  GraphAssigner scope(graph, parameters, results, program.buffers);
   TENON_RETURN_IF_ERROR(scope.Compute(program.actions));
   scope.Deliver();
   return program;

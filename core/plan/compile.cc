@@ -11,6 +11,7 @@
 #include "core/plan/explanation.h"
 #include "core/plan/kernels.h"
 #include "core/plan/labels.h"
+#include "core/plan/small_loops.h"
 
 namespace tenon {
 namespace {
@@ -136,25 +137,31 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
 
 }  // namespace
 
-absl::StatusOr<Plan> CompileToPlan(const Program& program, const Target& target,
+absl::StatusOr<Plan> CompileToPlan(const Program& program, Target target,
                                    const PassOptions& options) {
+  TENON_ASSIGN_OR_RETURN(target.tuning, Retune(target.tuning, options.tuning));
   TENON_ASSIGN_OR_RETURN(NumberedGraph numbered, NumberOps(*program.main));
   TENON_ASSIGN_OR_RETURN(Region graph, ApplyLayouts(std::move(numbered.graph), program.signature));
+  options.end_phase("number-ops");
   TENON_ASSIGN_OR_RETURN(graph, RunPasses(std::move(graph), target, options));
   TENON_ASSIGN_OR_RETURN(BufferedProgram buffered, AssignBuffers(*graph, program.signature));
-  MakeLoopsStoppable(buffered, target);
+  MarkSmallLoops(buffered, target);
+  options.end_phase("assign-buffers");
 
   Plan plan{.result_donors = buffered.result_donors};
   KernelMaker kernels(buffered, target);
   PartActions parts;
   TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, kernels, plan.claims, parts));
   plan.functions = kernels.ReleaseFunctions();
+  options.end_phase("schedule-kernels");
   AddSlots(buffered.buffers, plan);
   LayOutArena(plan);
+  options.end_phase("lay-out-arena");
   AddEstimates(buffered, plan);
   plan.labels = std::make_shared<Labels>(LabelParts(plan, parts, numbered.addresses));
   if (options.explain)
     plan.explanation = std::make_shared<Explanation>(Explain(buffered, parts, plan, target));
+  options.end_phase("describe-plan");
   return plan;
 }
 

@@ -9,7 +9,7 @@
 
 namespace tenon {
 
-absl::StatusOr<Plan> CompileToPlan(const Program& program, const Target& target,
+absl::StatusOr<Plan> CompileToPlan(const Program& program, Target target,
                                    const PassOptions& options);
 
 }  // namespace tenon

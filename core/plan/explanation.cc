@@ -23,6 +23,16 @@ bool HasDoubles(const Op& outermost) {
   return found;
 }
 
+std::string StrategiesOf(const Op& outermost) {
+  std::set<std::string> choices;
+  ForEachWorkingOp(outermost, [&](const Op& op) {
+    if (!op.attrs.Has(Attr::kStrategyReason)) return;
+    choices.insert(absl::StrCat(op.attrs.String(Attr::kStrategy), " (",
+                                op.attrs.String(Attr::kStrategyReason), ")"));
+  });
+  return absl::StrJoin(choices, ", ");
+}
+
 // By part, and null for one that is no command.
 std::vector<const Command*> ListCommands(const Steps& steps) {
   std::vector<const Command*> commands;
@@ -82,6 +92,7 @@ class Explainer {
              absl::StrJoin(results, ", ",
                            [](std::string* text, const Shape& shape) { *text += ToString(shape); }),
          .inputs = Connect(action, position),
+         .strategies = is_copy ? "" : StrategiesOf(*action.op),
          .cost = CostOf(action, program_),
          .calls = calls,
          .peak_share = std::min(busy, 1.0) / (!is_copy && HasDoubles(*action.op) ? 2 : 1)});

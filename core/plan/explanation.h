@@ -14,6 +14,7 @@ struct Explanation {
   struct Kernel {
     std::string results = {};          // Their shapes.
     std::vector<int32_t> inputs = {};  // The kernels that wrote what it reads.
+    std::string strategies = {};       // As in TenonKernelReport.
     Cost cost = {};                    // Of one call.
     double calls = 1;                  // In one run.
     double peak_share = 1;             // Of the device's nominal rate, the most that it can use.

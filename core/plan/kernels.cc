@@ -3,24 +3,17 @@
 #include <algorithm>
 #include <limits>
 #include <map>
-#include <set>
 
 #include "core/ir/equality.h"
+#include "core/ir/fusion.h"
 #include "core/kernel/emit/scheduler.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/passes/fusion/fusion_info.h"
-#include "core/plan/long_loops.h"
+#include "core/kernel/ir/trips.h"
+#include "core/plan/small_loops.h"
 #include "core/target/cost_model.h"
 
 namespace tenon {
 namespace {
-
-// A loop in one kernel compiles as one function, which gets slow past this many fusions.
-constexpr int kMaxActionsInKernel = 256;
-// So it does past this many reads and writes of arrays.
-constexpr size_t kMaxMentions = 2048;
-// Arrays up to this size move to scratch for a loop, where they can become registers.
-constexpr int64_t kMaxStagedBytes = 256;
 
 // For profiles and dumps: the op that best describes the action.
 std::string KernelName(const Action& action) {
@@ -32,43 +25,23 @@ std::string KernelName(const Action& action) {
   return name.substr(name.find('.') + 1);
 }
 
-size_t BufferCount(const Action& action) {
-  std::set<BufferId> buffers;
-  ForEachMention(action, [&](BufferId buffer, bool) { buffers.insert(buffer); });
-  return buffers.size();
-}
-
 // Of all a thread's loops together, with those that a plugin may need for one instruction. Infinite
 // if they depend on data.
 double MostTrips(const Function& function) {
-  constexpr double kUnknown = std::numeric_limits<double>::infinity();
   constexpr double kTripsOfFloatRemainder = 200;
-  std::vector<double> repeats = {1};  // Of each open block.
   double total = 0;
-  for (const TenonInstruction& instruction : function.instructions) {
-    const auto operand = [&](int i) {
-      return function.instructions[function.operands[instruction.first_operand + i]];
-    };
-    const bool is_float = instruction.type == TENON_TYPE_F32 || instruction.type == TENON_TYPE_F64;
-    if (instruction.opcode == TENON_OP_LOOP) return kUnknown;
-    if (instruction.opcode == TENON_OP_FOR) {
-      if (operand(0).opcode != TENON_OP_CONSTANT || operand(1).opcode != TENON_OP_CONSTANT) {
-        return kUnknown;
-      }
-      const int64_t trips =
-          CeilDiv(operand(1).immediate - operand(0).immediate, instruction.immediate);
-      total += repeats.emplace_back(repeats.back() * static_cast<double>(trips));
-    } else if (instruction.opcode == TENON_OP_IF) {
-      repeats.push_back(repeats.back());
-    } else if (instruction.opcode == TENON_OP_END) {
-      repeats.pop_back();
-    } else if (is_float && instruction.opcode == TENON_OP_REM) {
-      total += repeats.back() * instruction.lanes * kTripsOfFloatRemainder;
-    } else if (is_float && instruction.opcode == TENON_OP_ATOMIC) {
-      total += repeats.back() * function.group_size;
-    }
-  }
-  return total;
+  const bool is_counted =
+      ForEachInstruction(function, [&](const TenonInstruction& instruction, double runs, double) {
+        const bool is_float = IsFloat(static_cast<ElementType>(instruction.type));
+        if (instruction.opcode == TENON_OP_FOR) {
+          total += runs;
+        } else if (is_float && instruction.opcode == TENON_OP_REM) {
+          total += runs * instruction.lanes * kTripsOfFloatRemainder;
+        } else if (is_float && instruction.opcode == TENON_OP_ATOMIC) {
+          total += runs * function.group_size;
+        }
+      });
+  return is_counted ? total : std::numeric_limits<double>::infinity();
 }
 
 class KernelEmitter {
@@ -115,7 +88,8 @@ class KernelEmitter {
       const Shape& shape = buffers_[buffer].shape;
       const bool is_local =
           buffers_[buffer].space == Slot::Space::kArena && use.mentions == all_mentions[buffer];
-      const bool stays = use.takes_atomics || (!is_local && shape.bytes() > kMaxStagedBytes);
+      const bool stays = use.takes_atomics ||
+                         (!is_local && shape.bytes() > emitter_.target.tuning.max_staged_bytes);
       const std::optional<Memory> fast = stays ? std::nullopt : scheduler_->Allocate(shape.bytes());
       memories_[buffer] = fast ? *fast : Bind(buffer);
       if (!fast || is_local) continue;
@@ -133,6 +107,7 @@ class KernelEmitter {
     TENON_RETURN_IF_ERROR(emitter_.status);
     Function function = code_.Finish();
     function.name = std::move(name);
+    function.effort = scheduler_->EffortFor(function);
     function.binding_count = static_cast<int>(command_.slots.size());
     command_.kernel = emitter_.module.Add(std::move(function));
     return std::move(command_);
@@ -198,51 +173,7 @@ class KernelEmitter {
   Command command_;
 };
 
-// A device with a limit on trips has no long kernels anyway.
-bool NeedsShortLoops(const Target& target) {
-  return target.loop_stop == LoopStop::kBetweenDispatches && target.max_loop_trips == 0;
-}
-
-// Whether a trip of the loop is so little work that one task had best run all of it.
-bool HasSmallTrips(const Action& loop, const std::vector<Buffer>& buffers, const Target& target) {
-  int count = 0;
-  size_t mentions = 0;
-  bool is_small = !HasEffects(*loop.op) && !SpansDevices(*loop.op);
-  ForEachAction(loop, [&](const Action& inner) {
-    ++count;
-    mentions += inner.reads.size() + inner.writes.size() + 2 * inner.carries.size();
-    is_small = is_small && inner.kind != Action::Kind::kCall;
-    if (inner.kind == Action::Kind::kCompute) {
-      const Op* hero = HeroOf(*inner.op->regions[0]);
-      const bool needs_grid = target.is_gpu() && hero != nullptr && IsTiledProduct(*hero, target);
-      is_small = is_small && !needs_grid && TotalWork(*inner.op, target) < WorkPerTask(target);
-    }
-    // Exchanging slots is free where a kernel would have to copy.
-    for (const auto& carry : inner.carries) {
-      is_small = is_small && buffers[carry.first].shape.bytes() <= 64 * kMaxStagedBytes;
-    }
-  });
-  return is_small && count <= kMaxActionsInKernel && mentions <= kMaxMentions &&
-         (!target.is_gpu() || BufferCount(loop) <= kMaxGpuKernelArrays);
-}
-
 }  // namespace
-
-void MakeLoopsStoppable(BufferedProgram& program, const Target& target) {
-  const auto is_small = [&](const Action& loop) {
-    return HasSmallTrips(loop, program.buffers, target);
-  };
-  if (NeedsShortLoops(target)) SliceLongLoops(program.actions, is_small);
-  if (target.loop_stop != LoopStop::kByPolling) return;
-  bool polls = false;
-  for (const Action& outermost : program.actions) {
-    ForEachAction(outermost, [&](const Action& action) {
-      polls = polls || (action.kind == Action::Kind::kLoop && IsLong(action) && is_small(action));
-    });
-  }
-  // Kernels find it as the last buffer.
-  if (polls) program.buffers.push_back({{ElementType::kU32, {}}, Slot::Space::kStopFlag});
-}
 
 KernelMaker::KernelMaker(const BufferedProgram& program, const Target& target)
     : buffers_(program.buffers), target_(target), mentions_(buffers_.size()) {
@@ -254,8 +185,7 @@ KernelMaker::KernelMaker(const BufferedProgram& program, const Target& target)
 bool KernelMaker::IsKernel(const Action& action) const {
   if (action.op == nullptr || SpansDevices(*action.op)) return false;
   if (action.kind != Action::Kind::kLoop) return action.kind == Action::Kind::kCompute;
-  if (NeedsShortLoops(target_) && IsLong(action)) return false;
-  return HasSmallTrips(action, buffers_, target_) && FitsLoopLimit(action);
+  return action.suits_one_kernel && FitsLoopLimit(action);
 }
 
 bool KernelMaker::FitsLoopLimit(const Action& loop) const {

@@ -10,9 +10,6 @@
 
 namespace tenon {
 
-// Prepares the long loops that would be kernels for the target's way of stopping them.
-void MakeLoopsStoppable(BufferedProgram& program, const Target& target);
-
 class KernelMaker {
  public:
   KernelMaker(const BufferedProgram& program, const Target& target);

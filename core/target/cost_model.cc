@@ -65,8 +65,10 @@ void ForEachAccess(const Op& fusion, const Visit& visit) {
 
 double AccessWork(const Shape& shape, const Target& target) {
   const double words = std::max(1.0, ByteSize(shape.type) / 4.0);
-  if (target.is_gpu()) return (shape.bytes() > target.cache_bytes ? 16 : 4) * words;
-  return shape.bytes() > target.cache_bytes ? 3 * words : words;
+  const Tuning& tuning = target.tuning;
+  const bool is_cached = shape.bytes() <= target.cache_bytes;
+  return words *
+         static_cast<double>(is_cached ? tuning.cached_access_work : tuning.uncached_access_work);
 }
 
 int64_t MostSteps(const Graph& region) {

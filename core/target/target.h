@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
+
+#include "core/target/tuning.h"
 
 namespace tenon {
 
@@ -24,8 +27,12 @@ struct Target {
   int64_t shared_bytes = 0;
   int64_t max_loop_trips = 0;
   LoopStop loop_stop = LoopStop::kNever;
+  Tuning tuning = is_gpu() ? kGpuTuning : kCpuTuning;
 
   bool is_gpu() const { return subgroup_size > 0; }
+  // The most arrays that one kernel may have. A GPU's addresses then fit 4 KiB of parameters, above
+  // which some of NVIDIA's drivers fail.
+  int64_t max_kernel_arrays() const { return is_gpu() ? 512 : std::numeric_limits<int64_t>::max(); }
 };
 
 }  // namespace tenon

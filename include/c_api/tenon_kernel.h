@@ -124,6 +124,13 @@ typedef struct TenonInstruction {
   int64_t immediate;
 } TenonInstruction;
 
+/* Since 1.1. How much a function repays the time to optimise it. A plugin may ignore this. */
+typedef enum TenonEffort {
+  TENON_EFFORT_FULL = 0,
+  TENON_EFFORT_LOW = 1, /* It spends nearly all of its time in subroutines. */
+  TENON_EFFORT_NONE = 2 /* It takes about as long as its dispatch, however poor its code. */
+} TenonEffort;
+
 /* A kernel, which commands dispatch, or a subroutine, which kernels call. */
 typedef struct TenonFunction {
   size_t struct_size;
@@ -138,6 +145,8 @@ typedef struct TenonFunction {
   /* Where tasks are groups: their threads, a multiple of `subgroup_size`, and shared memory. */
   int32_t group_size;
   int64_t shared_bytes;
+  /* Since 1.1. */
+  int64_t effort; /* A TenonEffort. */
 } TenonFunction;
 
 /* All the code of one program. A subroutine comes before its callers. */

@@ -1,8 +1,7 @@
 #include "cpu/compiler.h"
 
 #include <algorithm>
-#include <optional>
-#include <span>
+#include <cstddef>
 
 #include "common/parallel_for.h"
 #include "llvm/IR/Module.h"
@@ -16,7 +15,6 @@ constexpr int64_t kScratchAlignment = 64;
 // Scratch this small goes on the stack, where LLVM can turn it into registers.
 constexpr int64_t kMaxStackScratch = 1 << 10;
 constexpr int64_t kMaxStackScratchInAll = 16 << 10;
-constexpr double kMaxTinyInstructions = 10000;
 
 // A module is named after its library. The dot keeps symbols apart from any that C can have.
 std::string SymbolOf(const TenonFunction& function, const llvm::Module& module) {
@@ -43,38 +41,9 @@ llvm::Function* Declare(const TenonFunction& source, llvm::Module& module) {
   return function;
 }
 
-// At most; unknown for a kernel that is shared among tasks or has a loop of unknown length.
-std::optional<double> InstructionsRun(const TenonFunction& kernel) {
-  std::vector<double> runs = {1};  // Of each open block.
-  double total = 0;
-  for (const TenonInstruction& instruction :
-       std::span(kernel.instructions, kernel.instruction_count)) {
-    total += runs.back();
-    if (instruction.opcode == TENON_OP_TASK || instruction.opcode == TENON_OP_LOOP)
-      return std::nullopt;
-    if (instruction.opcode == TENON_OP_IF) runs.push_back(runs.back());
-    if (instruction.opcode == TENON_OP_END) runs.pop_back();
-    if (instruction.opcode != TENON_OP_FOR) continue;
-    const TenonInstruction& begin = kernel.instructions[kernel.operands[instruction.first_operand]];
-    const TenonInstruction& end =
-        kernel.instructions[kernel.operands[instruction.first_operand + 1]];
-    if (begin.opcode != TENON_OP_CONSTANT || end.opcode != TENON_OP_CONSTANT) return std::nullopt;
-    runs.push_back(runs.back() * static_cast<double>(end.immediate - begin.immediate) /
-                   static_cast<double>(instruction.immediate));
-  }
-  return total;
-}
-
-// Whether the kernel takes about as long as its dispatch, however poor its code.
-bool IsTiny(const TenonFunction& kernel) {
-  return !kernel.is_subroutine &&
-         InstructionsRun(kernel).value_or(kMaxTinyInstructions) < kMaxTinyInstructions;
-}
-
-// Such a kernel spends its time in the subroutine.
-bool Calls(const TenonFunction& kernel) {
-  return std::ranges::count(std::span(kernel.instructions, kernel.instruction_count), TENON_OP_CALL,
-                            &TenonInstruction::opcode) > 0;
+int64_t EffortFor(const TenonFunction& function) {
+  const bool is_stated = function.struct_size > offsetof(TenonFunction, effort);
+  return is_stated ? function.effort : int64_t{TENON_EFFORT_FULL};
 }
 
 void EmitSubroutine(const TenonFunction& source, llvm::Module& module) {
@@ -118,7 +87,7 @@ Image::Kernel EmitKernel(const TenonFunction& source, const TenonModule& sibling
     return callee.is_subroutine ? Declare(callee, module) : nullptr;
   };
   EmitBody(source, frame, builder);
-  if (IsTiny(source) || Calls(source)) function->addFnAttr(llvm::Attribute::Cold);
+  if (EffortFor(source) != TENON_EFFORT_FULL) function->addFnAttr(llvm::Attribute::Cold);
   return kernel;
 }
 
@@ -132,8 +101,9 @@ Image CompileToImage(const TenonHost& host, const Target& target, const TenonMod
   std::vector<GeneratedCode> parts(chunks.size());
   ParallelFor(host, std::ssize(chunks), [&](int64_t chunk) {
     Machine machine = target.machine;
-    machine.optimizes =
-        !std::ranges::all_of(chunks[chunk], [&](size_t i) { return IsTiny(*module.functions[i]); });
+    machine.optimizes = std::ranges::any_of(chunks[chunk], [&](size_t i) {
+      return EffortFor(*module.functions[i]) != TENON_EFFORT_NONE;
+    });
     parts[chunk] = GenerateCode(machine, with_listings, [&](llvm::Module& llvm_module) {
       llvm_module.setModuleIdentifier(library);
       for (const size_t i : chunks[chunk]) {

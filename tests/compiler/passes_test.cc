@@ -131,16 +131,18 @@ TEST(OptimizeLoops, HoistsCountsAndDropsState) {
 const char* const kNegation =
     "func.func @main(%x: $T) -> $T { %y = stablehlo.negate %x : $T return %y : $T }";
 
-TEST(Pipeline, DumpsReadableTextAndTimes) {
+TEST(Pipeline, DumpsReadableTextAndMarksEachPhase) {
   int graphs = 0;
-  std::string times;
+  std::vector<std::string> phases;
   const auto dump = [&](const std::string& name, const std::string& text) {
-    if (name.ends_with(".mlir")) graphs += ReadProgram(text, name).ok() ? 1 : -100;
-    if (name == "pass-times.txt") times = text;
+    graphs += ReadProgram(text, name).ok() ? 1 : -100;
   };
-  Must(RunPasses(Parse(kNegation).main, kVectorTarget, {.verify_each_pass = true, .dump = dump}));
+  const auto end_phase = [&](const char* phase) { phases.emplace_back(phase); };
+  Must(CompileToPlan(Parse(kNegation), kVectorTarget, {.dump = dump, .end_phase = end_phase}));
   EXPECT_GT(graphs, 10);
-  EXPECT_NE(times.find("fuse-rows"), std::string::npos);
+  for (const char* phase : {"fuse-rows", "assign-buffers", "schedule-kernels"}) {
+    EXPECT_EQ(std::ranges::count(phases, phase), 1) << phase;
+  }
 }
 
 TEST(Pipeline, DisablesOnlyOptionalPasses) {

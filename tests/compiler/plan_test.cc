@@ -7,12 +7,6 @@
 namespace tenon::test {
 namespace {
 
-constexpr Target kGpu = {.parallel_units = 8,
-                         .vector_bytes = 16,
-                         .subgroup_size = 32,
-                         .max_group_size = 1024,
-                         .shared_bytes = 48 << 10};
-
 Plan Compile(const Program& program, const Target& target = kVectorTarget) {
   return Must(CompileToPlan(program, target, {.verify_each_pass = true}));
 }
@@ -148,7 +142,7 @@ bool Has(const Function& function, TenonOpcode opcode) {
 }
 
 TEST(GpuPlan, SoftmaxIsOneKernelOfShufflesAndWideAccesses) {
-  const Plan plan = Compile(Parse(kSoftmax), kGpu);
+  const Plan plan = Compile(Parse(kSoftmax), kGpuTarget);
   ASSERT_EQ(Dispatches(plan), 1);
   EXPECT_EQ(plan.arena_bytes, 0);
   EXPECT_TRUE(Has(plan.functions[0], TENON_OP_EXCHANGE));
@@ -167,7 +161,7 @@ TEST(GpuPlan, OnlyATransposeOfTheLastAxisNeedsSharedMemory) {
     const std::string text = absl::StrCat(
         "func.func @main(%x: $T) -> $T { %y = stablehlo.transpose %x, dims = ", permutation,
         " : ($T) -> $T return %y : $T }");
-    return Compile(Parse(text, "tensor<64x64x64xf32>"), kGpu).functions[0].shared_bytes;
+    return Compile(Parse(text, "tensor<64x64x64xf32>"), kGpuTarget).functions[0].shared_bytes;
   };
   EXPECT_EQ(shared_bytes("[1, 0, 2]"), 0);
   EXPECT_EQ(shared_bytes("[2, 1, 0]"), 32 * 33 * 4);
@@ -186,7 +180,7 @@ TEST(GpuPlan, ALongSortScanOrSumFillsTheDevice) {
     const Plan plan =
         Compile(Parse(absl::StrCat("func.func @main(%x: $T) -> $T {", body, " return %y : $T }"),
                       "tensor<1000000xf32>"),
-                kGpu);
+                kGpuTarget);
     for (const Command& command : std::get<SegmentStep>(plan.steps[0].action).commands) {
       const bool reads_input = plan.slots[command.slots[0]].space == Slot::Space::kParameter;
       EXPECT_GE(Threads(plan, command), reads_input ? 4096 : 32) << body;
@@ -195,7 +189,7 @@ TEST(GpuPlan, ALongSortScanOrSumFillsTheDevice) {
 }
 
 TEST(GpuPlan, ASmallLoopIsOneGroupThatWorksInSharedMemory) {
-  const Plan plan = Compile(Parse(kSquaringLoop, "tensor<8x8xf32>"), kGpu);
+  const Plan plan = Compile(Parse(kSquaringLoop, "tensor<8x8xf32>"), kGpuTarget);
   ASSERT_EQ(Dispatches(plan), 1);
   EXPECT_EQ(std::get<SegmentStep>(plan.steps[0].action).commands[0].task_count, 1);
   EXPECT_GE(plan.functions[0].group_size, 64);
@@ -223,15 +217,6 @@ TEST(Plan, ShiftedProducersAreNotDuplicatedWithoutBound) {
     return count;
   };
   EXPECT_LT(instructions(80), 15 * instructions(8));
-}
-
-TEST(Plan, AProgramCannotBringItsOwnClaim) {
-  const Program program = Parse(R"(func.func @main(%x: $T) -> $T {
-    %y = "tenon.claim"(%x) : ($T) -> $T
-    return %y : $T
-  })");
-  EXPECT_EQ(CompileToPlan(program, kVectorTarget, {}).status().message(),
-            "tenon.claim at test.mlir:2:5: only Tenon's passes may make this op");
 }
 
 }  // namespace

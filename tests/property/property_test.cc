@@ -100,6 +100,18 @@ TEST(RandomPrograms, MatchTheReferenceWithWideVectors) {
                     [](const Case& test) { return CompareWithReference(test, VECTOR64_PLUGIN); });
 }
 
+// Each case runs in a process of its own, whose environment it may change.
+TEST(RandomPrograms, MatchTheReferenceWithEachStrategyForced) {
+  for (const char* strategy :
+       {"tiled", "reduction", "insertion-sort", "merge-sort", "radix-sort", "scatter-in-blocks"}) {
+    SCOPED_TRACE(strategy);
+    ExpectForAllSeeds(40, {.max_elements = 20000}, [&](const Case& test) {
+      setenv("TENON_TUNING", absl::StrCat("strategy=", strategy).c_str(), /*replace=*/1);
+      return CompareWithReference(test, Plugin());
+    });
+  }
+}
+
 TEST(RandomPrograms, GiveTheSameBitsAtAnyThreadCount) {
   ExpectForAllSeeds(25, {.max_elements = 150000, .sums_are_exact = false},
                     [](const Case& test) { return CompareThreadCounts(test, Plugin()); });

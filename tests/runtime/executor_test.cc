@@ -72,7 +72,7 @@ class Executor : public testing::Test {
   ArrayRef Run(Plan plan, ArrayRef argument, HostTransferHandler handler = {}) {
     plan.result_donors.resize(1, -1);
     const TenonDeviceDescription& target = device_->description();
-    Image image = Executable::Generate(std::move(plan), device_->backend(), target, {}).value();
+    Image image = Executable::Generate(std::move(plan), device_->backend(), target).value();
     Execution execution = {
         .executable = Executable::Load(std::move(image), {device_}, target).value()[0],
         .done = std::make_shared<Event>(),

@@ -39,7 +39,8 @@ constexpr OpInfo kOps[] = {
 }  // namespace
 
 AttrSet OpInfo::AllAttrs() const {
-  AttrSet all = attrs;
+  const bool may_have_loops = kind == OpKind::kCompute || (kind == OpKind::kMovement && !Is(kView));
+  AttrSet all = may_have_loops ? AttrSet{attrs, kStrategy, kStrategyReason} : attrs;
   for (const Attr key : stated) all = {all, key};
   return all;
 }

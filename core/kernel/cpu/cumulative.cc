@@ -3,9 +3,9 @@
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/emit/scan.h"
 
-namespace tenon {
+namespace tenon::cpu {
 
-int64_t EmitCumulative(Nest& nest) {
+int64_t EmitRunningTotals(Nest& nest) {
   Scan scan(nest, nest.hero->shape().dims[nest.hero->attrs.Int(Attr::kDimension)]);
   const Dims dims = scan.other_dims();
   VectorAxes axes{scan.outer_axes(), static_cast<int>(dims.size())};
@@ -16,4 +16,4 @@ int64_t EmitCumulative(Nest& nest) {
       [&](const Indices& others, int lanes) { scan.EmitInOrder(others, lanes, steps_at_once); });
 }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

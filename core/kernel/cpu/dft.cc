@@ -5,7 +5,7 @@
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/emit/stockham.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
 
 // The transforms of one vector's lanes.
@@ -100,7 +100,7 @@ class Transforms {
 
 }  // namespace
 
-int64_t EmitDft(Nest& nest) {
+int64_t EmitStockham(Nest& nest) {
   const Dims& dims = nest.hero->shape().dims;
   const int lanes = nest.NativeLanes();
   const LoopOptions options = {.max_tasks = nest.max_tasks, .may_repeat = true};
@@ -117,4 +117,4 @@ int64_t EmitDft(Nest& nest) {
   });
 }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

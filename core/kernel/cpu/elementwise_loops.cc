@@ -1,9 +1,9 @@
 // Schedules for a fusion without a hero.
+#include "core/ir/fusion.h"
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/emit/elementwise.h"
-#include "core/passes/fusion/fusion_info.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
 
 // For operands that are contiguous along `axis` and not along the last one: computes a tile in
@@ -104,4 +104,4 @@ int64_t EmitElementwiseLoops(Nest& nest) {
   return EmitCheapest(nest, candidates);
 }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

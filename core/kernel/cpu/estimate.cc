@@ -5,16 +5,10 @@
 
 #include "core/base/arithmetic.h"
 #include "core/ir/element_type.h"
+#include "core/kernel/ir/trips.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
-
-double TripCount(const Function& function, const TenonInstruction& loop) {
-  const TenonInstruction& begin = function.instructions[function.operands[loop.first_operand]];
-  const TenonInstruction& end = function.instructions[function.operands[loop.first_operand + 1]];
-  if (begin.opcode != TENON_OP_CONSTANT || end.opcode != TENON_OP_CONSTANT) return 1;
-  return static_cast<double>(end.immediate - begin.immediate) / static_cast<double>(loop.immediate);
-}
 
 Estimate Price(const TenonInstruction& instruction, const Target& target) {
   if (instruction.lanes == 0) return {};
@@ -49,23 +43,17 @@ Estimate Price(const TenonInstruction& instruction, const Target& target) {
 
 Estimate EstimateCode(const Function& function, const Target& target) {
   Estimate total;
-  std::vector<double> runs = {1};  // Of each open block.
-  for (const TenonInstruction& instruction : function.instructions) {
-    if (instruction.opcode == TENON_OP_END) {
-      runs.pop_back();
-    } else if (instruction.opcode == TENON_OP_IF || instruction.opcode == TENON_OP_LOOP) {
-      runs.push_back(runs.back());
-    } else if (instruction.opcode == TENON_OP_FOR) {
-      total.instructions += 4 * runs.back();
-      runs.push_back(runs.back() * TripCount(function, instruction));
-      total.instructions += runs.back();
-    } else {
-      const Estimate price = Price(instruction, target);
-      total.instructions += runs.back() * price.instructions;
-      total.is_regular = total.is_regular && price.is_regular;
-    }
-  }
+  ForEachInstruction(function,
+                     [&](const TenonInstruction& instruction, double runs, double entries) {
+                       if (instruction.opcode == TENON_OP_FOR) {
+                         total.instructions += 4 * entries + runs;
+                         return;
+                       }
+                       const Estimate price = Price(instruction, target);
+                       total.instructions += runs * price.instructions;
+                       total.is_regular = total.is_regular && price.is_regular;
+                     });
   return total;
 }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

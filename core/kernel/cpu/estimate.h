@@ -4,7 +4,7 @@
 #include "core/kernel/ir/function.h"
 #include "core/target/target.h"
 
-namespace tenon {
+namespace tenon::cpu {
 
 struct Estimate {
   double instructions = 0;  // Executed, counting a loop of unknown length as one trip.
@@ -14,4 +14,4 @@ struct Estimate {
 
 Estimate EstimateCode(const Function& function, const Target& target);
 
-}  // namespace tenon
+}  // namespace tenon::cpu

@@ -2,15 +2,23 @@
 // each block of the depth it packs the right matrix into panels that fill half of its cache, and
 // passes the left matrix's rows over them, a tile's worth at a time. Packing evaluates the fused
 // producers, and the last pass over a row of tiles is followed by the fused consumers.
+//
+//                    panel: a tile's columns, over one block of the depth's steps
+//                    +----+----+----+
+//                    |    |    |    |  right matrix, packed
+//   +-----------+    +----+----+----+
+//   | strip of  |    |tile|    |    |
+//   |   tiles   |    +----+----+----+  one task's block of the result
+//   +-----------+    |    |    |    |
+//    left matrix     +----+----+----+
 #include <algorithm>
 
 #include "core/kernel/cpu/microkernel.h"
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/emit/product.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/passes/fusion/fusion_info.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
 
 constexpr int64_t kMaxBlockColumns = 2048;
@@ -20,7 +28,6 @@ constexpr int64_t kMaxBlockRows = 2048;
 constexpr int64_t kPackedTiles = 16;
 // Packing fetches this many steps ahead, where each lies far from the last.
 constexpr int64_t kStepsAhead = 8;
-constexpr int64_t kMaxFewRows = 48;
 // Past this depth, storing a result transposed costs little beside computing it.
 constexpr int64_t kMinLongDepth = 128;
 constexpr int64_t kCacheLine = 64;
@@ -41,28 +48,22 @@ struct Form : ProductSizes {
 
 // Whether an operand is cheaper to read in vectors along the depth than along its other axis.
 bool IsContiguousInDepth(const Nest& nest, bool lhs, const Form& sizes) {
+  const auto read_vector = [&](Nest& copy, bool along_depth) {
+    Emitter& emitter = copy.emitter;
+    const int lanes = emitter.LanesFor(copy.hero->shape().type);
+    const auto position = [&](int argument, int64_t size, bool is_vector) {
+      const int used = is_vector ? static_cast<int>(std::min<int64_t>(lanes, size)) : 1;
+      return emitter.math.Variable(emitter.code.Argument(argument), {0, size / used - 1}) * used +
+             emitter.math.Lane(used);
+    };
+    const Index step = position(0, sizes.k, along_depth);
+    const Index other = position(1, lhs ? sizes.m : sizes.n, !along_depth);
+    Matrices matrices(copy, sizes.transposed);
+    emitter.code.Store(copy.results[0].handle, emitter.code.Int(0),
+                       lhs ? matrices.Lhs(0, other, step) : matrices.Rhs(0, step, other));
+  };
   const auto price = [&](bool along_depth) {
-    return Try(nest,
-               [&](Nest& copy) {
-                 Emitter& emitter = copy.emitter;
-                 const int lanes = emitter.LanesFor(copy.hero->shape().type);
-                 const auto position = [&](int argument, int64_t size, bool is_vector) {
-                   const int used =
-                       is_vector ? static_cast<int>(std::min<int64_t>(lanes, size)) : 1;
-                   return emitter.math.Variable(emitter.code.Argument(argument),
-                                                {0, size / used - 1}) *
-                              used +
-                          emitter.math.Lane(used);
-                 };
-                 const Index step = position(0, sizes.k, along_depth);
-                 const Index other = position(1, lhs ? sizes.m : sizes.n, !along_depth);
-                 Matrices matrices(copy, sizes.transposed);
-                 emitter.code.Store(
-                     copy.results[0].handle, emitter.code.Int(0),
-                     lhs ? matrices.Lhs(0, other, step) : matrices.Rhs(0, step, other));
-                 return 1;
-               })
-        .instructions;
+    return EmitTrial(nest, [&](Nest& copy) { read_vector(copy, along_depth); }).instructions;
   };
   return price(true) < price(false);
 }
@@ -70,12 +71,12 @@ bool IsContiguousInDepth(const Nest& nest, bool lhs, const Form& sizes) {
 // Whether the microkernel can read the left matrix where it lies, and at no cost in cache misses.
 bool CanReadLhsInPlace(const Nest& nest, const Form& sizes) {
   bool in_place = false;
-  Try(nest, [&](Nest& copy) {
+  EmitTrial(nest, [&](Nest& copy) {
     const auto any = [&](int argument, int64_t size) {
       return copy.emitter.math.Variable(copy.emitter.code.Argument(argument), {0, size - 1});
     };
     Matrices matrices(copy, sizes.transposed);
-    if (!matrices.LocateLhs(0, 0, 0)) return 1;
+    if (!matrices.LocateLhs(0, 0, 0)) return;
     const auto offset = [&](const Index& batch, const Index& row, const Index& step) {
       return matrices.LocateLhs(batch, row, step)->offset;
     };
@@ -86,12 +87,12 @@ bool CanReadLhsInPlace(const Nest& nest, const Form& sizes) {
         offset(batch, row, step) - offset(batch, row, 0) == offset(0, 0, step) - offset(0, 0, 0);
     const int64_t stride = (offset(0, 0, 1) - offset(0, 0, 0)).constant;
     const int64_t bytes = ByteSize(copy.hero->shape().type);
-    const bool is_local = std::abs(stride) * bytes <= kCacheLine || sizes.k <= 16 ||
+    const bool is_local = std::abs(stride) * bytes <= kCacheLine ||
+                          sizes.k <= copy.emitter.target.tuning.max_strided_depth ||
                           (stride * bytes % kConflictingStride != 0 &&
                            (copy.hero->opcode == Opcode::kConvolution ||
                             sizes.m * sizes.k * bytes <= kSmallMatrixBytes));
     in_place = is_separable && is_local;
-    return 1;
   });
   return in_place;
 }
@@ -101,7 +102,8 @@ bool CanReadLhsInPlace(const Nest& nest, const Form& sizes) {
 Form ChooseForm(const Nest& nest) {
   const Form plain(*nest.hero, /*transposed=*/false);
   const Form other(*nest.hero, /*transposed=*/true);
-  const bool is_flat = nest.hero->opcode == Opcode::kDot && plain.m <= kMaxFewRows &&
+  const bool is_flat = nest.hero->opcode == Opcode::kDot &&
+                       plain.m <= nest.emitter.target.tuning.max_few_rows &&
                        plain.n >= 2 * plain.m && plain.k >= kMinLongDepth;
   return is_flat && IsContiguousInDepth(nest, /*lhs=*/false, plain) &&
                  CanReadLhsInPlace(nest, other)
@@ -396,4 +398,4 @@ class TiledProduct {
 
 int64_t EmitTiledProduct(Nest& nest) { return TiledProduct(nest).Emit(); }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

@@ -4,7 +4,7 @@
 
 #include "core/kernel/ir/reg_ops.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
 
 class LoopNest {
@@ -131,4 +131,4 @@ void VectorLoop::Run(Emitter& emitter, const Interval& of_steps, const Body& bod
                   [&] { body(whole * lanes, tail); });
 }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

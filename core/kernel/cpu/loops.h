@@ -6,7 +6,7 @@
 
 #include "core/kernel/emit/emitter.h"
 
-namespace tenon {
+namespace tenon::cpu {
 
 // The axes from `begin` up to `end` run as one loop, `lanes` elements a step.
 struct VectorAxes {
@@ -59,4 +59,4 @@ struct VectorLoop {
   bool unroll = false;  // Only when all steps are run.
 };
 
-}  // namespace tenon
+}  // namespace tenon::cpu

@@ -5,7 +5,7 @@
 
 #include "core/kernel/ir/reg_ops.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
 
 constexpr int kUnrolledSteps = 4;
@@ -144,4 +144,4 @@ void EmitTileRow(Emitter& emitter, const Tile& tile, const TileRow& row) {
   emitter.code.Call(subroutine, {row.lhs, row.lhs_offsets, row.panels, row.sums.handle}, arguments);
 }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

@@ -1,10 +1,10 @@
 // The innermost loops of a matrix product: a subroutine that all products of one tile shape share.
 #pragma once
 
+#include "core/ir/loops.h"
 #include "core/kernel/emit/emitter.h"
-#include "core/passes/fusion/fusion_info.h"
 
-namespace tenon {
+namespace tenon::cpu {
 
 // A block of the result that stays in registers.
 struct Tile {
@@ -37,4 +37,4 @@ struct TileRow {
 };
 void EmitTileRow(Emitter& emitter, const Tile& tile, const TileRow& row);
 
-}  // namespace tenon
+}  // namespace tenon::cpu

@@ -4,9 +4,9 @@
 #include <limits>
 #include <utility>
 
-#include "core/passes/fusion/fusion_info.h"
+#include "core/ir/fusion.h"
 
-namespace tenon {
+namespace tenon::cpu {
 
 int Nest::NativeLanes() const {
   const bool has_doubles = std::ranges::any_of(
@@ -16,7 +16,8 @@ int Nest::NativeLanes() const {
 
 // Two registers overlap the latency of long chains, but double the code to compile.
 int Nest::UnrolledLanes(int64_t elements) const {
-  if (elements <= std::min(kMaxScalarElements, Options().max_unrolled)) return 1;
+  if (elements <= std::min(emitter.target.tuning.max_scalar_elements, Options().max_unrolled))
+    return 1;
   const int lanes = NativeLanes();
   return lanes > 1 && !is_brief && elements >= 4096 ? 2 * lanes : lanes;
 }
@@ -35,14 +36,14 @@ LoopOptions Nest::Options() const {
           .max_unrolled = std::clamp<int64_t>(96 / std::ssize(region.ops), 1, 4)};
 }
 
-Estimate Try(const Nest& nest, const Schedule& schedule) {
+Estimate EmitTrial(const Nest& nest, const std::function<void(Nest&)>& emit) {
   Module module;
   Emitter emitter(nest.emitter.target, module);
   Nest copy({nest, emitter}, 1);
   copy.is_brief = nest.is_brief;
   {
     const Code::StableLoads stable(emitter.code);
-    schedule(copy);
+    emit(copy);
   }
   return EstimateCode(emitter.code.Finish(), emitter.target);
 }
@@ -52,7 +53,7 @@ int64_t EmitCheapest(Nest& nest, const std::vector<Candidate>& candidates) {
   double least = std::numeric_limits<double>::infinity();
   for (const Candidate& candidate : candidates) {
     if (candidates.size() == 1) break;
-    const Estimate estimate = Try(nest, candidate.schedule);
+    const Estimate estimate = EmitTrial(nest, candidate.schedule);
     if (estimate.instructions < least) {
       least = estimate.instructions;
       best = &candidate;
@@ -87,4 +88,4 @@ std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& dims,
   return candidates;
 }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

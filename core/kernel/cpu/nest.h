@@ -1,17 +1,15 @@
-// One fusion on its way to becoming a loop nest, and the schedules for each kind of hero.
+// One fusion on its way to becoming a loop nest, and the schedules for each strategy.
 #pragma once
 
 #include <functional>
 #include <vector>
 
+#include "core/ir/strategy.h"
 #include "core/kernel/cpu/estimate.h"
 #include "core/kernel/cpu/loops.h"
 #include "core/kernel/emit/fusion_body.h"
 
-namespace tenon {
-
-// So few elements, such as a loop's state, are quickest in registers of their own.
-inline constexpr int64_t kMaxScalarElements = 3;
+namespace tenon::cpu {
 
 struct Nest : FusionBody {
   Nest(FusionBody body, int64_t max_tasks) : FusionBody(std::move(body)), max_tasks(max_tasks) {}
@@ -32,8 +30,8 @@ struct Nest : FusionBody {
 // Emits a nest one way, and returns the number of tasks.
 using Schedule = std::function<int64_t(Nest&)>;
 
-// Prices a schedule on a throwaway copy of the nest, as a single task.
-Estimate Try(const Nest& nest, const Schedule& schedule);
+// Emits into a throwaway copy of the nest, as a single task, and prices what that leaves.
+Estimate EmitTrial(const Nest& nest, const std::function<void(Nest&)>& emit);
 
 struct Candidate {
   Schedule schedule;
@@ -50,14 +48,11 @@ bool FillsVectors(const Nest& nest, const Dims& dims, const VectorAxes& axes);
 std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& dims,
                                       const std::function<void(Nest&, const Indices&)>& body);
 
-int64_t EmitConcatenate(Nest& nest);
-int64_t EmitCumulative(Nest& nest);
-int64_t EmitDft(Nest& nest);
-int64_t EmitDynamicUpdateSlice(Nest& nest);
+// Each returns the number of tasks. The first is for a fusion without a hero.
 int64_t EmitElementwiseLoops(Nest& nest);
-int64_t EmitReduction(Nest& nest);  // Also windows, and products too small or thin for tiles.
-int64_t EmitScatter(Nest& nest);
-int64_t EmitSortOrder(Nest& nest);
-int64_t EmitTiledProduct(Nest& nest);
+#define TENON_DECLARE_EMITTER(identifier, ...) int64_t Emit##identifier(Nest& nest);
+TENON_COMMON_STRATEGIES(TENON_DECLARE_EMITTER)
+TENON_CPU_STRATEGIES(TENON_DECLARE_EMITTER)
+#undef TENON_DECLARE_EMITTER
 
-}  // namespace tenon
+}  // namespace tenon::cpu

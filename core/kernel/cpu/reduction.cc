@@ -11,7 +11,7 @@
 #include "core/kernel/emit/totals.h"
 #include "core/kernel/ir/reg_ops.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
 
 // Independent accumulators that hide the latency of an add.
@@ -253,4 +253,4 @@ int64_t EmitReduction(Nest& nest) {
   return EmitCheapest(nest, candidates);
 }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

@@ -1,29 +1,37 @@
 #include <algorithm>
 
+#include "core/ir/fusion.h"
 #include "core/kernel/cpu/nest.h"
-#include "core/kernel/emit/dispatch.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/emit/scheduler.h"
-#include "core/passes/fusion/fusion_info.h"
+#include "core/kernel/ir/trips.h"
 #include "core/target/cost_model.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
-
-// A few tasks for each thread even out threads that start late or run slowly.
-constexpr int64_t kTasksPerUnit = 4;
-constexpr double kBriefWork = 10000;
 
 int64_t TaskLimit(const Op& fusion, const Target& target) {
   const int64_t units = target.parallel_units;
-  const auto most = static_cast<double>(units == 1 ? 1 : units * kTasksPerUnit);
+  const auto most = static_cast<double>(units == 1 ? 1 : units * target.tuning.tasks_per_thread);
   const auto tasks =
       static_cast<int64_t>(std::clamp(TotalWork(fusion, target) / WorkPerTask(target), 1.0, most));
   return tasks > units ? tasks / units * units : tasks;
 }
 
 int64_t EmitNest(Nest nest) {
-  return EmitByHero(nest, IsTiledProduct, Opcode::kSortOrder, EmitSortOrder);
+  const Code::StableLoads stable(nest.emitter.code);
+  if (nest.hero == nullptr) return EmitElementwiseLoops(nest);
+  switch (StrategyOf(*nest.hero)) {
+#define TENON_EMIT(identifier, ...) \
+  case Strategy::k##identifier:     \
+    return Emit##identifier(nest);
+    TENON_COMMON_STRATEGIES(TENON_EMIT)
+    TENON_CPU_STRATEGIES(TENON_EMIT)
+#undef TENON_EMIT
+    default:
+      nest.emitter.status.Update(Unimplemented(Describe(*nest.hero), ": not supported on a CPU"));
+      return 0;
+  }
 }
 
 class CpuScheduler final : public Scheduler {
@@ -31,7 +39,9 @@ class CpuScheduler final : public Scheduler {
   explicit CpuScheduler(Emitter& emitter) : emitter_(emitter) {}
 
   int64_t EmitKernel(const Op& fusion, const Memories& operands, const Memories& results) override {
-    if (fusion.opcode == Opcode::kFusion && TotalWork(fusion, emitter_.target) < kBriefWork) {
+    if (fusion.opcode == Opcode::kFusion &&
+        TotalWork(fusion, emitter_.target) <
+            static_cast<double>(emitter_.target.tuning.brief_work)) {
       Nest nest({emitter_, *fusion.regions[0], operands, results, {}}, 1);
       nest.is_brief = true;
       return EmitNest(std::move(nest));
@@ -53,16 +63,31 @@ class CpuScheduler final : public Scheduler {
     if (shape.bytes() == 0) return;
     const ElementType type = StorageType(shape.type);
     const Dims dims = {shape.elements()};
-    ForEachIndex(
-        emitter_, dims,
-        VectorChoices(dims, dims[0] <= kMaxScalarElements ? 1 : emitter_.LanesFor(type))[0],
-        {.max_unrolled = 8}, [&](const Indices& at, int) {
-          emitter_.Store(to, type, at[0], emitter_.LoadInOrder(from, type, at[0]));
-        });
+    ForEachIndex(emitter_, dims,
+                 VectorChoices(dims, dims[0] <= emitter_.target.tuning.max_scalar_elements
+                                         ? 1
+                                         : emitter_.LanesFor(type))[0],
+                 {.max_unrolled = 8}, [&](const Indices& at, int) {
+                   emitter_.Store(to, type, at[0], emitter_.LoadInOrder(from, type, at[0]));
+                 });
   }
 
   Reg EmitRead(const Memory& memory, ElementType type) override {
     return emitter_.LoadInOrder(memory, type, 0);
+  }
+
+  TenonEffort EffortFor(const Function& kernel) const override {
+    const auto has = [&](TenonOpcode opcode) {
+      return std::ranges::count(kernel.instructions, opcode, &TenonInstruction::opcode) > 0;
+    };
+    double instructions = 0;
+    const bool is_counted = ForEachInstruction(
+        kernel, [&](const TenonInstruction&, double, double entries) { instructions += entries; });
+    if (is_counted && !has(TENON_OP_TASK) &&
+        instructions < static_cast<double>(emitter_.target.tuning.tiny_instructions)) {
+      return TENON_EFFORT_NONE;
+    }
+    return has(TENON_OP_CALL) ? TENON_EFFORT_LOW : TENON_EFFORT_FULL;
   }
 
  private:
@@ -85,9 +110,8 @@ class CpuScheduler final : public Scheduler {
 };
 
 }  // namespace
+}  // namespace tenon::cpu
 
-std::unique_ptr<Scheduler> MakeCpuScheduler(Emitter& emitter) {
-  return std::make_unique<CpuScheduler>(emitter);
+std::unique_ptr<tenon::Scheduler> tenon::MakeCpuScheduler(Emitter& emitter) {
+  return std::make_unique<cpu::CpuScheduler>(emitter);
 }
-
-}  // namespace tenon

@@ -5,11 +5,10 @@
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/ir/reg_ops.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
 
 constexpr ElementType kPosition = ElementType::kI32;
-constexpr int64_t kMaxInserted = 128;
 
 // An array in scratch, indexed by registers.
 class ScratchArray {
@@ -40,42 +39,6 @@ class RowSorter {
         length_(op_.operands[0].dims().back()),
         wanted_(op_.shape().dims.back()) {}
 
-  void Emit() {
-    if (!op_.regions.empty()) return MergeSort();
-    if (length_ <= TENON_MAX_LANES)
-      return emitter_.target.vector_bytes > 0 ? CountRanks() : MergeSort();
-    if (wanted_ <= kMaxInserted && 8 * wanted_ <= length_) return InsertLeast();
-    RadixSort();
-  }
-
- private:
-  void Count(int64_t count, const std::function<void(Reg)>& body) {
-    code_.For(code_.Int(0), code_.Int(count), 1, body);
-  }
-
-  Reg Element(Value operand, Reg position) {
-    return nest_.evaluator.At(operand,
-                              Join(row_, {emitter_.math.Variable(position, {0, length_ - 1})}));
-  }
-
-  Reg Precedes(Reg a, Reg b) {
-    Regs arguments;
-    for (const Value operand : op_.operands) {
-      arguments.insert(arguments.end(), {Element(operand, a), Element(operand, b)});
-    }
-    if (op_.regions.empty()) return Lt(arguments[0], arguments[1]);
-    return ApplyRegion(emitter_, *op_.regions[0], arguments)[0];
-  }
-
-  void StoreOrder(const ScratchArray& order, Reg first) {
-    emitter_.For(0, wanted_, [&](const Index& i) {
-      nest_.StoreResults(Join(row_, {i}), {order.Get(first + emitter_.math.ToReg(i))});
-    });
-  }
-
-  // Each pass moves the positions from one half of an array to the other.
-  Reg HalfFor(Reg pass) const { return (pass & 1) * static_cast<double>(length_); }
-
   void MergeSort() {
     const ScratchArray order(emitter_, kPosition, 2 * length_);
     Count(length_, [&](Reg i) { order.Set(i, i); });
@@ -92,21 +55,8 @@ class RowSorter {
     StoreOrder(order, HalfFor(code_.Int(passes)));
   }
 
-  void Merge(const ScratchArray& order, Reg pass, Reg begin, Reg middle, Reg end) {
-    const Reg next_left = code_.Variable(begin);
-    code_.For(begin, end, 1, [&](Reg out) {
-      const Reg left = code_.Get(next_left);
-      const Reg right = middle + (out - left);
-      const Reg from_left = order.Get(HalfFor(pass) + Min(left, end - 1));
-      const Reg from_right = order.Get(HalfFor(pass) + Min(right, end - 1));
-      const Reg takes_right = Lt(right, end) & (Ge(left, middle) | Precedes(from_right, from_left));
-      order.Set(HalfFor(pass + 1) + out, Select(takes_right, from_right, from_left));
-      code_.Set(next_left, Select(takes_right, left, left + 1));
-    });
-  }
-
   // The row is one vector, and each key is compared with all of it.
-  void CountRanks() {
+  void RankSort() {
     const int lanes = static_cast<int>(length_);
     const Index lane = emitter_.math.Lane(lanes);
     const Reg keys = code_.Widen(nest_.evaluator.At(op_.operands[0], Join(row_, {lane})), lanes);
@@ -128,7 +78,7 @@ class RowSorter {
   }
 
   // Keeps the least keys so far in order. Most keys are no match for the last of them.
-  void InsertLeast() {
+  void InsertionSort() {
     const ScratchArray keys(emitter_, key_type_, wanted_);
     const ScratchArray order(emitter_, kPosition, wanted_);
     const Reg last = code_.Int(wanted_ - 1);
@@ -194,6 +144,47 @@ class RowSorter {
     StoreOrder(order, HalfFor(code_.Int(passes)));
   }
 
+ private:
+  void Count(int64_t count, const std::function<void(Reg)>& body) {
+    code_.For(code_.Int(0), code_.Int(count), 1, body);
+  }
+
+  Reg Element(Value operand, Reg position) {
+    return nest_.evaluator.At(operand,
+                              Join(row_, {emitter_.math.Variable(position, {0, length_ - 1})}));
+  }
+
+  Reg Precedes(Reg a, Reg b) {
+    Regs arguments;
+    for (const Value operand : op_.operands) {
+      arguments.insert(arguments.end(), {Element(operand, a), Element(operand, b)});
+    }
+    if (op_.regions.empty()) return Lt(arguments[0], arguments[1]);
+    return ApplyRegion(emitter_, *op_.regions[0], arguments)[0];
+  }
+
+  void StoreOrder(const ScratchArray& order, Reg first) {
+    emitter_.For(0, wanted_, [&](const Index& i) {
+      nest_.StoreResults(Join(row_, {i}), {order.Get(first + emitter_.math.ToReg(i))});
+    });
+  }
+
+  // Each pass moves the positions from one half of an array to the other.
+  Reg HalfFor(Reg pass) const { return (pass & 1) * static_cast<double>(length_); }
+
+  void Merge(const ScratchArray& order, Reg pass, Reg begin, Reg middle, Reg end) {
+    const Reg next_left = code_.Variable(begin);
+    code_.For(begin, end, 1, [&](Reg out) {
+      const Reg left = code_.Get(next_left);
+      const Reg right = middle + (out - left);
+      const Reg from_left = order.Get(HalfFor(pass) + Min(left, end - 1));
+      const Reg from_right = order.Get(HalfFor(pass) + Min(right, end - 1));
+      const Reg takes_right = Lt(right, end) & (Ge(left, middle) | Precedes(from_right, from_left));
+      order.Set(HalfFor(pass + 1) + out, Select(takes_right, from_right, from_left));
+      code_.Set(next_left, Select(takes_right, left, left + 1));
+    });
+  }
+
   Nest& nest_;
   Emitter& emitter_;
   Code& code_;
@@ -204,13 +195,18 @@ class RowSorter {
   const int64_t wanted_;
 };
 
-}  // namespace
-
-int64_t EmitSortOrder(Nest& nest) {
+int64_t SortEachRow(Nest& nest, void (RowSorter::*sort)()) {
   const Dims& dims = nest.hero->shape().dims;
   return ForEachIndex(nest.emitter, {dims.begin(), dims.end() - 1}, {},
                       {.max_tasks = nest.max_tasks},
-                      [&](const Indices& row, int) { RowSorter(nest, row).Emit(); });
+                      [&](const Indices& row, int) { (RowSorter(nest, row).*sort)(); });
 }
 
-}  // namespace tenon
+}  // namespace
+
+int64_t EmitInsertionSort(Nest& nest) { return SortEachRow(nest, &RowSorter::InsertionSort); }
+int64_t EmitMergeSort(Nest& nest) { return SortEachRow(nest, &RowSorter::MergeSort); }
+int64_t EmitRadixSort(Nest& nest) { return SortEachRow(nest, &RowSorter::RadixSort); }
+int64_t EmitRankSort(Nest& nest) { return SortEachRow(nest, &RowSorter::RankSort); }
+
+}  // namespace tenon::cpu

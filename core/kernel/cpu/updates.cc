@@ -5,7 +5,7 @@
 
 #include "core/kernel/cpu/nest.h"
 
-namespace tenon {
+namespace tenon::cpu {
 namespace {
 
 int64_t EmitPiece(Nest& nest, int operand) {
@@ -16,13 +16,13 @@ int64_t EmitPiece(Nest& nest, int operand) {
 
 }  // namespace
 
-int64_t EmitConcatenate(Nest& nest) {
+int64_t EmitPieces(Nest& nest) {
   int64_t most = 1;
   for (int i = 0; i < std::ssize(nest.hero->operands); ++i)
     most = std::max(most, EmitPiece(nest, i));
   return most;
 }
 
-int64_t EmitDynamicUpdateSlice(Nest& nest) { return EmitPiece(nest, 1); }
+int64_t EmitUpdate(Nest& nest) { return EmitPiece(nest, 1); }
 
-}  // namespace tenon
+}  // namespace tenon::cpu

@@ -3,17 +3,17 @@
 #include <cmath>
 
 #include "core/kernel/emit/totals.h"
-#include "core/passes/totals/rounding.h"
+#include "core/target/accuracy.h"
 
 namespace tenon {
 
-Regs Blocks::Fold(int64_t count, const Term& term) const {
+Regs BlockedFold::Fold(int64_t count, const Term& term) const {
   int levels = 1;
   for (int64_t reach = kMaxRoundingChain; reach < count; reach *= kMaxRoundingChain) ++levels;
   return FoldLevels(count, levels, term);
 }
 
-Regs Blocks::FoldLevels(int64_t count, int levels, const Term& term) const {
+Regs BlockedFold::FoldLevels(int64_t count, int levels, const Term& term) const {
   if (levels == 1) return Chain(0, count, count, term);
   const auto size = static_cast<int64_t>(std::ceil(std::pow(count, 1.0 / levels)));
   const Term block = [&](const Index& number, const std::function<Earlier()>& before_block) {
@@ -31,7 +31,7 @@ Regs Blocks::FoldLevels(int64_t count, int levels, const Term& term) const {
 }
 
 // The loop's bounds are constant, so that its cost can be estimated.
-Regs Blocks::Chain(const Index& first, int64_t size, int64_t count, const Term& term) const {
+Regs BlockedFold::Chain(const Index& first, int64_t size, int64_t count, const Term& term) const {
   IndexMath& math = emitter_.math;
   const Totals totals(like_, lanes_);
   emitter_.For(0, size, [&](const Index& step) {
@@ -43,7 +43,7 @@ Regs Blocks::Chain(const Index& first, int64_t size, int64_t count, const Term& 
   return totals.Get();
 }
 
-Regs Blocks::After(const Earlier& earlier, const Regs& later) const {
+Regs BlockedFold::After(const Earlier& earlier, const Regs& later) const {
   return SelectEach(earlier.exists, combine_(earlier.totals, later), later);
 }
 

@@ -8,7 +8,7 @@
 
 namespace tenon {
 
-class Blocks {
+class BlockedFold {
  public:
   using Combiner = std::function<Regs(const Regs& earlier, const Regs& later)>;
 
@@ -22,7 +22,7 @@ class Blocks {
   using Term = std::function<Regs(const Index& position, const std::function<Earlier()>& earlier)>;
 
   // `like` has the types of the totals.
-  Blocks(Emitter& emitter, Regs like, int lanes, Combiner combine)
+  BlockedFold(Emitter& emitter, Regs like, int lanes, Combiner combine)
       : emitter_(emitter), like_(std::move(like)), lanes_(lanes), combine_(std::move(combine)) {}
 
   // The combination of `count` terms, at least one.

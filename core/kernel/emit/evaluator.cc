@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/passes/fusion/fusion_info.h"
 
 namespace tenon {
 
@@ -78,7 +78,8 @@ Indices Evaluator::IndicesOf(const Op& op, int operand, const Indices& trips) {
   for (size_t i = 0; i < trips.size(); ++i) {
     const Loop::Walk* walk = loops[i].WalkOf(operand);
     if (walk == nullptr) continue;
-    Index step = walk->divisor == 1 ? trips[i] : emitter_.math.DivMod(trips[i], walk->divisor).first;
+    Index step =
+        walk->divisor == 1 ? trips[i] : emitter_.math.DivMod(trips[i], walk->divisor).first;
     Index& index = indices[walk->axis];
     step = std::move(step) * walk->stride;
     step.constant += walk->offset;
@@ -112,10 +113,7 @@ Indices Evaluator::InWindow(const Op& op, Indices trips, Reg mask) {
 }
 
 std::optional<Indices> Evaluator::ThroughView(const Op& op, const Indices& indices, Reg mask) {
-  if (op.kind() != OpKind::kMovement || !IsInlinable(op) || op.opcode == Opcode::kPad ||
-      op.opcode == Opcode::kBitcast) {
-    return std::nullopt;
-  }
+  if (!InfoOf(op.opcode).Is(kView)) return std::nullopt;
   if (op.opcode != Opcode::kReshape) return InWindow(op, indices, mask);
   IndexMath& math = emitter_.math;
   return math.Unflatten(math.Flatten(indices, op.shape().dims), op.operands[0].dims());

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/passes/fusion/fusion_info.h"
+#include "core/ir/fusion.h"
 
 namespace tenon {
 namespace {

@@ -8,15 +8,10 @@
 #include "core/kernel/emit/blocks.h"
 #include "core/kernel/ir/reg_ops.h"
 #include "core/kernel/math/float_ops.h"
-#include "core/passes/totals/rounding.h"
+#include "core/target/accuracy.h"
 
 namespace tenon {
 namespace {
-
-// An f32 total that takes more terms than this, one after another, loses too many digits.
-constexpr int64_t kMaxF32Terms = 16384;
-// Blocks cost each term of a window some index arithmetic, which a short sum need not pay.
-constexpr int64_t kMaxChainedWindowSum = 1024;
 
 bool IsSum(const Op& op) { return !IsProduct(op) && SimpleReducer(*op.regions[0]) == Opcode::kAdd; }
 
@@ -92,9 +87,9 @@ Regs Reducer::Fold(const Indices& out, int lanes, int64_t count,
     return Elements(out, body_.emitter.math.Unflatten(position(step), space_));
   };
   if (count == 1) return elements(0);
-  const Blocks blocks(body_.emitter, Initial(), lanes,
-                      [&](const Regs& a, const Regs& b) { return Combine(a, b); });
-  const Blocks::Term term = [&](const Index& step, const auto&) { return elements(step); };
+  const BlockedFold blocks(body_.emitter, Initial(), lanes,
+                           [&](const Regs& a, const Regs& b) { return Combine(a, b); });
+  const BlockedFold::Term term = [&](const Index& step, const auto&) { return elements(step); };
   return NeedsBlocks(count) ? blocks.Fold(count, term) : blocks.Chain(0, count, count, term);
 }
 
@@ -177,7 +172,8 @@ std::optional<Memory> Reducer::Locate(const Indices& out, const Indices& at) {
 
 Reg Reducer::Term(int operand, const Indices& out, const Indices& at) {
   const Indices indices = body_.evaluator.IndicesOf(op_, operand, Join(out, at));
-  if (op_.opcode != Opcode::kReduceWindow) return body_.evaluator.At(op_.operands[operand], indices);
+  if (op_.opcode != Opcode::kReduceWindow)
+    return body_.evaluator.At(op_.operands[operand], indices);
   return body_.evaluator.Padded(op_.operands[operand], InitialValue(operand), indices,
                                 op_.attrs.Ints(Attr::kPaddingLow),
                                 op_.attrs.Ints(Attr::kBaseDilations));

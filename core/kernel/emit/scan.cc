@@ -5,15 +5,9 @@
 #include "core/ir/reducer.h"
 #include "core/kernel/emit/totals.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/passes/totals/rounding.h"
+#include "core/target/accuracy.h"
 
 namespace tenon {
-namespace {
-
-// A running f32 sum of more terms would lose its low digits.
-constexpr int64_t kMaxF32Chain = 32;
-
-}  // namespace
 
 Scan::Scan(FusionBody& body, int64_t chain)
     : body_(body),
@@ -59,13 +53,13 @@ void Scan::EmitInOrder(const Indices& others, int lanes, int steps_at_once) {
       (!takes_vectors && length() <= kMaxRoundingChain)) {
     return EmitChain(others, lanes);
   }
-  const Blocks blocks(body_.emitter, Elements(others, 0), lanes,
-                      [&](const Regs& a, const Regs& b) { return Combine(a, b); });
+  const BlockedFold blocks(body_.emitter, Elements(others, 0), lanes,
+                           [&](const Regs& a, const Regs& b) { return Combine(a, b); });
   takes_vectors ? EmitVectors(blocks, others, steps_at_once) : EmitRuns(blocks, others);
 }
 
 // Each step is combined with those before it in its run, and then with all earlier runs.
-void Scan::EmitRuns(const Blocks& blocks, const Indices& others) {
+void Scan::EmitRuns(const BlockedFold& blocks, const Indices& others) {
   constexpr int64_t kRun = kMaxRoundingChain;
   blocks.Fold(CeilDiv(length(), kRun), [&](const Index& run, const auto& earlier_runs) {
     return blocks.Chain(run * kRun, kRun, length(), [&](const Index& step, const auto& earlier) {
@@ -77,10 +71,10 @@ void Scan::EmitRuns(const Blocks& blocks, const Indices& others) {
 }
 
 // The steps past the last whole vector are a chain.
-void Scan::EmitVectors(const Blocks& blocks, const Indices& others, int steps_at_once) {
+void Scan::EmitVectors(const BlockedFold& blocks, const Indices& others, int steps_at_once) {
   Emitter& emitter = body_.emitter;
   const int64_t vectors = length() / steps_at_once;
-  const Blocks::Term scan_vector = [&](const Index& vector, const auto& earlier) {
+  const BlockedFold::Term scan_vector = [&](const Index& vector, const auto& earlier) {
     const Index steps = vector * steps_at_once + emitter.math.Lane(steps_at_once);
     Regs totals = ScanLanes(blocks, Elements(others, steps), steps_at_once);
     Store(others, steps, blocks.After(earlier(), totals));
@@ -95,12 +89,12 @@ void Scan::EmitVectors(const Blocks& blocks, const Indices& others, int steps_at
 }
 
 // Each round doubles the number of steps that a lane has combined.
-Regs Scan::ScanLanes(const Blocks& blocks, Regs vectors, int lanes) {
+Regs Scan::ScanLanes(const BlockedFold& blocks, Regs vectors, int lanes) {
   Code& code = body_.emitter.code;
   for (int distance = 1; distance < lanes; distance *= 2) {
     std::vector<int32_t> picks(lanes);
     for (int lane = 0; lane < lanes; ++lane) picks[lane] = std::max(0, lane - distance);
-    Blocks::Earlier earlier = {{}, Ge(code.Ramp(ElementType::kI32, lanes), distance)};
+    BlockedFold::Earlier earlier = {{}, Ge(code.Ramp(ElementType::kI32, lanes), distance)};
     for (const Reg vector : vectors) {
       const Reg whole = code.Widen(vector, lanes);
       earlier.totals.push_back(code.Shuffle(whole, whole, picks));

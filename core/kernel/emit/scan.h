@@ -27,9 +27,9 @@ class Scan {
  private:
   Indices IndicesAt(const Indices& others, const Index& step) const;
   void EmitChain(const Indices& others, int lanes);
-  void EmitRuns(const Blocks& blocks, const Indices& others);
-  void EmitVectors(const Blocks& blocks, const Indices& others, int steps_at_once);
-  Regs ScanLanes(const Blocks& blocks, Regs vectors, int lanes);
+  void EmitRuns(const BlockedFold& blocks, const Indices& others);
+  void EmitVectors(const BlockedFold& blocks, const Indices& others, int steps_at_once);
+  Regs ScanLanes(const BlockedFold& blocks, Regs vectors, int lanes);
 
   FusionBody& body_;
   const Op& op_;

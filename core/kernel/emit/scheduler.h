@@ -25,6 +25,9 @@ class Scheduler {
   virtual void EmitCopy(const Shape& shape, const Memory& from, const Memory& to) = 0;
   // Reads a scalar that decides which step comes next.
   virtual Reg EmitRead(const Memory& memory, ElementType type) = 0;
+
+  // For the finished kernel.
+  virtual TenonEffort EffortFor(const Function& /*kernel*/) const { return TENON_EFFORT_FULL; }
 };
 
 // Vectorised loops, shared among a few tasks.

@@ -11,8 +11,6 @@
 namespace tenon::gpu {
 namespace {
 
-constexpr int64_t kMaxLoneLength = 8;
-
 // A reducer need not have an identity, so wherever nothing comes before, a select skips it.
 class TeamScan {
  public:
@@ -96,7 +94,7 @@ class TeamScan {
 
 }  // namespace
 
-void EmitCumulative(Nest& nest) {
+void EmitRunningTotals(Nest& nest) {
   const int64_t axis = nest.hero->attrs.Int(Attr::kDimension);
   const int64_t length = nest.hero->shape().dims[axis];
   const int64_t subgroup = nest.emitter.target.subgroup_size;
@@ -105,7 +103,7 @@ void EmitCumulative(Nest& nest) {
   const Dims dims = in_order.other_dims();
   const int64_t count = Product(dims);
   const bool is_column = LastLongAxis(nest.hero->shape().dims) > axis && count >= subgroup;
-  if (is_column || length <= kMaxLoneLength) {
+  if (is_column || length <= nest.emitter.target.tuning.max_lone_terms) {
     return nest.threads.ForEach(
         count, [&](const Index& column) { in_order.EmitInOrder(math.Unflatten(column, dims), 1); });
   }

@@ -92,7 +92,7 @@ class Transforms {
 
 }  // namespace
 
-void EmitDft(Nest& nest) {
+void EmitStockham(Nest& nest) {
   const Dims& dims = nest.hero->shape().dims;
   const int64_t bytes = 4 * dims[1] * ByteSize(nest.hero->shape().type);
   const int64_t bundle =

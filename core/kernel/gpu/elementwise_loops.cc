@@ -1,10 +1,10 @@
 // Schedules where each thread stores a few neighbouring elements by itself.
 #include <algorithm>
 
+#include "core/ir/fusion.h"
 #include "core/kernel/emit/updates.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
-#include "core/passes/fusion/fusion_info.h"
 
 namespace tenon::gpu {
 namespace {
@@ -56,7 +56,7 @@ void EmitElementwiseLoops(Nest& nest) {
 }
 
 // The largest piece comes first, and so sizes the grid.
-void EmitConcatenate(Nest& nest) {
+void EmitPieces(Nest& nest) {
   const Values& pieces = nest.hero->operands;
   Dims order = Sequence(std::ssize(pieces));
   std::ranges::stable_sort(order, std::greater(),
@@ -64,6 +64,6 @@ void EmitConcatenate(Nest& nest) {
   for (const int64_t piece : order) EmitPiece(nest, piece);
 }
 
-void EmitDynamicUpdateSlice(Nest& nest) { EmitPiece(nest, 1); }
+void EmitUpdate(Nest& nest) { EmitPiece(nest, 1); }
 
 }  // namespace tenon::gpu

@@ -8,8 +8,6 @@
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/passes/fusion/fusion_info.h"
-#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {
@@ -36,37 +34,37 @@ struct Side {
   }
 };
 
-struct Tiling {
+struct BlockShape {
   Side rows;
   Side columns;
   int64_t depth;
 };
 
-Tiling ChooseTiling(const ProductSizes& sizes, ElementType type, const Target& target) {
+BlockShape ChooseBlockShape(const ProductSizes& sizes, ElementType type, const Target& target) {
   const int64_t threads = GroupSize(target);
-  Tiling best{};
+  BlockShape best{};
   double least = std::numeric_limits<double>::infinity();
   for (const int64_t across : {16, 8, 32, 4, 64}) {
     for (const auto& [tall, wide] :
          {std::pair{8, 8}, {8, 4}, {4, 8}, {4, 4}, {4, 2}, {2, 2}, {1, 1}}) {
-      Tiling tiling{{threads / across, tall}, {across, wide}, kMaxDepth};
-      const int64_t edge = tiling.rows.block() + tiling.columns.block();
+      BlockShape shape{{threads / across, tall}, {across, wide}, kMaxDepth};
+      const int64_t edge = shape.rows.block() + shape.columns.block();
       const int64_t step_bytes = (edge + 2 * kPadding) * ByteSize(type);
-      while (tiling.depth > 1 &&
-             (tiling.depth >= 2 * sizes.k || 2 * tiling.depth * step_bytes > kFusionSharedBytes ||
-              tiling.depth * edge * ByteSize(type) > kMaxPrefetchedBytes * threads)) {
-        tiling.depth /= 2;
+      while (shape.depth > 1 &&
+             (shape.depth >= 2 * sizes.k || 2 * shape.depth * step_bytes > kFusionSharedBytes ||
+              shape.depth * edge * ByteSize(type) > kMaxPrefetchedBytes * threads)) {
+        shape.depth /= 2;
       }
-      if (int64_t{tall} * wide * ByteSize(type) > kMaxSumBytes || tiling.depth < 4) continue;
-      const int64_t blocks = sizes.batch * CeilDiv(sizes.m, tiling.rows.block()) *
-                             CeilDiv(sizes.n, tiling.columns.block());
+      if (int64_t{tall} * wide * ByteSize(type) > kMaxSumBytes || shape.depth < 4) continue;
+      const int64_t blocks = sizes.batch * CeilDiv(sizes.m, shape.rows.block()) *
+                             CeilDiv(sizes.n, shape.columns.block());
       // A thread's instructions for one step: products, reads of shared memory, and of operands.
       const double step = tall * wide + tall + wide +
                           8.0 * static_cast<double>(edge) / static_cast<double>(threads);
       const double cost = step * static_cast<double>(CeilDiv(blocks, target.parallel_units));
       if (cost < least) {
         least = cost;
-        best = tiling;
+        best = shape;
       }
     }
   }
@@ -205,34 +203,33 @@ class Slabs {
 class BlockProduct {
  public:
   // `block` is the batch, and the block's place along the rows and the columns.
-  BlockProduct(Nest& nest, const Team& team, const Tiling& tiling, const Indices& block)
+  BlockProduct(Nest& nest, const Team& team, const BlockShape& shape, const Indices& block)
       : nest_(nest),
         code_(nest.emitter.code),
         math_(nest.emitter.math),
         team_(team),
         sizes_(ProductSizesOf(*nest.hero)),
-        tiling_(tiling),
+        shape_(shape),
         batch_(block[0]),
-        first_row_(block[1] * tiling.rows.block()),
-        first_column_(block[2] * tiling.columns.block()),
-        thread_(math_.DivMod(team.member, tiling.columns.threads)) {}
+        first_row_(block[1] * shape.rows.block()),
+        first_column_(block[2] * shape.columns.block()),
+        thread_(math_.DivMod(team.member, shape.columns.threads)) {}
 
   void Emit() {
-    const Reg zero = code_.Widen(code_.Int(0, nest_.hero->shape().type), tiling_.columns.lanes());
-    for (int64_t i = 0; i < tiling_.rows.each * tiling_.columns.vectors(); ++i) {
+    const Reg zero = code_.Widen(code_.Int(0, nest_.hero->shape().type), shape_.columns.lanes());
+    for (int64_t i = 0; i < shape_.rows.each * shape_.columns.vectors(); ++i) {
       sums_.push_back(code_.Variable(zero));
     }
     nest_.threads.group().WithTemporaries([&] { Multiply(); });
-    nest_.emitter.For(0, tiling_.rows.each, [&](const Index& row) { StoreFirstRow(row); });
+    nest_.emitter.For(0, shape_.rows.each, [&](const Index& row) { StoreFirstRow(row); });
   }
 
  private:
   // With two halves, one barrier a slab keeps writers away from readers.
   void Multiply() {
-    Slabs lhs(nest_, team_, /*is_lhs=*/true, tiling_.rows, tiling_.depth, batch_, first_row_);
-    Slabs rhs(nest_, team_, /*is_lhs=*/false, tiling_.columns, tiling_.depth, batch_,
-              first_column_);
-    const int64_t count = CeilDiv(sizes_.k, tiling_.depth);
+    Slabs lhs(nest_, team_, /*is_lhs=*/true, shape_.rows, shape_.depth, batch_, first_row_);
+    Slabs rhs(nest_, team_, /*is_lhs=*/false, shape_.columns, shape_.depth, batch_, first_column_);
+    const int64_t count = CeilDiv(sizes_.k, shape_.depth);
     lhs.Fetch(0);
     rhs.Fetch(0);
     nest_.emitter.For(0, count, [&](const Index& slab) {
@@ -243,7 +240,7 @@ class BlockProduct {
       const Index next = math_.Clamp(slab + 1, {0, count - 1});
       lhs.Fetch(next);
       rhs.Fetch(next);
-      for (int64_t step = 0; step < tiling_.depth; ++step) {
+      for (int64_t step = 0; step < shape_.depth; ++step) {
         const Regs rows = lhs.Read(half, step, thread_.first);
         AddOuterProduct(rows, rhs.Read(half, step, thread_.second));
       }
@@ -266,13 +263,13 @@ class BlockProduct {
 
   // Then moves the other rows up, so that one copy of the epilogue serves them all.
   void StoreFirstRow(const Index& number) {
-    const std::pair<Index, Index> place = math_.DivMod(number, tiling_.rows.lanes());
-    const Index row = first_row_ + tiling_.rows.Start(thread_.first, place.first) + place.second;
-    const int64_t vectors = tiling_.columns.vectors();
+    const std::pair<Index, Index> place = math_.DivMod(number, shape_.rows.lanes());
+    const Index row = first_row_ + shape_.rows.Start(thread_.first, place.first) + place.second;
+    const int64_t vectors = shape_.columns.vectors();
     code_.If(team_.is_active & math_.IsWithin(row, {0, sizes_.m - 1}), [&] {
       for (int64_t v = 0; v < vectors; ++v) {
         StoreVector(math_.Clamp(row, {0, sizes_.m - 1}),
-                    first_column_ + tiling_.columns.Start(thread_.second, v), code_.Get(sums_[v]));
+                    first_column_ + shape_.columns.Start(thread_.second, v), code_.Get(sums_[v]));
       }
     });
     for (size_t i = vectors; i < sums_.size(); ++i)
@@ -297,7 +294,7 @@ class BlockProduct {
   IndexMath& math_;
   const Team& team_;
   const ProductSizes sizes_;
-  const Tiling tiling_;
+  const BlockShape shape_;
   const Index batch_;
   const Index first_row_;
   const Index first_column_;
@@ -309,12 +306,12 @@ class BlockProduct {
 
 void EmitTiledProduct(Nest& nest) {
   const ProductSizes sizes = ProductSizesOf(*nest.hero);
-  const Tiling tiling = ChooseTiling(sizes, nest.hero->shape().type, nest.emitter.target);
-  const Dims blocks = {sizes.batch, CeilDiv(sizes.m, tiling.rows.block()),
-                       CeilDiv(sizes.n, tiling.columns.block())};
+  const BlockShape shape = ChooseBlockShape(sizes, nest.hero->shape().type, nest.emitter.target);
+  const Dims blocks = {sizes.batch, CeilDiv(sizes.m, shape.rows.block()),
+                       CeilDiv(sizes.n, shape.columns.block())};
   nest.threads.ForEachItem(
       Product(blocks), nest.threads.max_width(), [&](const Index& block, const Team& team) {
-        BlockProduct(nest, team, tiling, nest.emitter.math.Unflatten(block, blocks)).Emit();
+        BlockProduct(nest, team, shape, nest.emitter.math.Unflatten(block, blocks)).Emit();
       });
 }
 

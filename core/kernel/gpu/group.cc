@@ -5,7 +5,7 @@
 
 #include "core/kernel/emit/totals.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/target/cost_model.h"
+#include "core/target/gpu.h"
 
 namespace tenon::gpu {
 namespace {

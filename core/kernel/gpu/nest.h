@@ -1,17 +1,19 @@
-// One fusion on its way to being dealt to threads, and the schedules for each kind of hero.
+// One fusion on its way to being dealt to threads, and the schedules for each strategy.
 #pragma once
 
 #include <optional>
 
+#include "core/ir/strategy.h"
 #include "core/kernel/emit/fusion_body.h"
 #include "core/kernel/gpu/group.h"
+#include "core/target/gpu.h"
 
 namespace tenon::gpu {
 
 // The threads that a fusion may use: a given team, or else a grid of whatever size it asks for.
-class Workforce {
+class ThreadSupply {
  public:
-  Workforce(const Target& target, Group& group, std::optional<Team> team)
+  ThreadSupply(const Target& target, Group& group, std::optional<Team> team)
       : target_(target), group_(group), team_(std::move(team)), is_grid_(!team_) {}
 
   Group& group() const { return group_; }
@@ -35,22 +37,19 @@ class Workforce {
 };
 
 struct Nest : FusionBody {
-  Nest(FusionBody body, Workforce threads)
+  Nest(FusionBody body, ThreadSupply threads)
       : FusionBody(std::move(body)), threads(std::move(threads)) {}
 
-  Workforce threads;
+  ThreadSupply threads;
 };
 
-void EmitConcatenate(Nest& nest);
-void EmitCumulative(Nest& nest);
-void EmitDft(Nest& nest);
-void EmitDynamicUpdateSlice(Nest& nest);
+// For a fusion without a hero. The second needs a grid. It emits nothing, and returns false, if no
+// operand is transposed.
 void EmitElementwiseLoops(Nest& nest);
-void EmitReduction(Nest& nest);  // Also windows, and products too small or thin for tiles.
-void EmitScatter(Nest& nest);
-void EmitSortRuns(Nest& nest);
-// These two need a grid. The second emits nothing, and returns false, if no operand is transposed.
-void EmitTiledProduct(Nest& nest);
 bool EmitTransposedTiles(Nest& nest);
+#define TENON_DECLARE_EMITTER(identifier, ...) void Emit##identifier(Nest& nest);
+TENON_COMMON_STRATEGIES(TENON_DECLARE_EMITTER)
+TENON_GPU_STRATEGIES(TENON_DECLARE_EMITTER)
+#undef TENON_DECLARE_EMITTER
 
 }  // namespace tenon::gpu

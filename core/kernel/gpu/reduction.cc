@@ -9,19 +9,14 @@
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {
 
-// Up to this many terms cost one thread less than an exchange would.
-constexpr int64_t kMaxLoneTerms = 8;
-// A longer chain is slow for want of other work, and an f32 sum loses digits in it.
-constexpr int64_t kMaxStepsPerThread = 256;
 // More totals than this might not fit in shared memory.
 constexpr int kMaxSharedTotals = 8;
 
-struct Layout {
+struct ThreadLayout {
   int64_t columns = 1;  // Neighbouring threads that belong to different results.
   int64_t slices = 1;
   int result_lanes = 1;
@@ -33,6 +28,7 @@ class Planner {
   explicit Planner(Nest& nest)
       : nest_(nest),
         op_(*nest.hero),
+        tuning_(nest.emitter.target.tuning),
         dims_(nest.Inner(op_.shape().dims)),
         space_(Reducer(nest).space()),
         results_(Product(dims_)),
@@ -42,10 +38,10 @@ class Planner {
                        ? nest.threads.max_width()
                        : std::min(nest.threads.max_width(), subgroup_)) {}
 
-  Layout Choose() const {
+  ThreadLayout Choose() const {
     // A window's reducer may depend on the order, as that of select_and_scatter does.
     const bool is_ordered = op_.opcode == Opcode::kReduceWindow && !Commutes(op_);
-    if (is_ordered || depth_ <= kMaxLoneTerms) return {.result_lanes = ResultLanes(1)};
+    if (is_ordered || depth_ <= tuning_.max_lone_terms) return {.result_lanes = ResultLanes(1)};
     return RunsAlongTerms() ? AlongTerms() : AcrossResults();
   }
 
@@ -85,7 +81,7 @@ class Planner {
     return std::min(4, ContiguousLanes(/*along_terms=*/false, std::max(least_threads, subgroup_)));
   }
 
-  Layout AlongTerms() const {
+  ThreadLayout AlongTerms() const {
     const int lanes =
         !Commutes(op_) ? 1 : ContiguousLanes(/*along_terms=*/true, std::min(max_width_, subgroup_));
     const int64_t steps = depth_ / lanes;
@@ -93,18 +89,18 @@ class Planner {
     const int64_t fewest = std::min(subgroup_, PowerBelow(steps / 4));
     int64_t slices = std::min(max_width_, PowerBelow(steps));
     while (slices > fewest && results_ * slices > nest_.threads.available() &&
-           2 * steps / slices <= kMaxStepsPerThread) {
+           2 * steps / slices <= tuning_.max_chained_steps) {
       slices /= 2;
     }
     return {.slices = slices, .term_lanes = lanes};
   }
 
-  Layout AcrossResults() const {
+  ThreadLayout AcrossResults() const {
     const int64_t columns = std::min({subgroup_, PowerAbove(results_), max_width_});
     int64_t slices = std::min(max_width_ / columns, PowerBelow(depth_ / 4));
     const int lanes = ResultLanes(slices);
     while (slices > 1 && results_ / lanes * slices > 2 * nest_.threads.available() &&
-           2 * depth_ / slices <= kMaxStepsPerThread) {
+           2 * depth_ / slices <= tuning_.max_chained_steps) {
       slices /= 2;
     }
     return {.columns = slices > 1 ? columns : 1, .slices = slices, .result_lanes = lanes};
@@ -112,6 +108,7 @@ class Planner {
 
   const Nest& nest_;
   const Op& op_;
+  const Tuning& tuning_;
   const Dims dims_;
   const Dims space_;
   const int64_t results_;
@@ -122,7 +119,7 @@ class Planner {
 
 class SlicedReduction {
  public:
-  SlicedReduction(Nest& nest, const Layout& layout)
+  SlicedReduction(Nest& nest, const ThreadLayout& layout)
       : nest_(nest),
         emitter_(nest.emitter),
         math_(emitter_.math),
@@ -229,7 +226,7 @@ class SlicedReduction {
   Nest& nest_;
   Emitter& emitter_;
   IndexMath& math_;
-  const Layout layout_;
+  const ThreadLayout layout_;
   Reducer reducer_;
   const Dims dims_;
   const int64_t vectors_;  // Of results.

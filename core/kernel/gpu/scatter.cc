@@ -84,8 +84,11 @@ void ApplyAlongsideOthers(Nest& nest, Scatter& scatter, const Index& position,
   code.If(Not(is_tiny), apply_at_once);
 }
 
+}  // namespace
+
 // The updates are single elements, in the order of their one index.
-void EmitSorted(Nest& nest, Scatter& scatter) {
+void EmitSortedScatter(Nest& nest) {
+  Scatter scatter(nest);
   Code& code = nest.emitter.code;
   IndexMath& math = nest.emitter.math;
   const int64_t count = scatter.batch_dims()[0];
@@ -105,13 +108,9 @@ void EmitSorted(Nest& nest, Scatter& scatter) {
   });
 }
 
-}  // namespace
-
 void EmitScatter(Nest& nest) {
   const Op& op = *nest.hero;
   Scatter scatter(nest);
-  if (op.result_count() > 1 && !op.attrs.Bool(Attr::kUniqueIndices))
-    return EmitSorted(nest, scatter);
   const Dims& dims = op.operands.back().dims();
   nest.threads.ForEach(Product(dims), [&](const Index& element) {
     const std::pair<Indices, Indices> at =

@@ -1,25 +1,27 @@
 #include <algorithm>
 
-#include "core/kernel/emit/dispatch.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/emit/scheduler.h"
 #include "core/kernel/gpu/nest.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {
 
-// Where rows abound, each thread takes about this many elements of one: two vectors.
-constexpr int64_t kRowElementsPerThread = 8;
-
-// A tile's f32 sums would lose digits over a depth that could not be split.
-bool UsesTiles(const Op& hero, const Target& target) {
-  constexpr int64_t kMaxTiledDepth = 65536;
-  return IsTiledProduct(hero, target) && ReductionSize(hero) <= kMaxTiledDepth;
+void EmitNest(Nest nest) {
+  const Code::StableLoads stable(nest.emitter.code);
+  if (nest.hero == nullptr) return EmitElementwiseLoops(nest);
+  switch (StrategyOf(*nest.hero)) {
+#define TENON_EMIT(identifier, ...) \
+  case Strategy::k##identifier:     \
+    return Emit##identifier(nest);
+    TENON_COMMON_STRATEGIES(TENON_EMIT)
+    TENON_GPU_STRATEGIES(TENON_EMIT)
+#undef TENON_EMIT
+    default:
+      nest.emitter.status.Update(Unimplemented(Describe(*nest.hero), ": not supported on a GPU"));
+  }
 }
-
-void EmitNest(Nest nest) { EmitByHero(nest, UsesTiles, Opcode::kSortRuns, EmitSortRuns); }
 
 // Of one row: what passes between the stages and goes no further.
 int64_t PassedBytes(const Op& fusion) {
@@ -34,12 +36,12 @@ int64_t PassedBytes(const Op& fusion) {
   return bytes / fusion.attrs.Int(Attr::kRows);
 }
 
-int64_t RowWidth(const Op& fusion, const Workforce& threads) {
+int64_t RowWidth(const Op& fusion, const ThreadSupply& threads, const Tuning& tuning) {
   const int64_t rows = fusion.attrs.Int(Attr::kRows);
   const int64_t steps = CeilDiv(MostSteps(*fusion.regions[0]), rows);
   const int64_t most = threads.max_width();
   const int64_t for_work =
-      std::max(PowerBelow(steps / kRowElementsPerThread),
+      std::max(PowerBelow(steps / tuning.row_elements_per_thread),
                std::min(PowerAbove(steps), PowerBelow(threads.available() / rows)));
   const int64_t for_memory = PowerAbove(CeilDiv(most * PassedBytes(fusion), kRowSharedBytes));
   return std::min(most, std::max(for_work, for_memory));
@@ -82,12 +84,12 @@ class GpuScheduler final : public Scheduler {
  private:
   void Emit(const Op& fusion, const Memories& operands, const Memories& results,
             std::optional<Team> team) {
-    Workforce threads(emitter_.target, group_, std::move(team));
+    ThreadSupply threads(emitter_.target, group_, std::move(team));
     if (fusion.opcode == Opcode::kFusion) {
       return EmitNest({{emitter_, *fusion.regions[0], operands, results, {}}, threads});
     }
     threads.ForEachItem(
-        fusion.attrs.Int(Attr::kRows), RowWidth(fusion, threads),
+        fusion.attrs.Int(Attr::kRows), RowWidth(fusion, threads, emitter_.target.tuning),
         [&](const Index& row, const Team& part) {
           group_.WithTemporaries([&] { EmitRow(fusion, row, part, operands, results); });
         });

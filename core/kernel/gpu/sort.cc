@@ -141,22 +141,6 @@ class BitonicSort {
   const Memory keys_;
 };
 
-void SortShortRuns(Nest& nest, int64_t rows, int64_t length, int64_t run) {
-  IndexMath& math = nest.emitter.math;
-  const int64_t size = PowerAbove(std::min(run, length));
-  const int64_t runs = CeilDiv(length, run);
-  const int64_t width = std::clamp<int64_t>(size / 2, 1, nest.threads.max_width());
-  nest.threads.ForEachItem(rows * runs, width, [&](const Index& item, const Team& team) {
-    const std::pair<Index, Index> place = math.DivMod(item, runs);
-    Row row(nest, place.first);
-    const Reg first = Cast(math.ToNarrowReg(place.second * run), kPosition);
-    const Reg count =
-        Min(static_cast<double>(length) - first, static_cast<double>(std::min(run, length)));
-    nest.threads.group().WithTemporaries(
-        [&] { BitonicSort(nest, row, team, size).Emit(first, count); });
-  });
-}
-
 // Writes `count` places from `first` on, which lie in one run of two sorted halves.
 void MergePart(Code& code, Row& row, Reg first, int64_t count, int64_t half) {
   const Reg length = code.Int(row.length());
@@ -187,7 +171,31 @@ void MergePart(Code& code, Row& row, Reg first, int64_t count, int64_t half) {
   });
 }
 
-void MergeHalves(Nest& nest, int64_t rows, int64_t length, int64_t half) {
+}  // namespace
+
+void EmitBitonicSort(Nest& nest) {
+  const int64_t length = nest.hero->shape().dims.back();
+  const int64_t rows = nest.hero->shape().elements() / length;
+  const int64_t run = nest.hero->attrs.Int(Attr::kRunLength);
+  IndexMath& math = nest.emitter.math;
+  const int64_t size = PowerAbove(std::min(run, length));
+  const int64_t runs = CeilDiv(length, run);
+  const int64_t width = std::clamp<int64_t>(size / 2, 1, nest.threads.max_width());
+  nest.threads.ForEachItem(rows * runs, width, [&](const Index& item, const Team& team) {
+    const std::pair<Index, Index> place = math.DivMod(item, runs);
+    Row row(nest, place.first);
+    const Reg first = Cast(math.ToNarrowReg(place.second * run), kPosition);
+    const Reg count =
+        Min(static_cast<double>(length) - first, static_cast<double>(std::min(run, length)));
+    nest.threads.group().WithTemporaries(
+        [&] { BitonicSort(nest, row, team, size).Emit(first, count); });
+  });
+}
+
+void EmitMergePath(Nest& nest) {
+  const int64_t length = nest.hero->shape().dims.back();
+  const int64_t rows = nest.hero->shape().elements() / length;
+  const int64_t half = nest.hero->attrs.Int(Attr::kSortedLength);
   IndexMath& math = nest.emitter.math;
   const int64_t count = std::gcd(2 * half, kMergedPerThread);
   const int64_t parts = CeilDiv(length, count);
@@ -196,18 +204,6 @@ void MergeHalves(Nest& nest, int64_t rows, int64_t length, int64_t half) {
     Row row(nest, place.first);
     MergePart(nest.emitter.code, row, math.ToReg(place.second * count), count, half);
   });
-}
-
-}  // namespace
-
-void EmitSortRuns(Nest& nest) {
-  const Op& op = *nest.hero;
-  const int64_t length = op.shape().dims.back();
-  const int64_t rows = op.shape().elements() / length;
-  const int64_t run = op.attrs.Int(Attr::kRunLength);
-  const int64_t sorted = op.attrs.Int(Attr::kSortedLength);
-  if (run == 2 * sorted && sorted > 1) return MergeHalves(nest, rows, length, sorted);
-  SortShortRuns(nest, rows, length, run);
 }
 
 }  // namespace tenon::gpu

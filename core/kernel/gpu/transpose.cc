@@ -2,11 +2,11 @@
 // reads a square of each along that axis into shared memory, then computes along the results'.
 #include <algorithm>
 
+#include "core/ir/fusion.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/target/cost_model.h"
 
 namespace tenon::gpu {

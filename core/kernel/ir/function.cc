@@ -97,7 +97,8 @@ TenonFunction Function::View() const {
           .binding_count = binding_count,
           .argument_count = argument_count,
           .group_size = group_size,
-          .shared_bytes = shared_bytes};
+          .shared_bytes = shared_bytes,
+          .effort = effort};
 }
 
 std::string Print(const Function& function) {

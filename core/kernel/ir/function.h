@@ -18,6 +18,7 @@ struct Function {
   int argument_count = 0;
   int group_size = 0;
   int64_t shared_bytes = 0;
+  TenonEffort effort = TENON_EFFORT_FULL;
 
   TenonFunction View() const;
 };

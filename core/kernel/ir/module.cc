@@ -20,7 +20,7 @@ void AppendBytes(const std::vector<T>& items, std::string& bytes) {
 int Module::Add(Function function) {
   std::string content;
   AppendBytes(Dims{function.is_subroutine, function.binding_count, function.group_size,
-                   function.shared_bytes},
+                   function.shared_bytes, function.effort},
               content);
   AppendBytes(function.instructions, content);
   AppendBytes(function.operands, content);

@@ -9,6 +9,7 @@
 #include "core/passes/calls/dots.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/matrices.h"
+#include "core/target/choice.h"
 
 namespace tenon {
 namespace {
@@ -173,7 +174,7 @@ uint64_t OpsToOffer(const Graph& graph, std::unordered_set<const Graph*>& seen) 
   constexpr uint64_t kDots = uint64_t{1} << TENON_CLAIM_DOT;
   uint64_t ops = 0;
   for (const auto& op : graph.ops) {
-    if (IsLargeDot(*op)) ops |= kDots;
+    if (SuitsLibrary(*op)) ops |= kDots;
     if (IsFactorization(*op)) {
       const absl::StatusOr<Factorization> found = FactorizationOf(*op);
       if (!found.ok()) continue;

@@ -2,15 +2,11 @@
 
 #include <algorithm>
 
-#include "core/ir/loops.h"
+#include "core/target/choice.h"
 
 namespace tenon {
 namespace {
 
-constexpr double kLeastMultiplications = 1 << 23;
-// Thinner products are bound by memory, and small tiles leave a library's kernels idle.
-constexpr int64_t kLeastSide = 8;
-constexpr int64_t kLeastResultElements = 1024;
 // Shorter sums are bound by memory even in f32, so tf32 would only cost them digits.
 constexpr int64_t kLeastTf32Depth = 64;
 
@@ -85,15 +81,6 @@ Tensors FactorsOf(const Tensors& operands) {
 
 }  // namespace
 
-bool IsLargeDot(const Op& op) {
-  if (op.opcode != Opcode::kDot || !IsFloat(ComponentType(op.shape().type))) return false;
-  const TenonClaim sizes = SizesOf(op);
-  return static_cast<double>(op.shape().elements()) * static_cast<double>(sizes.depth) >=
-             kLeastMultiplications &&
-         std::min({sizes.rows, sizes.columns, sizes.depth}) >= kLeastSide &&
-         sizes.rows * sizes.columns >= kLeastResultElements;
-}
-
 // A batch of examples may stand in a dot's batch, rows or columns, so none of their sizes counts.
 bool TakesTf32(const Op& op, const Tensors& operands, bool allow_tf32) {
   if (op.opcode != Opcode::kDot || op.shape().type == ElementType::kF64) return false;
@@ -114,7 +101,7 @@ Tensor RoundToTf32(Tensor x) {
 }
 
 std::optional<MatrixProduct> MatrixProductOf(const Op& op, const Tensors& operands) {
-  if (!IsLargeDot(op)) return std::nullopt;
+  if (!SuitsLibrary(op)) return std::nullopt;
   Tensors factors = FactorsOf(operands);
   const ElementType type = factors[0].type();
   const ElementType result = op.shape().type;

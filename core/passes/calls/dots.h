@@ -13,9 +13,6 @@ struct MatrixProduct {
   Tensors operands;  // As they were, unless their axes had to move.
 };
 
-// Whether the op is a dot of floats that gains more from a library than it would from fusion.
-bool IsLargeDot(const Op& op);
-
 // Whether the op is a dot whose f32 operands may be rounded to tf32. Each example of a batch gets
 // the same answer, whatever the batch's size.
 bool TakesTf32(const Op& op, const Tensors& operands, bool allow_tf32);

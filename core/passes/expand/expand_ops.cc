@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/special_functions.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/passes/passes.h"
 #include "core/passes/totals/wide_totals.h"
 
@@ -27,7 +27,7 @@ std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder& builder,
     case Opcode::kBitcast:
       return ExpandBitcast(op, x[0]);
     case Opcode::kCholesky:
-      return ExpandCholesky(op, x[0]);
+      return ExpandCholesky(op, x[0], target.tuning);
     case Opcode::kMap:
       if (!IsElementwiseRegion(*op.regions[0])) return MapInLoop(op, x);
       return ApplyToElements(*op.regions[0], x);
@@ -53,7 +53,7 @@ std::optional<Tensors> Expand(const Op& op, const Tensors& x, Builder& builder,
     case Opcode::kTopK:
       return ExpandTopK(op, x[0]);
     case Opcode::kTriangularSolve:
-      return ExpandTriangularSolve(op, x[0], x[1]);
+      return ExpandTriangularSolve(op, x[0], x[1], target.tuning);
     default:
       // The functions of complex numbers are left to split-complex.
       if (!op.Is(kExpanded) || IsComplex(op.shape().type)) return std::nullopt;

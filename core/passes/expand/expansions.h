@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/ir/tensor.h"
+#include "core/target/target.h"
 
 namespace tenon {
 
@@ -34,8 +35,9 @@ std::optional<Tensors> ExpandCumulativeWindow(const Op& op, const Tensors& opera
 Tensor ExpandSelectAndScatter(const Op& op, const Tensors& operands);
 
 // Nothing, and a failed builder, if the matrices are too large.
-std::optional<Tensors> ExpandCholesky(const Op& op, Tensor a);
-std::optional<Tensors> ExpandTriangularSolve(const Op& op, Tensor a, Tensor b);
+std::optional<Tensors> ExpandCholesky(const Op& op, Tensor a, const Tuning& tuning);
+std::optional<Tensors> ExpandTriangularSolve(const Op& op, Tensor a, Tensor b,
+                                             const Tuning& tuning);
 
 // These take stacks of matrices that are not empty, and give the results of tenon_claims.h.
 Tensors ExpandLu(Tensor a);

@@ -1,10 +1,11 @@
 // Maps and reductions as loops over single elements, where a region may hold any op.
 #include <cmath>
 
+#include "core/ir/reducer.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/split/parts.h"
-#include "core/passes/totals/rounding.h"
 #include "core/passes/totals/wide_totals.h"
+#include "core/target/accuracy.h"
 #include "core/target/cost_model.h"
 
 namespace tenon {

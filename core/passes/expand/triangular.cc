@@ -19,7 +19,9 @@ bool ExpectFewRows(const Op& op, Tensor a) {
   return false;
 }
 
-bool SuitsLoop(int64_t size) { return size > 8 && size <= 32; }
+bool SuitsLoop(int64_t size, const Tuning& tuning) {
+  return size > tuning.max_unrolled_triangle && size <= 32;
+}
 
 Tensor AsStack(Tensor x) {
   const std::span<const int64_t> dims = x.dims();
@@ -49,10 +51,10 @@ struct Halves {
 };
 
 // Solves lower * x = b, reading the lower triangle alone.
-Tensor SolveLower(Tensor lower, Tensor b) {
+Tensor SolveLower(Tensor lower, Tensor b, const Tuning& tuning) {
   const int64_t size = lower.dims()[kRows];
   if (size == 1) return b / Stretch(lower, b.dims());
-  if (SuitsLoop(size)) {
+  if (SuitsLoop(size, tuning)) {
     const auto solve_row = [](Tensor i, const Tensors& state) -> Tensors {
       const Tensor factors = LineAt(state[1], kRows, i);
       const Tensor rest = LineAt(state[2], kRows, i) - Times(factors, state[0]);
@@ -62,16 +64,16 @@ Tensor SolveLower(Tensor lower, Tensor b) {
     return CountedLoop(size, {SplatLike(b, 0), LowerTriangle(lower), b}, solve_row)[0];
   }
   const Halves halves(lower);
-  const Tensor top = SolveLower(halves.first, SliceAxis(b, kRows, 0, halves.cut));
+  const Tensor top = SolveLower(halves.first, SliceAxis(b, kRows, 0, halves.cut), tuning);
   const Tensor rest = SliceAxis(b, kRows, halves.cut, size) - Times(halves.below, top);
-  return Concatenate({top, SolveLower(halves.second, rest)}, kRows);
+  return Concatenate({top, SolveLower(halves.second, rest, tuning)}, kRows);
 }
 
 // The lower factor, from the lower triangle alone.
-Tensor FactorLower(Tensor a) {
+Tensor FactorLower(Tensor a, const Tuning& tuning) {
   const int64_t size = a.dims()[kRows];
   if (size == 1) return RealRoot(a);
-  if (SuitsLoop(size)) {
+  if (SuitsLoop(size, tuning)) {
     const auto factor_column = [](Tensor j, const Tensors& state) -> Tensors {
       const Tensor rest =
           LineAt(state[1], kColumns, j) - Times(state[0], Adjoint(LineAt(state[0], kRows, j)));
@@ -84,10 +86,10 @@ Tensor FactorLower(Tensor a) {
     return CountedLoop(size, {SplatLike(a, 0), a}, factor_column)[0];
   }
   const Halves halves(a);
-  const Tensor first = FactorLower(halves.first);
-  const Tensor below_adjoint = SolveLower(first, Adjoint(halves.below));
+  const Tensor first = FactorLower(halves.first, tuning);
+  const Tensor below_adjoint = SolveLower(first, Adjoint(halves.below), tuning);
   const Tensor below = Adjoint(below_adjoint);
-  const Tensor second = FactorLower(halves.second - Times(below, below_adjoint));
+  const Tensor second = FactorLower(halves.second - Times(below, below_adjoint), tuning);
   return Concatenate({PadAxisWithZeros(first, kColumns, 0, size - halves.cut),
                       Concatenate({below, second}, kColumns)},
                      kRows);
@@ -95,11 +97,11 @@ Tensor FactorLower(Tensor a) {
 
 }  // namespace
 
-std::optional<Tensors> ExpandCholesky(const Op& op, Tensor a) {
+std::optional<Tensors> ExpandCholesky(const Op& op, Tensor a, const Tuning& tuning) {
   if (!ExpectFewRows(op, a)) return std::nullopt;
   const bool lower = op.attrs.Bool(Attr::kLower);
   const Tensor stack = Widened(AsStack(a));
-  Tensor factor = FactorLower(lower ? stack : Adjoint(stack));
+  Tensor factor = FactorLower(lower ? stack : Adjoint(stack), tuning);
 
   // A pivot that is not positive spoils all later ones, and then the whole factor is NaN.
   const int64_t last = factor.dims()[kRows] - 1;
@@ -110,7 +112,8 @@ std::optional<Tensors> ExpandCholesky(const Op& op, Tensor a) {
   return Tensors{Reshape(Convert(lower ? factor : Adjoint(factor), a.type()), a.dims())};
 }
 
-std::optional<Tensors> ExpandTriangularSolve(const Op& op, Tensor a, Tensor b) {
+std::optional<Tensors> ExpandTriangularSolve(const Op& op, Tensor a, Tensor b,
+                                             const Tuning& tuning) {
   if (!ExpectFewRows(op, a)) return std::nullopt;
   const auto transposition = op.attrs.Enum<Transposition>(Attr::kTransposeA);
   const bool left = op.attrs.Bool(Attr::kLeftSide);
@@ -125,8 +128,9 @@ std::optional<Tensors> ExpandTriangularSolve(const Op& op, Tensor a, Tensor b) {
   const bool upper = op.attrs.Bool(Attr::kLower) == transposes;
   if (transposes) matrix = Transposed(matrix);
   Tensor x = Widened(left ? AsStack(b) : Transposed(AsStack(b)));
-  x = upper ? Reverse(SolveLower(Reverse(matrix, {kRows, kColumns}), Reverse(x, {kRows})), {kRows})
-            : SolveLower(matrix, x);
+  x = upper ? Reverse(SolveLower(Reverse(matrix, {kRows, kColumns}), Reverse(x, {kRows}), tuning),
+                      {kRows})
+            : SolveLower(matrix, x, tuning);
   return Tensors{Reshape(Convert(left ? x : Transposed(x), b.type()), b.dims())};
 }
 

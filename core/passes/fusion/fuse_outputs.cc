@@ -1,8 +1,8 @@
 #include <utility>
 
+#include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/fusion/clusters.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
@@ -15,7 +15,7 @@ constexpr size_t kMaxArrays = 32;
 class OutputFuser {
  public:
   explicit OutputFuser(const Graph& graph)
-      : graph_(graph), clusters_(graph), nests_(graph.ops.size()), pointwise_(graph.ops.size()) {}
+      : graph_(graph), clusters_(graph), loops_(graph.ops.size()), pointwise_(graph.ops.size()) {}
 
   absl::StatusOr<Region> Run() {
     for (const auto& op : graph_.ops) {
@@ -36,7 +36,7 @@ class OutputFuser {
   }
 
  private:
-  struct Nest {
+  struct SharedLoops {
     bool is_open = false;  // Whether it can take further results.
     bool has_hero = false;
     size_t ops = 0;
@@ -46,7 +46,7 @@ class OutputFuser {
   void Describe(const Op& fusion) {
     const Graph& region = *fusion.regions[0];
     const Op* hero = HeroOf(region);
-    nests_[fusion.id] = {.is_open = hero == nullptr || TakesEpilogue(*hero),
+    loops_[fusion.id] = {.is_open = hero == nullptr || TakesEpilogue(*hero),
                          .has_hero = hero != nullptr,
                          .ops = region.ops.size(),
                          .arrays = fusion.operands.size() + fusion.shapes.size()};
@@ -64,11 +64,11 @@ class OutputFuser {
   void TryMerge(const Op& first, const Op& second) {
     const int a = clusters_.Of(first);
     const int b = clusters_.Of(second);
-    const Nest merged{.is_open = nests_[a].is_open && nests_[b].is_open,
-                      .has_hero = nests_[a].has_hero || nests_[b].has_hero,
-                      .ops = nests_[a].ops + nests_[b].ops,
-                      .arrays = nests_[a].arrays + nests_[b].arrays};
-    if (!merged.is_open || (nests_[a].has_hero && nests_[b].has_hero) || merged.ops > kMaxOps ||
+    const SharedLoops merged{.is_open = loops_[a].is_open && loops_[b].is_open,
+                             .has_hero = loops_[a].has_hero || loops_[b].has_hero,
+                             .ops = loops_[a].ops + loops_[b].ops,
+                             .arrays = loops_[a].arrays + loops_[b].arrays};
+    if (!merged.is_open || (loops_[a].has_hero && loops_[b].has_hero) || merged.ops > kMaxOps ||
         merged.arrays > kMaxArrays || !clusters_.CanMerge(a, b)) {
       return;
     }
@@ -78,12 +78,12 @@ class OutputFuser {
     });
     if (!all_pointwise) return;
     clusters_.Merge(a, b);
-    nests_[a] = merged;
+    loops_[a] = merged;
   }
 
   const Graph& graph_;
   Clusters clusters_;
-  std::vector<Nest> nests_;                   // By cluster.
+  std::vector<SharedLoops> loops_;            // By cluster.
   std::vector<std::vector<bool>> pointwise_;  // By op and operand.
 };
 

@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/passes/passes.h"
 #include "core/target/cost_model.h"
 
@@ -17,16 +17,17 @@ namespace {
 constexpr int kMaxFusedOps = 400;
 constexpr double kMaxDuplicatedOps = 48;
 constexpr int kMaxSearchedOps = 256;
+constexpr double kComparisonsOfKey = 32;
 
 // One way in which a fusion evaluates a value.
-struct Demand {
+struct Evaluation {
   int fusion;       // The id of its root.
   uint64_t path;    // Equal paths lead to equal indices, and so share one evaluation.
   double elements;  // How many elements are computed, repeats included.
 };
 
 // All the inlinable ops behind a value, counted as a tree.
-struct Cone {
+struct InlinedCost {
   double work = 0;  // Per element, with the loads at its leaves.
   double ops = 0;
 };
@@ -46,15 +47,15 @@ class ProducerFuser {
   ProducerFuser(const Graph& graph, const Target& target)
       : graph_(graph),
         target_(target),
-        cones_(graph.ops.size()),
-        demands_(graph.ops.size()),
+        inlined_costs_(graph.ops.size()),
+        evaluations_(graph.ops.size()),
         fusion_sizes_(graph.ops.size()),
         fusion_arrays_(graph.ops.size()),
         stored_(graph.ops.size()),
         inlined_(graph.ops.size()) {}
 
   absl::StatusOr<Region> Run() {
-    for (const auto& op : graph_.ops) cones_[op->id] = MeasureCone(*op);
+    for (const auto& op : graph_.ops) inlined_costs_[op->id] = CostToInline(*op);
     for (const Value result : graph_.results) stored_[result.op->id] = true;
     for (auto it = graph_.ops.rbegin(); it != graph_.ops.rend(); ++it) Decide(**it);
 
@@ -79,30 +80,33 @@ class ProducerFuser {
     return IsInlinable(op) || IsHero(op);
   }
 
-  Cone MeasureCone(const Op& op) const {
+  InlinedCost CostToInline(const Op& op) const {
     if (op.shapes.empty()) return {};
     if (!IsInlinable(op)) return {.work = AccessWork(op.shape(), target_), .ops = 1};
-    Cone cone{.work = ElementWork(op), .ops = ElementWork(op)};
+    InlinedCost cost{.work = ElementWork(op), .ops = ElementWork(op)};
     for (auto operand = op.operands.begin(); operand != op.operands.end(); ++operand) {
       if (std::find(op.operands.begin(), operand, *operand) != operand) continue;
       // What is much smaller than the op is hoisted or stored, and then costs one cached load.
       const bool is_small = 4 * Elements(*operand) <= Elements(op.result());
-      const Cone part = is_small ? Cone{.work = 0.5, .ops = 1} : cones_[operand->op->id];
-      cone.work = std::min(cone.work + part.work, 1e9);
-      cone.ops = std::min(cone.ops + part.ops, 1e9);
+      const InlinedCost part =
+          is_small ? InlinedCost{.work = 0.5, .ops = 1} : inlined_costs_[operand->op->id];
+      cost.work = std::min(cost.work + part.work, 1e9);
+      cost.ops = std::min(cost.ops + part.ops, 1e9);
     }
-    return cone;
+    return cost;
   }
 
   void Decide(const Op& op) {
-    std::vector<Demand> demands = std::move(demands_[op.id]);
-    const auto key = [](const Demand& demand) { return std::pair(demand.fusion, demand.path); };
-    std::ranges::sort(demands, {}, key);
-    demands.erase(std::ranges::unique(demands, {}, key).begin(), demands.end());
+    std::vector<Evaluation> evaluations = std::move(evaluations_[op.id]);
+    const auto key = [](const Evaluation& evaluation) {
+      return std::pair(evaluation.fusion, evaluation.path);
+    };
+    std::ranges::sort(evaluations, {}, key);
+    evaluations.erase(std::ranges::unique(evaluations, {}, key).begin(), evaluations.end());
 
-    inlined_[op.id] = ShouldInline(op, demands);
+    inlined_[op.id] = ShouldInline(op, evaluations);
     if (inlined_[op.id]) {
-      for (const Demand& demand : demands) PassOn(op, demand);
+      for (const Evaluation& evaluation : evaluations) PassOn(op, evaluation);
     } else {
       stored_[op.id] = true;
     }
@@ -116,32 +120,33 @@ class ProducerFuser {
     }
   }
 
-  bool ShouldInline(const Op& op, const std::vector<Demand>& demands) const {
+  bool ShouldInline(const Op& op, const std::vector<Evaluation>& evaluations) const {
     if (!IsInlinable(op) || op.shape().elements() == 0) return false;
     if (op.kind() == OpKind::kSource) return true;
     double computed = 0;
-    for (const Demand& demand : demands) {
-      if (fusion_sizes_[demand.fusion] >= kMaxFusedOps || !HasRoomForOperands(demand, op)) {
+    for (const Evaluation& evaluation : evaluations) {
+      if (fusion_sizes_[evaluation.fusion] >= kMaxFusedOps || !HasRoomForOperands(evaluation, op)) {
         return false;
       }
-      computed += demand.elements;
+      computed += evaluation.elements;
     }
     if (stored_[op.id]) return !NeedsKernel(op);
     if (ReadsSmallPartOfUpdatedArray(op)) return false;
     const double elements = Elements(op.result());
-    if (IsFree(op) || (demands.size() == 1 && computed <= elements)) return true;
+    if (IsFree(op) || (evaluations.size() == 1 && computed <= elements)) return true;
 
-    const Cone& cone = cones_[op.id];
-    if (static_cast<double>(demands.size() - 1) * cone.ops > kMaxDuplicatedOps) return false;
+    const InlinedCost& cost = inlined_costs_[op.id];
+    if (static_cast<double>(evaluations.size() - 1) * cost.ops > kMaxDuplicatedOps) return false;
     const double access = AccessWork(op.shape(), target_);
-    return cone.work * computed <=
-           (cone.work + 2 * access) * elements + access * computed + LaunchWork(target_);
+    return cost.work * computed <= (cost.work + 2 * access) * elements + access * computed +
+                                       static_cast<double>(target_.tuning.launch_work);
   }
 
   // Inlined, the op's operands take its place among those of the fusion.
-  bool HasRoomForOperands(const Demand& demand, const Op& op) const {
-    return !target_.is_gpu() || op.operands.size() <= 1 ||
-           fusion_arrays_[demand.fusion] + std::ssize(op.operands) - 1 <= kMaxGpuKernelArrays;
+  bool HasRoomForOperands(const Evaluation& evaluation, const Op& op) const {
+    return op.operands.size() <= 1 ||
+           fusion_arrays_[evaluation.fusion] + std::ssize(op.operands) - 1 <=
+               target_.max_kernel_arrays();
   }
 
   // Inlined, such a read could be delayed past the update, which would then need a whole copy.
@@ -177,53 +182,51 @@ class ProducerFuser {
     return false;
   }
 
-  void PassOn(const Op& op, const Demand& demand) {
-    fusion_sizes_[demand.fusion] += op.kind() == OpKind::kSource ? 0 : 1;
-    fusion_arrays_[demand.fusion] += std::ssize(op.operands) - 1;
+  void PassOn(const Op& op, const Evaluation& evaluation) {
+    fusion_sizes_[evaluation.fusion] += op.kind() == OpKind::kSource ? 0 : 1;
+    fusion_arrays_[evaluation.fusion] += std::ssize(op.operands) - 1;
     for (int i = InPlaceOperandCount(op); i < std::ssize(op.operands); ++i) {
       const Value operand = op.operands[i];
-      Demand next = demand;
+      Evaluation next = evaluation;
       if (operand.shape().elements() == 1) {
-        next = {.fusion = demand.fusion, .path = 0, .elements = 1};
+        next = {.fusion = evaluation.fusion, .path = 0, .elements = 1};
       } else if (!KeepsFlatOrder(op)) {
         // The operands of a reduction are all read at one index.
         const bool shared = op.opcode == Opcode::kReduce || op.opcode == Opcode::kReduceWindow;
-        next.path = Extend(Extend(demand.path, op.id), shared ? 0 : i);
-        next.elements = ElementsRead(op, i, demand.elements);
+        next.path = Extend(Extend(evaluation.path, op.id), shared ? 0 : i);
+        next.elements = ElementsRead(op, i, evaluation.elements);
       }
-      demands_[operand.op->id].push_back(next);
+      evaluations_[operand.op->id].push_back(next);
     }
   }
 
+  // How many elements of the operand the op reads, repeats included, to produce so many.
   double ElementsRead(const Op& op, int operand, double produced) const {
     const double all = Elements(op.operands[operand]);
-    if (IsTiledProduct(op, target_)) {
-      const ProductSizes sizes = ProductSizesOf(op);
-      // Each operand is packed once for every block of the other. The schedule chooses the blocks
-      // later, by thread count too, so these are the small end of what it takes.
-      constexpr int64_t kBlockColumns = 128;
-      const int64_t block_rows = target_.is_gpu() ? 128 : 512;
-      return operand == 0
-                 ? static_cast<double>(sizes.batch * sizes.m * CeilDiv(sizes.n, kBlockColumns)) *
-                       static_cast<double>(sizes.k)
-                 : all * static_cast<double>(CeilDiv(sizes.m, block_rows));
-    }
-    switch (op.opcode) {
-      case Opcode::kGather:
-        return operand == 0 ? produced : all * produced / Elements(op.result());
-      case Opcode::kSortOrder:
-        return op.regions.empty() ? all : 32 * all;
-      case Opcode::kSortRuns:
-        return op.regions.empty() && op.attrs.Int(Attr::kSortedLength) == 1 ? all : 32 * all;
-      case Opcode::kConcatenate:
-      case Opcode::kDynamicUpdateSlice:
-      case Opcode::kScatter:
+    if (IsHero(op)) return ElementsReadByHero(op, operand, all);
+    const double share = all * produced / Elements(op.result());
+    if (op.opcode == Opcode::kPad) return std::min(produced, share);
+    return op.opcode == Opcode::kGather && operand == 1 ? share : produced;
+  }
+
+  double ElementsReadByHero(const Op& op, int operand, double all) const {
+    using enum StrategyInfo::Reads;
+    switch (InfoOf(StrategyOf(op)).reads) {
+      case kOnce:
         return all;
-      case Opcode::kPad:
-        return std::min(produced, all * produced / Elements(op.result()));
-      default:
-        return produced * static_cast<double>(ReductionSize(op));
+      case kOnceIfKeys:
+        return op.regions.empty() ? all : kComparisonsOfKey * all;
+      case kAtEachComparison:
+        return kComparisonsOfKey * all;
+      case kAtEachStep:
+        return Elements(op.result()) * static_cast<double>(ReductionSize(op));
+      case kForEachBlock:
+        break;
     }
+    const ProductSizes sizes = ProductSizesOf(op);
+    if (operand == 1) return all * static_cast<double>(CeilDiv(sizes.m, target_.tuning.block_rows));
+    const int64_t blocks = CeilDiv(sizes.n, target_.tuning.block_columns);
+    return static_cast<double>(sizes.batch * sizes.m * blocks) * static_cast<double>(sizes.k);
   }
 
   // The root and the ops inlined into it, in graph order.
@@ -291,8 +294,8 @@ class ProducerFuser {
   const Graph& graph_;
   const Target& target_;
   // All by op id.
-  std::vector<Cone> cones_;
-  std::vector<std::vector<Demand>> demands_;
+  std::vector<InlinedCost> inlined_costs_;
+  std::vector<std::vector<Evaluation>> evaluations_;
   std::vector<int> fusion_sizes_;
   std::vector<int64_t> fusion_arrays_;  // An upper bound on its operands and results.
   std::vector<bool> stored_;            // The op's results exist in memory.

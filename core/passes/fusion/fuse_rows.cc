@@ -1,30 +1,26 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/fusion/clusters.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/passes/passes.h"
 #include "core/target/cost_model.h"
+#include "core/target/gpu.h"
 
 namespace tenon {
 namespace {
 
 constexpr size_t kMaxStages = 16;
-// Shorter rows leave too little for vectors, and fewer leave too little for threads.
-constexpr int64_t kMinRowElements = 256;
-constexpr int64_t kMinRows = 8;
 
 // The numbers of rows that a fusion's loops can be cut into, ascending; none if it cannot join.
-Dims RowCountsOf(const Graph& region, const Target& target) {
-  const Op* hero = HeroOf(region);
+Dims RowCountsOf(const Graph& region) {
   std::span<const int64_t> leading = DomainOf(region);
-  if (hero != nullptr) {
-    if (hero->opcode == Opcode::kConcatenate || hero->opcode == Opcode::kCumulative) {
-      leading = leading.first(hero->attrs.Int(Attr::kDimension));
-    } else if (!TakesEpilogue(*hero) || IsTiledProduct(*hero, target)) {
-      return {};
-    }
+  if (const Op* hero = HeroOf(region)) {
+    if (!InfoOf(StrategyOf(*hero)).runs_in_rows()) return {};
+    const Loops loops = LoopsOf(*hero);
+    const auto is_free = [](const Loop& loop) { return loop.role == Loop::Role::kFree; };
+    leading = leading.first(std::ranges::find_if_not(loops, is_free) - loops.begin());
   }
   Dims counts = {1};
   for (const int64_t size : leading) {
@@ -40,7 +36,7 @@ class RowFuser {
         target_(target),
         uses_(CountUses(graph)),
         clusters_(graph),
-        groups_(graph.ops.size()),
+        stages_(graph.ops.size()),
         granularities_(graph.ops.size()) {}
 
   absl::StatusOr<Region> Run() {
@@ -57,17 +53,18 @@ class RowFuser {
         .describe =
             [&](int cluster, Op& holder) {
               holder.opcode = Opcode::kRowFusion;
-              holder.attrs.Set(Attr::kRows, ChooseRows(groups_[cluster]));
+              holder.attrs.Set(Attr::kRows, ChooseRows(stages_[cluster]));
             },
     });
   }
 
  private:
-  struct Group {
+  // Fusions that are to run row by row.
+  struct Stages {
     Dims row_counts;
     double work = 0;
     int64_t most_steps = 0;  // Of any one stage's loops.
-    size_t arrays = 0;       // The operands and results of all stages.
+    int64_t arrays = 0;      // The operands and results of all stages.
     Values passed = {};      // From stage to stage.
 
     int64_t passed_bytes() const {
@@ -81,14 +78,14 @@ class RowFuser {
     const Graph& region = *fusion.regions[0];
     const Op* hero = HeroOf(region);
     const int64_t depth = hero != nullptr ? ReductionSize(*hero) : 1;
-    groups_[fusion.id] = {
-        .row_counts = RowCountsOf(region, target_),
+    stages_[fusion.id] = {
+        .row_counts = RowCountsOf(region),
         .work = TotalWork(fusion, target_),
-        .most_steps = fusion.shape().elements() * std::min(depth, kMinRowElements),
-        .arrays = fusion.operands.size() + fusion.shapes.size()};
+        .most_steps = fusion.shape().elements() * std::min(depth, target_.tuning.min_row_elements),
+        .arrays = std::ssize(fusion.operands) + fusion.result_count()};
     // A result that nothing uses is stored like one that passes.
     for (const Value result : fusion.results()) {
-      if (uses_[result.id()] == 0) groups_[fusion.id].passed.push_back(result);
+      if (uses_[result.id()] == 0) stages_[fusion.id].passed.push_back(result);
     }
     granularities_[fusion.id] = RowGranularities(region);
     if (target_.is_gpu()) KeepRowsContiguous(fusion);
@@ -99,43 +96,45 @@ class RowFuser {
     const int64_t steps = MostSteps(*fusion.regions[0]);
     for (size_t i = 0; i < fusion.operands.size(); ++i) {
       if (2 * fusion.operands[i].shape().elements() <= steps) continue;
-      std::erase_if(groups_[fusion.id].row_counts,
+      std::erase_if(stages_[fusion.id].row_counts,
                     [&](int64_t rows) { return granularities_[fusion.id][i] % rows != 0; });
     }
   }
 
   // The most rows that are still long enough, or 0 if no number suits.
-  int64_t ChooseRows(const Group& group) const {
-    if (target_.is_gpu()) return ChooseRowsForGroups(group);
-    for (auto rows = group.row_counts.rbegin(); rows != group.row_counts.rend(); ++rows) {
-      if (*rows > 1 && group.most_steps / *rows < kMinRowElements) continue;
-      const bool has_parallelism = *rows >= kMinRows || group.work < 2 * WorkPerTask(target_);
-      return has_parallelism && group.passed_bytes() / *rows <= target_.cache_bytes / 2 ? *rows : 0;
+  int64_t ChooseRows(const Stages& stages) const {
+    if (target_.is_gpu()) return ChooseRowsOnGpu(stages);
+    for (auto rows = stages.row_counts.rbegin(); rows != stages.row_counts.rend(); ++rows) {
+      if (*rows > 1 && stages.most_steps / *rows < target_.tuning.min_row_elements) continue;
+      const bool has_parallelism =
+          *rows >= target_.tuning.min_rows || stages.work < 2 * WorkPerTask(target_);
+      return has_parallelism && stages.passed_bytes() / *rows <= target_.cache_bytes / 2 ? *rows
+                                                                                         : 0;
     }
     return 0;
   }
 
   // A row has at most one group of threads, however long it is.
-  int64_t ChooseRowsForGroups(const Group& group) const {
-    if (group.row_counts.empty() || group.arrays > kMaxGpuKernelArrays) return 0;
-    const int64_t rows = group.row_counts.back();
+  int64_t ChooseRowsOnGpu(const Stages& stages) const {
+    if (stages.row_counts.empty() || stages.arrays > target_.max_kernel_arrays()) return 0;
+    const int64_t rows = stages.row_counts.back();
     const bool has_parallelism = rows >= target_.parallel_units ||
-                                 group.work / static_cast<double>(rows) < WorkPerTask(target_);
-    return has_parallelism && group.passed_bytes() / rows <= kRowSharedBytes ? rows : 0;
+                                 stages.work / static_cast<double>(rows) < WorkPerTask(target_);
+    return has_parallelism && stages.passed_bytes() / rows <= gpu::kRowSharedBytes ? rows : 0;
   }
 
   void TryMerge(int a, int b) {
-    const Group& first = groups_[a];
-    const Group& second = groups_[b];
+    const Stages& first = stages_[a];
+    const Stages& second = stages_[b];
     if (first.row_counts.empty() || second.row_counts.empty() ||
         clusters_.Members(a).size() + clusters_.Members(b).size() > kMaxStages ||
         !clusters_.CanMerge(a, b)) {
       return;
     }
-    Group merged{.work = first.work + second.work,
-                 .most_steps = std::max(first.most_steps, second.most_steps),
-                 .arrays = first.arrays + second.arrays,
-                 .passed = first.passed};
+    Stages merged{.work = first.work + second.work,
+                  .most_steps = std::max(first.most_steps, second.most_steps),
+                  .arrays = first.arrays + second.arrays,
+                  .passed = first.passed};
     merged.passed.insert(merged.passed.end(), second.passed.begin(), second.passed.end());
     std::ranges::set_intersection(first.row_counts, second.row_counts,
                                   std::back_inserter(merged.row_counts));
@@ -147,14 +146,14 @@ class RowFuser {
     });
     if (ChooseRows(merged) == 0) return;
     clusters_.Merge(a, b);
-    groups_[a] = std::move(merged);
+    stages_[a] = std::move(merged);
   }
 
   const Graph& graph_;
   const Target& target_;
   const std::vector<int> uses_;
   Clusters clusters_;
-  std::vector<Group> groups_;        // By cluster.
+  std::vector<Stages> stages_;       // By cluster.
   std::vector<Dims> granularities_;  // By op and operand.
 };
 

@@ -4,8 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/target/cost_model.h"
 
 namespace tenon {

@@ -12,7 +12,7 @@ int PositionOf(Value parameter) { return static_cast<int>(parameter.op->attrs.In
 bool IsParameter(Value value) { return value.op->opcode == Opcode::kParameter; }
 
 // The shape of a while loop's regions, seen from the graph that holds it.
-struct Loop {
+struct WhileParts {
   const Graph& condition;
   const Graph& body;
   Tensors initial;
@@ -35,7 +35,7 @@ struct Loop {
 };
 
 // Recognises `for (i = first; i < limit; i += step)` with constant numbers.
-std::optional<int64_t> TripCount(const Loop& loop) {
+std::optional<int64_t> TripCount(const WhileParts& loop) {
   const Op& test = *loop.condition.results[0].op;
   if (loop.condition.has_effects || test.opcode != Opcode::kCompare ||
       test.attrs.Enum<Comparison>(Attr::kComparisonDirection) != Comparison::kLt ||
@@ -47,7 +47,7 @@ std::optional<int64_t> TripCount(const Loop& loop) {
   if (advance.opcode != Opcode::kAdd || advance.operands[0] != loop.body.parameters[counter]) {
     return std::nullopt;
   }
-  const std::optional<int64_t> first = Loop::SmallInteger(loop.initial[counter]);
+  const std::optional<int64_t> first = WhileParts::SmallInteger(loop.initial[counter]);
   const std::optional<int64_t> limit = loop.KnownInteger(test.operands[1]);
   const std::optional<int64_t> step = loop.KnownInteger(advance.operands[1]);
   if (!first || !limit || !step || *step <= 0) return std::nullopt;
@@ -177,7 +177,7 @@ class LoopRebuilder {
   }
 
   const Op& op_;
-  const Loop loop_;
+  const WhileParts loop_;
   Builder& outer_;
   std::optional<int64_t> trips_;
   Values hoisted_;

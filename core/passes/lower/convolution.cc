@@ -1,6 +1,6 @@
 #include "core/passes/lower/convolution.h"
 
-#include "core/target/cost_model.h"
+#include "core/ir/loops.h"
 
 namespace tenon {
 namespace {

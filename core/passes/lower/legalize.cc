@@ -7,18 +7,18 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ir/loops.h"
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/lower/convolution.h"
 #include "core/passes/passes.h"
 #include "core/passes/split/parts.h"
-#include "core/target/cost_model.h"
+#include "core/target/accuracy.h"
 
 namespace tenon {
 namespace {
 
-constexpr int64_t kMaxUnrolledReduction = 4;
 // Each piece is a loop in one kernel, and code generation is superlinear in a kernel's size.
 constexpr int64_t kMaxPieces = 64;
 
@@ -48,7 +48,8 @@ Tensors UnrollReduce(const Op& op, const Tensors& operands) {
   const int count = op.result_count();
   Tensors totals;
   for (int i = 0; i < count; ++i) totals.push_back(Broadcast(operands[count + i], dims));
-  for (int64_t step = 0; step < ReductionSize(op); ++step) {
+  const int64_t steps = ReductionSize(op);
+  for (int64_t step = 0; step < steps; ++step) {
     for (int i = 0; i < count; ++i) {
       Tensor element = operands[i];
       int64_t rest = step;
@@ -64,8 +65,8 @@ Tensors UnrollReduce(const Op& op, const Tensors& operands) {
   return totals;
 }
 
-std::optional<Tensors> LegalizeReduce(const Op& op, const Tensors& operands) {
-  if (ReductionSize(op) <= kMaxUnrolledReduction && IsElementwiseRegion(*op.regions[0])) {
+std::optional<Tensors> LegalizeReduce(const Op& op, const Tensors& operands, const Tuning& tuning) {
+  if (ReductionSize(op) <= tuning.max_unrolled_reduction && IsElementwiseRegion(*op.regions[0])) {
     return UnrollReduce(op, operands);
   }
   const std::optional<Opcode> simple = SimpleReducer(*op.regions[0]);
@@ -98,12 +99,12 @@ Tensor ConcatenateInGroups(const Tensors& pieces, int64_t axis) {
   return ConcatenateInGroups(groups, axis);
 }
 
-std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, Builder&) {
+std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const Tuning& tuning) {
   switch (op.opcode) {
     case Opcode::kConcatenate:
       return Tensors{ConcatenateInGroups(operands, op.attrs.Int(Attr::kDimension))};
     case Opcode::kReduce:
-      return LegalizeReduce(op, operands);
+      return LegalizeReduce(op, operands, tuning);
     case Opcode::kConvolution:
     case Opcode::kDot: {
       const Tensor lhs = Convert(operands[0], AccumulatorType(op));
@@ -119,8 +120,11 @@ std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, Builder
 
 }  // namespace
 
-absl::StatusOr<Region> Legalize(const Graph& graph) {
-  return ApplyInsideOut(graph, [](const Graph& each) { return Rewrite(each, LegalizeOp); }, AnyOp);
+absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target) {
+  const RewriteRule rule = [&](const Op& op, const Tensors& operands, Builder&) {
+    return LegalizeOp(op, operands, target.tuning);
+  };
+  return ApplyInsideOut(graph, [&](const Graph& each) { return Rewrite(each, rule); }, AnyOp);
 }
 
 }  // namespace tenon

@@ -8,7 +8,6 @@
 #include "core/ir/reducer.h"
 #include "core/ir/sharding.h"
 #include "core/passes/partition/factors.h"
-#include "core/passes/totals/rounding.h"
 
 namespace tenon::partition {
 namespace {

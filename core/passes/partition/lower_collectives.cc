@@ -10,7 +10,6 @@
 #include "core/passes/partition/emit.h"
 #include "core/passes/passes.h"
 #include "core/passes/split/parts.h"
-#include "core/passes/totals/rounding.h"
 #include "core/passes/totals/wide_totals.h"
 
 namespace tenon {

@@ -11,7 +11,6 @@
 #include "core/passes/partition/propagate.h"
 #include "core/passes/partition/reshard.h"
 #include "core/passes/split/parts.h"
-#include "core/passes/totals/rounding.h"
 #include "core/passes/totals/wide_totals.h"
 #include "core/target/cost_model.h"
 

@@ -1,61 +1,19 @@
-// A result has at most one group of threads. So an op with few results and a long axis is cut into
-// parts along it, and a second op joins those.
+// Cuts a reduction, a product or a scan into parts along its long axis. A second op joins those.
 #include <algorithm>
 
 #include "core/ir/reducer.h"
 #include "core/passes/expand/expansions.h"
-#include "core/passes/fusion/fusion_info.h"
 #include "core/passes/split/parts.h"
 #include "core/passes/split/splits.h"
-#include "core/passes/totals/rounding.h"
-#include "core/target/cost_model.h"
+#include "core/target/choice.h"
+#include "core/target/gpu.h"
 
 namespace tenon {
 namespace {
 
-// A thread with fewer terms than this finishes sooner than a second kernel would start.
-constexpr int64_t kLeastSplitSteps = 128;
-constexpr int64_t kStepsPerThread = 32;
-// The same two, for the depth of a tiled product; and a depth at which f32 sums lose digits.
-constexpr int64_t kLeastSplitDepth = 1024;
-constexpr int64_t kDepthPerPart = 256;
-constexpr int64_t kMaxDepth = 16384;
-constexpr int64_t kBlockElements = int64_t{64} * 64;
 constexpr int64_t kMaxBands = 64;
 constexpr int64_t kScanRowChunk = 2048;
 constexpr int64_t kScanColumnChunk = 64;
-// So many take a thread a fraction of the two seconds after which a driver may reset a GPU.
-constexpr int64_t kMaxStepsOfThread = int64_t{1} << 18;
-
-int64_t FewestParts(int64_t steps, const Target& target) {
-  return std::max<int64_t>(1, CeilDiv(steps, MostStepsOfThread(target)));
-}
-
-int64_t ReductionParts(int64_t size, int64_t results, bool reduces_last_axis,
-                       const Target& target) {
-  const int64_t columns = reduces_last_axis ? 1 : std::min<int64_t>(results, target.subgroup_size);
-  return PartsForThreads(size, results, GroupSize(target) / columns, target);
-}
-
-int64_t ProductParts(const Op& op, const Target& target) {
-  const ProductSizes sizes = ProductSizesOf(op);
-  const int64_t results = op.shape().elements();
-  if (IsTiledProduct(op, target)) {
-    const int64_t for_units =
-        sizes.k < kLeastSplitDepth
-            ? 1
-            : std::min(sizes.k / kDepthPerPart,
-                       target.parallel_units / CeilDiv(results, kBlockElements));
-    return std::max({for_units, CeilDiv(sizes.k, kMaxDepth), FewestParts(sizes.k / 4, target)});
-  }
-  const bool lhs_is_larger = sizes.m >= sizes.n;
-  const bool reduces_last_axis =
-      op.opcode == Opcode::kDot &&
-      Contains(op.attrs.Ints(lhs_is_larger ? Attr::kLhsContractingDimensions
-                                           : Attr::kRhsContractingDimensions),
-               op.operands[lhs_is_larger ? 0 : 1].rank() - 1);
-  return ReductionParts(sizes.k, results, reduces_last_axis, target);
-}
 
 // Makes the contracting axes one, the last.
 void MergeContracting(Tensor& x, Dims& batch, Dims& contracting) {
@@ -170,12 +128,12 @@ std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& regi
   const int64_t length = dims[axis];
   const bool is_row = Product(std::span(dims).subspan(axis + 1)) == 1;
   const int64_t chunk = is_row ? kScanRowChunk : kScanColumnChunk;
-  const int64_t threads = Product(dims) / length * (is_row ? GroupSize(target) : 1);
+  const int64_t threads = Product(dims) / length * (is_row ? gpu::GroupSize(target) : 1);
   // A team carries one total along its row, and only a sum can do so in f64.
   const bool loses_digits =
       is_row && RoundsTotals(*region) && SimpleReducer(*region) != Opcode::kAdd;
-  const bool is_fine_whole =
-      2 * threads > ResidentThreads(target) && FewestParts(length, target) <= 1 && !loses_digits;
+  const bool is_fine_whole = 2 * threads > gpu::ResidentThreads(target) &&
+                             length <= gpu::MostStepsOfThread(target) && !loses_digits;
   if (length < 4 * chunk || is_fine_whole || xs[0].rank() == kMaxRank) return std::nullopt;
 
   const int64_t parts = CeilDiv(length, chunk);
@@ -203,32 +161,16 @@ std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& regi
 
 }  // namespace
 
-// A limit on loop trips must leave room for outer loops.
-int64_t MostStepsOfThread(const Target& target) {
-  if (target.max_loop_trips == 0) return kMaxStepsOfThread;
-  return std::min(kMaxStepsOfThread, CeilDiv(target.max_loop_trips, 4));
-}
-
-int64_t PartsForThreads(int64_t size, int64_t results, int64_t slices, const Target& target) {
-  const int64_t fewest = FewestParts(size / slices, target);
-  if (size / slices < kLeastSplitSteps || 2 * results * slices > ResidentThreads(target))
-    return fewest;
-  return std::max(fewest, std::min(size / slices / kStepsPerThread,
-                                   2 * ResidentThreads(target) / (results * slices)));
-}
-
 // Each part starts from the initial values, which the specification allows.
 std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const Target& target) {
   const Dims& axes = op.attrs.Ints(Attr::kDimensions);
-  const int64_t results = op.shape().elements();
-  const bool reduces_last_axis = results == 1 || Contains(axes, operands[0].rank() - 1);
-  const int64_t parts = ReductionParts(ReductionSize(op), results, reduces_last_axis, target);
+  const int64_t parts = ChooseParts(op, target);
   if (parts <= 1 || !IsElementwiseRegion(*op.regions[0])) return std::nullopt;
   return ReduceInParts(operands, op.regions[0], axes, parts);
 }
 
 std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target) {
-  const int64_t parts = ProductParts(op, target);
+  const int64_t parts = ChooseParts(op, target);
   if (parts <= 1 || std::max({lhs.rank(), rhs.rank(), op.shape().rank()}) + 2 > kMaxRank)
     return std::nullopt;
   if (op.opcode == Opcode::kConvolution) return ConvolutionInParts(op, lhs, rhs, parts);

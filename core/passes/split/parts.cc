@@ -44,14 +44,6 @@ Dims AfterSplit(Dims axes, int64_t split_axis) {
   return axes;
 }
 
-// A row reduction is vectorised within each result, and so copes with far more than a column one.
-int64_t PartsForShortChains(int64_t size, int64_t results, bool reduces_last_axis) {
-  if (reduces_last_axis || results == 1) {
-    return size >= (results < 8 ? 65536 : 262144) ? size / 16384 : 1;
-  }
-  return size >= (results <= 512 ? 2048 : 32768) ? size / 512 : 1;
-}
-
 Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims& axes,
                       int64_t most) {
   const size_t count = operands.size() / 2;

@@ -23,9 +23,6 @@ int64_t MergedAxis(const Dims& axes);
 // Where axes lie after such a split. The one that was split becomes the place in the part.
 Dims AfterSplit(Dims axes, int64_t split_axis);
 
-// Into how many parts to cut a reduction, so that threads share it and its chains stay short.
-int64_t PartsForShortChains(int64_t size, int64_t results, bool reduces_last_axis);
-
 // A reduce op in two levels, with up to `most` parts in the first. Every part starts from the
 // initial values, and the region must be elementwise.
 Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims& axes,

@@ -7,7 +7,9 @@
 #include "core/passes/scatter_layout.h"
 #include "core/passes/split/parts.h"
 #include "core/passes/split/splits.h"
-#include "core/passes/totals/rounding.h"
+#include "core/target/accuracy.h"
+#include "core/target/choice.h"
+#include "core/target/gpu.h"
 
 namespace tenon {
 namespace {
@@ -23,7 +25,7 @@ Tensors ScatterSorted(const Op& op, const ScatterLayout& layout, const Target& t
   const Tensor positions = Flat(layout.TargetPositions());
   const int64_t updates = positions.dims()[0];
   const Tensor order = SortByRuns({positions}, {}, updates);
-  const int64_t most = MostStepsOfThread(target);
+  const int64_t most = gpu::MostStepsOfThread(target);
   Tensors results = Each(layout.arrays(), Flat);
   for (int64_t first = 0; first < updates; first += most) {
     const Tensor part = SliceAxis(order, 0, first, std::min(first + most, updates));
@@ -138,8 +140,8 @@ std::optional<Tensors> SplitScatter(const Op& op, const Tensors& operands, const
   if (op.attrs.Bool(Attr::kUniqueIndices)) return std::nullopt;
   const ScatterLayout layout(operands, op.attrs);
   if (op.result_count() > 1) return ScatterSorted(op, layout, target);
-  const int64_t terms = MostScatteredTerms(op.operands, op.attrs);
-  if (terms <= kMaxScatteredChain || !IsF32Sum(*op.regions[0])) return std::nullopt;
+  if (!IsLongScatteredSum(op)) return std::nullopt;
+  const int64_t terms = ReductionSize(op);
   const int64_t copies = CountCopies(op, layout, terms);
   return Tensors{copies > 1 ? SumInCopies(op, layout, copies)
                             : SumThroughSamples(op, layout, terms)};

@@ -4,7 +4,7 @@
 
 namespace tenon {
 
-absl::StatusOr<Region> Parallelize(const Graph& graph, const Target& target) {
+absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& x, Builder&) -> std::optional<Tensors> {
     switch (op.opcode) {
       case Opcode::kConvolution:

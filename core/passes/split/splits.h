@@ -9,11 +9,6 @@
 
 namespace tenon {
 
-// The most terms that one thread may take in a kernel.
-int64_t MostStepsOfThread(const Target& target);
-// Into how many parts to cut each result's `size` terms, where `slices` threads share a part.
-int64_t PartsForThreads(int64_t size, int64_t results, int64_t slices, const Target& target);
-
 std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const Target& target);
 std::optional<Tensors> SplitWindows(const Op& op, const Tensors& operands, const Target& target);
 std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target);

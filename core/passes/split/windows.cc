@@ -6,7 +6,7 @@
 #include "core/passes/expand/expansions.h"
 #include "core/passes/split/parts.h"
 #include "core/passes/split/splits.h"
-#include "core/target/cost_model.h"
+#include "core/target/choice.h"
 
 namespace tenon {
 namespace {
@@ -110,21 +110,12 @@ Windows WithoutPadding(const Op& op, const Tensors& operands) {
           ints(Attr::kWindowDilations), op.shape().dims};
 }
 
-// Where the order matters, one thread takes all of a result's terms unless they are too many.
-int64_t CountParts(const Op& op, const Target& target) {
-  const int64_t terms = ReductionSize(op);
-  const int64_t results = op.shape().elements();
-  if (SimpleReducer(*op.regions[0]))
-    return PartsForThreads(terms, results, GroupSize(target), target);
-  return terms > MostStepsOfThread(target) ? PartsForThreads(terms, results, 1, target) : 1;
-}
-
 }  // namespace
 
 // Without an identity each part starts from the initial values, which the specification allows.
 std::optional<Tensors> SplitWindows(const Op& op, const Tensors& operands, const Target& target) {
   const Region& reducer = op.regions[0];
-  const int64_t parts = CountParts(op, target);
+  const int64_t parts = ChooseParts(op, target);
   if (parts <= 1 || !IsElementwiseRegion(*reducer)) return std::nullopt;
   const Windows windows = WithoutPadding(op, operands);
   const Tensors initial(operands.begin() + op.result_count(), operands.end());

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/passes/totals/rounding.h"
+#include "core/target/accuracy.h"
 
 namespace tenon {
 namespace {

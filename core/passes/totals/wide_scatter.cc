@@ -1,9 +1,10 @@
 // A scatter whose totals are wider than its arrays. If the updates are many, the whole arrays are
 // widened. If they are few, only the elements that they touch are, so the cost stays theirs.
+#include "core/ir/reducer.h"
 #include "core/passes/scatter_layout.h"
 #include "core/passes/split/parts.h"
-#include "core/passes/totals/rounding.h"
 #include "core/passes/totals/wide_totals.h"
+#include "core/target/accuracy.h"
 
 namespace tenon {
 namespace {

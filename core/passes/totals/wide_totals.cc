@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/split/parts.h"
-#include "core/passes/totals/rounding.h"
 #include "core/passes/totals/scaled.h"
+#include "core/target/accuracy.h"
 
 namespace tenon {
 namespace {

@@ -38,9 +38,9 @@ Executable::~Executable() {
 }
 
 absl::StatusOr<Image> Executable::Generate(Plan plan, const Backend& backend,
-                                           const TenonDeviceDescription& target, const Dump& dump) {
+                                           const TenonDeviceDescription& target) {
   const std::vector<Function> functions = std::move(plan.functions);
-  TENON_ASSIGN_OR_RETURN(std::string code, GenerateCode(backend, functions, target, dump));
+  TENON_ASSIGN_OR_RETURN(std::string code, GenerateCode(backend, functions, target, nullptr));
   return Image{std::move(plan), std::move(code),
                std::ranges::count(functions, false, &Function::is_subroutine)};
 }

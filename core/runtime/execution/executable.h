@@ -24,13 +24,11 @@ struct PreparedStep {
 
 class Executable {
  public:
-  using Dump = std::function<void(const std::string& name, const std::string& text)>;
-
   using Copies = std::vector<std::shared_ptr<const Executable>>;
 
-  // Has the plugin generate code for `target`. `dump` may be empty.
+  // Has the plugin generate code for `target`.
   static absl::StatusOr<Image> Generate(Plan plan, const Backend& backend,
-                                        const TenonDeviceDescription& target, const Dump& dump);
+                                        const TenonDeviceDescription& target);
   // On each device, loads the code and uploads the constants. That code for another target than the
   // device's does not load is no error yet.
   static absl::StatusOr<Copies> Load(Image image,

@@ -7,8 +7,7 @@
 
 #include <vector>
 
-#include "core/ir/loops.h"
-#include "core/target/target.h"
+#include "core/ir/strategy.h"
 
 namespace tenon {
 
@@ -36,8 +35,5 @@ std::vector<bool> PointwiseParameters(const Graph& region);
 
 // Whether a fusion or row fusion may write a result over an operand that dies there.
 bool CanOverwrite(const Op& fusion, int operand, int result);
-
-// Whether the op is a dot or convolution that is large enough for packing and register tiles.
-bool IsTiledProduct(const Op& op, const Target& target);
 
 }  // namespace tenon

@@ -1,9 +1,9 @@
-#include "core/passes/fusion/fusion_info.h"
+#include "core/ir/fusion.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "core/target/cost_model.h"
+#include "core/ir/loops.h"
 
 namespace tenon {
 namespace {
@@ -66,11 +66,7 @@ const Op* HeroOf(const Graph& region) {
   return hero == region.ops.end() ? nullptr : hero->get();
 }
 
-bool TakesEpilogue(const Op& hero) {
-  return hero.opcode == Opcode::kReduce || hero.opcode == Opcode::kReduceWindow ||
-         hero.opcode == Opcode::kDot || hero.opcode == Opcode::kConvolution ||
-         hero.opcode == Opcode::kCumulative;
-}
+bool TakesEpilogue(const Op& hero) { return InfoOf(StrategyOf(hero)).takes_epilogue(); }
 
 int InPlaceOperandCount(const Op& op) {
   const bool updates = op.opcode == Opcode::kScatter || op.opcode == Opcode::kDynamicUpdateSlice;
@@ -121,20 +117,6 @@ bool CanOverwrite(const Op& fusion, int operand, int result) {
   const Op* hero = HeroOf(*fusion.regions[0]);
   return (hero == nullptr || TakesEpilogue(*hero)) &&
          PointwiseParameters(*fusion.regions[0])[operand];
-}
-
-bool IsTiledProduct(const Op& op, const Target& target) {
-  if (op.opcode != Opcode::kDot && op.opcode != Opcode::kConvolution) return false;
-  const ProductSizes sizes = ProductSizesOf(op);
-  const double volume = static_cast<double>(sizes.m * sizes.n) * static_cast<double>(sizes.k);
-  if (target.is_gpu()) {
-    return std::min(sizes.m, sizes.n) >= 8 && sizes.m * sizes.n >= 512 && sizes.k >= 4 &&
-           volume * static_cast<double>(sizes.batch) >= 1 << 16;
-  }
-  // Even two columns repay a tile, if otherwise a large matrix would be read for each.
-  const bool is_wide =
-      sizes.n >= 4 || (sizes.n >= 2 && sizes.m >= 64 && sizes.k >= 64 && volume > 1e6);
-  return target.vector_bytes > 0 && sizes.m >= 3 && is_wide && sizes.k >= 4 && volume > 2048;
 }
 
 }  // namespace tenon

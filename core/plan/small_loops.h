@@ -1,17 +1,16 @@
 // A loop of small steps is best run as one kernel, from which a cancelled run must still get out.
 #pragma once
 
-#include <functional>
-
 #include "core/plan/actions.h"
+#include "core/target/target.h"
 
 namespace tenon {
 
 // Whether the loop might go on for more than a fraction of a second, however small its steps are.
 bool IsLong(const Action& loop);
 
-// Makes each long loop that `is_small` a loop around a short one, which can be a kernel. A loop
-// that holds a long one is left to the executor.
-void SliceLongLoops(Actions& actions, const std::function<bool(const Action&)>& is_small);
+// Marks the loops that suit one kernel, and prepares the long ones among them for the target's way
+// of stopping them.
+void MarkSmallLoops(BufferedProgram& program, const Target& target);
 
 }  // namespace tenon

@@ -1,0 +1,53 @@
+#include "core/target/choice.h"
+
+#include <algorithm>
+
+#include "core/ir/reducer.h"
+#include "core/target/accuracy.h"
+
+namespace tenon {
+
+// Thinner products are bound by memory, and small results leave a library's kernels idle.
+bool SuitsLibrary(const Op& op) {
+  constexpr double kLeastMultiplications = 1 << 23;
+  constexpr int64_t kLeastSide = 8;
+  constexpr int64_t kLeastResultElements = 1024;
+  if (op.opcode != Opcode::kDot || !IsFloat(ComponentType(op.shape().type))) return false;
+  const ProductSizes sizes = ProductSizesOf(op);
+  return static_cast<double>(sizes.batch) * sizes.volume() >= kLeastMultiplications &&
+         std::min({sizes.m, sizes.n, sizes.k}) >= kLeastSide &&
+         sizes.m * sizes.n >= kLeastResultElements;
+}
+
+int64_t ChooseParts(const Op& op, const Target& target) { return gpu::Parts(op, target); }
+
+std::optional<Choice> ChooseStrategy(const Op& op, const Target& target) {
+  if (op.opcode == Opcode::kReduceWindow) return Choice{Strategy::kReduction};
+  std::optional<Choice> choice = (target.is_gpu() ? gpu::Choose : cpu::Choose)(op, target);
+  if (!choice) {
+    const std::optional<Strategy> first = FirstStrategyFor(op.opcode);
+    return first ? std::optional(Choice{*first}) : std::nullopt;
+  }
+  const std::optional<Strategy> forced = target.tuning.forced_strategy;
+  if (forced && std::ranges::count(choice->others, *forced) > 0) return Choice{*forced, "forced"};
+  return choice;
+}
+
+bool NeedsGrid(const Op& op, const Target& target) {
+  return target.is_gpu() && StrategyOf(op) == Strategy::kTiledProduct;
+}
+
+Choice ChooseTiles(const char* obstacle, bool can_tile) {
+  if (obstacle == nullptr) {
+    return {Strategy::kTiledProduct, "large enough to repay packing", {Strategy::kReduction}};
+  }
+  if (!can_tile) return {Strategy::kReduction, obstacle};
+  return {Strategy::kReduction, obstacle, {Strategy::kTiledProduct}};
+}
+
+bool IsLongScatteredSum(const Op& op) {
+  return !op.attrs.Bool(Attr::kUniqueIndices) && IsF32Sum(*op.regions[0]) &&
+         ReductionSize(op) > kMaxScatteredChain;
+}
+
+}  // namespace tenon

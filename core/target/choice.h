@@ -1,0 +1,45 @@
+// How each large op runs. A product, for one, goes to a library if it suits one and the plugin has
+// one. Otherwise a long one is cut into parts, and then each gets a strategy.
+#pragma once
+
+#include <vector>
+
+#include "core/ir/loops.h"
+#include "core/target/target.h"
+
+namespace tenon {
+
+// Whether the op is a dot of floats that gains more from a library than it would from fusion.
+bool SuitsLibrary(const Op& op);
+
+// Into how many parts to cut each result's terms, for a reduction, a window or a product on a GPU.
+int64_t ChooseParts(const Op& op, const Target& target);
+
+struct Choice {
+  Strategy strategy;
+  const char* reason = "";            // Empty where there is nothing to choose.
+  std::vector<Strategy> others = {};  // Those that could run the op too.
+};
+
+// For a hero. Nothing if the target cannot run it.
+std::optional<Choice> ChooseStrategy(const Op& op, const Target& target);
+
+// Whether the op, with its strategy recorded, needs a whole grid of a GPU's groups to itself.
+bool NeedsGrid(const Op& op, const Target& target);
+
+// What the functions above ask of each kind of device. Nothing leaves an op its first strategy.
+namespace cpu {
+std::optional<Choice> Choose(const Op& op, const Target& target);
+}
+namespace gpu {
+std::optional<Choice> Choose(const Op& op, const Target& target);
+int64_t Parts(const Op& op, const Target& target);
+}  // namespace gpu
+
+// Tiles, unless there is an obstacle. Any product can be a reduction.
+Choice ChooseTiles(const char* obstacle, bool can_tile);
+
+// Whether the op is a scatter that sums more f32 terms into one element than a chain may take.
+bool IsLongScatteredSum(const Op& op);
+
+}  // namespace tenon

@@ -1,0 +1,53 @@
+// The strategies that a CPU chooses.
+#include "c_api/tenon_kernel.h"
+#include "core/ir/reducer.h"
+#include "core/target/choice.h"
+
+namespace tenon::cpu {
+namespace {
+
+using enum Strategy;
+
+const char* ObstacleToTiles(const ProductSizes& sizes, const Tuning& tuning) {
+  const bool is_large_and_narrow =
+      sizes.n >= 2 && sizes.m >= 64 && sizes.k >= 64 &&
+      sizes.volume() >= static_cast<double>(tuning.min_narrow_tiled_volume);
+  if (sizes.m < tuning.min_tiled_rows) return "too few rows for tiles";
+  if (sizes.n < tuning.min_tiled_columns && !is_large_and_narrow)
+    return "too few columns for tiles";
+  if (sizes.k < 4) return "too shallow for tiles";
+  if (sizes.volume() < static_cast<double>(tuning.min_tiled_volume)) return "too small for tiles";
+  return nullptr;
+}
+
+Choice ChooseForProduct(const Op& op, const Target& target) {
+  if (target.vector_bytes == 0) return ChooseTiles("no vectors for tiles", /*can_tile=*/false);
+  return ChooseTiles(ObstacleToTiles(ProductSizesOf(op), target.tuning), /*can_tile=*/true);
+}
+
+Choice ChooseForSort(const Op& op, const Target& target) {
+  if (!op.regions.empty()) return {kMergeSort, "its comparator compares no plain key"};
+  const int64_t length = op.operands[0].dims().back();
+  const int64_t wanted = op.shape().dims.back();
+  const std::vector<Strategy> for_keys = {kInsertionSort, kMergeSort, kRadixSort};
+  if (length <= TENON_MAX_LANES) {
+    if (target.vector_bytes == 0) return {kMergeSort, "short rows, and no vectors", for_keys};
+    return {kRankSort, "a row fits one vector", for_keys};
+  }
+  if (wanted <= target.tuning.max_inserted_keys && 8 * wanted <= length) {
+    return {kInsertionSort, "few keys of a row are wanted", for_keys};
+  }
+  return {kRadixSort, "long rows of keys", for_keys};
+}
+
+}  // namespace
+
+std::optional<Choice> Choose(const Op& op, const Target& target) {
+  if (IsProduct(op)) return ChooseForProduct(op, target);
+  if (op.opcode == Opcode::kSortOrder) return ChooseForSort(op, target);
+  if (op.opcode != Opcode::kScatter || !IsF32Sum(*op.regions[0])) return std::nullopt;
+  if (!IsLongScatteredSum(op)) return Choice{kScatter, "", {kScatterInBlocks}};
+  return Choice{kScatterInBlocks, "one chain would lose digits", {kScatter}};
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,24 @@
+// How a GPU is filled, and what one of its kernels may use.
+#pragma once
+
+#include <algorithm>
+
+#include "core/target/target.h"
+
+namespace tenon::gpu {
+
+// Groups of up to this many threads, and this many threads in all.
+inline int GroupSize(const Target& target) { return std::min(target.max_group_size, 256); }
+inline int64_t ResidentThreads(const Target& target) {
+  return int64_t{1024} * target.parallel_units;
+}
+
+// Of shared memory, what one fusion may use, and of that, what may pass between the stages of a row
+// fusion.
+inline constexpr int64_t kFusionSharedBytes = 32 << 10;
+inline constexpr int64_t kRowSharedBytes = 16 << 10;
+
+// The most terms that one thread may take in a kernel.
+int64_t MostStepsOfThread(const Target& target);
+
+}  // namespace tenon::gpu

@@ -1,0 +1,92 @@
+// The numbers at which one way of compiling gives way to another. None of them changes what a
+// program means, though some change the order of a sum.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/base/status.h"
+#include "core/ir/strategy.h"
+
+namespace tenon {
+
+// X(name, for a CPU, for a GPU), with 0 where that kind of device has no use for it.
+//
+// Work is counted in simple operations on one element. Rows marked "Measured" are where the two
+// sides cross in benchmarks/tuning.py, on two Zen 3 cores with AVX2. The others are estimates, as
+// are all of a GPU's.
+// clang-format off
+#define TENON_TUNING(X) \
+  /* The least work that repays another task, about 5 microseconds, and what one more kernel costs. */ \
+  X(work_per_task, 100'000, 500'000) \
+  X(launch_work, 200, 20'000) \
+  /* To load or store four bytes of an array that fits the cache, and of one that does not. */ \
+  X(cached_access_work, 1, 4) \
+  X(uncached_access_work, 3, 16) \
+  /* A few tasks for each thread even out threads that start late or run slowly. */ \
+  X(tasks_per_thread, 4, 0) \
+  /* No schedule repays the time to compile it in a fusion of less work, and no optimisation in a */ \
+  /* kernel that runs fewer instructions. */ \
+  X(brief_work, 10'000, 0) \
+  X(tiny_instructions, 10'000, 0) \
+  /* Reductions of so few terms become elementwise ops. */ \
+  X(max_unrolled_reduction, 4, 4) \
+  /* Triangular matrices of so few rows are solved or factored without a loop. */ \
+  X(max_unrolled_triangle, 8, 8) \
+  /* Arrays of so few elements, such as a loop's state, take a register for each. */ \
+  X(max_scalar_elements, 3, 0) \
+  /* In a loop that is one kernel, arrays up to this size move to scratch. */ \
+  X(max_staged_bytes, 256, 256) \
+  /* Larger state is exchanged between slots, which such a loop would have to copy. */ \
+  X(max_carried_bytes, 16'384, 16'384) \
+  /* Fusion by rows needs rows that fill vectors, and enough of them for threads. */ \
+  X(min_row_elements, 256, 256) \
+  X(min_rows, 8, 0) \
+  /* The least product that repays packing and register tiles: the sides of one matrix of its */ \
+  /* result, and its multiplications, of one matrix on a CPU and of all on a GPU. */ \
+  X(min_tiled_rows, 3, 8) \
+  X(min_tiled_columns, 4, 8) \
+  X(min_tiled_elements, 0, 512) \
+  X(min_tiled_volume, 2'049, 65'536) \
+  /* From this volume on, two columns repay a tile, as a large matrix would be read for each. */ \
+  X(min_narrow_tiled_volume, 1'000'001, 0) \
+  /* Fusion reckons that a tiled product packs each operand once for each such block of the other. */ \
+  X(block_rows, 512, 128) \
+  X(block_columns, 128, 128) \
+  /* A tiled product with so few rows packs the left operand, not the right. */ \
+  X(max_few_rows, 48, 0) \
+  /* Up to this depth, it reads a left operand where it lies, whatever its strides. */ \
+  X(max_strided_depth, 16, 0) \
+  /* Top-k inserts so many keys at most into a sorted list. */ \
+  X(max_inserted_keys, 128, 0) \
+  /* Every task of a scatter reads every index, which pays if each stands for so many elements. */ \
+  X(min_shared_window, 16, 0) \
+  /* A thread with fewer terms finishes before a second kernel would start. With more, each gets the */ \
+  /* second number. Then the same two for the depth of a tiled product. */ \
+  X(min_split_steps, 0, 128) \
+  X(steps_per_part, 0, 32) \
+  X(min_split_depth, 0, 1'024) \
+  X(depth_per_part, 0, 256) \
+  /* So few terms of a reduction or scan cost one thread less than an exchange would. */ \
+  X(max_lone_terms, 0, 8) \
+  /* A longer chain in one thread is slow for want of other work. */ \
+  X(max_chained_steps, 0, 256) \
+  /* Where rows abound, each thread takes about this many elements of one. */ \
+  X(row_elements_per_thread, 0, 8)
+// clang-format on
+
+struct Tuning {
+#define TENON_TUNING_FIELD(name, cpu, gpu) int64_t name;
+  TENON_TUNING(TENON_TUNING_FIELD)
+#undef TENON_TUNING_FIELD
+  // Taken wherever it can run the op.
+  std::optional<Strategy> forced_strategy = {};
+};
+
+extern const Tuning kCpuTuning;
+extern const Tuning kGpuTuning;
+
+// Applies changes such as "min_rows=4,strategy=tiled".
+absl::StatusOr<Tuning> Retune(Tuning tuning, absl::string_view changes);
+
+}  // namespace tenon
