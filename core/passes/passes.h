@@ -25,8 +25,9 @@ absl::StatusOr<Region> SplitComplex(const Graph& graph, const Target& target);
 // Puts sorts, contractions and reductions into the forms that have kernels.
 absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target);
 
-// For a GPU: splits long reductions, products and scans, and makes each sort a series of kernels.
+// Cuts long ops into parts. For a GPU it also makes each sort a series of kernels.
 absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target);
+bool MayNeedSplitting(const Op& op, const Target& target);
 
 // Drops unused loop state, hoists invariant ops and finds trip counts.
 absl::StatusOr<Region> OptimizeLoops(const Graph& graph);

@@ -15,14 +15,16 @@
 namespace tenon {
 namespace {
 
+using OpPredicate = std::function<bool(const Op&)>;
+
 struct Pass {
   const char* name;
   GraphPass run;  // Empty if the target has no use for it.
   bool is_optional = false;
-  bool (*concerns)(const Op&) = AnyOp;  // A graph without such an op is spared the pass's copy.
+  OpPredicate concerns = AnyOp;  // A graph without such an op is spared the pass's copy.
 };
 
-bool HasOp(const Graph& graph, bool (*is_wanted)(const Op&)) {
+bool HasOp(const Graph& graph, const OpPredicate& is_wanted) {
   return std::ranges::any_of(graph.ops, [&](const auto& op) {
     return is_wanted(*op) || std::ranges::any_of(op->regions, [&](const Region& region) {
              return HasOp(*region, is_wanted);
@@ -56,7 +58,8 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"legalize", for_target(Legalize)},
       simplify,
       {"fold-transposes", FoldTransposes, true, IsProduct},
-      {"split", target.is_gpu() ? for_target(SplitOps) : nullptr},
+      {"split", for_target(SplitOps), false,
+       [&](const Op& op) { return MayNeedSplitting(op, target); }},
       {"optimize-loops", OptimizeLoops, true, IsControlFlow},
       simplify,
       {"choose-strategies", for_target(ChooseStrategies), false, IsHero},

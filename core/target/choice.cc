@@ -19,7 +19,16 @@ bool SuitsLibrary(const Op& op) {
          sizes.m * sizes.n >= kLeastResultElements;
 }
 
-int64_t ChooseParts(const Op& op, const Target& target) { return gpu::Parts(op, target); }
+int64_t ChooseParts(const Op& op, const Target& target) {
+  const bool is_reduce = op.opcode == Opcode::kReduce;
+  if (!is_reduce && !IsProduct(op) && op.opcode != Opcode::kReduceWindow) return 1;
+  const bool is_plain = is_reduce ? SimpleReducer(*op.regions[0]).has_value() : IsInnerProduct(op);
+  const int64_t for_chains =
+      is_plain
+          ? PartsForShortChains(ReductionSize(op), op.shape().elements(), ReducesLastAxis(op, 0))
+          : 1;
+  return target.is_gpu() ? std::max(for_chains, gpu::Parts(op, target)) : for_chains;
+}
 
 std::optional<Choice> ChooseStrategy(const Op& op, const Target& target) {
   if (op.opcode == Opcode::kReduceWindow) return Choice{Strategy::kReduction};

@@ -12,7 +12,11 @@ namespace tenon {
 // Whether the op is a dot of floats that gains more from a library than it would from fusion.
 bool SuitsLibrary(const Op& op);
 
-// Into how many parts to cut each result's terms, for a reduction, a window or a product on a GPU.
+inline bool IsInnerProduct(const Op& op) {
+  return op.opcode == Opcode::kDot && op.shape().elements() == 1;
+}
+
+// Into how many parts to cut each result's terms, for a reduction, a window or a product.
 int64_t ChooseParts(const Op& op, const Target& target);
 
 struct Choice {

@@ -65,7 +65,7 @@ Reducer::Reducer(FusionBody& body, int64_t terms_per_step)
     : body_(body),
       op_(*body.hero),
       space_(TripsOf(body.evaluator.LoopsFor(op_), Loop::Role::kReduced)) {
-  // Legalize has cut long reduce ops into parts.
+  // A pass has cut long reduce ops into parts.
   const bool is_whole_sum = IsProduct(op_) || (op_.opcode == Opcode::kReduceWindow && IsSum(op_));
   sums_in_f64_ = is_whole_sum && op_.shape().type == ElementType::kF32 &&
                  Product(space_) / terms_per_step > kMaxF32Terms;

@@ -3,7 +3,7 @@
 // - A convolution has no padding, base dilation or reversal, and its result is [batch, spatial...,
 //   feature].
 // - A concatenation has few pieces.
-// - Tiny reductions are elementwise, and long ones with few results have two levels.
+// - Tiny reductions are elementwise, and others with a plain reducer start from its identity.
 #include <algorithm>
 #include <utility>
 
@@ -13,8 +13,6 @@
 #include "core/passes/expand/expansions.h"
 #include "core/passes/lower/convolution.h"
 #include "core/passes/passes.h"
-#include "core/passes/split/parts.h"
-#include "core/target/accuracy.h"
 
 namespace tenon {
 namespace {
@@ -31,14 +29,6 @@ ElementType AccumulatorType(const Op& product) {
                                                                    : ElementType::kF32;
   }
   return IntegerType(std::max(32, BitWidth(result)), IsSigned(result));
-}
-
-Tensor ReduceInShortSums(Tensor x, Opcode opcode, const Dims& axes) {
-  const int64_t size = Product(Pick(x.dims(), axes));
-  const int64_t parts =
-      PartsForShortChains(size, x.shape().elements() / size, Contains(axes, x.rank() - 1));
-  return ReduceInParts({x, Constant(*x.builder, IdentityOf(opcode, x.type()))},
-                       MakeReducer(*x.builder, opcode, x.type()), axes, parts)[0];
 }
 
 Tensors UnrollReduce(const Op& op, const Tensors& operands) {
@@ -71,21 +61,8 @@ std::optional<Tensors> LegalizeReduce(const Op& op, const Tensors& operands, con
   }
   const std::optional<Opcode> simple = SimpleReducer(*op.regions[0]);
   if (!simple) return std::nullopt;
-  const Tensor total = ReduceInShortSums(operands[0], *simple, op.attrs.Ints(Attr::kDimensions));
+  const Tensor total = Reduce(operands[0], *simple, op.attrs.Ints(Attr::kDimensions));
   return Tensors{Apply(*simple, {Broadcast(operands[1], op.shape().dims), total})};
-}
-
-Tensor LegalizeDot(const Op& op, Tensor lhs, Tensor rhs) {
-  const DotAxes axes = DotAxes::Of(op);
-  const int64_t size = ReductionSize(op);
-  if (op.shape().elements() == 1 && PartsForShortChains(size, 1, true) > 1) {
-    const auto flatten = [&](Tensor x, const Dims& contracting) {
-      return Reshape(Transpose(x, Join(OtherAxes(x.rank(), contracting), contracting)), {size});
-    };
-    const Tensor products = flatten(lhs, axes.lhs_contracting) * flatten(rhs, axes.rhs_contracting);
-    return Reshape(ReduceInShortSums(products, Opcode::kAdd, {0}), op.shape().dims);
-  }
-  return Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0];
 }
 
 Tensor ConcatenateInGroups(const Tensors& pieces, int64_t axis) {
@@ -109,8 +86,8 @@ std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const T
     case Opcode::kDot: {
       const Tensor lhs = Convert(operands[0], AccumulatorType(op));
       const Tensor rhs = Convert(operands[1], AccumulatorType(op));
-      const Tensor product =
-          op.opcode == Opcode::kDot ? LegalizeDot(op, lhs, rhs) : LegalizeConvolution(op, lhs, rhs);
+      const Tensor product = op.opcode == Opcode::kDot ? Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0]
+                                                       : LegalizeConvolution(op, lhs, rhs);
       return Tensors{Convert(product, op.shape().type)};
     }
     default:

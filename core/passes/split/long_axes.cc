@@ -52,6 +52,18 @@ Tensor DotInParts(const Op& op, Tensor lhs, Tensor rhs, int64_t most) {
                      SliceAxis(rhs, rhs_axis, covered, length), whole);
 }
 
+Tensor SumProductsInParts(const Op& op, Tensor lhs, Tensor rhs, const Target& target) {
+  const auto flatten = [](Tensor x, const Dims& contracting) {
+    return Flat(Transpose(x, Join(OtherAxes(x.rank(), contracting), contracting)));
+  };
+  const DotAxes axes = DotAxes::Of(op);
+  const Tensor sum = Reduce(flatten(lhs, axes.lhs_contracting) * flatten(rhs, axes.rhs_contracting),
+                            Opcode::kAdd, {0});
+  const std::optional<Tensors> split =
+      SplitReduce(*sum.op, ToTensors(*sum.builder, sum.op->operands), target);
+  return Reshape(split ? split->front() : sum, op.shape().dims);
+}
+
 // The operands of a convolution as [batch, feature, spatial...] and [output, input, window...].
 struct Convolution {
   Tensor input;
@@ -166,11 +178,14 @@ std::optional<Tensors> SplitReduce(const Op& op, const Tensors& operands, const 
   const Dims& axes = op.attrs.Ints(Attr::kDimensions);
   const int64_t parts = ChooseParts(op, target);
   if (parts <= 1 || !IsElementwiseRegion(*op.regions[0])) return std::nullopt;
-  return ReduceInParts(operands, op.regions[0], axes, parts);
+  return ReduceInParts(operands, op.regions[0], axes, parts, [&](const Op& join) {
+    return SplitReduce(join, ToTensors(*operands[0].builder, join.operands), target);
+  });
 }
 
 std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const Target& target) {
   const int64_t parts = ChooseParts(op, target);
+  if (parts > 1 && IsInnerProduct(op)) return Tensors{SumProductsInParts(op, lhs, rhs, target)};
   if (parts <= 1 || std::max({lhs.rank(), rhs.rank(), op.shape().rank()}) + 2 > kMaxRank)
     return std::nullopt;
   if (op.opcode == Opcode::kConvolution) return ConvolutionInParts(op, lhs, rhs, parts);

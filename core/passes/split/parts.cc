@@ -44,8 +44,8 @@ Dims AfterSplit(Dims axes, int64_t split_axis) {
   return axes;
 }
 
-Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims& axes,
-                      int64_t most) {
+Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims& axes, int64_t most,
+                      const Splitter& split_further) {
   const size_t count = operands.size() / 2;
   const auto reduce = [&](const Dims& along, const auto& array) {
     Tensors arguments = operands;
@@ -59,7 +59,7 @@ Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims&
   if (most > 1 && axes.size() > 1 && (4 * dims[axis] < most || !SimpleReducer(*region))) {
     Tensors merged = operands;
     for (size_t i = 0; i < count; ++i) merged[i] = MergeAxes(operands[i], axes);
-    return ReduceInParts(merged, region, {MergedAxis(axes)}, most);
+    return ReduceInParts(merged, region, {MergedAxis(axes)}, most, split_further);
   }
   const int64_t parts = PartsOf(dims[axis], most);
   if (parts == 1 || operands[0].rank() == kMaxRank)
@@ -69,6 +69,7 @@ Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims&
       reduce(AfterSplit(axes, axis), [&](size_t i) { return SplitAxis(operands[i], axis, parts); });
   const int64_t part_axis = axis - std::ranges::count_if(axes, [&](int64_t a) { return a < axis; });
   Tensors totals = reduce({part_axis}, [&](size_t i) { return partial[i]; });
+  if (split_further) totals = split_further(*totals[0].op).value_or(totals);
   const int64_t covered = dims[axis] / parts * parts;
   if (covered == dims[axis]) return totals;
   const Tensors rest =

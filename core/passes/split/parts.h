@@ -1,6 +1,9 @@
 // Cutting a long axis into equal parts.
 #pragma once
 
+#include <functional>
+#include <optional>
+
 #include "core/ir/tensor.h"
 
 namespace tenon {
@@ -24,8 +27,9 @@ int64_t MergedAxis(const Dims& axes);
 Dims AfterSplit(Dims axes, int64_t split_axis);
 
 // A reduce op in two levels, with up to `most` parts in the first. Every part starts from the
-// initial values, and the region must be elementwise.
-Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims& axes,
-                      int64_t most);
+// initial values, and the region must be elementwise. `split_further` may replace the second.
+using Splitter = std::function<std::optional<Tensors>(const Op& op)>;
+Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims& axes, int64_t most,
+                      const Splitter& split_further = nullptr);
 
 }  // namespace tenon

@@ -1,11 +1,17 @@
 #include "core/ir/rewrite.h"
 #include "core/passes/passes.h"
 #include "core/passes/split/splits.h"
+#include "core/target/choice.h"
 
 namespace tenon {
 
+bool MayNeedSplitting(const Op& op, const Target& target) {
+  return op.kind() == OpKind::kCompute && (target.is_gpu() || ChooseParts(op, target) > 1);
+}
+
 absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& x, Builder&) -> std::optional<Tensors> {
+    if (!MayNeedSplitting(op, target)) return std::nullopt;
     switch (op.opcode) {
       case Opcode::kConvolution:
       case Opcode::kDot:

@@ -1,5 +1,5 @@
-// Rewrites that give a GPU enough independent work. Each builds the results of `op` from its
-// operands, or nothing if the op is fine as it is.
+// Rewrites that keep chains short and give threads enough independent work. Each builds the results
+// of `op` from its operands, or nothing if the op is fine as it is.
 #pragma once
 
 #include <optional>
