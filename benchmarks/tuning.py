@@ -7,6 +7,7 @@ constant and once as if it were beyond. A ratio above 1 means that within is fas
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import tempfile
@@ -94,18 +95,26 @@ class Sweep:
     constant: str
     families: dict[str, Callable[[int], Program]]
     sizes: Iterable[int]
-    # By default, the constant itself is made huge and then 1.
+    # By default, the constant is set to the size and then to one less.
     sides: tuple[str, str] | None = None
+
+    def sides_at(self, size: int) -> tuple[str, str]:
+        return self.sides or (f"{self.constant}={size}", f"{self.constant}={size - 1}")
 
 
 SWEEPS = [
     Sweep("max_scalar_elements", {"scalars": ode, "vectors": oscillators}, range(2, 9)),
-    Sweep("max_staged_bytes", {"filter": kalman}, (6, 8, 9, 11, 13, 16, 24)),
+    Sweep(
+        "max_staged_bytes",
+        {"vectors": oscillators, "filter": lambda n: kalman(math.isqrt(n))},
+        (16, 64, 81, 128, 256, 512, 1024),
+        ("max_staged_bytes=8192", "max_staged_bytes=4"),
+    ),
     Sweep("max_unrolled_reduction", {"forces": forces, "rows": row_sums}, range(3, 11)),
     Sweep(
         "max_unrolled_triangle",
         {"filter": partial(kalman, 8), "batch": solves},
-        (4, 6, 8, 9, 10, 12, 16),
+        (6, 8, 9, 10, 12, 16, 20, 24),
     ),
     Sweep(
         "max_strided_depth",
@@ -120,17 +129,23 @@ SWEEPS = [
         {
             "large": lambda m: product("mk,kn->mn", m=m, n=2048, k=2048),
             "large, transposed": lambda m: product("mk,nk->mn", m=m, n=2048, k=2048),
+            "huge": lambda m: product("mk,kn->mn", m=m, n=4096, k=8192),
+            "huge, transposed": lambda m: product("mk,nk->mn", m=m, n=4096, k=8192),
+            "batch": lambda m: product("bmk,bkn->bmn", b=100, m=m, n=64, k=64),
             "cached": lambda m: product("mk,kn->mn", m=m, n=256, k=256),
             "cached, transposed": lambda m: product("mk,nk->mn", m=m, n=256, k=256),
         },
-        range(1, 6),
+        (1, 2, 3, 4, 5, 6, 8),
         (TILED, REDUCTION),
     ),
     Sweep(
         "min_tiled_columns",
         {
             "large": lambda n: product("mk,kn->mn", m=2048, n=n, k=2048),
+            "huge": lambda n: product("mk,kn->mn", m=8192, n=n, k=4096),
+            "transposed": lambda n: product("km,kn->mn", m=2048, n=n, k=2048),
             "cached": lambda n: product("mk,kn->mn", m=256, n=n, k=256),
+            "batch": lambda n: product("bmk,bkn->bmn", b=100, m=64, n=n, k=64),
             "shallow": lambda n: product("mk,kn->mn", m=20_000, n=n, k=16),
         },
         range(1, 6),
@@ -140,9 +155,12 @@ SWEEPS = [
         "min_tiled_volume",
         {
             "batch": lambda n: product("bmk,bkn->bmn", b=2000, m=n, n=n, k=n),
+            "deep": lambda n: product("bmk,bkn->bmn", b=1000, m=8, n=8, k=n**3 // 64),
+            "shallow": lambda n: product("bmk,bkn->bmn", b=1000, m=n**3 // 256, n=32, k=8),
+            "transposed": lambda n: product("bmk,bnk->bmn", b=2000, m=n, n=n, k=n),
             "filter": kalman,
         },
-        (8, 10, 12, 13, 14, 16, 20, 24),
+        (10, 12, 13, 14, 16, 17, 18, 20, 24),
         (TILED, REDUCTION),
     ),
 ]
@@ -178,11 +196,10 @@ def main() -> None:
     for sweep in SWEEPS:
         if options.constants and sweep.constant not in options.constants:
             continue
-        sides = sweep.sides or (f"{sweep.constant}=100000", f"{sweep.constant}=1")
         print(f"{sweep.constant}, as size: ratio of runs (of compilations)")
         for name, family in sweep.families.items():
             ratios = [
-                f"{n}: {compare(options.command, family(n), sides, options.rounds)}"
+                f"{n}: {compare(options.command, family(n), sweep.sides_at(n), options.rounds)}"
                 for n in sweep.sizes
             ]
             print(f"  {name:20}", "  ".join(ratios), flush=True)
