@@ -18,6 +18,12 @@ int64_t TaskLimit(const Op& fusion, const Target& target) {
   return tasks > units ? tasks / units * units : tasks;
 }
 
+// Its packing and epilogue were measured to run no faster when they are optimised.
+bool IsTiledProduct(const Op& fusion) {
+  const Op* hero = HeroOf(*fusion.regions[0]);
+  return hero != nullptr && StrategyOf(*hero) == Strategy::kTiledProduct;
+}
+
 int64_t EmitNest(Nest nest) {
   const Code::StableLoads stable(nest.emitter.code);
   if (nest.hero == nullptr) return EmitElementwiseLoops(nest);
@@ -39,6 +45,7 @@ class CpuScheduler final : public Scheduler {
   explicit CpuScheduler(Emitter& emitter) : emitter_(emitter) {}
 
   int64_t EmitKernel(const Op& fusion, const Memories& operands, const Memories& results) override {
+    if (IsTiledProduct(fusion)) effort_ = TENON_EFFORT_LOW;
     if (fusion.opcode == Opcode::kFusion &&
         TotalWork(fusion, emitter_.target) <
             static_cast<double>(emitter_.target.tuning.brief_work)) {
@@ -77,17 +84,17 @@ class CpuScheduler final : public Scheduler {
   }
 
   TenonEffort EffortFor(const Function& kernel) const override {
-    const auto has = [&](TenonOpcode opcode) {
-      return std::ranges::count(kernel.instructions, opcode, &TenonInstruction::opcode) > 0;
-    };
     double instructions = 0;
+    bool has_tasks = false;
     const bool is_counted = ForEachInstruction(
-        kernel, [&](const TenonInstruction&, double, double entries) { instructions += entries; });
-    if (is_counted && !has(TENON_OP_TASK) &&
-        instructions < static_cast<double>(emitter_.target.tuning.tiny_instructions)) {
-      return TENON_EFFORT_NONE;
-    }
-    return has(TENON_OP_CALL) ? TENON_EFFORT_LOW : TENON_EFFORT_FULL;
+        kernel, [&](const TenonInstruction& instruction, double, double entries) {
+          instructions += entries;
+          has_tasks = has_tasks || instruction.opcode == TENON_OP_TASK;
+        });
+    const bool is_tiny =
+        is_counted && !has_tasks &&
+        instructions < static_cast<double>(emitter_.target.tuning.tiny_instructions);
+    return is_tiny ? TENON_EFFORT_NONE : effort_;
   }
 
  private:
@@ -107,6 +114,7 @@ class CpuScheduler final : public Scheduler {
   }
 
   Emitter& emitter_;
+  TenonEffort effort_ = TENON_EFFORT_FULL;
 };
 
 }  // namespace

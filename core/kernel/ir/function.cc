@@ -108,6 +108,9 @@ std::string Print(const Function& function) {
     absl::StrAppend(&text, ", ", function.group_size, " threads, ", function.shared_bytes,
                     " shared bytes");
   }
+  if (function.effort != TENON_EFFORT_FULL) {
+    text += function.effort == TENON_EFFORT_LOW ? ", low effort" : ", no effort";
+  }
   text += '\n';
   size_t depth = 1;
   for (size_t i = 0; i < function.instructions.size(); ++i) {
