@@ -33,8 +33,8 @@ namespace tenon {
   X(max_unrolled_reduction, 4, 4) \
   /* Triangular matrices of so few rows are solved or factored without a loop. */ \
   X(max_unrolled_triangle, 8, 8) \
-  /* Arrays of so few elements, such as a loop's state, take a register for each. */ \
-  X(max_scalar_elements, 3, 0) \
+  /* Arrays of so few elements, such as a loop's state, take a register for each. Measured. */ \
+  X(max_scalar_elements, 7, 0) \
   /* In a loop that is one kernel, arrays up to this size move to scratch. */ \
   X(max_staged_bytes, 256, 256) \
   /* Larger state is exchanged between slots, which such a loop would have to copy. */ \

@@ -31,9 +31,11 @@ int Nest::LanesForExtent(int64_t extent, int registers) const {
 
 // Constant indices let tiny arrays live in registers.
 LoopOptions Nest::Options() const {
+  const int64_t scalars = emitter.target.tuning.max_scalar_elements;
+  const int64_t most = Product(DomainOf(region)) <= scalars ? std::max<int64_t>(scalars, 4) : 4;
   return {.max_tasks = max_tasks,
           .may_repeat = !overwrites_operand,
-          .max_unrolled = std::clamp<int64_t>(96 / std::ssize(region.ops), 1, 4)};
+          .max_unrolled = std::clamp<int64_t>(96 / std::ssize(region.ops), 1, most)};
 }
 
 Estimate EmitTrial(const Nest& nest, const std::function<void(Nest&)>& emit) {
