@@ -35,8 +35,8 @@ namespace tenon {
   X(max_unrolled_triangle, 8, 8) \
   /* Arrays of so few elements, such as a loop's state, take a register for each. Measured. */ \
   X(max_scalar_elements, 7, 0) \
-  /* In a loop that is one kernel, arrays up to this size move to scratch. */ \
-  X(max_staged_bytes, 256, 256) \
+  /* In a loop that is one kernel, arrays up to this size move to scratch. Measured. */ \
+  X(max_staged_bytes, 192, 256) \
   /* Larger state is exchanged between slots, which such a loop would have to copy. */ \
   X(max_carried_bytes, 16'384, 16'384) \
   /* Fusion by rows needs rows that fill vectors, and enough of them for threads. */ \
