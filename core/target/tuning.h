@@ -31,8 +31,9 @@ namespace tenon {
   X(tiny_instructions, 10'000, 0) \
   /* Reductions of so few terms become elementwise ops. */ \
   X(max_unrolled_reduction, 4, 4) \
-  /* Triangular matrices of so few rows are solved or factored without a loop. */ \
-  X(max_unrolled_triangle, 8, 8) \
+  /* Triangular matrices of so few rows are solved or factored without a loop. Measured: */ \
+  /* larger ones would run faster too, but take five times as long to compile. */ \
+  X(max_unrolled_triangle, 12, 8) \
   /* Arrays of so few elements, such as a loop's state, take a register for each. Measured. */ \
   X(max_scalar_elements, 7, 0) \
   /* In a loop that is one kernel, arrays up to this size move to scratch. Measured. */ \
