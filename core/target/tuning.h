@@ -56,8 +56,8 @@ namespace tenon {
   X(block_columns, 128, 128) \
   /* A tiled product with so few rows packs the left operand, not the right. */ \
   X(max_few_rows, 48, 0) \
-  /* Up to this depth, it reads a left operand where it lies, whatever its strides. */ \
-  X(max_strided_depth, 16, 0) \
+  /* Up to this depth, it reads a left operand where it lies, whatever its strides. Measured. */ \
+  X(max_strided_depth, 20, 0) \
   /* Top-k inserts so many keys at most into a sorted list. */ \
   X(max_inserted_keys, 128, 0) \
   /* Every task of a scatter reads every index, which pays if each stands for so many elements. */ \
