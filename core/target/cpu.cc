@@ -9,12 +9,8 @@ namespace {
 using enum Strategy;
 
 const char* ObstacleToTiles(const ProductSizes& sizes, const Tuning& tuning) {
-  const bool is_large_and_narrow =
-      sizes.n >= 2 && sizes.m >= 64 && sizes.k >= 64 &&
-      sizes.volume() >= static_cast<double>(tuning.min_narrow_tiled_volume);
   if (sizes.m < tuning.min_tiled_rows) return "too few rows for tiles";
-  if (sizes.n < tuning.min_tiled_columns && !is_large_and_narrow)
-    return "too few columns for tiles";
+  if (sizes.n < tuning.min_tiled_columns) return "too few columns for tiles";
   if (sizes.k < 4) return "too shallow for tiles";
   if (sizes.volume() < static_cast<double>(tuning.min_tiled_volume)) return "too small for tiles";
   return nullptr;

@@ -44,13 +44,11 @@ namespace tenon {
   X(min_row_elements, 256, 256) \
   X(min_rows, 8, 0) \
   /* The least product that repays packing and register tiles: the sides of one matrix of its */ \
-  /* result, and its multiplications, of one matrix on a CPU and of all on a GPU. */ \
+  /* result, and its multiplications, of one matrix on a CPU and of all on a GPU. Measured. */ \
   X(min_tiled_rows, 3, 8) \
-  X(min_tiled_columns, 4, 8) \
+  X(min_tiled_columns, 3, 8) \
   X(min_tiled_elements, 0, 512) \
   X(min_tiled_volume, 2'049, 65'536) \
-  /* From this volume on, two columns repay a tile, as a large matrix would be read for each. */ \
-  X(min_narrow_tiled_volume, 1'000'001, 0) \
   /* Fusion reckons that a tiled product packs each operand once for each such block of the other. */ \
   X(block_rows, 512, 128) \
   X(block_columns, 128, 128) \
