@@ -33,8 +33,10 @@ bool NeedsGrid(const Op& op, const Target& target);
 
 // What the functions above ask of each kind of device. Nothing leaves an op its first strategy.
 namespace cpu {
+// The most terms of a reduction that its schedule takes without a loop.
+inline constexpr int64_t kMaxUnrolledTerms = 16;
 std::optional<Choice> Choose(const Op& op, const Target& target);
-}
+}  // namespace cpu
 namespace gpu {
 std::optional<Choice> Choose(const Op& op, const Target& target);
 int64_t Parts(const Op& op, const Target& target);

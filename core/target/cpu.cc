@@ -8,17 +8,20 @@ namespace {
 
 using enum Strategy;
 
-const char* ObstacleToTiles(const ProductSizes& sizes, const Tuning& tuning) {
+const char* ObstacleToTiles(const Op& op, const Tuning& tuning) {
+  const ProductSizes sizes = ProductSizesOf(op);
+  const bool is_transposed = ReducesLastAxis(op, 1);
   if (sizes.m < tuning.min_tiled_rows) return "too few rows for tiles";
   if (sizes.n < tuning.min_tiled_columns) return "too few columns for tiles";
   if (sizes.k < 4) return "too shallow for tiles";
-  if (sizes.volume() < static_cast<double>(tuning.min_tiled_volume)) return "too small for tiles";
-  return nullptr;
+  const bool reduces_quickly = sizes.k <= kMaxUnrolledTerms && sizes.n >= 8 && !is_transposed;
+  const int64_t least = reduces_quickly ? tuning.min_shallow_tiled_volume : tuning.min_tiled_volume;
+  return sizes.volume() < static_cast<double>(least) ? "too small for tiles" : nullptr;
 }
 
 Choice ChooseForProduct(const Op& op, const Target& target) {
   if (target.vector_bytes == 0) return ChooseTiles("no vectors for tiles", /*can_tile=*/false);
-  return ChooseTiles(ObstacleToTiles(ProductSizesOf(op), target.tuning), /*can_tile=*/true);
+  return ChooseTiles(ObstacleToTiles(op, target.tuning), /*can_tile=*/true);
 }
 
 Choice ChooseForSort(const Op& op, const Target& target) {

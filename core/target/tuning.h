@@ -48,7 +48,9 @@ namespace tenon {
   X(min_tiled_rows, 3, 8) \
   X(min_tiled_columns, 3, 8) \
   X(min_tiled_elements, 0, 512) \
-  X(min_tiled_volume, 2'049, 65'536) \
+  X(min_tiled_volume, 1'500, 65'536) \
+  /* The same where a reduction would be unrolled, and read the right matrix in vectors. Measured. */ \
+  X(min_shallow_tiled_volume, 4'500, 0) \
   /* Fusion reckons that a tiled product packs each operand once for each such block of the other. */ \
   X(block_rows, 512, 128) \
   X(block_columns, 128, 128) \

@@ -10,6 +10,7 @@
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/emit/totals.h"
 #include "core/kernel/ir/reg_ops.h"
+#include "core/target/choice.h"
 
 namespace tenon::cpu {
 namespace {
@@ -21,7 +22,7 @@ constexpr int64_t kStreamedRows = 8;
 constexpr int64_t kStreamedColumns = 2048;
 
 int64_t MaxUnrolledSteps(const Nest& nest) {
-  return std::clamp<int64_t>(128 / std::ssize(nest.region.ops), 1, 16);
+  return std::clamp<int64_t>(128 / std::ssize(nest.region.ops), 1, kMaxUnrolledTerms);
 }
 
 // The more instructions a term takes, the fewer loads a processor has under way by itself.
