@@ -11,7 +11,8 @@ using enum Strategy;
 const char* ObstacleToTiles(const Op& op, const Tuning& tuning) {
   const ProductSizes sizes = ProductSizesOf(op);
   const bool is_transposed = ReducesLastAxis(op, 1);
-  if (sizes.m < tuning.min_tiled_rows) return "too few rows for tiles";
+  const bool is_streamed = is_transposed && sizes.n * sizes.k >= tuning.min_streamed_elements;
+  if (sizes.m < (is_streamed ? 2 : tuning.min_tiled_rows)) return "too few rows for tiles";
   if (sizes.n < tuning.min_tiled_columns) return "too few columns for tiles";
   if (sizes.k < 4) return "too shallow for tiles";
   const bool reduces_quickly = sizes.k <= kMaxUnrolledTerms && sizes.n >= 8 && !is_transposed;
