@@ -142,6 +142,12 @@ void ImportFactors(Draft& draft) {
 }  // namespace
 
 absl::StatusOr<Values> AddCustomCall(Draft& draft, const Module& module, bool keeps_shardings) {
+  // Dropped like any other op's attributes, these would take the call's meaning with them.
+  for (const char* name : {"start_index_map", "input_axes", "output_axes"}) {
+    if (Find(draft.source.attributes, name) == nullptr) continue;
+    return InvalidArgument("its aliases or layouts are in '", name,
+                           "', as Tenon 1.0 printed them; use the original program");
+  }
   if (keeps_shardings) ImportFactors(draft);
   TENON_RETURN_IF_ERROR(ImportAliases(draft, module));
   TENON_RETURN_IF_ERROR(

@@ -29,7 +29,7 @@ namespace tenon {
   /* kernel that runs fewer instructions. */ \
   X(brief_work, 10'000, 0) \
   X(tiny_instructions, 10'000, 0) \
-  /* Reductions of so few terms become elementwise ops. */ \
+  /* Reductions of so few terms become elementwise ops. Measured: level from 4 to 7. */ \
   X(max_unrolled_reduction, 4, 4) \
   /* Triangular matrices of so few rows are solved or factored without a loop. Measured: */ \
   /* larger ones would run faster too, but take five times as long to compile. */ \

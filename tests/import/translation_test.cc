@@ -94,6 +94,13 @@ TEST(Translation, RngRefusesAShapeThatIsNotItsResults) {
   EXPECT_NE(result.status().message().find("its shape operand is [-4]"), std::string::npos);
 }
 
+TEST(Translation, ACustomCallWhoseLayoutsWouldBeLostIsRefused) {
+  const auto result = Evaluated("tensor<f32>", R"(
+    %r = "stablehlo.custom_call"() {call_target_name = "f", output_axes = array<i64: 0, 1>}
+        : () -> tensor<f32>)");
+  EXPECT_NE(result.status().message().find("'output_axes'"), std::string::npos);
+}
+
 TEST(Translation, ChloBroadcastsAsNumPyDoes) {
   ExpectResult({11, 12, 21, 22}, "tensor<2x2xi32>", R"(
     %a = stablehlo.constant dense<[[10], [20]]> : tensor<2x1xi32>
