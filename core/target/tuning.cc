@@ -8,6 +8,8 @@ namespace {
 
 // Products of a few such numbers and a size must not overflow.
 constexpr int64_t kLargestValue = 1 << 30;
+// Code grows with these.
+constexpr int64_t kMostUnrolled = 128;
 
 int64_t* FieldNamed(Tuning& tuning, absl::string_view wanted) {
 #define TENON_TUNING_LOOKUP(name, cpu, gpu) \
@@ -36,9 +38,13 @@ absl::StatusOr<Tuning> Retune(Tuning tuning, absl::string_view changes) {
     }
     int64_t* field = FieldNamed(tuning, name);
     if (field == nullptr) return InvalidArgument("there is no tuning constant '", name, "'");
-    if (!absl::SimpleAtoi(value, field) || *field < 1 || *field > kLargestValue) {
+    const bool unrolls = field == &tuning.max_unrolled_reduction ||
+                         field == &tuning.max_unrolled_triangle ||
+                         field == &tuning.max_scalar_elements;
+    const int64_t largest = unrolls ? kMostUnrolled : kLargestValue;
+    if (!absl::SimpleAtoi(value, field) || *field < 1 || *field > largest) {
       return InvalidArgument("the tuning constant ", name, " must be a whole number from 1 to ",
-                             kLargestValue, ", but is '", value, "'");
+                             largest, ", but is '", value, "'");
     }
   }
   return tuning;

@@ -116,9 +116,6 @@ typedef struct TenonTraceLabel {
   const char* name; /* For a run, the program's. */
   const char* ops;
   const char* scope;
-  /* How its large ops run, where there was a choice, and why: "tiled (large enough to repay
-   * packing)". It is for people to read, and may be empty. */
-  const char* strategies;
   const char* const* lines;
   size_t line_count;
 } TenonTraceLabel;

@@ -152,10 +152,22 @@ TEST(Strategy, InAProgramThatIsReadIsChosenAfresh) {
   EXPECT_EQ(Chosen(edited), Strategies{kTiledProduct});
 }
 
+TEST(Strategy, LeavesAProgramItsOwnAttributeOfThatName) {
+  EXPECT_EQ(Count(*Parse(R"(
+    func.func @main(%x: $T) -> $T {
+      %y = "stablehlo.add"(%x, %x) {strategy = [1, 2]} : ($T, $T) -> $T
+      return %y : $T
+    })")
+                       .main,
+                  Opcode::kAdd),
+            1);
+}
+
 TEST(Tuning, MovesAThresholdAndRefusesNonsense) {
   EXPECT_EQ(Chosen(Matmul(64, 64, 64), Retuned(kVectorTarget, "min_tiled_rows=65")),
             Strategies{kReduction});
-  for (const char* changes : {"rows=1", "min_rows", "min_rows=0", "min_rows=x", "strategy=fast"}) {
+  for (const char* changes : {"rows=1", "min_rows", "min_rows=0", "min_rows=x",
+                              "max_unrolled_reduction=1000000", "strategy=fast"}) {
     EXPECT_TRUE(absl::IsInvalidArgument(Retune(kCpuTuning, changes).status())) << changes;
   }
 }

@@ -225,6 +225,19 @@ TEST_F(Executor, ThePoolReusesBlocksWithinItsBound) {
   EXPECT_EQ(pool.Stats().bytes_in_use, 1010);
 }
 
+TEST(MemoryLimit, IsNotUsedUpByAKernelsScratch) {
+  Options options;
+  options.Set("plugin", FAKE_PLUGIN_FOLDER "/libtenon_plugin_deferred.so");
+  options.Set("memory_limit", "10000");
+  const auto device = Device::AllOf(Backend::Open(options).value()).value().front();
+  MemoryPool& pool = device->memory();
+  Allocation scratch = pool.Allocate(8000, FirstUse::kScratch).value();
+  const Allocation array = pool.Allocate(9000).value();
+  EXPECT_EQ(pool.Stats().bytes_in_use, 17000);
+  scratch.reset();
+  EXPECT_TRUE(absl::IsResourceExhausted(pool.Allocate(2000).status()));
+}
+
 TEST(IdleMemory, GoesBackOnceAndIsThenKeptThroughSuchPauses) {
   constexpr int64_t kLargeBlock = 1 << 20;
   Options options;

@@ -72,8 +72,8 @@ namespace tenon {
   X(kBatchCount, "tenon.batch_count", kInt) X(kRowCount, "tenon.row_count", kInt) \
   X(kColumnCount, "tenon.column_count", kInt) X(kReflectorCount, "tenon.reflector_count", kInt) \
   X(kDepth, "tenon.depth", kInt) X(kLhsStrides, "tenon.lhs_strides", kInts) \
-  X(kRhsStrides, "tenon.rhs_strides", kInts) X(kStrategy, "strategy", kString) \
-  X(kStrategyReason, "strategy_reason", kString)
+  X(kRhsStrides, "tenon.rhs_strides", kInts) X(kStrategy, "tenon.strategy", kString) \
+  X(kStrategyReason, "tenon.strategy_reason", kString)
 // clang-format on
 
 enum class Attr : uint8_t {

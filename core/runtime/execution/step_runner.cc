@@ -24,7 +24,9 @@ void* StepRunner::LendScratch(void* lender, uint64_t size) noexcept {
   if (!runner.device_.has_host_memory() || size > pool.limit()) return nullptr;
   if (scratch == nullptr || size > scratch.get_deleter().size) {
     scratch.reset();
-    Attempt([&] { scratch = pool.Allocate(static_cast<int64_t>(size)).value_or(nullptr); });
+    Attempt([&] {
+      scratch = pool.Allocate(static_cast<int64_t>(size), FirstUse::kScratch).value_or(nullptr);
+    });
   }
   return scratch != nullptr ? runner.device_.HostAddress({scratch.get(), 0, size}) : nullptr;
 }

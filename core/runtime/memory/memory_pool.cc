@@ -46,14 +46,14 @@ int64_t CapacityFor(int64_t size) {
 }  // namespace
 
 void ReturnToPool::operator()(TenonMemory* memory) const noexcept {
-  pool->Release({memory, last_use}, size);
+  pool->Release({memory, last_use}, size, is_scratch);
 }
 
 MemoryPool::PooledBlock MemoryPool::Generation::Take(int64_t capacity, FirstUse use) {
   const auto found = blocks.find(capacity);
   if (found == blocks.end() || found->second.empty()) return {};
   std::vector<PooledBlock>& stack = found->second;
-  if (use == FirstUse::kTransfer && !stack.back().is_idle()) {
+  if (use != FirstUse::kRun && !stack.back().is_idle()) {
     const auto idle = std::ranges::find_if(stack, &PooledBlock::is_idle);
     if (idle == stack.end()) return {};
     std::swap(*idle, stack.back());
@@ -87,12 +87,13 @@ absl::StatusOr<Allocation> MemoryPool::Allocate(int64_t size, FirstUse use) {
     if (const absl::Status status = Commit(block->memory, size); !status.ok()) {
       backend_.Free(block->memory);
       std::unique_lock lock(mutex_);
-      stats_.bytes_in_use -= size;
+      Count(-size, use == FirstUse::kScratch);
       lock.unlock();
       return Refuse(size, status);
     }
   }
-  return Allocation(block->memory, {this, size, std::move(block->last_use)});
+  return Allocation(block->memory,
+                    {this, size, std::move(block->last_use), use == FirstUse::kScratch});
 }
 
 absl::Status MemoryPool::Refuse(int64_t size, const absl::Status& cause) const {
@@ -103,15 +104,20 @@ absl::Status MemoryPool::Refuse(int64_t size, const absl::Status& cause) const {
 
 absl::StatusOr<MemoryPool::PooledBlock> MemoryPool::Take(int64_t size, FirstUse use) {
   const std::lock_guard lock(mutex_);
-  if (size > limit_ - static_cast<int64_t>(stats_.bytes_in_use)) {
+  if (size > limit_ - (static_cast<int64_t>(stats_.bytes_in_use) - scratch_bytes_)) {
     return absl::ResourceExhaustedError("out of memory");
   }
   TENON_ASSIGN_OR_RETURN(PooledBlock block, Obtain(CapacityFor(size), use));
-  stats_.bytes_in_use += size;
+  Count(size, use == FirstUse::kScratch);
   stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
   stats_.largest_allocation = std::max<uint64_t>(stats_.largest_allocation, size);
   ++stats_.allocation_count;
   return block;
+}
+
+void MemoryPool::Count(int64_t bytes, bool is_scratch) {
+  stats_.bytes_in_use += bytes;
+  if (is_scratch) scratch_bytes_ += bytes;
 }
 
 // A cgroup grants any address space, and kills the process when too many pages are used. So this
@@ -164,13 +170,13 @@ void MemoryPool::LearnFromMiss(int64_t capacity) {
   found->second = {.patience = pause <= kLongestAwaitedPause ? 2 * pause : Time()};
 }
 
-void MemoryPool::Release(PooledBlock block, int64_t size) noexcept {
+void MemoryPool::Release(PooledBlock block, int64_t size, bool is_scratch) noexcept {
   if (backend_.owning_process().is_inherited()) return;
   TenonMemory* const memory = block.memory;
   const int64_t capacity = CapacityFor(size);
   block.freed_at = CoarseNow();
   std::unique_lock lock(mutex_);
-  stats_.bytes_in_use -= size;
+  Count(-size, is_scratch);
   const auto keep = [&] {
     if (young_.bytes + capacity > generation_limit_) {
       Free(old_);

@@ -25,6 +25,7 @@ struct ReturnToPool {
   // A run lets go of its memory once it is issued, since later ones come after it on the device.
   // This is the end of the last to have done so, if any.
   std::shared_ptr<const Event> last_use = {};
+  bool is_scratch = false;
 
   void operator()(TenonMemory* memory) const noexcept;
 };
@@ -32,8 +33,9 @@ struct ReturnToPool {
 // Null if it has no bytes. It must not outlive its pool.
 using Allocation = std::unique_ptr<TenonMemory, ReturnToPool>;
 
-// Transfers do not queue behind runs, so they need memory that no run still uses.
-enum class FirstUse : uint8_t { kRun, kTransfer };
+// Transfers do not queue behind runs, so they need memory that no run still uses. A kernel could
+// take its scratch from the system, so that never makes another allocation exceed the limit.
+enum class FirstUse : uint8_t { kRun, kTransfer, kScratch };
 
 class MemoryPool {
  public:
@@ -82,7 +84,8 @@ class MemoryPool {
   absl::Status Commit(TenonMemory* memory, int64_t size);
   absl::Status Refuse(int64_t size, const absl::Status& cause) const;
   void TakeIdle(Generation& generation, Spare which, std::vector<TenonMemory*>& taken);
-  void Release(PooledBlock block, int64_t size) noexcept;
+  void Release(PooledBlock block, int64_t size, bool is_scratch) noexcept;
+  void Count(int64_t bytes, bool is_scratch);
   void Free(Generation& generation);
 
   const Backend& backend_;
@@ -100,6 +103,7 @@ class MemoryPool {
   bool is_watched_ = false;
   int64_t untrimmed_bytes_ = 0;  // Given back since the plugin was last asked to trim.
   TenonMemoryStats stats_ = {};
+  int64_t scratch_bytes_ = 0;  // Of those in use.
 };
 
 }  // namespace tenon
