@@ -159,12 +159,9 @@ class LoopLister {
     }
   }
 
-  // Entry `i` of a window attribute. select_and_scatter has no dilations.
-  int64_t Factor(Attr key, int64_t i) const { return Ints(key).empty() ? 1 : Ints(key)[i]; }
-
   bool IsPadded(int64_t i) const {
     return Ints(Attr::kPaddingLow)[i] != 0 || Ints(Attr::kPaddingHigh)[i] != 0 ||
-           Factor(Attr::kBaseDilations, i) != 1;
+           Ints(Attr::kBaseDilations)[i] != 1;
   }
 
   void AddWindows() {
@@ -178,7 +175,7 @@ class LoopLister {
     for (int axis = 0; axis < std::ssize(window); ++axis) {
       Walks walks;
       for (int i = 0; i < count; ++i)
-        walks.push_back({i, axis, Factor(Attr::kWindowDilations, axis)});
+        walks.push_back({i, axis, Ints(Attr::kWindowDilations)[axis]});
       Add(window[axis], std::move(walks), Role::kReduced, /*strays=*/true);
     }
   }

@@ -1,50 +1,40 @@
 #include "core/passes/scatter_layout.h"
 
-#include <utility>
-
 namespace tenon {
 
-ScatterLayout::ScatterLayout(const Tensors& operands, Attributes attrs)
-    : attrs_(std::move(attrs)),
+ScatterLayout::ScatterLayout(const Tensors& operands, const Attributes& attrs)
+    : axes_(GatherAxes::Of(attrs)),
       arrays_(operands.begin(), operands.begin() + std::ssize(operands) / 2),
       starts_(operands[arrays_.size()]),
       updates_(operands.end() - std::ssize(arrays_), operands.end()) {}
 
-Dims ScatterLayout::BatchAxes() const {
-  return OtherAxes(updates_[0].rank(), Ints(Attr::kOffsetDims));
-}
+Dims ScatterLayout::BatchAxes() const { return OtherAxes(updates_[0].rank(), axes_.offsets); }
 
 Dims ScatterLayout::AlignedAxes() const {
-  const Dims window_axes = WindowAxes();
+  const Dims window = WindowSizes();
+  const Dims window_axes = axes_.WindowAxes(arrays_[0].rank());
   Dims aligned;
   for (size_t i = 0; i < window_axes.size(); ++i) {
-    const int64_t axis = Ints(Attr::kOffsetDims)[i];
-    if (!Contains(Ints(Attr::kStartIndexMap), window_axes[i]) ||
-        updates_[0].dims()[axis] == arrays_[0].dims()[window_axes[i]]) {
-      aligned.push_back(axis);
+    const int64_t axis = window_axes[i];
+    if (!Contains(axes_.indexed, axis) || window[axis] == arrays_[0].dims()[axis]) {
+      aligned.push_back(axes_.offsets[i]);
     }
   }
   return aligned;
 }
 
-Dims ScatterLayout::WindowAxes() const {
-  return OtherAxes(arrays_[0].rank(),
-                   Join(Ints(Attr::kCollapsedSliceDims), Ints(Attr::kOperandBatchingDims)));
-}
-
-Dims ScatterLayout::Window() const {
-  const Dims axes = WindowAxes();
+Dims ScatterLayout::WindowSizes() const {
+  const Dims axes = axes_.WindowAxes(arrays_[0].rank());
   Dims window(arrays_[0].rank(), 1);
   for (size_t i = 0; i < axes.size(); ++i) {
-    window[axes[i]] = updates_[0].dims()[Ints(Attr::kOffsetDims)[i]];
+    window[axes[i]] = updates_[0].dims()[axes_.offsets[i]];
   }
   return window;
 }
 
 Tensor ScatterLayout::Gather(Tensor array) const {
-  Attributes attrs;
-  GatherAxes::Of(attrs_).WriteTo(attrs);
-  attrs.Set(Attr::kSliceSizes, Window());
+  Attributes attrs = {{Attr::kSliceSizes, WindowSizes()}};
+  axes_.WriteTo(attrs);
   return Emit(Opcode::kGather, {array, starts_}, attrs)[0];
 }
 
@@ -56,11 +46,11 @@ Tensor ScatterLayout::TargetPositions() const {
   const ElementType type = size < INT32_MAX ? ElementType::kU32 : ElementType::kU64;
   const Tensor clamped = Gather(Reshape(Iota(builder, {type, {size}}, 0), dims));
 
-  const int64_t vector_axis = attrs_.Int(Attr::kIndexVectorDim);
-  const Dims window = Window();
+  const int64_t vector_axis = axes_.index_vector;
+  const Dims window = WindowSizes();
   Tensor applies = Splat(builder, {ElementType::kBool, Pick(update_dims, BatchAxes())}, 1);
-  for (int64_t i = 0; i < std::ssize(Ints(Attr::kStartIndexMap)); ++i) {
-    const int64_t axis = Ints(Attr::kStartIndexMap)[i];
+  for (int64_t i = 0; i < std::ssize(axes_.indexed); ++i) {
+    const int64_t axis = axes_.indexed[i];
     const Tensor component =
         vector_axis == starts_.rank() ? starts_ : SliceAxis(starts_, vector_axis, i, i + 1);
     const Tensor start = Convert(Reshape(component, applies.dims()), ElementType::kU64);
@@ -99,13 +89,6 @@ Tensor ScatterRows::Take(Tensor rows, Tensor indices) const {
   Attributes attrs = PicksAlongFirstAxis(2);
   attrs.Set(Attr::kSliceSizes, Dims{1, width_});
   return Emit(Opcode::kGather, {rows, indices}, attrs)[0];
-}
-
-int64_t MostScatteredTerms(const Values& operands, const Attributes& attrs) {
-  const Shape& updates = operands.back().shape();
-  if (attrs.Bool(Attr::kUniqueIndices) || updates.elements() == 0) return 1;
-  return updates.elements() / Product(Pick(updates.dims, attrs.Ints(Attr::kOffsetDims))) /
-         Product(Pick(operands[0].dims(), attrs.Ints(Attr::kOperandBatchingDims)));
 }
 
 Attributes PicksAlongFirstAxis(int rank) {

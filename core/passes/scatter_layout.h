@@ -8,7 +8,7 @@ namespace tenon {
 class ScatterLayout {
  public:
   // The operands and attributes are the scatter's.
-  ScatterLayout(const Tensors& operands, Attributes attrs);
+  ScatterLayout(const Tensors& operands, const Attributes& attrs);
 
   const Tensors& arrays() const { return arrays_; }
   Tensor starts() const { return starts_; }
@@ -23,12 +23,9 @@ class ScatterLayout {
   Tensor TargetPositions() const;
 
  private:
-  const Dims& Ints(Attr key) const { return attrs_.Ints(key); }
-  // The arrays' axes that the updates' offset axes run along.
-  Dims WindowAxes() const;
-  Dims Window() const;
+  Dims WindowSizes() const;  // Along each axis of the arrays.
 
-  Attributes attrs_;
+  GatherAxes axes_;
   Tensors arrays_;
   Tensor starts_;
   Tensors updates_;
@@ -55,9 +52,6 @@ class ScatterRows {
   int64_t count_;
   int64_t width_;
 };
-
-// How many of a scatter's updates may meet at one element.
-int64_t MostScatteredTerms(const Values& operands, const Attributes& attrs);
 
 // The attributes of a gather or scatter whose one list of indices picks along the first axis of an
 // array of this rank.

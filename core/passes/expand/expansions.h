@@ -30,6 +30,8 @@ Tensors ExpandRngBitGenerator(const Op& op, Tensor state);
 Tensors ExpandSort(const Op& op, const Tensors& operands);
 Tensors ExpandTopK(const Op& op, Tensor x);
 
+// The inputs of a reduce_window with its padding and base dilation applied.
+Tensors PaddedWindowInputs(const Op& op, const Tensors& operands);
 // Recognises the windows that spell a cumulative sum, product, maximum and so on.
 std::optional<Tensors> ExpandCumulativeWindow(const Op& op, const Tensors& operands);
 Tensor ExpandSelectAndScatter(const Op& op, const Tensors& operands);

@@ -1,4 +1,5 @@
 // Maps and reductions as loops over single elements, where a region may hold any op.
+#include <algorithm>
 #include <cmath>
 
 #include "core/ir/reducer.h"
@@ -96,12 +97,7 @@ std::pair<Lattice, Lattice> LayOut(const Op& op, Tensors& operands) {
     return {AlongAxes(dims, kept), AlongAxes(dims, OtherAxes(operands[0].rank(), kept))};
   }
   const Window window = Window::Of(op);
-  Dims interior = window.base_dilations;
-  for (int64_t& gap : interior) --gap;
-  for (int i = 0; i < op.result_count(); ++i) {
-    operands[i] =
-        Pad(operands[i], operands[op.result_count() + i], window.low, window.high, interior);
-  }
+  std::ranges::copy(PaddedWindowInputs(op, operands), operands.begin());
   const Dims& dims = operands[0].dims();
   return {Spaced(dims, op.shape().dims, window.strides),
           Spaced(dims, window.sizes, window.dilations)};

@@ -67,6 +67,18 @@ Tensor SpreadOverWindows(const Op& op, Tensor per_window, double outside) {
 
 }  // namespace
 
+Tensors PaddedWindowInputs(const Op& op, const Tensors& operands) {
+  const Window window = Window::Of(op);
+  Dims interior = window.base_dilations;
+  for (int64_t& gap : interior) --gap;
+  Tensors padded;
+  for (int i = 0; i < op.result_count(); ++i) {
+    padded.push_back(
+        Pad(operands[i], operands[op.result_count() + i], window.low, window.high, interior));
+  }
+  return padded;
+}
+
 std::optional<Tensors> ExpandCumulativeWindow(const Op& op, const Tensors& operands) {
   const Tensor x = operands[0];
   const auto [sizes, strides, low, high, base_dilations, dilations] = Window::Of(op);

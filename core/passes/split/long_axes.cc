@@ -72,11 +72,10 @@ struct Convolution {
 };
 
 Convolution InStandardOrder(const Op& op, Tensor input, Tensor kernel) {
-  const int64_t batch_groups = op.attrs.Int(Attr::kBatchGroupCount);
-  input = SplitAxis(Transpose(input, op.attrs.Ints(Attr::kInputAxes)), 0, batch_groups);
-  return {MergeAxes(MoveAxis(input, 0, 1), {1, 2}),
-          Transpose(kernel, op.attrs.Ints(Attr::kKernelAxes)),
-          batch_groups * op.attrs.Int(Attr::kFeatureGroupCount)};
+  const ConvAxes axes = ConvAxes::Of(op);
+  input = SplitAxis(Transpose(input, axes.input), 0, axes.batch_groups);
+  return {MergeAxes(MoveAxis(input, 0, 1), {1, 2}), Transpose(kernel, axes.kernel),
+          axes.batch_groups * axes.feature_groups};
 }
 
 int64_t LargestDivisor(int64_t value, int64_t most) {

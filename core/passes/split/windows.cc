@@ -82,33 +82,16 @@ class WindowSplitter {
 
  private:
   Tensors ReduceWhole(const Windows& windows) const {
-    const size_t rank = windows.sizes.size();
-    return Emit(Opcode::kReduceWindow, Join(windows.arrays, initial_),
-                {{Attr::kWindowDimensions, windows.sizes},
-                 {Attr::kWindowStrides, windows.strides},
-                 {Attr::kWindowDilations, windows.dilations},
-                 {Attr::kBaseDilations, Dims(rank, 1)},
-                 {Attr::kPaddingLow, Dims(rank, 0)},
-                 {Attr::kPaddingHigh, Dims(rank, 0)}},
-                {reducer_});
+    const Dims zeros(windows.sizes.size(), 0);
+    const Dims ones(windows.sizes.size(), 1);
+    Attributes attrs;
+    Window{windows.sizes, windows.strides, zeros, zeros, ones, windows.dilations}.WriteTo(attrs);
+    return Emit(Opcode::kReduceWindow, Join(windows.arrays, initial_), attrs, {reducer_});
   }
 
   const Region reducer_;
   const Tensors initial_;
 };
-
-Windows WithoutPadding(const Op& op, const Tensors& operands) {
-  const auto ints = [&](Attr key) -> const Dims& { return op.attrs.Ints(key); };
-  Dims interior = ints(Attr::kBaseDilations);
-  for (int64_t& gap : interior) --gap;
-  Tensors padded;
-  for (int i = 0; i < op.result_count(); ++i) {
-    padded.push_back(Pad(operands[i], operands[op.result_count() + i], ints(Attr::kPaddingLow),
-                         ints(Attr::kPaddingHigh), interior));
-  }
-  return {padded, ints(Attr::kWindowDimensions), ints(Attr::kWindowStrides),
-          ints(Attr::kWindowDilations), op.shape().dims};
-}
 
 }  // namespace
 
@@ -117,7 +100,9 @@ std::optional<Tensors> SplitWindows(const Op& op, const Tensors& operands, const
   const Region& reducer = op.regions[0];
   const int64_t parts = ChooseParts(op, target);
   if (parts <= 1 || !IsElementwiseRegion(*reducer)) return std::nullopt;
-  const Windows windows = WithoutPadding(op, operands);
+  const Window window = Window::Of(op);
+  const Windows windows = {PaddedWindowInputs(op, operands), window.sizes, window.strides,
+                           window.dilations, op.shape().dims};
   const Tensors initial(operands.begin() + op.result_count(), operands.end());
   const std::optional<Opcode> simple = SimpleReducer(*reducer);
   if (!simple) return WindowSplitter(reducer, initial).ReduceInParts(windows, parts);

@@ -1,5 +1,6 @@
 // A scatter whose totals are wider than its arrays. If the updates are many, the whole arrays are
 // widened. If they are few, only the elements that they touch are, so the cost stays theirs.
+#include "core/ir/loops.h"
 #include "core/ir/reducer.h"
 #include "core/passes/scatter_layout.h"
 #include "core/passes/split/parts.h"
@@ -125,9 +126,12 @@ Tensor SumComponentsApart(const ScatterLayout& layout, const Attributes& attrs, 
 }  // namespace
 
 Tensors EmitWideScatter(const Tensors& operands, const Attributes& attrs, const Region& combiner) {
-  const int64_t terms = MostScatteredTerms(ToValues(operands), attrs);
-  if (terms == 1) return Emit(Opcode::kScatter, operands, attrs, {combiner});
   const ScatterLayout layout(operands, attrs);
+  const int64_t terms = ReductionSize(
+      {Opcode::kScatter, ToValues(operands), ShapesOf(ToValues(layout.arrays())), attrs});
+  if (terms <= 1 || attrs.Bool(Attr::kUniqueIndices) || operands.back().shape().elements() == 0) {
+    return Emit(Opcode::kScatter, operands, attrs, {combiner});
+  }
   if (terms > kMaxScatteredChain && layout.arrays().size() == 1 &&
       IsSumOf(ElementType::kC64, *combiner)) {
     return {SumComponentsApart(layout, attrs, combiner->results[0].op->opcode)};
