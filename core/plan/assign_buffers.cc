@@ -21,6 +21,13 @@ bool SharesMemory(const Op& op) {
          op.opcode == Opcode::kOptimizationBarrier;
 }
 
+// For an op that the runtime or a library carries out.
+std::optional<Action::Kind> KindOutsideKernels(const Op& op) {
+  if (op.opcode == Opcode::kSeed) return Action::Kind::kSeed;
+  if (op.opcode == Opcode::kClaim || op.opcode == Opcode::kCustomCall) return Action::Kind::kCall;
+  return IsExchange(op) ? std::optional(Action::Kind::kExchange) : std::nullopt;
+}
+
 bool IsLoopInvariant(const Op& loop, int state) {
   const Graph& body = *loop.regions[1];
   return body.results[state] == body.parameters[state];
@@ -160,45 +167,24 @@ class GraphAssigner {
   }
 
   absl::Status Visit(const Op& op) {
-    switch (op.opcode) {
-      case Opcode::kParameter:
-        return absl::OkStatus();
-      case Opcode::kConstant:
-        Assign(op.result(),
-               AddBuffer({op.shape(), Slot::Space::kConstants, 0, *ConstantOf(op.result())}));
-        return absl::OkStatus();
-      case Opcode::kFusion:
-      case Opcode::kRowFusion:
-        VisitFusion(op);
-        return absl::OkStatus();
-      case Opcode::kWhile:
-        return VisitWhile(op);
-      case Opcode::kCase:
-        return VisitCase(op);
-      case Opcode::kSeed:
-        AssignFreeBuffers(op);
-        actions_->push_back({Action::Kind::kSeed, &op, {}, BuffersOf(op.results())});
-        return absl::OkStatus();
-      case Opcode::kAfterAll:
-        AssignFreeBuffers(op);
-        return absl::OkStatus();
-      case Opcode::kClaim:
-      case Opcode::kCustomCall:
-        AssignFreeBuffers(op);
-        actions_->push_back(
-            {Action::Kind::kCall, &op, BuffersOf(op.operands), BuffersOf(op.results())});
-        return absl::OkStatus();
-      default:
-        if (IsExchange(op)) {
-          AssignFreeBuffers(op);
-          actions_->push_back(
-              {Action::Kind::kExchange, &op, BuffersOf(op.operands), BuffersOf(op.results())});
-          return absl::OkStatus();
-        }
-        if (!SharesMemory(op)) return Unimplemented(Describe(op), ": not supported");
-        for (const Value result : op.results()) Assign(result, BufferOf(op.operands[result.index]));
-        return absl::OkStatus();
+    if (op.opcode == Opcode::kWhile) return VisitWhile(op);
+    if (op.opcode == Opcode::kCase) return VisitCase(op);
+    if (op.opcode == Opcode::kConstant) {
+      Assign(op.result(),
+             AddBuffer({op.shape(), Slot::Space::kConstants, 0, *ConstantOf(op.result())}));
+    } else if (op.opcode == Opcode::kFusion || op.opcode == Opcode::kRowFusion) {
+      VisitFusion(op);
+    } else if (op.opcode == Opcode::kAfterAll) {
+      AssignFreeBuffers(op);
+    } else if (const std::optional<Action::Kind> kind = KindOutsideKernels(op)) {
+      AssignFreeBuffers(op);
+      actions_->push_back({*kind, &op, BuffersOf(op.operands), BuffersOf(op.results())});
+    } else if (SharesMemory(op)) {
+      for (const Value result : op.results()) Assign(result, BufferOf(op.operands[result.index]));
+    } else if (op.opcode != Opcode::kParameter) {
+      return Unimplemented(Describe(op), ": not supported");
     }
+    return absl::OkStatus();
   }
 
   void AssignFreeBuffers(const Op& op) {

@@ -18,8 +18,7 @@ namespace {
 
 // A port's axes from the slowest varying in memory to the fastest.
 Dims MajorToMinor(const Shape& shape) {
-  if (shape.minor_to_major.empty()) return Sequence(shape.rank());
-  return {shape.minor_to_major.rbegin(), shape.minor_to_major.rend()};
+  return shape.minor_to_major.empty() ? Sequence(shape.rank()) : Reversed(shape.minor_to_major);
 }
 
 // Inside a graph every array is row-major, so another layout becomes a transpose at its edge.

@@ -30,9 +30,7 @@ Tensor AsStack(Tensor x) {
 
 Tensor RealRoot(Tensor x) { return Convert(Sqrt(RealPart(x)), x.type()); }
 
-Tensor LowerTriangle(Tensor x) {
-  return Select(Ge(Positions(x, kRows), Positions(x, kColumns)), x, SplatLike(x, 0));
-}
+Tensor LowerTriangle(Tensor x) { return Where(Ge(Positions(x, kRows), Positions(x, kColumns)), x); }
 
 // The blocks on and below the diagonal.
 struct Halves {
@@ -79,8 +77,7 @@ Tensor FactorLower(Tensor a, const Tuning& tuning) {
           LineAt(state[1], kColumns, j) - Times(state[0], Adjoint(LineAt(state[0], kRows, j)));
       const Tensor pivot = Stretch(RealRoot(LineAt(rest, kRows, j)), rest.dims());
       const Tensor offset = Offsets(rest, kRows, j);
-      const Tensor column =
-          Select(Gt(offset, 0), rest / pivot, Select(Eq(offset, 0), pivot, SplatLike(rest, 0)));
+      const Tensor column = Select(Gt(offset, 0), rest / pivot, Where(Eq(offset, 0), pivot));
       return {WithLineAt(state[0], kColumns, j, column), state[1]};
     };
     return CountedLoop(size, {SplatLike(a, 0), a}, factor_column)[0];

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "core/ir/fusion.h"
+#include "core/ir/loops.h"
 #include "core/ir/rewrite.h"
-#include "core/target/cost_model.h"
 
 namespace tenon {
 namespace {
@@ -87,10 +87,7 @@ std::vector<bool> FindReadInOrder(const Graph& body, const std::vector<Facts>& f
   std::vector<bool> is_read_in_order(body.ops.size());
   for (const Value result : body.results) is_read_in_order[result.op->id] = true;
   for (const auto& op : std::views::reverse(body.ops)) {
-    if (op->opcode == Opcode::kDot || op->opcode == Opcode::kConvolution ||
-        NeedsStoredOperands(*op)) {
-      continue;
-    }
+    if (IsProduct(*op) || NeedsStoredOperands(*op)) continue;
     const bool leaves_order_to_users =
         IsInlinable(*op) && (facts[op->id].is_invariant || op->kind() == OpKind::kMovement);
     if (leaves_order_to_users && !is_read_in_order[op->id]) continue;

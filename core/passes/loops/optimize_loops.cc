@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <utility>
 
 #include "core/ir/rewrite.h"
 #include "core/passes/loops/hoisting.h"
@@ -90,9 +89,9 @@ class LoopRebuilder {
     const std::vector<Shape> shapes = ShapesOf(ToValues(operands));
     Attributes attrs;
     if (trips_) attrs.Set(Attr::kTripCount, *trips_);
-    const Tensors results = Emit(Opcode::kWhile, operands, attrs,
-                                 {MakeRegion(outer_, shapes, Bind(&LoopRebuilder::Condition)),
-                                  MakeRegion(outer_, shapes, Bind(&LoopRebuilder::Body))});
+    const Region condition = MakeRegion(outer_, shapes, [&](auto& x) { return Condition(x); });
+    const Region body = MakeRegion(outer_, shapes, [&](auto& x) { return Body(x); });
+    const Tensors results = Emit(Opcode::kWhile, operands, attrs, {condition, body});
     // Dead state has no users, so its initial value serves as well as any.
     Tensors replacements = loop_.initial;
     for (size_t i = 0; i < kept_.size(); ++i) {
@@ -102,10 +101,6 @@ class LoopRebuilder {
   }
 
  private:
-  RegionBody Bind(Tensors (LoopRebuilder::*method)(const Tensors&)) {
-    return [this, method](const Tensors& state) { return (this->*method)(state); };
-  }
-
   bool IsConstantState(int state) const {
     return loop_.IsInvariant(state) && SplatOf(loop_.initial[state]) != nullptr;
   }

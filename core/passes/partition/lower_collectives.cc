@@ -39,10 +39,7 @@ std::optional<Opcode> NativeReduction(const Graph& reducer, ElementType type) {
 
 // Makes the `count` parts of an axis the rows of a new leading one, and back.
 Tensor PartsToRows(Tensor x, int64_t axis, int64_t count) {
-  Dims dims = x.dims();
-  dims[axis] /= count;
-  dims.insert(dims.begin() + axis, count);
-  return MoveAxis(Reshape(x, dims), axis, 0);
+  return MoveAxis(SplitAxis(x, axis, count), axis, 0);
 }
 
 Tensor RowsToParts(Tensor rows, int64_t axis) {

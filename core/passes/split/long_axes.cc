@@ -155,11 +155,10 @@ std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& regi
   const Dims& split = xs[0].dims();
   const Tensors totals =
       Each(local, [&](Tensor x) { return SliceAxis(x, axis + 1, chunk - 1, chunk); });
-  Tensors arguments = Each(Scan(totals, axis, region, target), [&](Tensor x) {
+  const Tensors earlier = Each(Scan(totals, axis, region, target), [&](Tensor x) {
     return Broadcast(PadAxisWithZeros(x, axis, 1, -1), split, Sequence(x.rank()));
   });
-  arguments.insert(arguments.end(), local.begin(), local.end());
-  Tensors results = ApplyToElements(*region, arguments);
+  Tensors results = ApplyToElements(*region, Join(earlier, local));
   const Tensor is_first = Eq(Iota(*xs[0].builder, {ElementType::kI32, split}, axis), 0);
   Dims padded = dims;
   padded[axis] = parts * chunk;

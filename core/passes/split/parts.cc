@@ -74,8 +74,7 @@ Tensors ReduceInParts(const Tensors& operands, const Region& region, const Dims&
   if (covered == dims[axis]) return totals;
   const Tensors rest =
       reduce(axes, [&](size_t i) { return SliceAxis(operands[i], axis, covered, dims[axis]); });
-  totals.insert(totals.end(), rest.begin(), rest.end());
-  return ApplyToElements(*region, totals);
+  return ApplyToElements(*region, Join(totals, rest));
 }
 
 }  // namespace tenon

@@ -35,8 +35,7 @@ Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, in
       last + 1 < kMaxRank) {
     return FindLeastKeys(keys[0], wanted);
   }
-  Tensors operands = keys;
-  operands.insert(operands.begin(), Iota(*keys[0].builder, {ElementType::kI32, dims}, last));
+  Tensors operands = Join({Iota(*keys[0].builder, {ElementType::kI32, dims}, last)}, keys);
   for (int64_t sorted = 1, run = kSharedRun; sorted < dims.back(); sorted = run, run *= 2) {
     operands[0] = Emit(Opcode::kSortRuns, operands,
                        {{Attr::kRunLength, run}, {Attr::kSortedLength, sorted}}, comparator)[0];
