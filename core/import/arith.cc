@@ -1,6 +1,5 @@
 // MLIR's arith and math dialects, in which PyTorch's exporters compute sizes. A scalar is an array
 // of rank 0, and an index is an i64.
-#include <algorithm>
 
 #include "absl/strings/match.h"
 #include "core/import/translations.h"

@@ -4,7 +4,6 @@
 #include "absl/strings/strip.h"
 #include "core/import/import_attributes.h"
 #include "core/import/translations.h"
-#include "core/ir/reducer.h"
 #include "core/ir/tensor.h"
 
 namespace tenon::source {

@@ -1,8 +1,6 @@
 // Ops that take shapes as operands. They become their static forms once those fold to constants.
 #include "core/import/dynamic_ops.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_replace.h"
 #include "core/import/import_attributes.h"
 #include "core/import/translations.h"

@@ -1,6 +1,5 @@
 #include "core/plan/small_loops.h"
 
-#include <algorithm>
 #include <limits>
 #include <set>
 

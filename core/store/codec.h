@@ -4,7 +4,6 @@
 // `Fields(auto& coder, Struct& value)` in this namespace that calls `coder` with them.
 #pragma once
 
-#include <concepts>
 #include <deque>
 #include <optional>
 #include <string>

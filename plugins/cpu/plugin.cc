@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 
 #include <charconv>
-#include <memory>
 #include <string_view>
 
 #include "c_api/tenon_collectives.h"

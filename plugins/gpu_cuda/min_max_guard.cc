@@ -1,7 +1,6 @@
 // This works on the text, as only there is it final which selections LLVM has made into minima.
 #include "gpu_cuda/min_max_guard.h"
 
-#include <algorithm>
 #include <array>
 
 #include "llvm/ADT/STLExtras.h"

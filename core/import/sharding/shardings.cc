@@ -1,7 +1,5 @@
 #include "core/import/sharding/shardings.h"
 
-#include <algorithm>
-
 #include "absl/strings/match.h"
 #include "core/import/import_attributes.h"
 #include "core/import/sharding/syntax.h"

@@ -1,6 +1,5 @@
 // Finds the stable order of each row: by radix for unsigned keys, by insertion for the first few,
 // by counting ranks in a short row, and by merging for comparators.
-#include <algorithm>
 
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/ir/reg_ops.h"

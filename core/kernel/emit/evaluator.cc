@@ -1,6 +1,5 @@
 #include "core/kernel/emit/evaluator.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "core/ir/fusion.h"

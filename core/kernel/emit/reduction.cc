@@ -1,6 +1,5 @@
 #include "core/kernel/emit/reduction.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 

@@ -4,8 +4,6 @@
 
 #include "core/kernel/emit/stockham.h"
 #include "core/kernel/gpu/nest.h"
-#include "core/kernel/ir/reg_ops.h"
-#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

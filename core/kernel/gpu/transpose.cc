@@ -1,13 +1,11 @@
 // For a fusion that reads values whose memory runs along another axis than its results'. A group
 // reads a square of each along that axis into shared memory, then computes along the results'.
-#include <algorithm>
 
 #include "core/ir/fusion.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/kernel/gpu/probe.h"
 #include "core/kernel/ir/reg_ops.h"
-#include "core/target/cost_model.h"
 
 namespace tenon::gpu {
 namespace {

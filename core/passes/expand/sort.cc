@@ -1,9 +1,7 @@
 // A sort finds the order once and gathers each operand by it. Where the comparator only compares a
 // function of each side, that function becomes an unsigned key, which sorts in linear time.
-#include <algorithm>
 #include <set>
 
-#include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
 
 namespace tenon {

@@ -5,7 +5,6 @@
 // - A concatenation has few pieces.
 // - Tiny reductions are elementwise, and others with a plain reducer start from its identity.
 #include <algorithm>
-#include <utility>
 
 #include "core/ir/loops.h"
 #include "core/ir/reducer.h"

@@ -1,5 +1,4 @@
 // Which loops of an op may be split among devices.
-#include <algorithm>
 #include <map>
 #include <numeric>
 

@@ -1,7 +1,5 @@
 #include "core/runtime/execution/execution.h"
 
-#include <algorithm>
-
 #include "core/runtime/cancellation.h"
 #include "core/runtime/collectives/collectives.h"
 #include "core/runtime/errors.h"

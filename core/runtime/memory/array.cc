@@ -1,7 +1,6 @@
 #include "core/runtime/memory/array.h"
 
 #include "core/runtime/cancellation.h"
-#include "core/runtime/errors.h"
 #include "core/runtime/memory/strided_copy.h"
 
 namespace tenon {

@@ -4,7 +4,6 @@
 
 #include <cstdio>
 #include <utility>
-#include <vector>
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TENON_FIND(name) Find<PFN_##name>(#name)

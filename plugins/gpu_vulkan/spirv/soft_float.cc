@@ -2,9 +2,6 @@
 
 #include <spirv/unified1/GLSL.std.450.h>
 
-#include <algorithm>
-#include <bit>
-
 #include "gpu_vulkan/spirv/value_ops.h"
 
 namespace tenon::plugin::vulkan::soft {
