@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "common/parallel_for.h"
+#include "common/serialization.h"
 #include "llvm/IR/Module.h"
 #include "llvm_common/chunks.h"
 #include "llvm_common/emit_body.h"
@@ -56,11 +57,12 @@ void EmitSubroutine(const TenonFunction& source, llvm::Module& module) {
   EmitBody(source, frame, builder);
 }
 
-Image::Kernel EmitKernel(const TenonFunction& source, const TenonModule& siblings,
-                         llvm::Module& module) {
+ObjectFiles::Kernel EmitKernel(const TenonFunction& source, const TenonModule& siblings,
+                               llvm::Module& module) {
   llvm::Function* function = Declare(source, module);
   llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.getContext(), "", function));
-  Image::Kernel kernel = {SymbolOf(source, module), static_cast<uint64_t>(source.binding_count)};
+  ObjectFiles::Kernel kernel = {SymbolOf(source, module),
+                                static_cast<uint64_t>(source.binding_count)};
   Frame frame = {.task = function->getArg(1)};
   for (int i = 0; i < source.binding_count; ++i) {
     llvm::Value* entry = builder.CreateConstGEP1_64(builder.getPtrTy(), function->getArg(0), i);
@@ -93,11 +95,12 @@ Image::Kernel EmitKernel(const TenonFunction& source, const TenonModule& sibling
 
 }  // namespace
 
-Image CompileToImage(const TenonHost& host, const Target& target, const TenonModule& module,
-                     const std::string& library, const TenonCompileOutput& output) {
+ObjectFiles CompileToObjects(const TenonHost& host, const Processor& target,
+                             const TenonModule& module, const std::string& library,
+                             const TenonCompileOutput& output) {
   const std::vector<Chunk> chunks = SplitIntoChunks(module, std::max(host.thread_count, 1));
   const bool with_listings = output.append_listing != nullptr;
-  Image image = {target.extensions, std::vector<Image::Kernel>(module.function_count)};
+  ObjectFiles files = {target.extensions, std::vector<ObjectFiles::Kernel>(module.function_count)};
   std::vector<GeneratedCode> parts(chunks.size());
   ParallelFor(host, std::ssize(chunks), [&](int64_t chunk) {
     Machine machine = target.machine;
@@ -110,25 +113,26 @@ Image CompileToImage(const TenonHost& host, const Target& target, const TenonMod
         if (module.functions[i]->is_subroutine) {
           EmitSubroutine(*module.functions[i], llvm_module);
         } else {
-          image.kernels[i] = EmitKernel(*module.functions[i], module, llvm_module);
+          files.kernels[i] = EmitKernel(*module.functions[i], module, llvm_module);
         }
       }
     });
   });
 
   for (GeneratedCode& part : parts) {
-    image.objects.push_back(std::move(part.object));
+    files.objects.push_back(std::move(part.object));
     if (!with_listings) continue;
     output.append_listing(output.context, "ll", part.ir.data(), part.ir.size());
     output.append_listing(output.context, "s", part.assembly.data(), part.assembly.size());
   }
-  return image;
+  return files;
 }
 
-void Compile(const TenonHost& host, const Target& target, const TenonModule& module,
+void Compile(const TenonHost& host, const Processor& target, const TenonModule& module,
              const TenonCompileOutput& output) {
-  const std::string bytes = Serialize(CompileToImage(host, target, module, "tenon", output));
-  output.append_code(output.context, bytes.data(), bytes.size());
+  Writer write(ObjectFiles::kMagic);
+  write(CompileToObjects(host, target, module, "tenon", output));
+  output.append_code(output.context, write.bytes().data(), write.bytes().size());
 }
 
 }  // namespace tenon::plugin::cpu

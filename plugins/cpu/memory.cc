@@ -6,6 +6,7 @@
 #include "common/failure.h"
 #include "common/parallel_for.h"
 #include "executor/kernel.h"
+#include "llvm/Support/MathExtras.h"
 #include "os/memory.h"
 
 using namespace tenon;
@@ -16,12 +17,10 @@ constexpr uint64_t kAlignment = 64;
 constexpr uint64_t kLargestPage = 64 << 10;  // Of the ordinary kind, on any architecture.
 constexpr uint64_t kMaxSize = uint64_t{1} << 62;
 
-uint64_t RoundUp(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
-
 bool IsMapped(uint64_t size) { return size >= os::kHugePageBytes; }
 
 uint64_t AllocatedSize(uint64_t size) {
-  return RoundUp(size, IsMapped(size) ? kLargestPage : kAlignment);
+  return llvm::alignTo(size, IsMapped(size) ? kLargestPage : kAlignment);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "c_api/tenon_collectives.h"
 #include "common/failure.h"
 #include "common/lapack/claims.h"
+#include "common/serialization.h"
 #include "cpu/backend.h"
 #include "cpu/compiler.h"
 #include "cpu/memory.h"
@@ -68,7 +69,9 @@ TenonError* CompileStandalone(TenonBackend* backend, const char* target,
 TenonError* Load(TenonBackend* backend, int32_t /*device*/, const void* code, size_t size,
                  TenonProgram** program) {
   return Guard(backend->host, [&] {
-    *program = new TenonProgram(ParseImage({static_cast<const char*>(code), size}));
+    ObjectFiles files;
+    Reader({static_cast<const char*>(code), size}, ObjectFiles::kMagic, "cpu")(files);
+    *program = new TenonProgram(files);
   });
 }
 

@@ -14,14 +14,14 @@
 #include "llvm/Support/MathExtras.h"
 #include "os/float_mode.h"
 
-TenonProgram::TenonProgram(const tenon::plugin::cpu::Image& image) : code(image.objects) {
+TenonProgram::TenonProgram(const tenon::plugin::cpu::ObjectFiles& files) : code(files.objects) {
   using namespace tenon::plugin;
-  for (const std::string& extension : image.extensions) {
+  for (const std::string& extension : files.extensions) {
     if (cpu::HostTarget().Has(extension)) continue;
     throw Failure(TENON_FAILED_PRECONDITION,
                   "the code was compiled for a CPU with " + extension + ", which this one lacks");
   }
-  for (const cpu::Image::Kernel& kernel : image.kernels) {
+  for (const cpu::ObjectFiles::Kernel& kernel : files.kernels) {
     void* address = kernel.symbol.empty() ? nullptr : code.AddressOf(kernel.symbol);
     kernels.push_back(
         {reinterpret_cast<KernelFunction*>(address), kernel.binding_count, kernel.scratch_bytes});

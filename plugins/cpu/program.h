@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "c_api/tenon_plugin.h"
-#include "cpu/image.h"
 #include "cpu/linker.h"
+#include "cpu/object_files.h"
 #include "executor/kernel.h"
 
 struct TenonProgram {
@@ -15,7 +15,7 @@ struct TenonProgram {
     uint64_t scratch_bytes;
   };
 
-  explicit TenonProgram(const tenon::plugin::cpu::Image& image);
+  explicit TenonProgram(const tenon::plugin::cpu::ObjectFiles& files);
 
   tenon::plugin::cpu::LinkedCode code;
   std::vector<Kernel> kernels;

@@ -37,7 +37,7 @@ struct VectorUnit {
   bool has_fma;
 };
 
-VectorUnit VectorUnitOf(const Target& target) {
+VectorUnit VectorUnitOf(const Processor& target) {
   if (target.Has("avx512bw")) return {"AVX-512", 64, 32, true};
   if (target.Has("avx2")) return {"AVX2", 32, 16, target.Has("fma")};
   if (target.Has("neon")) return {"NEON", 16, 32, true};
@@ -65,12 +65,13 @@ void SkipNeedlessPasses() {
                   {"x86-machine-combiner", "false"}});
 }
 
-Target DetectHost() {
+Processor DetectHost() {
   ThrowOnFatalLlvmErrors();
   SkipNeedlessPasses();
   LLVMInitializeNativeTarget();
   LLVMInitializeNativeAsmPrinter();
-  Target host = {kHostTarget, {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str()}};
+  Processor host = {kHostTarget,
+                    {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str()}};
   std::vector<std::string> features;
   for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
     features.push_back((feature.second ? "+" : "-") + feature.first().str());
@@ -96,17 +97,17 @@ std::unique_ptr<llvm::MCSubtargetInfo> SubtargetOf(const std::string& cpu) {
 
 }  // namespace
 
-bool Target::Has(const std::string& extension) const {
+bool Processor::Has(const std::string& extension) const {
   return std::ranges::binary_search(extensions, extension);
 }
 
-const Target& HostTarget() {
-  static const Target host = DetectHost();
+const Processor& HostTarget() {
+  static const Processor host = DetectHost();
   return host;
 }
 
-Target TargetNamed(const std::string& name) {
-  const Target& host = HostTarget();
+Processor TargetNamed(const std::string& name) {
+  const Processor& host = HostTarget();
   if (name == kHostTarget) return host;
   if (!SubtargetOf("")->isCPUStringValid(name)) {
     throw Failure(TENON_NOT_FOUND, "no CPU named '" + name + "' is known for " +
@@ -115,7 +116,7 @@ Target TargetNamed(const std::string& name) {
   // The features that can be detected on a host are extensions; the rest are for tuning.
   const llvm::StringMap<bool> detectable = llvm::sys::getHostCPUFeatures();
   const auto subtarget = SubtargetOf(name);
-  Target target = {name, {host.machine.triple, name}};
+  Processor target = {name, {host.machine.triple, name}};
   for (const llvm::SubtargetFeatureKV& feature : subtarget->getAllProcessorFeatures()) {
     if (subtarget->hasFeature(feature.Value) && detectable.contains(feature.Key)) {
       target.extensions.emplace_back(feature.Key);
@@ -125,7 +126,7 @@ Target TargetNamed(const std::string& name) {
   return target;
 }
 
-void Describe(const Target& target, int thread_count, TenonDeviceDescription& description) {
+void Describe(const Processor& target, int thread_count, TenonDeviceDescription& description) {
   const VectorUnit unit = VectorUnitOf(target);
   const Machine& machine = target.machine;
   std::snprintf(description.name, sizeof description.name, "%s (%s)", machine.cpu.c_str(),

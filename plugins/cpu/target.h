@@ -11,7 +11,7 @@ namespace tenon::plugin::cpu {
 
 inline constexpr const char* kHostTarget = "host";
 
-struct Target {
+struct Processor {
   std::string name;
   Machine machine;
   std::vector<std::string> extensions;  // Of the instruction set, sorted: "avx2", "neon".
@@ -20,11 +20,11 @@ struct Target {
 };
 
 // The first call also initialises LLVM.
-const Target& HostTarget();
+const Processor& HostTarget();
 
 // "host", or LLVM's name for a CPU of the host's architecture, such as "x86-64-v3".
-Target TargetNamed(const std::string& name);
+Processor TargetNamed(const std::string& name);
 
-void Describe(const Target& target, int thread_count, TenonDeviceDescription& description);
+void Describe(const Processor& target, int thread_count, TenonDeviceDescription& description);
 
 }  // namespace tenon::plugin::cpu

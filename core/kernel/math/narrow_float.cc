@@ -16,8 +16,8 @@ constexpr uint32_t kF32QuietBit = 1 << 22;
 constexpr uint32_t kLeastScaleBits = 1 << 22;  // 2^-127 as an f32: the least f8E8M0FNU.
 
 // Facts about the bits of a narrow type.
-struct Layout : FloatFormat {
-  explicit Layout(ElementType type) : FloatFormat(FormatOf(type)) {}
+struct NarrowFormat : FloatFormat {
+  explicit NarrowFormat(ElementType type) : FloatFormat(FormatOf(type)) {}
 
   int magnitude_bits = exponent_bits + mantissa_bits;
   int dropped_bits = kF32MantissaBits - mantissa_bits;
@@ -66,13 +66,13 @@ Reg RoundToScale(Reg x) {
   return Select(Gt(x, 0) & Lt(x, 0x1.8p127), scale, kNan);
 }
 
-Reg RoundToTruncatedF32(Reg x, const Layout& layout) {
+Reg RoundToTruncatedF32(Reg x, const NarrowFormat& layout) {
   const Reg nan = (BitsOf(x) | kF32QuietBit) & -(1 << layout.dropped_bits);
   return Bitcast(Select(IsNan(x), nan, RoundOffBits(BitsOf(x), layout.dropped_bits)), kF32);
 }
 
 Reg RoundToSmallRange(Reg x, ElementType type) {
-  const Layout layout(type);
+  const NarrowFormat layout(type);
   const double largest = DecodeFloat(type, layout.largest);
   const Reg magnitude = AtMost(Abs(x), layout.specials == Specials::kNone ? largest : 2 * largest);
   // Floats near `shifter` are as far apart as the narrow type's are near `magnitude`.
@@ -98,7 +98,7 @@ Reg RoundToSmallRange(Reg x, ElementType type) {
 
 Reg DecodeNarrow(Reg bits, ElementType type) {
   if (type == kTF32) return Bitcast(bits, kF32);
-  const Layout layout(type);
+  const NarrowFormat layout(type);
   if (layout.is_truncated_f32) return Bitcast(bits << layout.dropped_bits, kF32);
   const Reg magnitude = Bitcast(bits & (layout.sign - 1), kI32);
   const Reg in_place = magnitude << layout.dropped_bits;
@@ -123,7 +123,7 @@ Reg DecodeNarrow(Reg bits, ElementType type) {
 
 Reg EncodeNarrow(Reg value, ElementType type) {
   if (type == kTF32) return BitsOf(value);
-  const Layout layout(type);
+  const NarrowFormat layout(type);
   if (layout.is_truncated_f32) return BitsOf(value) >> layout.dropped_bits;
   const Reg magnitude = Abs(value);
   const Reg normal = (BitsOf(magnitude) - layout.rebias) >> layout.dropped_bits;
@@ -141,7 +141,7 @@ Reg EncodeNarrow(Reg value, ElementType type) {
 
 Reg RoundToNarrow(Reg value, ElementType type) {
   const Reg x = ToOddF32(value);
-  const Layout layout(type);
+  const NarrowFormat layout(type);
   if (!layout.has_zero()) return RoundToScale(x);
   return layout.is_truncated_f32 ? RoundToTruncatedF32(x, layout) : RoundToSmallRange(x, type);
 }

@@ -26,13 +26,13 @@ std::span<const TenonStep> StepsOf(const TenonStandaloneProgram& program) {
   return {program.steps, program.steps + program.steps->span};
 }
 
-ScratchLayout LayOutScratch(const TenonStandaloneProgram& program, const Image& image) {
+ScratchLayout LayOutScratch(const TenonStandaloneProgram& program, const ObjectFiles& files) {
   ScratchLayout layout = {};
   uint64_t most_bindings = 1;  // So that there is always something to allocate.
   uint64_t most_scratch = 0;
   for (const TenonStep& step : StepsOf(program)) {
     if (step.kind != TENON_STEP_DISPATCH) continue;
-    const uint64_t bytes = image.kernels[step.kernel].scratch_bytes;
+    const uint64_t bytes = files.kernels[step.kernel].scratch_bytes;
     most_bindings = std::max<uint64_t>(most_bindings, step.operand_count);
     most_scratch = std::max(most_scratch, bytes);
     if (step.count > 1) layout.bytes_per_thread = std::max(layout.bytes_per_thread, bytes);
@@ -54,10 +54,10 @@ class EntryEmitter {
   EntryEmitter(const TenonStandaloneProgram& program, llvm::Module& module)
       : program_(program), module_(module), builder_(module.getContext()) {}
 
-  void Emit(const Image& image, const ScratchLayout& scratch) {
+  void Emit(const ObjectFiles& files, const ScratchLayout& scratch) {
     const ProgramSizes sizes = {program_.slot_count, program_.parameter_count,
                                 program_.result_count, scratch};
-    const std::string extensions = " " + llvm::join(image.extensions, " ") + " ";
+    const std::string extensions = " " + llvm::join(files.extensions, " ") + " ";
     const auto steps = StepsOf(program_);
     llvm::GlobalVariable* cpu_is_checked = Global(builder_.getInt32(0));
     cpu_is_checked->setConstant(false);
@@ -65,7 +65,7 @@ class EntryEmitter {
         {Bytes(&sizes, 1), Alignments(), Bytes(program_.slots, program_.slot_count),
          Bytes(steps.data(), steps.size()), Bytes(program_.operands, program_.operand_count),
          Bytes(static_cast<const char*>(program_.constants), program_.constant_bytes),
-         Kernels(image), Bytes(extensions.c_str(), extensions.size() + 1), cpu_is_checked}));
+         Kernels(files), Bytes(extensions.c_str(), extensions.size() + 1), cpu_is_checked}));
   }
 
  private:
@@ -98,11 +98,11 @@ class EntryEmitter {
     return Bytes(alignments.data(), alignments.size());
   }
 
-  llvm::Constant* Kernels(const Image& image) {
-    std::vector<llvm::Constant*> kernels(image.kernels.size(),
+  llvm::Constant* Kernels(const ObjectFiles& files) {
+    std::vector<llvm::Constant*> kernels(files.kernels.size(),
                                          llvm::ConstantPointerNull::get(builder_.getPtrTy()));
     for (size_t i = 0; i < kernels.size(); ++i) {
-      const std::string& symbol = image.kernels[i].symbol;
+      const std::string& symbol = files.kernels[i].symbol;
       if (!symbol.empty()) kernels[i] = Declare(symbol, builder_.getVoidTy(), {});
     }
     return Pointers(kernels);
@@ -152,7 +152,7 @@ std::unique_ptr<llvm::MemoryBuffer> Archive(const std::string& name, const std::
 
 }  // namespace
 
-void CompileLibrary(const TenonHost& host, const Target& target,
+void CompileLibrary(const TenonHost& host, const Processor& target,
                     const TenonStandaloneProgram& program, const TenonCompileOutput& library,
                     const TenonCompileOutput& header) {
   if (program.constant_bytes > kMaxConstantBytes) {
@@ -162,13 +162,13 @@ void CompileLibrary(const TenonHost& host, const Target& target,
                       std::to_string(kMaxConstantBytes) + "; pass them as arguments");
   }
   const std::string name = program.name;
-  const Image image = CompileToImage(host, target, *program.module, name, library);
-  const ScratchLayout scratch = LayOutScratch(program, image);
+  const ObjectFiles files = CompileToObjects(host, target, *program.module, name, library);
+  const ScratchLayout scratch = LayOutScratch(program, files);
   // The entry runs before the CPU is checked, so it is compiled for any.
   const GeneratedCode entry = GenerateCode(
       {.triple = target.machine.triple}, /*with_listings=*/false,
-      [&](llvm::Module& module) { EntryEmitter(program, module).Emit(image, scratch); });
-  const auto archive = Archive(name, entry.object, image.objects);
+      [&](llvm::Module& module) { EntryEmitter(program, module).Emit(files, scratch); });
+  const auto archive = Archive(name, entry.object, files.objects);
   library.append_code(library.context, archive->getBufferStart(), archive->getBufferSize());
   const std::string text = WriteHeader(program, target.machine.cpu, scratch);
   header.append_code(header.context, text.data(), text.size());

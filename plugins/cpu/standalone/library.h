@@ -6,7 +6,7 @@
 
 namespace tenon::plugin::cpu {
 
-void CompileLibrary(const TenonHost& host, const Target& target,
+void CompileLibrary(const TenonHost& host, const Processor& target,
                     const TenonStandaloneProgram& program, const TenonCompileOutput& library,
                     const TenonCompileOutput& header);
 

@@ -8,7 +8,9 @@
 
 namespace tenon::plugin::cpu {
 
-struct Image {
+struct ObjectFiles {
+  static constexpr std::string_view kMagic = "TenonCpu1";
+
   struct Kernel {
     std::string symbol;  // Empty at the position of a subroutine.
     uint64_t binding_count = 0;
@@ -19,12 +21,13 @@ struct Image {
     }
   };
 
+  static void Fields(auto& self, auto& archive) {
+    archive(self.extensions, self.kernels, self.objects);
+  }
+
   std::vector<std::string> extensions;  // That a CPU needs to run the code.
   std::vector<Kernel> kernels;          // By position in the module.
   std::vector<std::string> objects;     // Relocatable object files.
 };
-
-std::string Serialize(const Image& image);
-Image ParseImage(std::string_view bytes);
 
 }  // namespace tenon::plugin::cpu
