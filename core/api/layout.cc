@@ -9,10 +9,7 @@
 namespace tenon {
 namespace {
 
-Dims RowMajor(int rank) {
-  const Dims axes = Sequence(rank);
-  return {axes.rbegin(), axes.rend()};
-}
+Dims RowMajor(int rank) { return Reversed(Sequence(rank)); }
 
 std::vector<Dims> OrdersOf(const std::vector<Port>& ports) {
   std::vector<Dims> orders;
