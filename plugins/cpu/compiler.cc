@@ -5,6 +5,7 @@
 
 #include "common/parallel_for.h"
 #include "common/serialization.h"
+#include "executor/kernel.h"
 #include "llvm/IR/Module.h"
 #include "llvm_common/chunks.h"
 #include "llvm_common/emit_body.h"
@@ -12,7 +13,6 @@
 namespace tenon::plugin::cpu {
 namespace {
 
-constexpr int64_t kScratchAlignment = 64;
 // Scratch this small goes on the stack, where LLVM can turn it into registers.
 constexpr int64_t kMaxStackScratch = 1 << 10;
 constexpr int64_t kMaxStackScratchInAll = 16 << 10;
@@ -80,7 +80,7 @@ ObjectFiles::Kernel EmitKernel(const TenonFunction& source, const TenonModule& s
       return memory;
     }
     const uint64_t offset = kernel.scratch_bytes;
-    kernel.scratch_bytes += llvm::alignTo(bytes, kScratchAlignment);
+    kernel.scratch_bytes += llvm::alignTo(bytes, uint64_t{kScratchAlignment});
     return builder.CreateConstGEP1_64(builder.getInt8Ty(), function->getArg(2), offset);
   };
   frame.subroutine = [&](int64_t position) -> llvm::Function* {
