@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "core/ir/fusion.h"
 #include "core/ir/loops.h"
+#include "core/ir/ops/factorization.h"
 #include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/verifier.h"
@@ -32,6 +33,12 @@ bool HasOp(const Graph& graph, const OpPredicate& is_wanted) {
   });
 }
 
+bool MayRunOutsideKernels(const Op& op) {
+  return op.opcode == Opcode::kCustomCall || op.opcode == Opcode::kClaim || IsFactorization(op);
+}
+
+bool GivesComplex(const Op& op) { return std::ranges::any_of(op.shapes, IsComplex, &Shape::type); }
+
 std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const PassOptions& options) {
   const auto for_target = [&](auto pass) -> GraphPass {
     return [&target, pass](const Graph& g) { return pass(g, target); };
@@ -50,10 +57,11 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"order-keys", graph.spans_devices && target.is_gpu() ? GraphPass(ReduceOrderKeys) : nullptr},
       simplify,
       {"combine-all-reduces", graph.spans_devices ? GraphPass(CombineAllReduces) : nullptr, true},
-      {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }},
+      {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }, false,
+       MayRunOutsideKernels},
       {"expand", for_target(ExpandOps)},
       simplify,
-      {"split-complex", for_target(SplitComplex)},
+      {"split-complex", for_target(SplitComplex), false, GivesComplex},
       {"bind-dots", binds_dots ? GraphPass(bind_dots) : nullptr},
       {"legalize", for_target(Legalize)},
       simplify,
