@@ -58,7 +58,7 @@ def kalman(states: int, observed: int = 4) -> Program:
             cov = a @ cov @ a.T + noise
             s = h @ cov @ h.T + jnp.eye(observed, dtype=a.dtype)
             gain = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(s), True), h @ cov).T
-            return cov - gain @ s @ gain.T
+            return jnp.subtract(cov, gain @ s @ gain.T)
 
         return lax.fori_loop(0, 500, step, noise)
 
@@ -156,7 +156,9 @@ SWEEPS = [
         {
             "batch": lambda n: product("bmk,bkn->bmn", b=2000, m=n, n=n, k=n),
             "deep": lambda n: product("bmk,bkn->bmn", b=1000, m=8, n=8, k=n**3 // 64),
-            "shallow": lambda n: product("bmk,bkn->bmn", b=1000, m=n**3 // 256, n=32, k=8),
+            "shallow": lambda n: product(
+                "bmk,bkn->bmn", b=1000, m=n**3 // 256, n=32, k=8
+            ),
             "transposed": lambda n: product("bmk,bnk->bmn", b=2000, m=n, n=n, k=n),
             "filter": kalman,
         },
@@ -166,7 +168,7 @@ SWEEPS = [
 ]
 
 
-def bench(command: str, program: Path, tuning: str) -> dict[str, float]:
+def bench(command: str, program: Path, tuning: str) -> Any:
     arguments = [command, "bench", str(program), "--random", "--json", "--seconds=0.05"]
     settings = os.environ | {"TENON_CACHE": "off", "TENON_TUNING": tuning}
     return json.loads(subprocess.check_output(arguments, env=settings))

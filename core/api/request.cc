@@ -127,7 +127,8 @@ absl::StatusOr<Request> MakeRequest(const TenonClient* client, int32_t device,
   Request request = {
       .source = &source, .options = PassOptionsOf(options), .phases = computation.phases};
   request.phases.Start();
-  request.options.tuning = std::string(absl::NullSafeStringView(client->backend->options().Find("tuning")));
+  request.options.tuning =
+      std::string(absl::NullSafeStringView(client->backend->options().Find("tuning")));
   TENON_ASSIGN_OR_RETURN(request.assignment,
                          ChooseAssignment(source, options, client->launcher->cluster(), device));
   if (options.layout != nullptr) {

@@ -37,8 +37,7 @@ std::optional<Memory> Matrices::Locate(int operand, const Index& batch, const In
 
 void Matrices::StoreResult(const Index& batch, const Index& row, const Index& column, Reg value) {
   body_.StoreResults(
-      left_ == 0 ? ResultIndices(batch, row, column) : ResultIndices(batch, column, row),
-      {value});
+      left_ == 0 ? ResultIndices(batch, row, column) : ResultIndices(batch, column, row), {value});
 }
 
 }  // namespace tenon
