@@ -51,14 +51,14 @@ def oscillators(states: int) -> Program:
 
 
 def kalman(states: int, observed: int = 4) -> Program:
-    def run(a: Array, h: Array) -> Array:
+    def run(a: Array, h: Array) -> Any:
         a, noise = a / states, jnp.eye(states, dtype=a.dtype)
 
-        def step(_: Array, cov: Array) -> Array:
+        def step(_: Array, cov: Array) -> Any:
             cov = a @ cov @ a.T + noise
             s = h @ cov @ h.T + jnp.eye(observed, dtype=a.dtype)
             gain = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(s), True), h @ cov).T
-            return jnp.subtract(cov, gain @ s @ gain.T)
+            return cov - gain @ s @ gain.T
 
         return lax.fori_loop(0, 500, step, noise)
 
@@ -168,10 +168,10 @@ SWEEPS = [
 ]
 
 
-def bench(command: str, program: Path, tuning: str) -> Any:
+def bench(command: str, program: Path, tuning: str) -> dict[str, float]:
     arguments = [command, "bench", str(program), "--random", "--json", "--seconds=0.05"]
     settings = os.environ | {"TENON_CACHE": "off", "TENON_TUNING": tuning}
-    return json.loads(subprocess.check_output(arguments, env=settings))
+    return dict(json.loads(subprocess.check_output(arguments, env=settings)))
 
 
 def compare(command: str, program: Program, sides: tuple[str, str], rounds: int) -> str:
