@@ -6,12 +6,6 @@ namespace tenon {
 
 TaskGroup::~TaskGroup() {
   std::unique_lock lock(mutex_);
-  if (!waiting_.empty()) {  // The workers may all be in tasks that wait for these.
-    ++workers_;
-    lock.unlock();
-    Serve();
-    lock.lock();
-  }
   all_left_.wait(lock, [this] { return workers_ == 0; });
 }
 
