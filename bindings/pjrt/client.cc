@@ -62,7 +62,7 @@ std::optional<std::string> TextOption(std::span<const NamedValue> given, std::st
 // Callers take the name "cpu" to mean that they may read and write a device's memory.
 std::string PlatformOf(const TenonClient* client, std::span<const NamedValue> options) {
   const char* variable = secure_getenv("TENON_PLATFORM_NAME");
-  const std::string wanted =
+  std::string wanted =
       TextOption(options, "platform_name").value_or(variable != nullptr ? variable : "");
   if (wanted == "cpu" && tenon_device_has_host_memory(client, 0) != 0) return wanted;
   if (wanted.empty() || wanted == "cpu" || wanted == "tenon") return "tenon";
