@@ -110,12 +110,9 @@ void Collect(CollectCall& call) {
   call.byte_count = space.size();
 }
 
-Error* Unsupported(void*) {
-  return new Error(TENON_UNIMPLEMENTED, "Tenon's profiler gives its data only once it has stopped");
-}
-
 }  // namespace
 
+// jaxlib 0.10 crashes on a table of any other size. Later ones do without their further entries.
 struct ProfilerFunctions {
   size_t size = sizeof(ProfilerFunctions);
   void* reserved = nullptr;
@@ -127,10 +124,6 @@ struct ProfilerFunctions {
   Function start = UnsizedEntry<Start>;
   Function stop = UnsizedEntry<Stop>;
   Function collect = UnsizedEntry<Collect>;
-  // For reading a trace in pieces while it is on.
-  Function consume = Unsupported;
-  void (*destroy_consumed)(void*) = [](void*) {};
-  Function serialize_consumed = Unsupported;
 };
 
 constexpr ProfilerFunctions kProfilerFunctions;
