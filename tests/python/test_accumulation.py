@@ -63,6 +63,7 @@ def test_running_log_sum_does_not_stall_far_from_zero(device):
     assert_rounded(run(device, lax.cumlogsumexp, x), np.logaddexp.accumulate(wide(x)))
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="it writes no chlo.scan")
 def test_a_running_sum_that_was_lowered_for_another_gpu():
     x = np.ones((2, 1024), BF16)
     traced = jax.jit(lambda x: x.cumsum(1)).trace(x)
