@@ -13,8 +13,7 @@ enum {
   // A share is claimed in about this many pieces: enough to balance, few enough to cost nothing.
   kClaimsPerShare = 32,
   // Long enough to bridge the serial kernels between two parallel ones, since waking a sleeper
-  // costs
-  // as much as a whole dispatch.
+  // costs as much as a whole dispatch.
   kSpinNanoseconds = 100000,
   kYieldNanoseconds = 10000,
   kLinePair = 128,  // Processors fetch cache lines in pairs.
