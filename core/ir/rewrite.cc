@@ -64,6 +64,20 @@ absl::StatusOr<Region> ApplyInsideOut(const Graph& graph, const GraphPass& pass,
   return pass(*entered);
 }
 
+absl::StatusOr<Region> RewriteInsideOut(const Graph& graph, const RewriteRule& rule,
+                                        bool (*descend)(const Op&)) {
+  return ApplyInsideOut(graph, [&](const Graph& each) { return Rewrite(each, rule); }, descend);
+}
+
+bool HasOp(const Op& op, const std::function<bool(const Op&)>& is_wanted) {
+  const auto holds = [&](const Region& region) { return HasOp(*region, is_wanted); };
+  return is_wanted(op) || std::ranges::any_of(op.regions, holds);
+}
+
+bool HasOp(const Graph& graph, const std::function<bool(const Op&)>& is_wanted) {
+  return std::ranges::any_of(graph.ops, [&](const auto& op) { return HasOp(*op, is_wanted); });
+}
+
 std::vector<int> CountUses(const Graph& graph) {
   std::vector<int> uses(graph.value_count);
   for (const auto& op : graph.ops) {

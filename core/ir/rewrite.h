@@ -38,11 +38,16 @@ using GraphPass = std::function<absl::StatusOr<Region>(const Graph&)>;
 // the graph itself.
 absl::StatusOr<Region> ApplyInsideOut(const Graph& graph, const GraphPass& pass,
                                       bool (*descend)(const Op&));
+absl::StatusOr<Region> RewriteInsideOut(const Graph& graph, const RewriteRule& rule,
+                                        bool (*descend)(const Op&));
+
+// Whether the op or graph is or holds such an op, at any depth.
+bool HasOp(const Op& op, const std::function<bool(const Op&)>& is_wanted);
+bool HasOp(const Graph& graph, const std::function<bool(const Op&)>& is_wanted);
 
 inline bool AnyOp(const Op&) { return true; }
-inline bool IsControlFlow(const Op& op) {
-  return op.opcode == Opcode::kWhile || op.opcode == Opcode::kCase;
-}
+inline bool IsLoop(const Op& op) { return op.opcode == Opcode::kWhile; }
+inline bool IsControlFlow(const Op& op) { return IsLoop(op) || op.opcode == Opcode::kCase; }
 
 // How often each value, by id, is an operand or a result of the graph.
 std::vector<int> CountUses(const Graph& graph);

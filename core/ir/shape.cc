@@ -48,11 +48,6 @@ Dims OtherAxes(int rank, const Dims& axes) {
   return others;
 }
 
-Dims Join(Dims front, const Dims& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 Dims InversePermutation(const Dims& permutation) {
   Dims inverse(permutation.size());
   for (size_t i = 0; i < permutation.size(); ++i) inverse[permutation[i]] = static_cast<int64_t>(i);

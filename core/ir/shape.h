@@ -43,10 +43,15 @@ Dims RowMajorStrides(const Dims& dims);                // In elements.
 Dims Sequence(int64_t count, int64_t first = 0);       // first, first + 1...
 Dims Pick(const Dims& values, const Dims& positions);  // values[positions[i]]
 Dims OtherAxes(int rank, const Dims& axes);            // Those not in `axes`, ascending.
-Dims Join(Dims front, const Dims& back);               // Concatenates.
 Dims InversePermutation(const Dims& permutation);
 inline Dims Reversed(const Dims& values) { return {values.rbegin(), values.rend()}; }
 bool AreDistinctAxes(const Dims& axes, int rank);
 bool Contains(const Dims& values, int64_t value);
+
+template <typename T = int64_t>
+std::vector<T> Join(std::vector<T> front, const std::vector<T>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
 
 }  // namespace tenon

@@ -15,12 +15,6 @@ bool IsCall(const Op& op) {
          op.opcode == Opcode::kRowFusion;
 }
 
-bool HoldsLoop(const Op& op) {
-  return op.opcode == Opcode::kWhile || std::ranges::any_of(op.regions, [](const Region& region) {
-           return std::ranges::any_of(region->ops, [](const auto& op) { return HoldsLoop(*op); });
-         });
-}
-
 // Computes every branch of a case, and picks among their results.
 Values SelectAmongBranches(const Op& op, Builder& builder) {
   const Values arguments(op.operands.begin() + 1, op.operands.end());
@@ -49,7 +43,7 @@ absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location 
     }
     if (is_of_scalars) {
       // A loop in a branch that is not taken might never end.
-      if (op.opcode == Opcode::kCase && !HoldsLoop(op)) return SelectAmongBranches(op, builder);
+      if (op.opcode == Opcode::kCase && !HasOp(op, IsLoop)) return SelectAmongBranches(op, builder);
       if (op.opcode == Opcode::kOptimizationBarrier) return op.operands;
       if (HasEffects(op)) {
         builder.Fail(Unimplemented(Describe(op), ": a function of scalars cannot have effects"));

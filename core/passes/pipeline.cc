@@ -16,22 +16,13 @@
 namespace tenon {
 namespace {
 
-using OpPredicate = std::function<bool(const Op&)>;
-
 struct Pass {
   const char* name;
   GraphPass run;  // Empty if the target has no use for it.
   bool is_optional = false;
-  OpPredicate concerns = AnyOp;  // A graph without such an op is spared the pass's copy.
+  // A graph without such an op is spared the pass's copy.
+  std::function<bool(const Op&)> concerns = AnyOp;
 };
-
-bool HasOp(const Graph& graph, const OpPredicate& is_wanted) {
-  return std::ranges::any_of(graph.ops, [&](const auto& op) {
-    return is_wanted(*op) || std::ranges::any_of(op->regions, [&](const Region& region) {
-             return HasOp(*region, is_wanted);
-           });
-  });
-}
 
 bool MayRunOutsideKernels(const Op& op) {
   return op.opcode == Opcode::kCustomCall || op.opcode == Opcode::kClaim || IsFactorization(op);

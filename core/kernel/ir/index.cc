@@ -38,11 +38,6 @@ Index operator*(Index a, int64_t factor) {
   return a;
 }
 
-Indices Join(Indices front, const Indices& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 Index IndexMath::AddAtom(Atom atom) {
   atoms_.push_back(std::move(atom));
   return Single(static_cast<int>(atoms_.size()) - 1);

@@ -36,8 +36,6 @@ inline Index operator-(const Index& a, const Index& b) { return a + b * -1; }
 
 using Indices = std::vector<Index>;
 
-Indices Join(Indices front, const Indices& back);
-
 // Both ends are included.
 struct Range {
   int64_t low;

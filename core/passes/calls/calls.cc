@@ -212,7 +212,7 @@ absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& provid
     }
     return std::nullopt;
   };
-  return ApplyInsideOut(graph, [&](const Graph& each) { return Rewrite(each, bind); }, AnyOp);
+  return RewriteInsideOut(graph, bind, AnyOp);
 }
 
 absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers,
@@ -225,8 +225,7 @@ absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& provide
     return Emit(Opcode::kDot, {RoundToTf32(operands[0]), RoundToTf32(operands[1])}, op.attrs, {},
                 op.shapes);
   };
-  return ApplyInsideOut(
-      graph, [&](const Graph& each) { return Rewrite(each, bind); }, IsControlFlow);
+  return RewriteInsideOut(graph, bind, IsControlFlow);
 }
 
 uint64_t OpsToOffer(const Graph& graph) {

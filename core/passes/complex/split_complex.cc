@@ -23,16 +23,8 @@ Shape InterleavedShape(const Shape& shape) {
   return IsComplexShape(shape) ? Shape{ComponentType(shape.type), Join(shape.dims, {2})} : shape;
 }
 
-bool UsesComplex(const Graph& graph);
-
 bool UsesComplex(const Op& op) {
-  return std::ranges::any_of(op.shapes, IsComplexShape) ||
-         std::ranges::any_of(ShapesOf(op.operands), IsComplexShape) ||
-         std::ranges::any_of(op.regions, [](const Region& region) { return UsesComplex(*region); });
-}
-
-bool UsesComplex(const Graph& graph) {
-  return std::ranges::any_of(graph.ops, [](const auto& op) { return UsesComplex(*op); });
+  return std::ranges::any_of(Join(ShapesOf(op.operands), op.shapes), IsComplexShape);
 }
 
 Tensor Interleave(Parts x) { return x.im ? Stack(x.re, x.im) : x.re; }
@@ -96,7 +88,7 @@ class Splitter {
   }
 
   std::vector<Parts> Split(const Op& op, const std::vector<Parts>& x) {
-    if (!UsesComplex(op)) return SplitList(op, x);
+    if (!HasOp(op, UsesComplex)) return SplitList(op, x);
     if (op.kind() == OpKind::kElementwise) {
       if (const std::optional<Parts> result = ExpandComplexElementwise(op, x)) return {*result};
       builder_.Fail(Unimplemented(Describe(op), ": not supported for complex numbers"));
@@ -191,7 +183,7 @@ class Splitter {
       split.shapes.insert(split.shapes.end(), IsComplexShape(shape) ? 2 : 1, PartShape(shape));
     }
     for (Region& region : split.regions) {
-      if (!UsesComplex(*region)) continue;
+      if (!HasOp(*region, UsesComplex)) continue;
       absl::StatusOr<Region> result =
           Splitter(*region, target_)
               .Run(op.opcode == Opcode::kSortOrder ? Passing::kCompared : Passing::kInTurn);

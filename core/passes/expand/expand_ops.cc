@@ -103,7 +103,7 @@ absl::StatusOr<Region> ExpandOps(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& x, Builder& builder) {
     return Expand(op, x, builder, target);
   };
-  return ApplyInsideOut(graph, [&](const Graph& each) { return Rewrite(each, rule); }, AnyOp);
+  return RewriteInsideOut(graph, rule, AnyOp);
 }
 
 }  // namespace tenon

@@ -19,8 +19,7 @@ absl::StatusOr<Region> ChooseStrategies(const Graph& graph, const Target& target
     if (*choice->reason != '\0') chosen.attrs.Set(Attr::kStrategyReason, choice->reason);
     return ToTensors(builder, builder.Clone(chosen, ToValues(operands)));
   };
-  return ApplyInsideOut(
-      graph, [&](const Graph& each) { return Rewrite(each, rule); }, IsControlFlow);
+  return RewriteInsideOut(graph, rule, IsControlFlow);
 }
 
 }  // namespace tenon

@@ -100,7 +100,7 @@ absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& operands, Builder&) {
     return LegalizeOp(op, operands, target.tuning);
   };
-  return ApplyInsideOut(graph, [&](const Graph& each) { return Rewrite(each, rule); }, AnyOp);
+  return RewriteInsideOut(graph, rule, AnyOp);
 }
 
 }  // namespace tenon

@@ -37,8 +37,7 @@ std::optional<Tensors> ReduceKeys(const Op& op, const Tensors& operands, Builder
 }  // namespace
 
 absl::StatusOr<Region> ReduceOrderKeys(const Graph& graph) {
-  return ApplyInsideOut(
-      graph, [](const Graph& each) { return Rewrite(each, ReduceKeys); }, SpansDevices);
+  return RewriteInsideOut(graph, ReduceKeys, SpansDevices);
 }
 
 }  // namespace tenon

@@ -174,8 +174,7 @@ absl::StatusOr<Region> ResolveCollectives(const Graph& graph, DeviceCounts count
     if (op.opcode == Opcode::kSharding && op.shape().rank() == 0) return operands;
     return counts.partitions == 1 ? DropSharding(op, operands, builder) : std::nullopt;
   };
-  return ApplyInsideOut(
-      graph, [&](const Graph& each) { return Rewrite(each, rule); }, SpansDevices);
+  return RewriteInsideOut(graph, rule, SpansDevices);
 }
 
 }  // namespace tenon

@@ -7,11 +7,6 @@
 
 namespace tenon {
 
-Tensors Join(Tensors front, const Tensors& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 int64_t PartsOf(int64_t length, int64_t most) {
   most = std::min(length, most);
   int64_t parts = most;

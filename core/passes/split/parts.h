@@ -8,8 +8,6 @@
 
 namespace tenon {
 
-Tensors Join(Tensors front, const Tensors& back);
-
 template <typename Function>
 Tensors Each(Tensors tensors, const Function& function) {
   for (Tensor& tensor : tensors) tensor = function(tensor);

@@ -30,8 +30,7 @@ absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target) {
         return std::nullopt;
     }
   };
-  return ApplyInsideOut(
-      graph, [&](const Graph& each) { return Rewrite(each, rule); }, IsControlFlow);
+  return RewriteInsideOut(graph, rule, IsControlFlow);
 }
 
 }  // namespace tenon
