@@ -23,7 +23,9 @@ namespace tenon {
 //   collapsed_slice_dims for inserted_window_dims, and so on.
 // - case takes an i32 index, then values that it passes to every branch. `if` becomes case.
 // - call holds its callee as its region, and the callee's name.
-// - while may have trip_count, if that is known.
+// - while may have trip_count, if that is known. With independent_trips as well, its trips may run
+//   in any order or at once: its first state is an i32 that counts them from 0 and has no use after
+//   the loop, and a trip changes other state only by overwriting a slice that is its own.
 // - custom_call lists a result's position and then an operand's for each of its aliases, and joins
 //   its layouts end to end. Once it is bound, element_types keeps the types of its operands and
 //   results, which later passes may change.
@@ -189,7 +191,8 @@ namespace tenon {
   X(kFusion, "tenon.fusion", -1, kControl, kAny, Call, .regions = {1, 1}) \
   X(kOptimizationBarrier, "stablehlo.optimization_barrier", -1, kControl, kAny, Forward) \
   X(kRowFusion, "tenon.row_fusion", -1, kControl, kAny, Call, .regions = {1, 1}, .attrs = kRows) \
-  X(kWhile, "stablehlo.while", -1, kControl, kAny, While, .regions = {2, 2}, .attrs = kTripCount) \
+  X(kWhile, "stablehlo.while", -1, kControl, kAny, While, .regions = {2, 2}, \
+    .attrs = {kTripCount, kIndependentTrips}) \
   X(kRecv, "stablehlo.recv", 1, kEffect, kAny, Recv, \
     .attrs = {kPairs, kIsHostTransfer, kOnPartition}) \
   X(kRng, "stablehlo.rng", 2, kEffect, kArray, Rng, \
