@@ -128,6 +128,7 @@ class Generator {
     Builder& builder = *x.builder;
     const int64_t axis = Below(x.rank());
     const int64_t size = x.dims()[axis];
+    if (Below(3) == 0) return Shifted(x, axis);
     switch (Below(20)) {
       case 0:
         return x - Random(builder, x.dims()) * Iota(builder, x.shape(), axis);
@@ -173,6 +174,46 @@ class Generator {
       default:
         return Emit(Opcode::kCumulative, {x}, {{Attr::kDimension, axis}},
                     {MakeReducer(builder, Opcode::kAdd, kType)})[0];
+    }
+  }
+
+  // What a device needs halos for.
+  Tensor Shifted(Tensor x, int64_t axis) {
+    Builder& builder = *x.builder;
+    const auto each_axis = [&](const auto& draw) {
+      Dims values = x.dims();
+      for (int64_t& value : values) value = draw(value);
+      return values;
+    };
+    const auto one_of = [&](const Dims& values) {
+      return each_axis([&](int64_t size) { return size > 2 ? OneOf(values) : values[0]; });
+    };
+    const int64_t size = x.dims()[axis];
+    const Dims starts = one_of({0, 1});
+    const Dims limits = each_axis([&](int64_t each) { return each - (each > 2 ? Below(2) : 0); });
+    switch (Below(5)) {
+      case 0: {
+        const int64_t cut = Below(size);
+        return Concatenate({SliceAxis(x, axis, cut, size), SliceAxis(x, axis, 0, cut)}, axis);
+      }
+      case 1:
+        return Slice(x, starts, limits, one_of({1, 1, 2, 3}));
+      case 2:
+        return Pad(x, Random(builder, {}), one_of({0, 1, 2, -1}), one_of({0, 1, 3, -1}),
+                   one_of({0, 0, 0, 1}));
+      case 3: {
+        Tensors places;
+        for (const int64_t start : starts) places.push_back(Splat(builder, {kType, {}}, start));
+        return DynamicUpdateSlice(x, -Slice(x, Dims(x.rank()), limits), places);
+      }
+      default: {
+        Attributes attrs;
+        Window{one_of({1, 2, 3}), one_of({1, 1, 2}),    one_of({0, 1}),
+               one_of({0, 1, 2}), one_of({1, 1, 1, 2}), Dims(x.rank(), 1)}
+            .WriteTo(attrs);
+        return Emit(Opcode::kReduceWindow, {x, Random(builder, {})}, attrs,
+                    {MakeReducer(builder, Opcode::kAdd, kType)})[0];
+      }
     }
   }
 

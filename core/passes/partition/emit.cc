@@ -17,6 +17,19 @@ Tensor ForThisDevice(Builder& builder, const Dims& table) {
   return Reshape(DynamicSlice(all, {DeviceId(builder)}, {1}), {});
 }
 
+Tensor StartOfTile(Builder& builder, const partition::Grid& grid, const partition::Splits& splits,
+                   int64_t first, int64_t step) {
+  Dims starts = grid.Positions(splits);
+  for (int64_t& start : starts) start = first + start * step;
+  return ForThisDevice(builder, grid.ForEachDevice(starts));
+}
+
+Tensor PlacesInTile(Builder& builder, const partition::Grid& grid, const Dims& dims, int64_t axis,
+                    const partition::Splits& splits, int64_t first, int64_t step) {
+  return Iota(builder, {ElementType::kI32, dims}, axis) +
+         Broadcast(StartOfTile(builder, grid, splits, first, step), dims);
+}
+
 Tensor SelectWhole(Tensor condition, Tensor a, Tensor b) {
   return Select(Broadcast(condition, a.dims()), a, b);
 }

@@ -5,12 +5,19 @@
 
 #include "core/ir/collectives.h"
 #include "core/ir/tensor.h"
+#include "core/passes/partition/grid.h"
 
 namespace tenon {
 
 Tensor DeviceId(Builder& builder);
 // The i32 scalar table[device].
 Tensor ForThisDevice(Builder& builder, const Dims& table);
+// The i32 scalar first + p * step, where p is the device's position along `splits`.
+Tensor StartOfTile(Builder& builder, const partition::Grid& grid, const partition::Splits& splits,
+                   int64_t first, int64_t step);
+// An array of `dims` that counts from there along `axis`.
+Tensor PlacesInTile(Builder& builder, const partition::Grid& grid, const Dims& dims, int64_t axis,
+                    const partition::Splits& splits, int64_t first, int64_t step);
 // Picks between two arrays by a scalar.
 Tensor SelectWhole(Tensor condition, Tensor a, Tensor b);
 

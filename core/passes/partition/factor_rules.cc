@@ -1,4 +1,5 @@
 // Which loops of an op may be split among devices.
+#include <algorithm>
 #include <map>
 #include <numeric>
 
@@ -7,12 +8,16 @@
 #include "core/ir/reducer.h"
 #include "core/ir/sharding.h"
 #include "core/passes/partition/factors.h"
+#include "core/passes/partition/halos.h"
 
 namespace tenon::partition {
 namespace {
 
 // Of sending a scatter's update to every device and applying it there, in reduced elements.
 constexpr int64_t kCostOfUpdate = 4;
+
+// An array that covers less than one part in so many of a shifted axis is not split along it.
+constexpr int64_t kMaxShrinkage = 4;
 
 using Kind = Factor::Kind;
 using Role = Loop::Role;
@@ -74,7 +79,54 @@ bool PassesSharding(const Op& op, const Loop& loop, int array) {
   }
 }
 
+// Whether whatever lies past the end of the arrays along a factor can do no harm.
+bool AllowsUnevenParts(const Op& op, Kind kind) {
+  if (kind == Kind::kReduced) {  // The partitioner puts the identity there.
+    return op.opcode == Opcode::kReduce && SimpleReducer(*op.regions[0]) &&
+           !IsInexactProduct(*op.regions[0]);
+  }
+  const bool is_indexed = op.opcode == Opcode::kGather || op.opcode == Opcode::kScatter;
+  const bool is_plain = op.kind() == OpKind::kElementwise || op.kind() == OpKind::kMovement ||
+                        IsProduct(op) || op.opcode == Opcode::kReduce ||
+                        op.opcode == Opcode::kReduceWindow;
+  return kind == Kind::kFree && is_plain && !is_indexed &&
+         std::ranges::none_of(op.regions, [](const Region& each) { return each->has_effects; });
+}
+
+// For the loop along this axis of the result. Returns whether halos can serve it.
+bool AddShifted(const Op& op, int64_t axis, FactorRule& rule) {
+  const std::optional<Footprint> first = FootprintOf(op, 0, axis);
+  if (!first || !AllowsUnevenParts(op, Kind::kFree)) return false;
+  const int64_t results = op.shape().dims[axis];
+  const int64_t covered = results * first->stride;
+  Factor factor = {INT64_MAX, Kind::kShifted, /*may_be_uneven=*/true};
+  std::vector<FactorRule::Axis> axes;
+  const auto add = [&](size_t array, int64_t along, int64_t size) {
+    axes.push_back({array, along});
+    factor.size = std::min(factor.size, size);
+  };
+  for (int i = 0; i < std::ssize(op.operands); ++i) {
+    if (!FootprintOf(op, i, axis)) {
+      if (op.opcode == Opcode::kConcatenate) return false;
+      continue;
+    }
+    const int64_t size = op.operands[i].dims()[first->axis];
+    if (size * first->spacing * kMaxShrinkage >= covered) add(i, first->axis, size);
+  }
+  if (covered * kMaxShrinkage >= op.operands[0].dims()[first->axis] * first->spacing) {
+    for (int i = 0; i < op.result_count(); ++i) add(op.operands.size() + i, axis, results);
+  }
+  if (first->spacing > 1) {  // Every tile must start in the same phase.
+    if (results % first->spacing != 0) return false;
+    factor = {results / first->spacing, Kind::kShifted};
+  }
+  rule.Add(factor, axes);
+  return true;
+}
+
 void AddLoop(const Op& op, const std::vector<Shape>& shapes, const Loop& loop, FactorRule& rule) {
+  const Loop::Walk* in_result = loop.WalkOf(static_cast<int>(op.operands.size()));
+  if (!loop.is_aligned && in_result != nullptr && AddShifted(op, in_result->axis, rule)) return;
   std::vector<FactorRule::Axis> axes;
   int64_t size = 0;
   for (const Loop::Walk& walk : loop.walks) {
@@ -82,7 +134,10 @@ void AddLoop(const Op& op, const std::vector<Shape>& shapes, const Loop& loop, F
     axes.push_back({static_cast<size_t>(walk.array), walk.axis});
     size = std::gcd(size, shapes[walk.array].dims[walk.axis]);
   }
-  if (loop.is_aligned) return rule.Add({size, KindOfAligned(op, loop)}, axes);
+  if (loop.is_aligned) {
+    const Kind kind = KindOfAligned(op, loop);
+    return rule.Add({size, kind, AllowsUnevenParts(op, kind)}, axes);
+  }
   if (axes.size() > 1) rule.Add({size, Kind::kWhole}, axes);
 }
 
@@ -98,7 +153,8 @@ void AddReshape(const Dims& from, const Dims& to, FactorRule& rule) {
     while (to_rest == 1 && j < std::ssize(to)) to_rest = to[j++];
     if (from_rest == 1) return;
     int64_t common = std::gcd(from_rest, to_rest);
-    rule.Add({common}, {{0, i - 1}, {1, j - 1}});
+    rule.Add({common, Kind::kFree, common == from[i - 1] && common == to[j - 1]},
+             {{0, i - 1}, {1, j - 1}});
     if (common == 1) {  // Nothing is shared until two axes end together.
       while (from_rest != to_rest)
         from_rest < to_rest ? from_rest *= from[i++] : to_rest *= to[j++];

@@ -22,7 +22,7 @@ FactorRule IdentityRule(const Shape& shape, size_t count) {
   for (int axis = 0; axis < shape.rank(); ++axis) {
     std::vector<FactorRule::Axis> axes;
     for (size_t array = 0; array < count; ++array) axes.push_back({array, axis});
-    rule.Add({shape.dims[axis]}, axes);
+    rule.Add({.size = shape.dims[axis], .may_be_uneven = true}, axes);
   }
   return rule;
 }
@@ -34,12 +34,15 @@ Projection Project(const Grid& grid, const FactorRule& rule, size_t array,
     const Splits& splits = sharding.axes[axis];
     auto next = splits.begin();
     for (const int64_t factor : rule.arrays[array][axis]) {
-      int64_t rest = rule.factors[factor].size;
-      for (; next != splits.end() && rest % grid.Size({*next}) == 0; ++next) {
-        rest /= grid.Size({*next});
+      const Factor& known = rule.factors[factor];
+      int64_t parts = 1;
+      for (; next != splits.end(); ++next) {
+        const int64_t more = parts * grid.Size({*next});
+        if (known.may_be_uneven ? more > known.size : known.size % more != 0) break;
+        parts = more;
         projection.factors[factor].push_back(*next);
       }
-      if (rest > 1) break;
+      if (parts < known.size) break;
     }
     projection.overflows.push_back(next != splits.end());
   }

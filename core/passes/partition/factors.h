@@ -13,11 +13,14 @@ struct Factor {
   enum class Kind : uint8_t {
     kFree,     // Its parts are computed apart.
     kReduced,  // So are these, and their results then combined.
+    kShifted,  // Its parts are computed apart, from tiles with halos. Its axes may differ in size.
     kWhole,    // Shardings pass along it, but the op needs all of it.
   };
 
   int64_t size;
   Kind kind = Kind::kFree;
+  // Whether its parts need not divide it. It is then the only factor of its axes.
+  bool may_be_uneven = false;
 };
 
 struct FactorRule {

@@ -127,8 +127,17 @@ Dims Grid::ForEachDevice(const Dims& by_partition) const {
   return all;
 }
 
+Sharding Grid::EvenPart(const Shape& shape, Sharding sharding) const {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    while (shape.dims[axis] % Size(sharding.axes[axis]) != 0) sharding.axes[axis].pop_back();
+  }
+  return sharding;
+}
+
 Shape Grid::TileOf(Shape shape, const Sharding& sharding) const {
-  for (int axis = 0; axis < shape.rank(); ++axis) shape.dims[axis] /= Size(sharding.axes[axis]);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    shape.dims[axis] = CeilDiv(shape.dims[axis], Size(sharding.axes[axis]));
+  }
   return shape;
 }
 

@@ -16,6 +16,8 @@ namespace tenon::partition {
 using Split = int64_t;
 using Splits = std::vector<Split>;  // From major to minor.
 
+// Where the splits of an axis do not divide it, tiles are rounded up, and hold any values past the
+// array's end.
 struct Sharding {
   std::vector<Splits> axes;  // For each axis of the array.
   // The array is the reduction of what the partitions along these hold.
@@ -53,6 +55,8 @@ class Grid {
   Groups ToDevices(const Groups& groups) const;
   Dims ForEachDevice(const Dims& by_partition) const;
 
+  // Without those splits of each axis that do not divide it.
+  Sharding EvenPart(const Shape& shape, Sharding sharding) const;
   Shape TileOf(Shape shape, const Sharding& sharding) const;
   Tiling TilingOf(const Shape& shape, const Sharding& sharding) const;
 

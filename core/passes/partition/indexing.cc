@@ -28,8 +28,7 @@ Values IndexTile(Builder& builder, const Grid& grid, Op op, const Sharding& shar
     const auto size = static_cast<double>(op.operands[0].dims()[axis]);
     const auto tile_count = static_cast<double>(grid.Size(sharding.axes[axis]));
     if (is_gather) index = Min(Max(index, 0), size * tile_count - 1);
-    const Tensor tile =
-        ForThisDevice(builder, grid.ForEachDevice(grid.Positions(sharding.axes[axis])));
+    const Tensor tile = StartOfTile(builder, grid, sharding.axes[axis], 0, 1);
     index = index - Broadcast(Convert(tile, index.type()) * size, index.dims());
     const Tensor is_inside = Ge(index, 0) & Lt(index, size);
     is_mine = is_mine ? is_mine & is_inside : is_inside;

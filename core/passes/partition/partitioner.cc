@@ -5,8 +5,10 @@
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/sharding.h"
+#include "core/passes/partition/constant_windows.h"
 #include "core/passes/partition/emit.h"
 #include "core/passes/partition/factors.h"
+#include "core/passes/partition/halos.h"
 #include "core/passes/partition/indexing.h"
 #include "core/passes/partition/propagate.h"
 #include "core/passes/partition/reshard.h"
@@ -119,7 +121,7 @@ class Partitioner {
     if (!source.sharding.partial.empty() && wanted.partial.empty() && wanted != home) {
       source = {Get(value, home), home};
     }
-    const Tensor resharded = Reshard(grid_, manual_, std::move(source), wanted, value.type());
+    const Tensor resharded = Reshard(grid_, manual_, std::move(source), wanted, value.shape());
     return tiles.emplace_back(LocalArray{resharded, wanted}).value;
   }
 
@@ -132,6 +134,14 @@ class Partitioner {
   Shardings HomesOf(const Values& values) const {
     Shardings homes;
     for (const Value value : values) homes.push_back(Complete(homes_[value.id()]));
+    return homes;
+  }
+
+  Shardings EvenHomesOf(const Values& values) const {
+    Shardings homes = HomesOf(values);
+    for (size_t i = 0; i < homes.size(); ++i) {
+      homes[i] = grid_.EvenPart(values[i].shape(), homes[i]);
+    }
     return homes;
   }
 
@@ -193,7 +203,8 @@ class Partitioner {
   }
 
   absl::Status VisitCustomCall(const Op& op) {
-    const SplitCall proposal = {.operands = HomesOf(op.operands), .results = HomesOf(op.results())};
+    const SplitCall proposal = {.operands = EvenHomesOf(op.operands),
+                                .results = EvenHomesOf(op.results())};
     const absl::StatusOr<std::optional<SplitCall>> answer =
         context_.splitter ? AskToSplit(context_.splitter, grid_, manual_, op, proposal)
                           : std::nullopt;
@@ -234,7 +245,10 @@ class Partitioner {
         axes.push_back(axis);
       }
     }
-    if (axes.empty()) return;
+    if (!axes.empty()) ReportGather(op, operand, axes);
+  }
+
+  void ReportGather(const Op& op, size_t operand, const Dims& axes) const {
     absl::StrAppend(&context_.report, Describe(op), ": operand ", operand, ", ",
                     ToString(op.operands[operand].shape()), ", is gathered along ", ToString(axes),
                     "\n");
@@ -260,14 +274,19 @@ class Partitioner {
     if (op.opcode == Opcode::kReduce && reduction && !MayRepeat(op.operands[1], *reduction)) {
       make_partial(operands[1]);
     }
-    Op local = op;
-    local.operands = GetAll(op.operands, operands);
-    FitSizes(op, local);
     Shardings results;
-    for (Shape& shape : local.shapes) {
-      make_partial(
-          results.emplace_back(ShardingOf(rule, operands.size() + results.size(), chosen)));
-      shape = grid_.TileOf(shape, results.back());
+    for (size_t i = 0; i < op.shapes.size(); ++i) {
+      make_partial(results.emplace_back(ShardingOf(rule, operands.size() + i, chosen)));
+    }
+    const bool has_halos = std::ranges::count(rule.factors, Factor::Kind::kShifted, &Factor::kind);
+    Op local = has_halos ? WithHalos(SourceFor(op), op, operands, results[0]) : op;
+    if (!has_halos) local.operands = GetAll(op.operands, operands);
+    FitSizes(op, local);
+    for (size_t i = 0; i < results.size(); ++i) {
+      local.shapes[i] = grid_.TileOf(op.shapes[i], results[i]);
+    }
+    if (op.opcode == Opcode::kReduce && reduction) {
+      local.operands[0] = WithIdentityPastEnd(op, local.operands[0], operands[0], *reduction);
     }
     if (RunsOnOnePartition(op)) return DefineAll(op, RunOnOnePartition(local), results);
     if (!reduced.empty() && !reduction) {
@@ -277,6 +296,27 @@ class Partitioner {
     const bool is_indexed = op.opcode == Opcode::kGather || op.opcode == Opcode::kScatter;
     DefineAll(op, is_indexed ? IndexTile(builder_, grid_, local, operands[0]) : builder_.Add(local),
               results);
+  }
+
+  TileSource SourceFor(const Op& op) {
+    return {grid_, manual_, homes_,
+            [this](Value value, const Sharding& wanted) { return Get(value, wanted); },
+            [this, &op](int operand, int64_t axis) { ReportGather(op, operand, {axis}); }};
+  }
+
+  Tensor WithIdentityPastEnd(const Op& reduce, Value tile, const Sharding& sharding,
+                             Opcode reduction) {
+    Tensor terms = {tile, &builder_};
+    for (const int64_t axis : reduce.attrs.Ints(Attr::kDimensions)) {
+      const int64_t size = reduce.operands[0].dims()[axis];
+      if (size % grid_.Size(sharding.axes[axis]) == 0) continue;
+      const Tensor places = PlacesInTile(builder_, grid_, tile.dims(), axis, sharding.axes[axis], 0,
+                                         tile.dims()[axis]);
+      const Tensor identity = Constant(builder_, IdentityOf(reduction, tile.type()));
+      terms =
+          Select(Lt(places, static_cast<double>(size)), terms, Broadcast(identity, tile.dims()));
+    }
+    return terms;
   }
 
   // A reducer that no collective has, such as argmax's, reduces the devices' totals once more.
@@ -373,6 +413,7 @@ void SetTiles(const Grid& grid, const Shardings& shardings, std::vector<Port>& p
 
 absl::Status Partition(Program& program, const CallSplitter& splitter, std::string& report) {
   Grid grid({program.replica_count, program.partition_count});
+  TENON_ASSIGN_OR_RETURN(program.main, RewriteConstantWindows(program.main));
   TENON_ASSIGN_OR_RETURN(const Propagated propagated, Propagate(program, grid));
   const Region global = program.main;
   Shardings parameters;

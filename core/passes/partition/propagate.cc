@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <deque>
+#include <ranges>
 
 #include "core/ir/rewrite.h"
 #include "core/ir/sharding.h"
@@ -36,6 +38,51 @@ bool IsGenerated(const Op& op) {
 Opcode ReductionFor(Role role) {
   if (role == Role::kPartialMaximum) return Opcode::kMaximum;
   return role == Role::kPartialMinimum ? Opcode::kMinimum : Opcode::kAdd;
+}
+
+// How the ops of a graph use each axis of an array, as a bit for each.
+struct AxisUses {
+  void Include(const AxisUses& other) {
+    by_windows |= other.by_windows;
+    in_bulk |= other.in_bulk;
+  }
+  bool IsOnlyByWindows(int axis) const { return by_windows[axis] && !in_bulk[axis]; }
+
+  std::bitset<kMaxRank> by_windows;  // To read or write a part of it, which the data choose.
+  std::bitset<kMaxRank> in_bulk;
+};
+
+// Of a dynamic slice's operand, or of the array that is updated.
+AxisUses UsesByWindow(const Op& op) {
+  const Dims& window = op.opcode == Opcode::kDynamicSlice ? op.shape().dims : op.operands[1].dims();
+  AxisUses uses;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    (window[axis] < op.operands[0].dims()[axis] ? uses.by_windows : uses.in_bulk).set(axis);
+  }
+  return uses;
+}
+
+// For each operand of a loop or a branch, its uses inside.
+std::vector<AxisUses> UsesInRegions(const Op& outer) {
+  std::vector<AxisUses> of_operands(outer.operands.size());
+  for (const Region& region : outer.regions) {
+    std::vector<AxisUses> uses(region->value_count);
+    for (const auto& op : std::views::reverse(region->ops)) {
+      std::vector<AxisUses> direct(op->operands.size(), {.in_bulk = ~0ULL});
+      if (IsControlFlow(*op)) direct = UsesInRegions(*op);
+      const bool updates = op->opcode == Opcode::kDynamicUpdateSlice;
+      if (updates || op->opcode == Opcode::kDynamicSlice) direct[0] = UsesByWindow(*op);
+      for (size_t i = 0; i < direct.size(); ++i) {
+        if (IsLoop(*op) || (updates && i == 0)) direct[i].Include(uses[op->first_value_id + i]);
+        uses[op->operands[i].id()].Include(direct[i]);
+      }
+    }
+    const size_t first = of_operands.size() - region->parameters.size();
+    for (size_t i = first; i < of_operands.size(); ++i) {
+      of_operands[i].Include(uses[region->parameters[i - first].id()]);
+    }
+  }
+  return of_operands;
 }
 
 struct ArrayNode {
@@ -71,6 +118,11 @@ class Propagator {
     Settle();
     for (const Nodes& ports : {parameters, results}) {
       for (const size_t port : ports) KeepWholeMeshAxes(nodes_[port]);
+    }
+    for (const ManualNodes& boundary : boundaries_) {
+      for (const size_t edge : boundary.nodes) {
+        nodes_[edge].sharding = grid_.EvenPart(nodes_[edge].shape, nodes_[edge].sharding);
+      }
     }
     return Collect(results);
   }
@@ -210,9 +262,16 @@ class Propagator {
   void JoinLoop(const Op& op, const Nodes& operands, const Nodes& results) {
     const Graph& condition = *op.regions[0];
     const Graph& body = *op.regions[1];
+    const std::vector<AxisUses> uses = UsesInRegions(op);
     for (size_t i = 0; i < operands.size(); ++i) {
-      Equate({NodeOf(body, body.results[i]), operands[i], NodeOf(body, body.parameters[i]),
-              NodeOf(condition, condition.parameters[i]), results[i]});
+      const Nodes state = {NodeOf(body, body.parameters[i]),
+                           NodeOf(condition, condition.parameters[i]), results[i]};
+      Equate({NodeOf(body, body.results[i]), operands[i], state[0], state[1], state[2]});
+      // An axis that the loop steps along is gathered before it, and not on each trip.
+      for (int axis = 0; axis < op.shapes[i].rank(); ++axis) {
+        if (!uses[i].IsOnlyByWindows(axis)) continue;
+        for (const size_t node : state) nodes_[node].is_open[axis] = false;
+      }
     }
   }
 
@@ -335,6 +394,7 @@ class Propagator {
   }
 
   void KeepWholeMeshAxes(ArrayNode& node) const {
+    node.sharding = grid_.EvenPart(node.shape, node.sharding);
     for (Splits& axis : node.sharding.axes) axis = grid_.WholeMeshAxes(axis);
   }
 

@@ -9,6 +9,28 @@
 namespace tenon::partition {
 namespace {
 
+// An array of these sizes with the one value that `x` has throughout, if it plainly has one.
+Tensor UniformLike(Tensor x, const Dims& sizes) {
+  const Literal* literal = ConstantOf(x);
+  if (literal != nullptr && literal->is_splat()) {
+    return Constant(*x.builder, literal->WithShape({x.type(), sizes}));
+  }
+  if (x.op->opcode != Opcode::kBroadcast || x.op->operands[0].rank() != 0) return {};
+  return Broadcast({x.op->operands[0], x.builder}, sizes);
+}
+
+// Cuts off the end of each axis, or extends it with any values.
+Tensor Resized(Tensor x, const Dims& sizes) {
+  if (const Tensor uniform = UniformLike(x, sizes)) return uniform;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t more = sizes[axis] - x.dims()[axis];
+    if (more < 0) x = SliceAxis(x, axis, 0, sizes[axis]);
+    if (more > 0) x = PadAxisWithZeros(x, axis, 0, more);
+  }
+  return x;
+}
+
+// Splits must divide each axis whose splits change.
 class Resharder {
  public:
   Resharder(Grid& grid, const Splits& manual, LocalArray tile, const Sharding& wanted,
@@ -38,9 +60,7 @@ class Resharder {
     return grid_.ToDevices(grid_.GroupsAlong(splits, Without(Taken(), splits)));
   }
   Tensor PositionAlong(const Splits& splits, int64_t scale) const {
-    Dims positions = grid_.Positions(splits);
-    for (int64_t& position : positions) position *= scale;
-    return ForThisDevice(*x_.builder, grid_.ForEachDevice(positions));
+    return StartOfTile(*x_.builder, grid_, splits, 0, scale);
   }
 
   // The splits that an axis has past those that it is to keep.
@@ -106,11 +126,8 @@ class Resharder {
       sizes[axis] /= grid_.Size(added[axis]);
     }
     if (!any) return false;
-    const Literal* literal = ConstantOf(x_);
-    if (literal != nullptr && literal->is_splat()) {
-      x_ = Constant(*x_.builder, literal->WithShape({x_.type(), sizes}));
-    } else if (x_.op->opcode == Opcode::kBroadcast && x_.op->operands[0].rank() == 0) {
-      x_ = Broadcast({x_.op->operands[0], x_.builder}, sizes);
+    if (const Tensor uniform = UniformLike(x_, sizes)) {
+      x_ = uniform;
     } else {
       Tensors starts;
       for (int axis = 0; axis < Rank(); ++axis)
@@ -192,9 +209,25 @@ class Resharder {
 
 }  // namespace
 
+// Uneven tiles do not nest, so such an axis is whole in between.
 Tensor Reshard(Grid& grid, const Splits& manual, LocalArray tile, const Sharding& wanted,
-               ElementType type) {
-  return Resharder(grid, manual, std::move(tile), wanted, type).Run();
+               const Shape& shape) {
+  Sharding between = {wanted.axes};
+  Dims sizes = grid.TileOf(shape, wanted).dims;
+  bool is_even = true;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const Splits& from = tile.sharding.axes[axis];
+    const Splits& to = wanted.axes[axis];
+    const int64_t size = shape.dims[axis];
+    if (from == to || (size % grid.Size(from) == 0 && size % grid.Size(to) == 0)) continue;
+    between.axes[axis].clear();
+    sizes[axis] *= grid.Size(to);
+    is_even = false;
+  }
+  if (!is_even) {
+    tile = {Resized(Resharder(grid, manual, tile, between, shape.type).Run(), sizes), between};
+  }
+  return Resharder(grid, manual, std::move(tile), wanted, shape.type).Run();
 }
 
 }  // namespace tenon::partition

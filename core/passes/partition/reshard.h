@@ -12,9 +12,9 @@ struct LocalArray {
   Sharding sharding;
 };
 
-// No data passes between partitions that differ along `manual`. The result has `type`, to which
-// a wider partial sum is rounded as soon as it is reduced.
+// No data passes between partitions that differ along `manual`. `shape` is the whole array's, to
+// whose type a wider partial sum is rounded as soon as it is reduced.
 Tensor Reshard(Grid& grid, const Splits& manual, LocalArray tile, const Sharding& wanted,
-               ElementType type);
+               const Shape& shape);
 
 }  // namespace tenon::partition
