@@ -107,7 +107,7 @@ Device::Device(const std::string& plugin, const Options& options, int32_t index)
   };
   const auto parallel_for = [](const TenonHost* host, int64_t count, void (*run)(void*, int64_t),
                                void* context) {
-    ParallelFor(host->thread_count, count, run, context);
+    ParallelFor(host->thread_count, count, {.run_one = run, .context = context});
   };
   host_ = {{sizeof(TenonHost), MakeError, option, parallel_for, 2}};
   for (const auto& [name, value] : options) host_.options.Set(name, value);

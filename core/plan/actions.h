@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -46,6 +47,9 @@ struct Action {
   // A loop without a predicate makes exactly this many trips. One with both is always a kernel.
   std::optional<int64_t> most_trips = {};
   bool suits_one_kernel = false;  // For a loop: see small_loops.h.
+  // For a loop whose trips may run at once: the buffers that each needs for itself, of which the
+  // first counts the trips.
+  BufferIds private_buffers = {};
 };
 
 template <typename Visit>
@@ -67,6 +71,15 @@ void ForEachMention(const Action& outermost, const Visit& visit) {
       visit(next, false);
     }
   });
+}
+
+// By buffer, how often the actions name it.
+inline std::vector<int> CountMentions(std::span<const Action> actions, size_t buffer_count) {
+  std::vector<int> mentions(buffer_count);
+  for (const Action& action : actions) {
+    ForEachMention(action, [&](BufferId buffer, bool) { ++mentions[buffer]; });
+  }
+  return mentions;
 }
 
 // Refers to the ops of the graph that it was made from.

@@ -16,7 +16,10 @@ class Lifetimes {
     int64_t last = -1;
   };
 
-  explicit Lifetimes(const Plan& plan) : spans_(plan.slots.size()) { Walk(plan.steps); }
+  explicit Lifetimes(const Plan& plan)
+      : spans_(plan.slots.size()), loop_starts_(plan.slots.size(), -1) {
+    Walk(plan.steps);
+  }
   const std::vector<Span>& spans() const { return spans_; }
   int64_t end() const { return now_ + 1; }
 
@@ -24,6 +27,7 @@ class Lifetimes {
   void Touch(int32_t slot) {
     Span& span = spans_[slot];
     if (span.first < 0) span.first = now_;
+    if (loop_starts_[slot] >= 0) span.first = loop_starts_[slot];
     span.last = now_;
     touched_.push_back(slot);
   }
@@ -58,7 +62,8 @@ class Lifetimes {
     for (const Steps& steps : branch.branches) Walk(steps);
   }
 
-  // What was made before a loop and is used in it is needed until its last trip is over.
+  // What was made before a loop and is used in it is needed until its last trip is over. What
+  // is made in it and used after it is needed from its first trip on.
   void Walk(const LoopStep& loop) {
     const size_t first_touch = touched_.size();
     for (const auto& [state, next] : loop.swaps) TouchAll({state, next});
@@ -69,11 +74,16 @@ class Lifetimes {
     ++now_;
     for (size_t i = first_touch; i < touched_.size(); ++i) {
       Span& span = spans_[touched_[i]];
-      if (span.first <= start) span.last = now_;
+      if (span.first <= start) {
+        span.last = now_;
+      } else {
+        loop_starts_[touched_[i]] = start;
+      }
     }
   }
 
   std::vector<Span> spans_;
+  std::vector<int64_t> loop_starts_;  // By slot: of a loop that has ended, if it was made there.
   std::vector<int32_t> touched_;
   int64_t now_ = 0;
 };

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
+#include "core/ir/storage.h"
 #include "core/plan/actions.h"
 #include "core/plan/exchanges.h"
 #include "core/plan/order.h"
@@ -16,9 +18,8 @@ constexpr BufferId kNoBuffer = -1;
 // Writing over a dead operand spares the cache, which only matters for arrays of some size.
 constexpr int64_t kMinRecycledBytes = 32 << 10;
 
-bool SharesMemory(const Op& op) {
-  return op.opcode == Opcode::kReshape || op.opcode == Opcode::kBitcast ||
-         op.opcode == Opcode::kOptimizationBarrier;
+bool IsFusion(const Op& op) {
+  return op.opcode == Opcode::kFusion || op.opcode == Opcode::kRowFusion;
 }
 
 // For an op that the runtime or a library carries out.
@@ -26,24 +27,6 @@ std::optional<Action::Kind> KindOutsideKernels(const Op& op) {
   if (op.opcode == Opcode::kSeed) return Action::Kind::kSeed;
   if (op.opcode == Opcode::kClaim || op.opcode == Opcode::kCustomCall) return Action::Kind::kCall;
   return IsExchange(op) ? std::optional(Action::Kind::kExchange) : std::nullopt;
-}
-
-bool IsLoopInvariant(const Op& loop, int state) {
-  const Graph& body = *loop.regions[1];
-  return body.results[state] == body.parameters[state];
-}
-
-// The numbers i for which the op turns operand i into result i by changing it.
-std::vector<int> UpdatedOperands(const Op& op) {
-  std::vector<int> updated;
-  const Op* hero = op.opcode == Opcode::kFusion ? HeroOf(*op.regions[0]) : nullptr;
-  for (int i = 0; i < op.result_count(); ++i) {
-    if (op.opcode == Opcode::kWhile ? !IsLoopInvariant(op, i)
-                                    : hero != nullptr && i < InPlaceOperandCount(*hero)) {
-      updated.push_back(i);
-    }
-  }
-  return updated;
 }
 
 // Assigns the buffers of one graph: the program's, or a region of a loop or a branch.
@@ -57,19 +40,23 @@ class GraphAssigner {
         buffers_(buffers),
         uses_(CountUses(graph)),
         assigned_(graph.value_count, kNoBuffer),
-        preferred_(graph.value_count, kNoBuffer) {
+        preferred_(graph.value_count, kNoBuffer),
+        is_unread_state_(graph.value_count),
+        unread_uses_(graph.value_count) {
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      Assign(graph.parameters[i], parameters[i]);
+      occupants_[parameters[i]] = graph.parameters[i];
+    }
     for (size_t i = 0; i < targets_.size(); ++i) {
       // A loop's invariant state is its own target, but is not the body's to change.
-      const bool is_kept = i < parameters.size() && parameters[i] == targets_[i] &&
-                           graph.results[i] == graph.parameters[i];
-      if (!is_kept) writable_.insert(targets_[i]);
+      if (BufferOf(graph.results[i]) != targets_[i]) writable_.insert(targets_[i]);
     }
-    for (size_t i = 0; i < parameters.size(); ++i) Assign(graph.parameters[i], parameters[i]);
   }
 
   // Appends the actions that compute the results, wherever those then lie.
   absl::Status Compute(Actions& actions) {
     actions_ = &actions;
+    FindUnreadStates();
     PropagatePreferences();
     for (const Op* op : OrderOps(graph_, FindVictims())) {
       TENON_RETURN_IF_ERROR(Visit(*op));
@@ -102,33 +89,81 @@ class GraphAssigner {
   }
 
  private:
-  // A value that becomes a result through updates in place is best made in the result's buffer.
-  void PropagatePreferences() {
-    for (size_t i = 0; i < targets_.size(); ++i) preferred_[graph_.results[i].id()] = targets_[i];
-    for (auto it = graph_.ops.rbegin(); it != graph_.ops.rend(); ++it) {
-      const Op& op = **it;
-      const auto pass_on = [&](int i) {
-        BufferId& preferred = preferred_[op.operands[i].id()];
-        if (preferred == kNoBuffer) preferred = preferred_[op.result(i).id()];
-      };
-      for (int i = 0; SharesMemory(op) && i < op.result_count(); ++i) pass_on(i);
-      for (const int i : UpdatedOperands(op)) pass_on(i);
+  // Independent trips overwrite all of their state, so what they do not read may start as anything.
+  void FindUnreadStates() {
+    for (const auto& op : graph_.ops) {
+      if (!op->attrs.Has(Attr::kIndependentTrips)) continue;
+      const Graph& body = *op->regions[1];
+      const std::vector<int> uses = CountUses(body);
+      for (int i = 1; i < op->result_count(); ++i) {
+        if (!UpdatedOperand(op->result(i)) || uses[body.parameters[i].id()] > 1) continue;
+        is_unread_state_[op->result(i).id()] = true;
+        ++unread_uses_[op->operands[i].id()];
+      }
     }
   }
 
+  bool IsNeverRead(const Op& op) const {
+    return std::ranges::all_of(op.results(), [&](Value result) {
+      return unread_uses_[result.id()] == uses_[result.id()];
+    });
+  }
+
+  // A value that becomes a result through updates in place is best made in the result's buffer.
+  void PropagatePreferences() {
+    for (size_t i = 0; i < targets_.size(); ++i) preferred_[graph_.results[i].id()] = targets_[i];
+    std::vector<bool> is_read_later(graph_.value_count);  // By the id of the storage.
+    for (const Value result : graph_.results) is_read_later[StorageOf(result).id()] = true;
+    for (const auto& op : std::views::reverse(graph_.ops)) {
+      for (const Value result : op->results()) {
+        if (preferred_[result.id()] == kNoBuffer) continue;
+        std::optional<int> source = SharesMemory(*op) ? result.index : UpdatedOperand(result);
+        if (!source) source = OperandForDonation(result, is_read_later);
+        if (source && preferred_[op->operands[*source].id()] == kNoBuffer) {
+          preferred_[op->operands[*source].id()] = preferred_[result.id()];
+        }
+      }
+      if (SharesMemory(*op)) continue;
+      for (const Value operand : op->operands) is_read_later[StorageOf(operand).id()] = true;
+    }
+  }
+
+  // An operand that can lie in the donated buffer which `result` is bound for, and save a
+  // temporary.
+  std::optional<int> OperandForDonation(Value result,
+                                        const std::vector<bool>& is_read_later) const {
+    const Op& op = *result.op;
+    const BufferId buffer = preferred_[result.id()];
+    const auto donor = occupants_.find(buffer);
+    if (!IsFusion(op) || buffers_[buffer].space != Slot::Space::kResult ||
+        donor == occupants_.end() || is_read_later[donor->second.id()] ||
+        result.shape().bytes() < kMinRecycledBytes) {
+      return std::nullopt;
+    }
+    std::optional<int> chosen;
+    for (int i = 0; i < std::ssize(op.operands); ++i) {
+      const Value storage = StorageOf(op.operands[i]);
+      if (storage == donor->second) return std::nullopt;
+      if (!chosen && IsFusion(*storage.op) && !is_read_later[storage.id()] &&
+          CanOverwrite(op, i, result.index)) {
+        chosen = i;
+      }
+    }
+    return chosen;
+  }
+
   std::vector<Values> FindVictims() const {
-    absl::flat_hash_map<BufferId, Value> occupants;
-    for (const Value parameter : graph_.parameters) occupants[BufferOf(parameter)] = parameter;
     std::vector<Values> victims(graph_.ops.size());
     for (const auto& op : graph_.ops) {
       if (op->opcode == Opcode::kParameter || SharesMemory(*op)) continue;
-      for (const int i : UpdatedOperands(*op)) {
-        // A constant is copied anyway, so waiting would only let later temporaries pile up.
-        if (ConstantOf(op->operands[i]) == nullptr) victims[op->id].push_back(op->operands[i]);
-      }
       for (const Value result : op->results()) {
-        const auto occupant = occupants.find(preferred_[result.id()]);
-        if (occupant != occupants.end()) victims[op->id].push_back(occupant->second);
+        // A constant is copied anyway, so waiting would only let later temporaries pile up.
+        const std::optional<int> updated = UpdatedOperand(result);
+        if (updated && ConstantOf(op->operands[*updated]) == nullptr) {
+          victims[op->id].push_back(StorageOf(op->operands[*updated]));
+        }
+        const auto occupant = occupants_.find(preferred_[result.id()]);
+        if (occupant != occupants_.end()) victims[op->id].push_back(occupant->second);
       }
     }
     return victims;
@@ -172,7 +207,7 @@ class GraphAssigner {
     if (op.opcode == Opcode::kConstant) {
       Assign(op.result(),
              AddBuffer({op.shape(), Slot::Space::kConstants, 0, *ConstantOf(op.result())}));
-    } else if (op.opcode == Opcode::kFusion || op.opcode == Opcode::kRowFusion) {
+    } else if (IsFusion(op)) {
       VisitFusion(op);
     } else if (op.opcode == Opcode::kAfterAll) {
       AssignFreeBuffers(op);
@@ -191,20 +226,30 @@ class GraphAssigner {
     for (const Value result : op.results()) Assign(result, FreeBufferFor(result));
   }
 
-  // Gives result i its operand's buffer if nothing else needs that, and otherwise a copy of it.
-  void AssignUpdated(const Op& op, int i) {
-    BufferId buffer = BufferOf(op.operands[i]);
-    if (!writable_.contains(buffer) || pending_[buffer] > 1) {
-      buffer = CopyTo(buffer, FreeBufferFor(op.result(i)));
+  // Gives each result that is an update its operand's buffer if nothing else needs that, and
+  // otherwise a copy of it.
+  void AssignUpdated(const Op& op) {
+    for (const Value result : op.results()) {
+      if (!UpdatedOperand(result)) continue;
+      BufferId buffer = BufferOf(op.operands[result.index]);
+      if (!writable_.contains(buffer) || pending_[buffer] > 1) {
+        const BufferId fresh = FreeBufferFor(result);
+        buffer = is_unread_state_[result.id()] ? fresh : CopyTo(buffer, fresh);
+      }
+      Assign(result, buffer);
     }
-    Assign(op.result(i), buffer);
+  }
+
+  // Whether the op may change `buffer`: it holds an operand, and nothing needs it afterwards.
+  bool DiesIn(const Op& op, BufferId buffer) {
+    const int64_t readers = std::ranges::count(BuffersOf(op.operands), buffer);
+    return readers > 0 && readers == pending_[buffer] && writable_.contains(buffer) &&
+           std::ranges::count(BuffersOf(op.results()), buffer) == 0;
   }
 
   // Whether `buffer` holds an operand that dies in the fusion, and that result may overwrite.
   bool CanReuse(const Op& fusion, BufferId buffer, int result) {
-    int64_t readers = 0;
-    for (const Value operand : fusion.operands) readers += BufferOf(operand) == buffer ? 1 : 0;
-    if (readers == 0 || readers != pending_[buffer] || !writable_.contains(buffer)) return false;
+    if (!DiesIn(fusion, buffer)) return false;
     for (int i = 0; i < std::ssize(fusion.operands); ++i) {
       if (BufferOf(fusion.operands[i]) == buffer && !CanOverwrite(fusion, i, result)) return false;
     }
@@ -225,19 +270,21 @@ class GraphAssigner {
   }
 
   void VisitFusion(const Op& op) {
+    if (IsNeverRead(op)) return AssignFreeBuffers(op);
     BufferIds reads = BuffersOf(op.operands);
-    for (const int i : UpdatedOperands(op)) {
-      AssignUpdated(op, i);
-      reads[i] = BufferOf(op.result(i));
-    }
+    AssignUpdated(op);
     for (const Value result : op.results()) {
-      if (BufferOf(result) == kNoBuffer) Assign(result, BufferForResult(op, result));
+      if (BufferOf(result) != kNoBuffer) {
+        reads[result.index] = BufferOf(result);
+      } else {
+        Assign(result, BufferForResult(op, result));
+      }
     }
     actions_->push_back({Action::Kind::kCompute, &op, std::move(reads), BuffersOf(op.results())});
   }
 
   absl::Status VisitWhile(const Op& op) {
-    for (const int i : UpdatedOperands(op)) AssignUpdated(op, i);
+    AssignUpdated(op);
     for (const Value result : op.results()) {
       if (BufferOf(result) == kNoBuffer) Assign(result, BufferOf(op.operands[result.index]));
     }
@@ -253,13 +300,18 @@ class GraphAssigner {
     GraphAssigner body(*op.regions[1], state, state, buffers_);
     TENON_RETURN_IF_ERROR(body.Compute(loop.blocks[1]));
     body.Deliver(&loop.carries);
+    if (op.attrs.Has(Attr::kIndependentTrips)) loop.private_buffers = {state[0]};
     actions_->push_back(std::move(loop));
     return absl::OkStatus();
   }
 
   absl::Status VisitCase(const Op& op) {
-    AssignFreeBuffers(op);
     const BufferIds operands = BuffersOf(op.operands);
+    for (const Value result : op.results()) {
+      const std::optional<int> updated = UpdatedOperand(result);
+      const bool is_in_place = updated && DiesIn(op, operands[*updated]);
+      Assign(result, is_in_place ? operands[*updated] : FreeBufferFor(result));
+    }
     Action branch{.kind = Action::Kind::kBranch, .op = &op, .reads = {operands[0]}};
     for (const Region& region : op.regions) {
       GraphAssigner scope(*region, {operands.begin() + 1, operands.end()}, BuffersOf(op.results()),
@@ -279,7 +331,10 @@ class GraphAssigner {
   const std::vector<int> uses_;
   BufferIds assigned_;
   BufferIds preferred_;
+  std::vector<bool> is_unread_state_;
+  std::vector<int> unread_uses_;
 
+  absl::flat_hash_map<BufferId, Value> occupants_;  // The parameter that each holds at first.
   absl::flat_hash_set<BufferId> writable_;
   absl::flat_hash_map<BufferId, int64_t> pending_;  // Uses still to come, of all its values.
 };

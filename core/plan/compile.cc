@@ -11,6 +11,7 @@
 #include "core/plan/explanation.h"
 #include "core/plan/kernels.h"
 #include "core/plan/labels.h"
+#include "core/plan/shared_loops.h"
 #include "core/plan/small_loops.h"
 
 namespace tenon {
@@ -119,8 +120,10 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
     } else if (action.kind == Action::Kind::kBranch) {
       steps.emplace_back().action = BranchStep{action.reads[0], std::move(blocks)};
     } else {
-      LoopStep loop{
-          .condition = std::move(blocks[0]), .body = std::move(blocks[1]), .swaps = action.carries};
+      LoopStep loop{.condition = std::move(blocks[0]),
+                    .body = std::move(blocks[1]),
+                    .swaps = action.carries,
+                    .private_slots = action.private_buffers};
       if (action.reads.empty()) {
         loop.trip_count = action.most_trips;
       } else {
@@ -144,6 +147,7 @@ absl::StatusOr<Plan> CompileToPlan(const Program& program, Target target,
   options.end_phase("number-ops");
   TENON_ASSIGN_OR_RETURN(graph, RunPasses(std::move(graph), target, options));
   TENON_ASSIGN_OR_RETURN(BufferedProgram buffered, AssignBuffers(*graph, program.signature));
+  FindPrivateBuffers(buffered);
   MarkSmallLoops(buffered, target);
   options.end_phase("assign-buffers");
 

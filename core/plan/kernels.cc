@@ -176,11 +176,9 @@ class KernelEmitter {
 }  // namespace
 
 KernelMaker::KernelMaker(const BufferedProgram& program, const Target& target)
-    : buffers_(program.buffers), target_(target), mentions_(buffers_.size()) {
-  for (const Action& action : program.actions) {
-    ForEachMention(action, [&](BufferId buffer, bool) { ++mentions_[buffer]; });
-  }
-}
+    : buffers_(program.buffers),
+      target_(target),
+      mentions_(CountMentions(program.actions, buffers_.size())) {}
 
 bool KernelMaker::IsKernel(const Action& action) const {
   if (action.op == nullptr || SpansDevices(*action.op)) return false;

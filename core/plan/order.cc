@@ -4,8 +4,20 @@
 #include <set>
 
 #include "core/ir/rewrite.h"
+#include "core/ir/storage.h"
 
 namespace tenon {
+namespace {
+
+// The memory that the op reads, by the values that filled it.
+Values StorageReadBy(const Op& op) {
+  Values read;
+  if (SharesMemory(op)) return read;
+  for (const Value operand : op.operands) read.push_back(StorageOf(operand));
+  return read;
+}
+
+}  // namespace
 
 std::vector<const Op*> OrderOps(const Graph& graph, const std::vector<Values>& victims) {
   const std::vector<std::vector<int>> predecessors = PredecessorsOf(graph);
@@ -15,7 +27,7 @@ std::vector<const Op*> OrderOps(const Graph& graph, const std::vector<Values>& v
   std::set<int> ready;
   for (const auto& op : graph.ops) {
     for (const int predecessor : predecessors[op->id]) successors[predecessor].push_back(op->id);
-    for (const Value operand : op->operands) ++unread[operand.id()];
+    for (const Value operand : StorageReadBy(*op)) ++unread[operand.id()];
     waiting[op->id] = predecessors[op->id].size();
     if (waiting[op->id] == 0) ready.insert(op->id);
   }
@@ -23,8 +35,9 @@ std::vector<const Op*> OrderOps(const Graph& graph, const std::vector<Values>& v
   std::set<int> deferred;
   std::vector<int> last_deferred_for(graph.value_count, -1);
   const auto defer = [&](const Op& op) {
+    const Values read = StorageReadBy(op);
     const auto has_other_readers = [&](Value victim) {
-      return unread[victim.id()] > std::ranges::count(op.operands, victim);
+      return unread[victim.id()] > std::ranges::count(read, victim);
     };
     const auto victim = std::ranges::find_if(victims[op.id], has_other_readers);
     if (victim == victims[op.id].end()) return false;
@@ -40,7 +53,7 @@ std::vector<const Op*> OrderOps(const Graph& graph, const std::vector<Values>& v
     const Op& op = *graph.ops[source.extract(source.begin()).value()];
     if (!is_forced && defer(op)) continue;
     order.push_back(&op);
-    for (const Value operand : op.operands) {
+    for (const Value operand : StorageReadBy(op)) {
       --unread[operand.id()];
       const int writer = last_deferred_for[operand.id()];
       if (deferred.erase(writer) > 0) ready.insert(writer);

@@ -65,7 +65,8 @@ class PlanPrinter {
   void Write(const LoopStep& loop) {
     if (!loop.trip_count)
       Block(absl::StrCat("while slot ", loop.predicate, " after"), loop.condition);
-    Block(loop.trip_count ? absl::StrCat("repeat ", *loop.trip_count, " times") : "do", loop.body);
+    const char* times = loop.private_slots.empty() ? " times" : " times, on any threads";
+    Block(loop.trip_count ? absl::StrCat("repeat ", *loop.trip_count, times) : "do", loop.body);
     for (const auto& [state, next] : loop.swaps) Line("  swap(", state, ", ", next, ")");
   }
 

@@ -56,6 +56,9 @@ struct LoopStep {
   // After each trip, the two slots of a pair exchange their memory. If the loop ends with them
   // exchanged, the executor copies the first slot to the second and exchanges them back.
   std::vector<std::pair<int32_t, int32_t>> swaps;
+  // If there are any, trips may run at once on threads that each have their own copy of these slots
+  // of the arena. A trip then expects its number as an i32 in the first, and nothing is exchanged.
+  std::vector<int32_t> private_slots;
 };
 
 // Runs the branch that the i32 in slot `selector` names, or the last one if it is out of range.

@@ -33,7 +33,7 @@ bool HasSmallTrips(const Action& loop, const std::vector<Buffer>& buffers, const
   ForEachAction(loop, [&](const Action& inner) {
     ++count;
     mentions += inner.reads.size() + inner.writes.size() + 2 * inner.carries.size();
-    is_small = is_small && inner.kind != Action::Kind::kCall;
+    is_small = is_small && inner.kind != Action::Kind::kCall && inner.private_buffers.empty();
     if (is_small && inner.kind == Action::Kind::kCompute) {
       const Op* hero = HeroOf(*inner.op->regions[0]);
       is_small = (hero == nullptr || !NeedsGrid(*hero, target)) &&

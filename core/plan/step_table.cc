@@ -29,7 +29,10 @@ void StepTable::AddBlock(const Steps& block, const AddLeaf& add_leaf) {
   const size_t first = Add({.kind = TENON_STEP_BLOCK});
   for (const Step& step : block) {
     if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
+      const size_t position = steps.size();
+      if (wrap_loop) wrap_loop(*loop);
       AddLoop(*loop, add_leaf, *this);
+      Close(position);
     } else if (const auto* branch = std::get_if<BranchStep>(&step.action)) {
       const size_t position = Add({.kind = TENON_STEP_BRANCH}, {branch->selector});
       for (const Steps& arm : branch->branches) AddBlock(arm, add_leaf);

@@ -23,6 +23,8 @@ struct StepTable {
 
   std::vector<TenonStep> steps;
   std::vector<int32_t> operands;
+  // If set, this may add a step to hold a loop, which then becomes its only child.
+  std::function<void(const LoopStep& loop)> wrap_loop;
 };
 
 }  // namespace tenon

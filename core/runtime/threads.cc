@@ -50,10 +50,9 @@ void StartThread(const char* name, std::function<void()> body) {
   pthread_detach(thread);
 }
 
-void ParallelFor(int thread_count, int64_t task_count, void (*run)(void* context, int64_t task),
-                 void* context) noexcept {
+void ParallelFor(int thread_count, int64_t task_count, Tasks tasks) noexcept {
   const DefaultFloatMode float_mode;
-  PoolRun(PoolOfProcess(), thread_count, task_count, {.run_one = run, .context = context});
+  PoolRun(PoolOfProcess(), thread_count, task_count, tasks);
 }
 
 bool LendWorker(void (*run)(void* context), void* context) noexcept {

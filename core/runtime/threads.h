@@ -11,10 +11,9 @@ namespace tenon {
 // has no thread to give.
 void StartThread(const char* name, std::function<void()> body);
 
-// Calls `run` for each task below `task_count` on up to `thread_count` threads, of which the caller
+// Runs the tasks below `task_count` on up to `thread_count` threads, of which the caller
 // is one, in the default floating-point mode.
-void ParallelFor(int thread_count, int64_t task_count, void (*run)(void* context, int64_t task),
-                 void* context) noexcept;
+void ParallelFor(int thread_count, int64_t task_count, Tasks tasks) noexcept;
 
 // Has a worker call `run` at once, while the caller goes on. False if the system has none to give.
 bool LendWorker(void (*run)(void* context), void* context) noexcept;

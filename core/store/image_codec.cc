@@ -49,8 +49,8 @@ void Fields(auto& coder, SegmentStep& step) {
 }
 
 void Fields(auto& coder, LoopStep& step) {
-  auto& [trip_count, condition, predicate, body, swaps] = step;
-  coder(trip_count, condition, predicate, body, swaps);
+  auto& [trip_count, condition, predicate, body, swaps, private_slots] = step;
+  coder(trip_count, condition, predicate, body, swaps, private_slots);
 }
 
 void Fields(auto& coder, BranchStep& step) {
@@ -256,7 +256,14 @@ class PlanChecker {
     return std::ranges::all_of(step.commands, [&](const Command& each) { return Accepts(each); });
   }
   bool Accepts(const LoopStep& step) const {
-    return (step.trip_count || SizeOf(step.predicate) >= 1) &&
+    const bool counts_trips =
+        step.private_slots.empty() || (step.trip_count && SizeOf(step.private_slots[0]) == 4);
+    return (step.trip_count || SizeOf(step.predicate) >= 1) && counts_trips &&
+           std::ranges::all_of(step.private_slots,
+                               [&](int32_t slot) {
+                                 return SizeOf(slot) >= 0 &&
+                                        plan_.slots[slot].space == Slot::Space::kArena;
+                               }) &&
            std::ranges::all_of(step.swaps, [&](const auto& pair) {
              return SizeOf(pair.first) >= 0 && SizeOf(pair.first) == SizeOf(pair.second);
            });

@@ -16,9 +16,10 @@ namespace tenon {
 namespace {
 
 void ForEachTask(int threads, int64_t count, std::function<void(int64_t)> body) {
-  ParallelFor(
-      threads, count,
-      [](void* context, int64_t task) { (*static_cast<decltype(body)*>(context))(task); }, &body);
+  const auto run = [](void* context, int64_t task) {
+    (*static_cast<decltype(body)*>(context))(task);
+  };
+  ParallelFor(threads, count, {.run_one = run, .context = &body});
 }
 
 void ExpectEachTaskOnce(int threads, int64_t count) {

@@ -113,6 +113,11 @@ Inferred While(const Op& op) {
   TENON_RETURN_IF_ERROR(ExpectRegion("body", *op.regions[1], carries, carries));
   TENON_RETURN_IF_ERROR(
       ExpectInRange(op, Attr::kTripCount, 0, std::numeric_limits<int64_t>::max()));
+  if (op.attrs.Has(Attr::kIndependentTrips)) {
+    const Shape counter = {ElementType::kI32, {}};
+    TENON_REQUIRE(op.attrs.Has(Attr::kTripCount) && !carries.empty() && carries[0] == counter,
+                  "independent_trips needs trip_count, and an i32 counter as the first state");
+  }
   return carries;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
+#include "core/ir/storage.h"
 #include "core/passes/passes.h"
 #include "core/target/cost_model.h"
 
@@ -55,7 +56,10 @@ class ProducerFuser {
         inlined_(graph.ops.size()) {}
 
   absl::StatusOr<Region> Run() {
-    for (const auto& op : graph_.ops) inlined_costs_[op->id] = CostToInline(*op);
+    for (const auto& op : graph_.ops) {
+      inlined_costs_[op->id] = CostToInline(*op);
+      NoteUpdates(*op);
+    }
     for (const Value result : graph_.results) stored_[result.op->id] = true;
     for (auto it = graph_.ops.rbegin(); it != graph_.ops.rend(); ++it) Decide(**it);
 
@@ -78,6 +82,17 @@ class ProducerFuser {
     if (op.opcode == Opcode::kReshape || op.opcode == Opcode::kBitcast) return false;
     if (op.opcode == Opcode::kConstant && op.shape().elements() <= 16) return false;
     return IsInlinable(op) || IsHero(op);
+  }
+
+  void NoteUpdates(const Op& op) {
+    for (const Value result : op.results()) {
+      const std::optional<int> operand = UpdatedOperand(result);
+      if (!operand) continue;
+      const Value storage = StorageOf(op.operands[*operand]);
+      if (storage.op->kind() != OpKind::kSource || !IsInlinable(*storage.op)) {
+        updated_.insert(storage.id());
+      }
+    }
   }
 
   InlinedCost CostToInline(const Op& op) const {
@@ -151,7 +166,7 @@ class ProducerFuser {
 
   // Inlined, such a read could be delayed past the update, which would then need a whole copy.
   bool ReadsSmallPartOfUpdatedArray(const Op& op) const {
-    return op.kind() == OpKind::kMovement && updated_.contains(op.operands[0].id()) &&
+    return op.kind() == OpKind::kMovement && updated_.contains(StorageOf(op.operands[0]).id()) &&
            8 * Elements(op.result()) <= Elements(op.operands[0]);
   }
 
@@ -160,15 +175,15 @@ class ProducerFuser {
     const int count = InPlaceOperandCount(op);
     for (int i = 0; i < count; ++i) {
       stored_[op.operands[i].op->id] = true;
-      updated_.insert(op.operands[i].id());
       for (size_t other = count; other < op.operands.size(); ++other) {
-        if (MayRead(op.operands[other], op.operands[i])) stored_[op.operands[other].op->id] = true;
+        const Value reader = op.operands[other];
+        if (MayRead(reader, StorageOf(op.operands[i]))) stored_[reader.op->id] = true;
       }
     }
   }
 
-  static bool MayRead(Value reader, Value array) {
-    if (array.op->kind() == OpKind::kSource && IsInlinable(*array.op)) return false;
+  bool MayRead(Value reader, Value array) const {
+    if (!updated_.contains(array.id())) return false;
     Values pending = {reader};
     absl::flat_hash_set<int> searched;
     while (!pending.empty()) {
@@ -176,7 +191,8 @@ class ProducerFuser {
       pending.pop_back();
       if (value == array || searched.size() == kMaxSearchedOps) return true;
       if (value.op->id < array.op->id || !IsInlinable(*value.op)) continue;
-      if (!searched.insert(value.op->id).second) continue;
+      if (ReadsSmallPartOfUpdatedArray(*value.op) || !searched.insert(value.op->id).second)
+        continue;
       pending.insert(pending.end(), value.op->operands.begin(), value.op->operands.end());
     }
     return false;

@@ -23,6 +23,12 @@ TenonCommand Convert(const Command& command) {
 
 Executable::Executable(Plan plan, std::shared_ptr<Device> device)
     : device_(std::move(device)), plan_(std::move(plan)) {
+  table_.wrap_loop = [this](const LoopStep& loop) {
+    if (loop.private_slots.empty()) return;
+    table_.Add(
+        {.kind = SharedLoop::kStepKind, .kernel = static_cast<int32_t>(shared_loops_.size())});
+    shared_loops_.emplace_back(loop, plan_.slots);
+  };
   table_.AddBlock(plan_.steps, [this](const Step& step) { Prepare(step); });
   for (ExternalCall& call : plan_.claims) {
     call.claim->description = call.description.c_str();

@@ -11,6 +11,7 @@
 #include "core/runtime/device.h"
 #include "core/runtime/execution/prepared_call.h"
 #include "core/runtime/execution/profile.h"
+#include "core/runtime/execution/shared_loop.h"
 
 namespace tenon {
 
@@ -47,6 +48,7 @@ class Executable {
   const Plan& plan() const { return plan_; }
   const StepTable& table() const { return table_; }
   const PreparedStep& StepOf(const TenonStep& leaf) const { return steps_[leaf.kernel]; }
+  const SharedLoop& SharedLoopOf(const TenonStep& step) const { return shared_loops_[step.kernel]; }
   const std::vector<const TenonClaim*>& claims() const { return claims_; }
   const absl::Status& load_status() const { return load_status_; }
   TenonProgram* program() const { return program_; }
@@ -80,6 +82,7 @@ class Executable {
   std::shared_ptr<const std::string> code_;
   StepTable table_;
   std::vector<PreparedStep> steps_;
+  std::vector<SharedLoop> shared_loops_;
   std::vector<const TenonClaim*> claims_;
   std::vector<const HostTransferStep*> feeds_;
   std::vector<const CollectiveStep*> collectives_;

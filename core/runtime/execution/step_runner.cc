@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <random>
 
 #include "core/runtime/cancellation.h"
 #include "core/runtime/collectives/collectives.h"
 #include "core/runtime/errors.h"
+#include "core/runtime/threads.h"
 #include "os/float_mode.h"
 
 namespace tenon {
@@ -106,24 +108,100 @@ bool StepRunner::ForWalker(Walker* walker, Arguments... arguments) {
   return false;
 }
 
-absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
-  // A plugin may run small kernels on this thread without going through the pool.
-  const DefaultFloatMode float_mode;
-  const StepTable& table = executable_.table();
+void StepRunner::Bind(std::span<TenonBinding> slots) {
   slots_ = slots;
   static_cast<Walker&>(*this) = {
-      .operands = table.operands.data(),
+      .operands = executable_.table().operands.data(),
       .slots = slots.data(),
       .stop_flag = reinterpret_cast<const uint32_t*>(&CurrentWork::done().stop_flag()),
       .run = ForWalker<&StepRunner::RunLeaf>,
       .read = ForWalker<&StepRunner::ReadSlot>,
       .copy = ForWalker<&StepRunner::CopyPairs>};
-  const bool has_ended = Walk(this, table.steps.data());
-  if (has_ended && timer_ != nullptr) timer_->Publish();
+}
+
+absl::Status StepRunner::WalkFrom(const TenonStep* step) {
+  if (Walk(this, step)) return absl::OkStatus();
+  return failure_.ok() ? Cancellation() : failure_;
+}
+
+absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
+  // A plugin may run small kernels on this thread without going through the pool.
+  const DefaultFloatMode float_mode;
+  Bind(slots);
+  absl::Status status = WalkFrom(executable_.table().steps.data());
+  if (status.ok() && timer_ != nullptr) timer_->Publish();
   timer_.reset();
   scratch_.reset();
-  if (has_ended) return absl::OkStatus();
-  return failure_.ok() ? Cancellation() : failure_;
+  return status;
+}
+
+// The job that runs a shared loop's trips. Each thread has a runner and slots of its own.
+class StepRunner::TripRunner {
+ public:
+  // The first thread keeps the arena's slots, and `copies` has those of the others.
+  TripRunner(const StepRunner& parent, const SharedLoop& loop, const TenonStep* body,
+             TenonMemory* copies, int thread_count)
+      : parent_(parent), loop_(loop), body_(body), copies_(copies), threads_(thread_count) {}
+
+  absl::Status Run(int64_t trips) {
+    const auto run = [](void* self, int64_t begin, int64_t end, int thread) {
+      static_cast<TripRunner*>(self)->RunOrFail(begin, end, thread);
+    };
+    ParallelFor(static_cast<int>(threads_.size()), trips, {.run_range = run, .context = this});
+    absl::Status status;
+    for (const Thread& thread : threads_) status.Update(thread.status);
+    return status;
+  }
+
+ private:
+  struct Thread {
+    std::vector<TenonBinding> slots;
+    std::unique_ptr<StepRunner> runner;
+    absl::Status status;
+  };
+
+  void RunOrFail(int64_t begin, int64_t end, int number) noexcept {
+    const CurrentWork work(done_);
+    for (int64_t trip = begin; trip < end && !has_failed_; ++trip) {
+      threads_[number].status =
+          CatchExceptions([&] { return RunTrip(static_cast<int32_t>(trip), number); });
+      if (!threads_[number].status.ok()) has_failed_ = true;
+    }
+  }
+
+  absl::Status RunTrip(int32_t trip, int number) {
+    auto& [slots, runner, status] = threads_[number];
+    if (runner == nullptr) {
+      slots.assign(parent_.slots_.begin(), parent_.slots_.end());
+      if (number > 0) loop_.Rebind(slots, copies_, (number - 1) * loop_.bytes_per_thread());
+      runner = std::make_unique<StepRunner>(parent_.executable_, parent_.host_transfer_,
+                                            parent_.call_context_, nullptr, parent_.place_);
+      runner->Bind(slots);
+    }
+    TENON_RETURN_IF_ERROR(parent_.device_.Write(&trip, slots[loop_.counter()]));
+    return runner->WalkFrom(body_);
+  }
+
+  const StepRunner& parent_;
+  const SharedLoop& loop_;
+  const TenonStep* body_;
+  TenonMemory* copies_;
+  const Event& done_ = CurrentWork::done();
+  std::vector<Thread> threads_;
+  std::atomic<bool> has_failed_ = false;
+};
+
+// The trips run in order if they are timed, if the device works by itself, or if memory is short.
+absl::Status StepRunner::ShareTrips(const SharedLoop& loop, const TenonStep* repeat) {
+  const Backend& backend = device_.backend();
+  const auto threads = static_cast<int>(std::min<int64_t>(backend.thread_count(), repeat->count));
+  if (threads < 2 || is_timed() || !device_.has_host_memory() || backend.table().wait != nullptr) {
+    return WalkFrom(repeat);
+  }
+  const absl::StatusOr<Allocation> copies =
+      device_.memory().Allocate((threads - 1) * loop.bytes_per_thread(), FirstUse::kScratch);
+  if (!copies.ok()) return WalkFrom(repeat);
+  return TripRunner(*this, loop, repeat + 1, copies->get(), threads).Run(repeat->count);
 }
 
 absl::Status StepRunner::ReadSlot(int32_t slot, void* value, size_t size) {
@@ -140,6 +218,8 @@ absl::Status StepRunner::CopyPairs(const int32_t* pairs, const int32_t* end) {
 }
 
 absl::Status StepRunner::RunLeaf(const TenonStep* leaf) {
+  if (leaf->kind == SharedLoop::kStepKind)
+    return ShareTrips(executable_.SharedLoopOf(*leaf), leaf + 1);
   const PreparedStep& prepared = executable_.StepOf(*leaf);
   if (!std::holds_alternative<SegmentStep>(prepared.step->action)) return RunOnHost(prepared);
   return IssueTimed(prepared.commands, slots_, prepared.first_part);

@@ -49,10 +49,15 @@ class StepRunner : private Walker {
   absl::Status Drain() { return WaitForOldest(fences_.size()); }
 
  private:
+  class TripRunner;
+
   // The walker's function for a method. It keeps the status, and lets no exception into C.
   template <auto kMethod, typename... Arguments>
   static bool ForWalker(Walker* walker, Arguments... arguments);
+  void Bind(std::span<TenonBinding> slots);
+  absl::Status WalkFrom(const TenonStep* step);
   absl::Status RunLeaf(const TenonStep* leaf);
+  absl::Status ShareTrips(const SharedLoop& loop, const TenonStep* repeat);
   absl::Status ReadSlot(int32_t slot, void* value, size_t size);
   absl::Status CopyPairs(const int32_t* pairs, const int32_t* end);
 

@@ -34,7 +34,8 @@ void TouchPages(std::span<std::byte> bytes, int thread_count) {
     const int64_t end = std::min(std::ssize(all), (task + 1) * kBytesPerTask);
     for (int64_t i = task * kBytesPerTask; i < end; i += kPageBytes) all[i] = {};
   };
-  ParallelFor(thread_count, CeilDiv(std::ssize(bytes), kBytesPerTask), touch, &bytes);
+  ParallelFor(thread_count, CeilDiv(std::ssize(bytes), kBytesPerTask),
+              {.run_one = touch, .context = &bytes});
 }
 
 // Sixteen classes per doubling let similar sizes share blocks and waste at most 6%.

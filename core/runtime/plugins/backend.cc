@@ -56,7 +56,9 @@ absl::StatusOr<Backend::Host> Backend::MakeHost(const Options& options) {
                    const char* name) { return static_cast<const Host*>(host)->options.Find(name); },
       .parallel_for =
           [](const TenonHost* host, int64_t task_count, void (*run)(void*, int64_t),
-             void* context) { ParallelFor(host->thread_count, task_count, run, context); },
+             void* context) {
+            ParallelFor(host->thread_count, task_count, {.run_one = run, .context = context});
+          },
       .thread_count = static_cast<int32_t>(threads)};
   return Host{services, options};
 }
