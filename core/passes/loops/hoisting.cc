@@ -7,12 +7,16 @@
 #include "core/ir/fusion.h"
 #include "core/ir/loops.h"
 #include "core/ir/rewrite.h"
+#include "core/ir/storage.h"
 
 namespace tenon {
 namespace {
 
 // Hoisting stores a value for the whole loop, so larger ones must not outgrow their inputs.
 constexpr int64_t kAlwaysHoistedElements = 4096;
+// A trip would store the result of a product anyway. So many bytes of those may outgrow their
+// inputs.
+constexpr int64_t kProductBytesPerLoop = int64_t{64} << 20;
 // Widened copies are quicker to read than to redo only while all of them stay in a cache.
 constexpr int64_t kWidenedBytesPerLoop = int64_t{512} << 10;
 // The work of decoding a weight: enough to unpack it, look it up, shift it and scale it.
@@ -23,7 +27,7 @@ constexpr int64_t kMaxGrowthOfCopies = 2;
 // What is known of the results of an op in the body.
 struct Facts {
   bool is_invariant = false;
-  int64_t largest_input = 0;  // In elements, of the loop's state that they come from.
+  int64_t largest_input = 0;  // In elements, of the loop's state or a product that they come from.
   // They can be decoded from an array of so many bytes, with so much work for each element.
   int64_t encoded_bytes = 0;
   double decoding_work = 0;
@@ -76,11 +80,6 @@ bool IsView(const Op& op) {
 // Control flow, calls and the like read their operands from memory.
 bool NeedsStoredOperands(const Op& op) { return !IsInlinable(op) && !IsHero(op); }
 
-const Op& BeforeReshapes(Value value) {
-  while (value.op->opcode == Opcode::kReshape) value = value.op->operands[0];
-  return *value.op;
-}
-
 // By op id, whether a kernel would step through the op's result in order, which is slow for a
 // transpose that is not stored. A product instead follows the order in which its operands lie.
 std::vector<bool> FindReadInOrder(const Graph& body, const std::vector<Facts>& facts) {
@@ -100,7 +99,13 @@ class Chooser {
  public:
   explicit Chooser(const Graph& body)
       : body_(body), needed_inside_(body.value_count), is_decoded_inside_(body.ops.size()) {
-    for (const auto& op : body.ops) facts_.push_back(FactsOf(*op, body, facts_));
+    int64_t product_room = kProductBytesPerLoop;
+    for (const auto& op : body.ops) {
+      Facts& facts = facts_.emplace_back(FactsOf(*op, body, facts_));
+      if (!facts.is_invariant || !IsProduct(*op) || BytesOf(*op) > product_room) continue;
+      product_room -= BytesOf(*op);
+      facts.largest_input = std::max(facts.largest_input, op->shape().elements());
+    }
     for (const Value result : body.results) needed_inside_[result.id()] = true;
     is_read_in_order_ = FindReadInOrder(body, facts_);
     hoisted_copies_ = ChooseCopies();
@@ -150,7 +155,7 @@ class Chooser {
     if (IsStridedRead(op)) return {&op};
     if (!NeedsStoredOperands(op) || facts_[op.id].is_invariant) return {};
     std::set<const Op*> stored;
-    for (const Value operand : op.operands) stored.insert(&BeforeReshapes(operand));
+    for (const Value operand : op.operands) stored.insert(BeforeReshapes(operand).op);
     return stored;
   }
 

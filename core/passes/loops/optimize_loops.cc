@@ -2,6 +2,7 @@
 
 #include "core/ir/rewrite.h"
 #include "core/passes/loops/hoisting.h"
+#include "core/passes/loops/trip_count.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
@@ -17,44 +18,7 @@ struct WhileParts {
   Tensors initial;
 
   bool IsInvariant(int state) const { return body.results[state] == body.parameters[state]; }
-
-  // What a value of either region holds on every trip, if that is a known integer.
-  std::optional<int64_t> KnownInteger(Value value) const {
-    if (IsParameter(value) && IsInvariant(PositionOf(value))) value = initial[PositionOf(value)];
-    return SmallInteger(value);
-  }
-
-  static std::optional<int64_t> SmallInteger(Value value) {
-    const Literal* splat = SplatOf(value);
-    if (splat == nullptr || !IsInteger(value.type()) || std::abs(splat->DoubleAt(0)) > 0x1p52) {
-      return std::nullopt;
-    }
-    return splat->IntAt(0);
-  }
 };
-
-// Recognises `for (i = first; i < limit; i += step)` with constant numbers.
-std::optional<int64_t> TripCount(const WhileParts& loop) {
-  const Op& test = *loop.condition.results[0].op;
-  if (loop.condition.has_effects || test.opcode != Opcode::kCompare ||
-      test.attrs.Enum<Comparison>(Attr::kComparisonDirection) != Comparison::kLt ||
-      !IsParameter(test.operands[0])) {
-    return std::nullopt;
-  }
-  const int counter = PositionOf(test.operands[0]);
-  const Op& advance = *loop.body.results[counter].op;
-  if (advance.opcode != Opcode::kAdd || advance.operands[0] != loop.body.parameters[counter]) {
-    return std::nullopt;
-  }
-  const std::optional<int64_t> first = WhileParts::SmallInteger(loop.initial[counter]);
-  const std::optional<int64_t> limit = loop.KnownInteger(test.operands[1]);
-  const std::optional<int64_t> step = loop.KnownInteger(advance.operands[1]);
-  if (!first || !limit || !step || *step <= 0) return std::nullopt;
-  const int64_t trips = CeilDiv(std::max<int64_t>(*limit - *first, 0), *step);
-  const int64_t last = *first + trips * *step;
-  const bool wraps = Literal::FromInts(advance.shape(), std::span(&last, 1)).IntAt(0) != last;
-  return wraps ? std::nullopt : std::optional(trips);
-}
 
 // Copies the ops of `source` whose operands `map` has or gains. Values that it has already stay.
 void CopyMissing(const Graph& source, ValueMap& map, Builder& builder, bool with_effects = true) {
@@ -76,7 +40,9 @@ class LoopRebuilder {
       : op_(op), loop_{*op.regions[0], *op.regions[1], initial}, outer_(outer) {}
 
   Tensors Run(const std::vector<int>& uses) {
-    trips_ = op_.attrs.Has(Attr::kTripCount) ? op_.attrs.Int(Attr::kTripCount) : TripCount(loop_);
+    Op current = op_;
+    current.operands = ToValues(loop_.initial);
+    trips_ = TripCountOf(current);
     if (trips_ == 0) return loop_.initial;
     if (trips_ == 1) return ToTensors(outer_, outer_.Inline(loop_.body, ToValues(loop_.initial)));
     hoisted_ = ChooseHoisted(loop_.body);
@@ -87,7 +53,7 @@ class LoopRebuilder {
     for (const Value value : ComputeHoisted()) operands.push_back({value, &outer_});
     if (operands.empty()) return ToTensors(outer_, outer_.Clone(op_, ToValues(loop_.initial)));
     const std::vector<Shape> shapes = ShapesOf(ToValues(operands));
-    Attributes attrs;
+    Attributes attrs = op_.attrs;
     if (trips_) attrs.Set(Attr::kTripCount, *trips_);
     const Region condition = MakeRegion(outer_, shapes, [&](auto& x) { return Condition(x); });
     const Region body = MakeRegion(outer_, shapes, [&](auto& x) { return Body(x); });

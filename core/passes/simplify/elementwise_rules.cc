@@ -54,6 +54,12 @@ std::optional<Tensor> ApplyIdentities(const Op& op, const Tensors& x, bool fast_
     case Opcode::kConvert:
       if (x[0].type() == op.shape().type) return x[0];
       break;
+    case Opcode::kCompare:
+      if (x[0].type() == ElementType::kBool && IsSplatOf(x[1], 0) &&
+          op.attrs.Enum<Comparison>(Attr::kComparisonDirection) == Comparison::kNe) {
+        return x[0];
+      }
+      break;
     case Opcode::kNegate:
     case Opcode::kNot:
       if (x[0].op->opcode == op.opcode) return OperandOf(x[0]);

@@ -142,6 +142,12 @@ std::optional<Tensor> SimplifyScatter(const Op& op, const Tensors& operands) {
   return DynamicUpdateSlice(x, Reshape(operands[2], sizes), starts);
 }
 
+bool PutsBackWhatWasThere(const Op& update) {
+  const Op& read = *update.operands[1].op;
+  return read.opcode == Opcode::kDynamicSlice && read.operands[0] == update.operands[0] &&
+         std::equal(read.operands.begin() + 1, read.operands.end(), update.operands.begin() + 2);
+}
+
 bool PadsNothing(const Op& op) {
   const Dims zeros(op.shape().rank(), 0);
   return op.shape() == op.operands[0].shape() && op.attrs.Ints(Attr::kEdgePaddingLow) == zeros &&
@@ -167,6 +173,7 @@ std::optional<Tensor> SimplifyMovement(const Op& op, const Tensors& operands) {
       return SimplifyScatter(op, operands);
     case Opcode::kDynamicUpdateSlice:
       if (operands[1].dims() == x.dims()) return operands[1];
+      if (PutsBackWhatWasThere(op)) return x;
       break;
     case Opcode::kConcatenate:
       if (operands.size() == 1) return x;

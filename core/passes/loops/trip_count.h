@@ -1,0 +1,17 @@
+// How often control flow runs its regions.
+#pragma once
+
+#include <optional>
+
+#include "core/ir/graph.h"
+
+namespace tenon {
+
+// What the loop states, or what follows from `for (i = first; i < limit; i += step)` with
+// constants.
+std::optional<int64_t> TripCountOf(const Op& loop);
+
+// An estimate for any loop or branch.
+double RunsOfEachRegion(const Op& op);
+
+}  // namespace tenon
