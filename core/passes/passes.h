@@ -14,6 +14,15 @@ absl::StatusOr<Region> InlineCalls(const Graph& graph);
 // sweep. It also removes every computation on empty arrays, which later stages rely on.
 absl::StatusOr<Region> Simplify(const Graph& graph, bool fast_math);
 
+// Makes a loop over independent members, or a map, a loop over tiles that threads may share.
+absl::StatusOr<Region> TileBatches(const Graph& graph, const Target& target);
+
+// Turns a select between an array and a sparse update of it into a masked update.
+absl::StatusOr<Region> MaskUpdates(const Graph& graph);
+
+// Adds a term that is zero but for a few places to a loop's total at those places alone.
+absl::StatusOr<Region> AddSparseTermsInPlace(const Graph& graph);
+
 // Rewrites the ops that have no kernel of their own, FFT apart, in terms of others. It also
 // gives reductions, scans and scatters totals that are wide enough.
 absl::StatusOr<Region> ExpandOps(const Graph& graph, const Target& target);

@@ -8,10 +8,12 @@
 #include "core/ir/ops/factorization.h"
 #include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
+#include "core/ir/storage.h"
 #include "core/ir/verifier.h"
 #include "core/passes/calls/calls.h"
 #include "core/passes/partition/collective_passes.h"
 #include "core/passes/passes.h"
+#include "core/passes/updates/patch.h"
 
 namespace tenon {
 namespace {
@@ -26,6 +28,17 @@ struct Pass {
 
 bool MayRunOutsideKernels(const Op& op) {
   return op.opcode == Opcode::kCustomCall || op.opcode == Opcode::kClaim || IsFactorization(op);
+}
+
+bool IsLoopWithUpdate(const Op& op) {
+  return IsLoop(op) && HasOp(op, [](const Op& inner) {
+           return inner.opcode == Opcode::kPad || Patch::Is(inner);
+         });
+}
+
+bool SelectsUpdate(const Op& op) {
+  const auto is_update = [](Value side) { return Patch::Is(*BeforeReshapes(side).op); };
+  return op.opcode == Opcode::kSelect && std::ranges::any_of(op.operands, is_update);
 }
 
 bool GivesComplex(const Op& op) { return std::ranges::any_of(op.shapes, IsComplex, &Shape::type); }
@@ -48,6 +61,9 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"order-keys", graph.spans_devices && target.is_gpu() ? GraphPass(ReduceOrderKeys) : nullptr},
       simplify,
       {"combine-all-reduces", graph.spans_devices ? GraphPass(CombineAllReduces) : nullptr, true},
+      {"tile-batches", target.is_gpu() ? nullptr : for_target(TileBatches), true, IsLoop},
+      {"add-sparse-terms", AddSparseTermsInPlace, true, IsLoopWithUpdate},
+      {"mask-updates", MaskUpdates, true, SelectsUpdate},
       {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }, false,
        MayRunOutsideKernels},
       {"expand", for_target(ExpandOps)},

@@ -12,6 +12,7 @@
 #include "core/passes/partition/indexing.h"
 #include "core/passes/partition/propagate.h"
 #include "core/passes/partition/reshard.h"
+#include "core/passes/resized_ops.h"
 #include "core/passes/split/parts.h"
 #include "core/passes/totals/wide_totals.h"
 #include "core/target/cost_model.h"
@@ -35,18 +36,6 @@ Sharding Inside(Sharding sharding, const Splits& manual) {
   for (Splits& axis : sharding.axes) axis = Without(axis, manual);
   sharding.partial = Without(sharding.partial, manual);
   return sharding;
-}
-
-// The attributes that repeat the size of an axis shrink with it.
-void FitSizes(const Op& global, Op& local) {
-  const Attr key = global.opcode == Opcode::kSlice ? Attr::kLimitIndices : Attr::kSliceSizes;
-  if (!global.attrs.Has(key) || global.kind() != OpKind::kMovement) return;
-  Dims sizes = global.attrs.Ints(key);
-  const Dims& tile = local.operands[0].dims();
-  for (size_t axis = 0; axis < std::min(sizes.size(), tile.size()); ++axis) {
-    sizes[axis] = std::min(sizes[axis], tile[axis]);
-  }
-  local.attrs.Set(key, std::move(sizes));
 }
 
 // Whether a reduction may start from the value on every device.
@@ -281,7 +270,7 @@ class Partitioner {
     const bool has_halos = std::ranges::count(rule.factors, Factor::Kind::kShifted, &Factor::kind);
     Op local = has_halos ? WithHalos(SourceFor(op), op, operands, results[0]) : op;
     if (!has_halos) local.operands = GetAll(op.operands, operands);
-    FitSizes(op, local);
+    FitSizesToOperand(local);
     for (size_t i = 0; i < results.size(); ++i) {
       local.shapes[i] = grid_.TileOf(op.shapes[i], results[i]);
     }

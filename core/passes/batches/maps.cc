@@ -1,0 +1,158 @@
+#include "core/passes/batches/maps.h"
+
+#include <algorithm>
+
+#include "core/ir/rewrite.h"
+#include "core/passes/batches/tiles.h"
+#include "core/passes/loops/trip_count.h"
+#include "core/target/cost_model.h"
+
+namespace tenon {
+namespace {
+
+// Programs map in order to save memory, and every thread would hold the arrays of a trip. Ops on
+// larger ones have enough work to share by themselves.
+constexpr int64_t kMaxArrayBytes = int64_t{2} << 20;
+// A run's results wait in memory of its thread, and should stay in the cache.
+constexpr int64_t kMaxRunBytes = int64_t{128} << 10;
+constexpr int64_t kMaxRuns = 256;
+// An op on few elements takes as long as one on this many.
+constexpr double kLeastElements = 24;
+
+bool IsConstant(Value value, int64_t number) {
+  const Literal* splat = SplatOf(value);
+  return splat != nullptr && IsInteger(value.type()) && splat->IntAt(0) == number;
+}
+
+// Whether `index` is the counter, which is never negative, after the usual wrapping of an index.
+bool IsCounter(Value index, Value counter) {
+  const Op& select = *index.op;
+  if (select.opcode != Opcode::kSelect) return index == counter;
+  const Op& test = *select.operands[0].op;
+  return select.operands[2] == counter && test.opcode == Opcode::kCompare &&
+         test.attrs.Enum<Comparison>(Attr::kComparisonDirection) == Comparison::kLt &&
+         test.operands[0] == counter && IsConstant(test.operands[1], 0);
+}
+
+class Map {
+ public:
+  Map(const Op& loop, int64_t trips) : loop_(loop), body_(*loop.regions[1]), trips_(trips) {}
+
+  // Whether each state that changes is a counter without a later use, or a stack of results.
+  bool Recognise(const std::vector<bool>& is_needed) {
+    const std::vector<int> uses = CountUses(body_);
+    for (int i = 0; i < loop_.result_count(); ++i) {
+      if (body_.results[i] == body_.parameters[i]) continue;
+      (CountsTrips(i) && !is_needed[i] ? counters_ : stacks_).push_back(i);
+    }
+    return !stacks_.empty() && std::ranges::all_of(stacks_, [&](int i) {
+      return WritesItsRow(i) && uses[body_.parameters[i].id()] == 1 &&
+             uses[body_.results[i].id()] == 1;
+    });
+  }
+
+  int64_t RowBytes() const {
+    int64_t bytes = 0;
+    for (const int i : stacks_) bytes += loop_.shapes[i].bytes() / trips_;
+    return bytes;
+  }
+
+  Tensors Build(const Tensors& initial, Tiling runs) const {
+    std::vector<TiledArray> arrays;
+    for (const Tensor state : initial) arrays.push_back({state});
+    for (const int i : stacks_) arrays[i] = {initial[i], 0, true};
+    return ForEachTile(arrays, runs, [&](Tensor number, Tensors state) {
+      state.push_back(Convert(number, ElementType::kI64) * static_cast<double>(runs.tile));
+      state = CountedLoop(runs.tile, state,
+                          [&](Tensor row, const Tensors& now) { return Trip(row, now); });
+      state.pop_back();
+      return state;
+    });
+  }
+
+ private:
+  bool CountsTrips(int state) const {
+    const Op& next = *body_.results[state].op;
+    return IsConstant(loop_.operands[state], 0) && next.opcode == Opcode::kAdd &&
+           next.operands[0] == body_.parameters[state] && IsConstant(next.operands[1], 1) &&
+           next.shape().rank() == 0 && BitWidth(next.shape().type) >= 32;
+  }
+
+  bool WritesItsRow(int state) const {
+    const Op& update = *body_.results[state].op;
+    if (update.opcode != Opcode::kDynamicUpdateSlice || update.shape().rank() == 0 ||
+        update.operands[0] != body_.parameters[state]) {
+      return false;
+    }
+    Dims row = update.shape().dims;
+    return std::exchange(row[0], 1) == trips_ && row == update.operands[1].dims() &&
+           std::ranges::any_of(counters_, [&](int counter) {
+             return IsCounter(update.operands[2], body_.parameters[counter]);
+           });
+  }
+
+  // The last of `state` is the number of the run's first trip. A short run repeats its last.
+  Tensors Trip(Tensor row, Tensors state) const {
+    Builder& builder = *row.builder;
+    const Tensor trip =
+        Min(state.back() + Convert(row, ElementType::kI64), static_cast<double>(trips_ - 1));
+    Values arguments(state.begin(), state.end() - 1);
+    for (const int i : counters_) arguments[i] = Convert(trip, arguments[i].type());
+    for (const int i : stacks_) arguments[i] = Splat(builder, loop_.shapes[i], 0);
+    const Values updates = builder.Inline(body_, arguments);
+    for (const int i : stacks_) {
+      Tensors starts(state[i].rank(), SplatLike(row, 0));
+      starts[0] = row;
+      state[i] = DynamicUpdateSlice(state[i], {updates[i].op->operands[1], &builder}, starts);
+    }
+    return state;
+  }
+
+  const Op& loop_;
+  const Graph& body_;
+  const int64_t trips_;
+  std::vector<int> counters_;
+  std::vector<int> stacks_;
+};
+
+double WorkOf(const Graph& graph, const Target& target) {
+  double work = 0;
+  for (const auto& op : graph.ops) {
+    if (IsControlFlow(*op)) {
+      for (const Region& region : op->regions)
+        work += RunsOfEachRegion(*op) * WorkOf(*region, target);
+    } else if (op->kind() != OpKind::kSource) {
+      work += std::max(TotalWork(*op, target), kLeastElements * ElementWork(*op));
+    }
+  }
+  return work;
+}
+
+bool MakesLargeArray(const Op& op) {
+  return ElementWork(op) > 0 && !IsControlFlow(op) && op.opcode != Opcode::kDynamicUpdateSlice &&
+         std::ranges::any_of(op.shapes,
+                             [](const Shape& shape) { return shape.bytes() > kMaxArrayBytes; });
+}
+
+}  // namespace
+
+std::optional<Tensors> ShareMap(const Op& loop, const Tensors& initial,
+                                const std::vector<bool>& is_needed, const Target& target) {
+  const int64_t trips = TripCountOf(loop).value_or(0);
+  Map map(loop, trips);
+  if (trips < 2 || trips > INT32_MAX || !map.Recognise(is_needed) || HasOp(loop, MakesLargeArray)) {
+    return std::nullopt;
+  }
+  const double tasks =
+      static_cast<double>(trips) * WorkOf(*loop.regions[1], target) / WorkPerTask(target);
+  if (tasks < 2) return std::nullopt;
+  const int64_t longest =
+      std::clamp<int64_t>(kMaxRunBytes / std::max<int64_t>(map.RowBytes(), 1), 1,
+                          CeilDiv(trips, static_cast<int64_t>(std::min<double>(tasks, kMaxRuns))));
+  // A length that divides the trips spares a copy of the results.
+  int64_t length = longest;
+  while (trips % length != 0 && 2 * length > longest) --length;
+  return map.Build(initial, {trips, trips % length == 0 ? length : longest});
+}
+
+}  // namespace tenon

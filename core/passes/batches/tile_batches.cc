@@ -1,0 +1,167 @@
+// Runs a loop over a batch of independent members as a whole loop for each tile of the batch. That
+// takes one fork and join in all, keeps a tile in its thread's cache, and lets it end by itself.
+#include <algorithm>
+
+#include "core/ir/rewrite.h"
+#include "core/ir/storage.h"
+#include "core/passes/batches/maps.h"
+#include "core/passes/batches/masked_loops.h"
+#include "core/passes/batches/tile_choice.h"
+#include "core/passes/loops/trip_count.h"
+#include "core/passes/passes.h"
+#include "core/passes/resized_ops.h"
+
+namespace tenon {
+namespace {
+
+using Scope = AxisClasses::Scope;
+
+template <typename T>
+T OrFail(absl::StatusOr<T> outcome, Builder& builder, T otherwise = {}) {
+  if (!outcome.ok()) builder.Fail(outcome.status());
+  return std::move(outcome).value_or(std::move(otherwise));
+}
+
+// Copies graphs with the axes of one class shortened to a tile.
+class Shrinker {
+ public:
+  Shrinker(const AxisClasses& classes, const TileChoice& choice)
+      : classes_(classes), choice_(choice) {}
+
+  Values Copy(const Scope& scope, const Values& arguments, Builder& builder) const {
+    ValueMap map(*scope.graph);
+    map.Set(scope.graph->parameters, arguments);
+    for (const auto& op : scope.graph->ops) {
+      if (op->opcode == Opcode::kParameter) continue;
+      map.Set(op->results(), builder.Add(Shrink(scope, *op, map.Of(op->operands), builder)));
+    }
+    return map.Of(scope.graph->results);
+  }
+
+ private:
+  std::vector<Shape> TileShapes(const Scope& scope, const Values& values) const {
+    std::vector<Shape> shapes = ShapesOf(values);
+    for (size_t i = 0; i < values.size(); ++i) {
+      const std::optional<int64_t> axis = classes_.AxisOf(scope, values[i], choice_.batch);
+      if (axis) shapes[i].dims[*axis] = choice_.tiling.tile;
+    }
+    return shapes;
+  }
+
+  Op Shrink(const Scope& scope, const Op& op, Values operands, Builder& builder) const {
+    Op shrunk = op;
+    shrunk.operands = std::move(operands);
+    shrunk.shapes = TileShapes(scope, op.results());
+    FitSizesToOperand(shrunk);
+    if (op.opcode == Opcode::kConstant && shrunk.shapes != op.shapes) {
+      shrunk.attrs.Set(Attr::kValue, ConstantOf(op.result())->WithShape(shrunk.shape()));
+    }
+    for (size_t i = 0; i < scope.regions[op.id].size(); ++i) {
+      const Scope& region = scope.regions[op.id][i];
+      Builder inner;
+      Values parameters;
+      for (const Shape& shape : TileShapes(region, region.graph->parameters))
+        parameters.push_back(inner.Parameter(shape));
+      shrunk.regions[i] =
+          OrFail(inner.Finish(Copy(region, parameters, inner)), builder, op.regions[i]);
+    }
+    return shrunk;
+  }
+
+  const AxisClasses& classes_;
+  const TileChoice& choice_;
+};
+
+// A result that all members share is computed for each tile, and taken from the first.
+Tensors RunInTiles(const AxisClasses& classes, const TileChoice& choice, const Tensors& initial,
+                   const std::vector<bool>& is_needed) {
+  const Scope& scope = classes.outermost();
+  std::vector<TiledArray> arrays;
+  std::vector<size_t> shared;
+  for (size_t i = 0; i < initial.size(); ++i) {
+    const std::optional<int64_t> axis =
+        classes.AxisOf(scope, scope.graph->parameters[i], choice.batch);
+    arrays.push_back({initial[i], axis, axis && is_needed[i]});
+    if (!axis && is_needed[i]) shared.push_back(i);
+  }
+  const auto for_members = [](Tensor x, int64_t count) {
+    return Broadcast(x, Join({count}, x.dims()), Sequence(x.rank(), 1));
+  };
+  for (const size_t i : shared)
+    arrays.push_back({for_members(initial[i], choice.tiling.size), 0, true});
+  Tensors results = ForEachTile(arrays, choice.tiling, [&](Tensor number, Tensors tiles) {
+    Builder& builder = *number.builder;
+    tiles.resize(initial.size());
+    tiles = ToTensors(builder, Shrinker(classes, choice).Copy(scope, ToValues(tiles), builder));
+    for (const size_t i : shared) tiles.push_back(for_members(tiles[i], choice.tiling.tile));
+    return tiles;
+  });
+  for (size_t i = 0; i < shared.size(); ++i) {
+    results[shared[i]] =
+        Reshape(SliceAxis(results[initial.size() + i], 0, 0, 1), initial[shared[i]].dims());
+  }
+  results.resize(initial.size());
+  return results;
+}
+
+absl::StatusOr<std::optional<Tensors>> TileLoop(const Op& loop, const Tensors& initial,
+                                                const std::vector<int>& uses,
+                                                const Target& target) {
+  if (initial.empty() || !MayRunInTiles(loop)) return std::nullopt;
+  std::vector<bool> is_needed;
+  for (const Value result : loop.results()) {
+    is_needed.push_back(uses[result.id()] > 0 && UpdatedOperand(result));
+  }
+  if (std::optional<Tensors> mapped = ShareMap(loop, initial, is_needed, target)) return mapped;
+  Op counted = loop;
+  if (const std::optional<int64_t> trips = TripCountOf(loop))
+    counted.attrs.Set(Attr::kTripCount, *trips);
+  Builder alone;
+  Values parameters;
+  for (const Shape& shape : loop.shapes) parameters.push_back(alone.Parameter(shape));
+  TENON_ASSIGN_OR_RETURN(const Region graph, alone.Finish(alone.Clone(counted, parameters)));
+  TENON_ASSIGN_OR_RETURN(const AxisClasses classes, AxisClasses::Of(*graph));
+  const std::optional<TileChoice> choice = ChooseTiles(classes, target);
+  if (!choice) return std::nullopt;
+  return RunInTiles(classes, *choice, initial, is_needed);
+}
+
+// Takes the outermost loops that gain.
+absl::StatusOr<Region> TileLoops(const Graph& graph, const Target& target) {
+  const std::vector<int> uses = CountUses(graph);
+  const auto visit = [&](const Op& op, const Tensors& operands,
+                         Builder& builder) -> absl::StatusOr<std::optional<Tensors>> {
+    if (!IsControlFlow(op) || op.attrs.Has(Attr::kIndependentTrips)) return std::nullopt;
+    if (IsLoop(op)) {
+      TENON_ASSIGN_OR_RETURN(std::optional<Tensors> tiled, TileLoop(op, operands, uses, target));
+      if (tiled) return tiled;
+    }
+    Op entered = op;
+    for (Region& region : entered.regions) {
+      if (HasOp(*region, IsLoop)) {
+        TENON_ASSIGN_OR_RETURN(region, TileLoops(*region, target));
+      }
+    }
+    return ToTensors(builder, builder.Clone(entered, ToValues(operands)));
+  };
+  return Rewrite(graph, [&](const Op& op, const Tensors& operands, Builder& builder) {
+    return OrFail(visit(op, operands, builder), builder);
+  });
+}
+
+std::optional<Tensors> DropMaskOfOneMember(const Op& op, const Tensors& operands,
+                                           Builder& builder) {
+  const std::optional<Value> mask = IsLoop(op) ? MaskOf(op) : std::nullopt;
+  if (!mask || mask->shape().elements() != 1) return std::nullopt;
+  const Region body = OrFail(BodyWithoutMask(op, *mask), builder, op.regions[1]);
+  return Emit(Opcode::kWhile, operands, op.attrs, {op.regions[0], body});
+}
+
+}  // namespace
+
+absl::StatusOr<Region> TileBatches(const Graph& graph, const Target& target) {
+  TENON_ASSIGN_OR_RETURN(const Region tiled, TileLoops(graph, target));
+  return RewriteInsideOut(*tiled, DropMaskOfOneMember, IsControlFlow);
+}
+
+}  // namespace tenon

@@ -1,0 +1,190 @@
+// The gradient of a loop that indexes an array adds, on each trip, arrays that are zero but for a
+// few patches. This adds at those places alone, with the same roundings.
+#include <algorithm>
+
+#include "core/ir/rewrite.h"
+#include "core/ir/storage.h"
+#include "core/passes/passes.h"
+#include "core/passes/updates/patch.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kMaxTermDepth = 8;
+constexpr size_t kMaxLeaves = 16;
+
+bool IsPositiveZero(Value value) {
+  return SplatOf(value) != nullptr && SplatOf(value)->BitsAt(0) == 0 &&
+         SplatOf(value)->DoubleAt(0) == 0;
+}
+
+// Adding 0 changes a -0, which only a sum of two can give.
+std::vector<bool> FindNeverNegativeZero(const Graph& body, const std::vector<bool>& of_states) {
+  std::vector<bool> holds(body.value_count);
+  for (size_t i = 0; i < of_states.size(); ++i) holds[body.parameters[i].id()] = of_states[i];
+  for (const auto& op : body.ops) {
+    const auto of = [&](int operand) -> bool { return holds[op->operands[operand].id()]; };
+    if (op->opcode == Opcode::kAdd) holds[op->result().id()] = of(0) || of(1);
+    if (op->opcode == Opcode::kSelect) holds[op->result().id()] = of(1) && of(2);
+  }
+  return holds;
+}
+
+// By value id, the totals in a loop's body: those that adding 0 leaves as they are, on every trip.
+std::vector<bool> FindTotals(const Graph& body, const Tensors& initial) {
+  std::vector<bool> of_states;
+  for (const Tensor state : initial) {
+    of_states.push_back(IsInteger(state.type()) || IsPositiveZero(state));
+  }
+  while (true) {
+    std::vector<bool> holds = FindNeverNegativeZero(body, of_states);
+    const std::vector<bool> assumed = of_states;
+    for (size_t i = 0; i < of_states.size(); ++i) {
+      of_states[i] = of_states[i] && holds[body.results[i].id()];
+    }
+    if (of_states == assumed) return holds;
+  }
+}
+
+// A pad with zeros as the patch that it amounts to.
+std::optional<Tensor> PadAsPatch(Tensor x) {
+  const Op& pad = *x.op;
+  if (pad.opcode != Opcode::kPad || !IsPositiveZero(pad.operands[1])) return std::nullopt;
+  const Dims& low = pad.attrs.Ints(Attr::kEdgePaddingLow);
+  const auto is_negative = [](int64_t size) { return size < 0; };
+  if (std::ranges::any_of(Join(low, pad.attrs.Ints(Attr::kEdgePaddingHigh)), is_negative) ||
+      pad.attrs.Ints(Attr::kInteriorPadding) != Dims(low.size(), 0)) {
+    return std::nullopt;
+  }
+  Tensors starts;
+  for (const int64_t start : low) {
+    starts.push_back(Splat(*x.builder, {ElementType::kI64, {}}, static_cast<double>(start)));
+  }
+  return DynamicUpdateSlice(SplatLike(x, 0), {pad.operands[0], x.builder}, starts);
+}
+
+// An array of zeros with some patches.
+struct Leaf {
+  Value value;
+  Patches patches;
+  Tensor stored = {};  // The same, made in an array that the loop keeps clear.
+};
+
+// Whether the term is made of leaves and zeros by sums and selects.
+bool CollectLeaves(Tensor term, int depth, std::vector<Leaf>& leaves) {
+  const Op& op = *term.op;
+  if (IsPositiveZero(term)) return true;
+  if (op.opcode == Opcode::kAdd || op.opcode == Opcode::kSelect) {
+    return depth < kMaxTermDepth &&
+           std::all_of(
+               op.operands.end() - 2, op.operands.end(),
+               [&](Value part) { return CollectLeaves({part, term.builder}, depth + 1, leaves); });
+  }
+  Patches patches = PatchesBehind(PadAsPatch(term).value_or(term));
+  if (patches.empty() || !IsPositiveZero(BeforeReshapes(patches[0].before()))) return false;
+  leaves.push_back({term, std::move(patches)});
+  return leaves.size() <= kMaxLeaves;
+}
+
+// The term's elements at the places of one patch.
+Tensor ReadTerm(Tensor term, const Patch& patch, const std::vector<Leaf>& leaves) {
+  Builder& builder = *term.builder;
+  if (const auto leaf = std::ranges::find(leaves, term, &Leaf::value); leaf != leaves.end()) {
+    return leaf->stored ? patch.Read(leaf->stored) : Tensor{patch.update(), &builder};
+  }
+  if (IsPositiveZero(term)) return patch.Read(term);
+  Tensors parts = ToTensors(builder, term.op->operands);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    parts[i] = i + 2 < parts.size() ? patch.Read(parts[i]) : ReadTerm(parts[i], patch, leaves);
+  }
+  return Apply(term.op->opcode, parts);
+}
+
+// Rebuilds a body, which gains a state for each array that it keeps clear.
+class BodyRewriter {
+ public:
+  BodyRewriter(const Graph& body, const Tensors& initial)
+      : body_(body), is_total_(FindTotals(body, initial)) {}
+
+  absl::StatusOr<Region> Run() {
+    ValueMap map(body_);
+    map.AddParameters(body_, builder_);
+    for (const auto& op : body_.ops) {
+      if (op->opcode == Opcode::kParameter) continue;
+      builder_.set_location(op->location);
+      const Values operands = map.Of(op->operands);
+      const std::optional<Tensor> sum = RewriteSum(*op, ToTensors(builder_, operands));
+      map.Set(op->results(), sum ? Values{*sum} : builder_.Clone(*op, operands));
+    }
+    Values results = map.Of(body_.results);
+    results.insert(results.end(), cleared_.begin(), cleared_.end());
+    return builder_.Finish(results);
+  }
+
+ private:
+  std::optional<Tensor> RewriteSum(const Op& op, const Tensors& operands) {
+    for (int side = 0; op.opcode == Opcode::kAdd && side < 2; ++side) {
+      std::vector<Leaf> leaves;
+      if (!is_total_[op.operands[side].id()] || !CollectLeaves(operands[1 - side], 0, leaves))
+        continue;
+      Patches all;
+      for (const Leaf& leaf : leaves)
+        all.insert(all.end(), leaf.patches.begin(), leaf.patches.end());
+      if (!AreSparse(all, op.shape().elements())) continue;
+      if (all.size() > 1 || !all[0].CopiesOntoZeros()) {
+        for (Leaf& leaf : leaves) Store(leaf);
+      }
+      const Tensor total = operands[side];
+      Tensor sum = total;
+      for (const Patch& patch : all) {
+        sum = patch.Write(sum, patch.Read(total) + ReadTerm(operands[1 - side], patch, leaves));
+      }
+      return sum;
+    }
+    return std::nullopt;
+  }
+
+  // Where patches may meet, their values are found by making them in a real array.
+  void Store(Leaf& leaf) {
+    leaf.stored = {builder_.Parameter(leaf.value.shape()), &builder_};
+    for (const Patch& patch : leaf.patches) leaf.stored = patch.ApplyTo(leaf.stored);
+    Tensor cleared = leaf.stored;
+    for (const Patch& patch : leaf.patches) {
+      cleared = patch.Write(cleared, Splat(builder_, patch.update().shape(), 0));
+    }
+    cleared_.push_back(cleared);
+  }
+
+  const Graph& body_;
+  const std::vector<bool> is_total_;
+  Builder builder_;
+  Values cleared_;
+};
+
+std::optional<Tensors> RewriteLoop(const Op& loop, const Tensors& initial, Builder& builder) {
+  if (!IsLoop(loop) || initial.empty()) return std::nullopt;
+  const absl::StatusOr<Region> body = BodyRewriter(*loop.regions[1], initial).Run();
+  if (!body.ok()) {
+    builder.Fail(body.status());
+    return std::nullopt;
+  }
+  const std::vector<Shape> shapes = ShapesOf((*body)->parameters);
+  Tensors state = initial;
+  while (state.size() < shapes.size()) state.push_back(Splat(builder, shapes[state.size()], 0));
+  const Region condition = MakeRegion(builder, shapes, [&](const Tensors& now) {
+    Builder& inner = *now[0].builder;
+    const Values own(now.begin(), now.begin() + loop.result_count());
+    return ToTensors(inner, inner.Inline(*loop.regions[0], own));
+  });
+  Tensors results = Emit(Opcode::kWhile, state, loop.attrs, {condition, *body});
+  results.resize(initial.size());
+  return results;
+}
+
+}  // namespace
+
+absl::StatusOr<Region> AddSparseTermsInPlace(const Graph& graph) {
+  return RewriteInsideOut(graph, RewriteLoop, IsControlFlow);
+}
+
+}  // namespace tenon
