@@ -187,8 +187,9 @@ absl::string_view CalledName(const Operation& op) {
                                             : op.name;
 }
 
-// MHLO has CHLO's functions under the same names.
+// MHLO has CHLO's functions and StableHLO's under the same names.
 std::optional<Opcode> CalledOpcode(absl::string_view name) {
+  if (name == "mhlo.sqrt") return Opcode::kSqrt;
   if (name == "mhlo.tan") return Opcode::kTan;
   if (name == "mhlo.topk") return Opcode::kTopK;
   if (!absl::ConsumePrefix(&name, "chlo.") && !absl::ConsumePrefix(&name, "mhlo.")) return {};

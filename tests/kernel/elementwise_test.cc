@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <random>
 
 #include "tests/kernel/run_op.h"
 
@@ -99,6 +100,32 @@ TEST_P(ElementwiseTest, SignedIntegersHaveNoUndefinedCases) {
     ExpectIntegers(Opcode::kClamp, type, {{-1, -1, -1}, {-5, 0, 5}, {2, 2, 2}}, {-1, 0, 2});
     EXPECT_EQ(Convert(Floats(kF32, {NAN, INFINITY, -1e30, -2.9, -1.0 * lowest}), type),
               Integers(type, {0, highest, lowest, -2, highest}).bits);
+  }
+}
+
+TEST_P(ElementwiseTest, IntegerDivisionIsExactAtEveryMagnitude) {
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
+  for (const ElementType type : {kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64}) {
+    const int most = BitWidth(type) - IsSigned(type);
+    Longs dividends;
+    Longs divisors;
+    Longs quotients;
+    Longs remainders;
+    for (int i = 0; i < 64 * most; ++i) {
+      // Neighbours are of one size, and quotients lie on or just below whole numbers.
+      const int bits = i / 64 + 1;
+      const uint64_t divisor = (random() >> (63 - random() % bits)) | 1;
+      uint64_t dividend = random() >> (64 - bits);
+      if (dividend >= divisor) dividend = dividend / divisor * divisor - i % 2;
+      const int64_t sign = IsSigned(type) && random() % 2 == 0 ? -1 : 1;
+      const int64_t divisor_sign = IsSigned(type) && random() % 2 == 0 ? -1 : 1;
+      dividends.push_back(dividend * sign);
+      divisors.push_back(divisor * divisor_sign);
+      quotients.push_back(dividend / divisor * sign * divisor_sign);
+      remainders.push_back(dividend % divisor * sign);
+    }
+    ExpectIntegers(Opcode::kDivide, type, {dividends, divisors}, quotients);
+    ExpectIntegers(Opcode::kRemainder, type, {dividends, divisors}, remainders);
   }
 }
 

@@ -19,6 +19,7 @@ struct MathCase {
   Opcode opcode;
   Exact (*reference)(Exact, Exact);
   double bound;  // In ULP.
+  double bound_in_f32 = bound;
 };
 
 #define TENON_UNARY(expression) [](Exact x, Exact) { return expression; }
@@ -36,6 +37,16 @@ const MathCase kCases[] = {
     {"cbrt", Opcode::kCbrt, TENON_UNARY(cbrtl(x)), 1},
     {"rsqrt", Opcode::kRsqrt, TENON_UNARY(1 / sqrtl(x)), 1.5},
     {"atan2", Opcode::kAtan2, atan2l, 2},
+    {"asin", Opcode::kAsin, TENON_UNARY(asinl(x)), 3, 1},
+    {"acos", Opcode::kAcos, TENON_UNARY(acosl(x)), 3, 1},
+    {"sinh", Opcode::kSinh, TENON_UNARY(sinhl(x)), 3, 1},
+    {"cosh", Opcode::kCosh, TENON_UNARY(coshl(x)), 3, 1},
+    {"asinh", Opcode::kAsinh, TENON_UNARY(asinhl(x)), 3, 1},
+    {"acosh", Opcode::kAcosh, TENON_UNARY(acoshl(x)), 3, 1},
+    {"atanh", Opcode::kAtanh, TENON_UNARY(atanhl(x)), 3, 1},
+    {"erfc", Opcode::kErfc, TENON_UNARY(erfcl(x)), 10, 1},
+    {"lgamma", Opcode::kLgamma, TENON_UNARY(lgammal(x)), 10, 1},
+    {"fmod", Opcode::kRemainder, fmodl, 0},
     {"pow", Opcode::kPower, powl, 1},
 };
 #undef TENON_UNARY
@@ -108,6 +119,10 @@ std::vector<Column> Arguments(ElementType type, Opcode opcode, int samples) {
       ys.push_back(aims_at_finite_result ? within(log_of_range) / std::log(xs.back()) : sample());
     }
   }
+  // Left of 0, its error is bounded absolutely.
+  if (opcode == Opcode::kLgamma) {
+    for (double& x : xs) x = std::abs(x);
+  }
   return {Floats(type, xs), Floats(type, ys)};
 }
 
@@ -128,8 +143,8 @@ void ExpectWithinBounds(const char* plugin, const MathCase& test, int samples) {
       if (error > worst) std::tie(worst, worst_case) = std::pair(error, Numbers{x, y, result});
     }
     testing::Test::RecordProperty(TypeName(type), std::to_string(worst));
-    EXPECT_LE(worst, test.bound) << TypeName(type)
-                                 << " arguments and result: " << testing::PrintToString(worst_case);
+    EXPECT_LE(worst, type == kF32 ? test.bound_in_f32 : test.bound)
+        << TypeName(type) << " arguments and result: " << testing::PrintToString(worst_case);
   }
 }
 

@@ -19,13 +19,10 @@ Rule = Callable[..., Any]
 _BETTER_GENERIC = {
     "cholesky",
     "conv_general_dilated",
-    "digamma",
     "dot_general",
     "dot_general_ext",
-    "erfc",
     "geqrf",
     "householder_product",
-    "lgamma",
     "random_gamma_grad",
     "select_and_scatter_add",
     "threefry2x32",

@@ -1,4 +1,4 @@
-"""Rules for the functions that JAX would expand wrongly before Tenon sees them."""
+"""Rules for the functions that JAX would expand wrongly or slowly before Tenon sees them."""
 
 import functools
 from typing import Any
@@ -9,14 +9,21 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from tenon._jax_lowering import custom_call, generic_rule, register_rule
+from tenon._jax_lowering import Rule, custom_call, generic_rule, register_rule
 from tenon._jax_private import Private, feature
 
 
 def register_math() -> None:
     with feature("the sign of a complex square root on the negative real axis"):
-        rule = functools.partial(_lower_sqrt, generic_rule(lax.sqrt_p))
-        register_rule(lax.sqrt_p, rule, portable=rule)
+        expand = generic_rule(lax.sqrt_p)
+        whole = _whole_rule("mhlo.sqrt")
+        register_rule(
+            lax.sqrt_p,
+            functools.partial(_lower_sqrt, whole, expand),
+            functools.partial(
+                _lower_sqrt, functools.partial(_signed_root, expand), expand
+            ),
+        )
 
     with feature("nextafter for floats without a sign"):
         rule = functools.partial(_lower_nextafter, generic_rule(lax.nextafter_p))
@@ -24,19 +31,31 @@ def register_math() -> None:
 
     with feature("zeta and polygamma left of -8"):
         for primitive in lax.zeta_p, lax.polygamma_p:
-            Private.EXPORTABLE_TARGETS.get().add(f"chlo.{primitive.name}")
-            rule = functools.partial(_lower_whole, primitive.name)
+            rule = _whole_rule(f"chlo.{primitive.name}")
             reflected = functools.partial(_reflected, _twin(primitive))
             register_rule(
                 primitive, rule, mlir.lower_fun(reflected, multiple_results=False)
             )
 
+    with feature("its own gamma, error and Bessel functions"):
+        for primitive in (
+            lax.bessel_i1e_p,
+            lax.digamma_p,
+            lax.erf_inv_p,
+            lax.erfc_p,
+            lax.lgamma_p,
+        ):
+            register_rule(primitive, _whole_rule(f"chlo.{primitive.name}"))
 
-def _lower_sqrt(expand: Any, ctx: Any, x: Any, **params: Any) -> Any:
-    """jaxlib expands a complex root before Tenon sees it, taking -0j for +0j."""
+
+def _lower_sqrt(if_complex: Rule, if_real: Rule, ctx: Any, x: Any, **params: Any) -> Any:
+    is_complex = jnp.issubdtype(ctx.avals_in[0].dtype, jnp.complexfloating)
+    return (if_complex if is_complex else if_real)(ctx, x, **params)
+
+
+def _signed_root(expand: Rule, ctx: Any, x: Any, **params: Any) -> Any:
+    """jaxlib's expansion of a complex root takes -0j for +0j."""
     roots = expand(ctx, x, **params)
-    if not jnp.issubdtype(ctx.avals_in[0].dtype, jnp.complexfloating):
-        return roots
 
     def on_the_side_of(z: jax.Array, root: jax.Array) -> jax.Array:
         return lax.complex(root.real, jnp.copysign(root.imag, z.imag))
@@ -57,11 +76,17 @@ def _lower_nextafter(expand: Any, ctx: Any, *operands: Any) -> Any:
     return mlir.lower_fun(step, multiple_results=False)(ctx, *operands)
 
 
-def _lower_whole(name: str, ctx: Any, *operands: Any) -> Any:
-    """Hides a function of chlo in a custom call, which jaxlib cannot expand."""
-    alike = ctx.replace(avals_out=[*ctx.avals_out] * len(operands))
-    arrays = mlir.lower_fun(jnp.broadcast_arrays)(alike, *operands)
-    return custom_call(ctx, f"chlo.{name}", arrays)
+def _whole_rule(target: str) -> Rule:
+    """Hides a function in a custom call, which jaxlib cannot expand."""
+    Private.EXPORTABLE_TARGETS.get().add(target)
+
+    def lower(ctx: Any, *operands: Any, **_accuracy: Any) -> Any:
+        if len(operands) > 1:
+            alike = ctx.replace(avals_out=[*ctx.avals_out] * len(operands))
+            operands = mlir.lower_fun(jnp.broadcast_arrays)(alike, *operands)
+        return custom_call(ctx, target, operands)
+
+    return lower
 
 
 def _twin(primitive: Any) -> Any:

@@ -40,7 +40,7 @@ namespace tenon {
 // - sort_runs(order, keys...) {run_length, sorted_length}: `order`, which holds positions along the
 //   last axis, with each run of run_length in the order that sort_order would give them. Runs of
 //   sorted_length are so already. The last run may be short.
-// - dft(real, imaginary, twiddles) {radices}: the forward transform along axis 1 of 3.
+// - dft(real, imaginary, tables...) {radices, reverse}: an FFT, which its shape rule describes.
 // - seed(): bits that differ each time that it runs.
 // - fusion(operands...): its region, computed in one loop nest.
 // - row_fusion(operands...) {rows}: its region, a series of fusions, computed row by row.
@@ -82,19 +82,19 @@ namespace tenon {
   X(kTan, "stablehlo.tan", 1, kElementwise, kInexact, Same, .work = 80) \
   X(kTanh, "stablehlo.tanh", 1, kElementwise, kInexact, Same, .work = 30) \
   X(kErf, "chlo.erf", 1, kElementwise, kFloat, Same, .work = 30, .traits = kAlsoCalled) \
-  X(kAcos, "chlo.acos", 1, kElementwise, kInexact, Same, .traits = kExpanded | kAlsoCalled) \
-  X(kAcosh, "chlo.acosh", 1, kElementwise, kInexact, Same, .traits = kExpanded | kAlsoCalled) \
-  X(kAsin, "chlo.asin", 1, kElementwise, kInexact, Same, .traits = kExpanded | kAlsoCalled) \
-  X(kAsinh, "chlo.asinh", 1, kElementwise, kInexact, Same, .traits = kExpanded | kAlsoCalled) \
+  X(kAcos, "chlo.acos", 1, kElementwise, kInexact, Same, .work = 40, .traits = kAlsoCalled) \
+  X(kAcosh, "chlo.acosh", 1, kElementwise, kInexact, Same, .work = 60, .traits = kAlsoCalled) \
+  X(kAsin, "chlo.asin", 1, kElementwise, kInexact, Same, .work = 40, .traits = kAlsoCalled) \
+  X(kAsinh, "chlo.asinh", 1, kElementwise, kInexact, Same, .work = 60, .traits = kAlsoCalled) \
   X(kAtan, "chlo.atan", 1, kElementwise, kInexact, Same, .traits = kExpanded) \
-  X(kAtanh, "chlo.atanh", 1, kElementwise, kInexact, Same, .traits = kExpanded | kAlsoCalled) \
-  X(kBesselI1e, "chlo.bessel_i1e", 1, kElementwise, kFloat, Same, .traits = kExpanded) \
-  X(kCosh, "chlo.cosh", 1, kElementwise, kInexact, Same, .traits = kExpanded | kAlsoCalled) \
-  X(kDigamma, "chlo.digamma", 1, kElementwise, kFloat, Same, .traits = kExpanded) \
-  X(kErfc, "chlo.erfc", 1, kElementwise, kFloat, Same, .traits = kExpanded) \
-  X(kErfInv, "chlo.erf_inv", 1, kElementwise, kFloat, Same, .traits = kExpanded) \
-  X(kLgamma, "chlo.lgamma", 1, kElementwise, kFloat, Same, .traits = kExpanded) \
-  X(kSinh, "chlo.sinh", 1, kElementwise, kInexact, Same, .traits = kExpanded | kAlsoCalled) \
+  X(kAtanh, "chlo.atanh", 1, kElementwise, kInexact, Same, .work = 60, .traits = kAlsoCalled) \
+  X(kBesselI1e, "chlo.bessel_i1e", 1, kElementwise, kFloat, Same, .work = 60, .traits = kAlsoCalled) \
+  X(kCosh, "chlo.cosh", 1, kElementwise, kInexact, Same, .work = 40, .traits = kAlsoCalled) \
+  X(kDigamma, "chlo.digamma", 1, kElementwise, kFloat, Same, .work = 80, .traits = kAlsoCalled) \
+  X(kErfc, "chlo.erfc", 1, kElementwise, kFloat, Same, .work = 80, .traits = kAlsoCalled) \
+  X(kErfInv, "chlo.erf_inv", 1, kElementwise, kFloat, Same, .work = 80, .traits = kAlsoCalled) \
+  X(kLgamma, "chlo.lgamma", 1, kElementwise, kFloat, Same, .work = 80, .traits = kAlsoCalled) \
+  X(kSinh, "chlo.sinh", 1, kElementwise, kInexact, Same, .work = 40, .traits = kAlsoCalled) \
   X(kConvert, "stablehlo.convert", 1, kElementwise, kArray, Convert) \
   X(kReducePrecision, "stablehlo.reduce_precision", 1, kElementwise, kFloat, ReducePrecision, \
     .stated = {kExponentBits, kMantissaBits}) \
@@ -158,7 +158,7 @@ namespace tenon {
     .attrs = {kConvAxes, kWindowPlaces, kPrecision}) \
   X(kCumulative, "tenon.cumulative", -1, kCompute, kArray, Cumulative, \
     .regions = {1, 1}, .stated = {kDimension}, .attrs = kReverse, .work = 30) \
-  X(kDft, "tenon.dft", 3, kCompute, kFloat, Dft, .attrs = kRadices, .work = 8) \
+  X(kDft, "tenon.dft", -1, kCompute, kFloat, Dft, .attrs = {kRadices, kReverse}, .work = 8) \
   X(kDot, "stablehlo.dot_general", 2, kCompute, kArray, Dot, .attrs = {kDotAxes, kPrecision}) \
   X(kFft, "stablehlo.fft", 1, kCompute, kInexact, Fft, .stated = {kFftType}, .attrs = kFftLength) \
   X(kMap, "stablehlo.map", -1, kCompute, kArray, Map, \

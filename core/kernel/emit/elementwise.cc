@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/kernel/math/division.h"
 #include "core/kernel/math/float_ops.h"
 #include "core/kernel/math/functions.h"
 #include "core/kernel/math/narrow_float.h"
@@ -90,8 +91,8 @@ Reg DivideIntegers(Opcode opcode, Reg a, Reg b, ElementType type) {
   Reg is_special = Eq(b, 0);
   if (IsSigned(type)) is_special = is_special | (Eq(a, Lowest(*a.code, type)) & Eq(b, -1));
   const Reg divisor = Select(is_special, 1, b);
-  return opcode == Opcode::kDivide ? Select(Eq(b, 0), -1, a / divisor)
-                                   : Select(Eq(b, 0), a, a % divisor);
+  return opcode == Opcode::kDivide ? Select(Eq(b, 0), -1, math::Quotient(a, divisor))
+                                   : Select(Eq(b, 0), a, math::Remainder(a, divisor));
 }
 
 Reg Shift(Opcode opcode, Reg a, Reg b, ElementType type) {
@@ -192,11 +193,31 @@ Reg RoundAway(Reg x) {
 }
 
 constexpr std::pair<Opcode, Reg (*)(Reg)> kMathFunctions[] = {
-    {Opcode::kCbrt, math::Cbrt},   {Opcode::kExp, math::Exp},           {Opcode::kExp2, math::Exp2},
-    {Opcode::kLog2, math::Log2},   {Opcode::kExpm1, math::Expm1},       {Opcode::kLog, math::Log},
-    {Opcode::kLog1p, math::Log1p}, {Opcode::kLogistic, math::Logistic}, {Opcode::kTanh, math::Tanh},
-    {Opcode::kErf, math::Erf},     {Opcode::kSin, math::Sin},           {Opcode::kCos, math::Cos},
+    {Opcode::kCbrt, math::Cbrt},
+    {Opcode::kExp, math::Exp},
+    {Opcode::kExp2, math::Exp2},
+    {Opcode::kLog2, math::Log2},
+    {Opcode::kExpm1, math::Expm1},
+    {Opcode::kLog, math::Log},
+    {Opcode::kLog1p, math::Log1p},
+    {Opcode::kLogistic, math::Logistic},
+    {Opcode::kTanh, math::Tanh},
+    {Opcode::kErf, math::Erf},
+    {Opcode::kSin, math::Sin},
+    {Opcode::kCos, math::Cos},
     {Opcode::kTan, math::Tan},
+    {Opcode::kAsin, math::Asin},
+    {Opcode::kAcos, math::Acos},
+    {Opcode::kSinh, math::Sinh},
+    {Opcode::kCosh, math::Cosh},
+    {Opcode::kAsinh, math::Asinh},
+    {Opcode::kAcosh, math::Acosh},
+    {Opcode::kAtanh, math::Atanh},
+    {Opcode::kErfc, math::Erfc},
+    {Opcode::kErfInv, math::ErfInv},
+    {Opcode::kBesselI1e, math::BesselI1e},
+    {Opcode::kLgamma, math::Lgamma},
+    {Opcode::kDigamma, math::Digamma},
 };
 
 // The result is not yet rounded to a narrow type.
@@ -240,7 +261,7 @@ Reg EmitFloat(Opcode opcode, Reg a, Reg b) {
     case Opcode::kDivide:
       return a / b;
     case Opcode::kRemainder:
-      return a % b;
+      return math::FloatRemainder(a, b);
     default:
       return {};
   }

@@ -5,6 +5,7 @@
 #include "core/kernel/math/coefficients.h"
 #include "core/kernel/math/float_ops.h"
 #include "core/kernel/math/functions.h"
+#include "core/kernel/math/partial_functions.h"
 
 namespace tenon::math {
 namespace {
@@ -82,9 +83,9 @@ struct Decomposed {
 
 Decomposed DecomposeNormal(Reg x) {
   const Reg rounded_up = BitsOf(x) + (BitsOf(x, 1) - BitsOf(x, std::numbers::sqrt2 / 2));
-  const Reg biased_k = Cast(rounded_up >> MantissaBits(x), ElementType::kI32);
   const Reg k_in_place = (rounded_up & BitsOf(x, kInfinity)) - BitsOf(x, 1);
-  return {Cast(ExponentBias(x) - biased_k, x.type), Bitcast(BitsOf(x) - k_in_place, x.type),
+  const Reg shifted = Bitcast(rounded_up >> MantissaBits(x) | BitsOf(x, Shifter(x)), x.type);
+  return {Shifter(x) + ExponentBias(x) - shifted, Bitcast(BitsOf(x) - k_in_place, x.type),
           k_in_place};
 }
 
@@ -96,14 +97,14 @@ Decomposed Decompose(Reg x) {
 }
 
 // log(2^k (1 + f))
-Reg LogOfParts(Reg minus_k, Reg f) {
+Reg LogOfParts(Reg minus_k, Reg f, Digits digits = Digits::kOfF64) {
   Reg log1p;
   if (IsF32(f)) {
     log1p = Fma(Polynomial(f, kLog32), f * f, f);
   } else {
     // 2 atanh(s), with its first term 2 s written as f - s f.
     const Reg s = f / (f + 2);
-    log1p = Fma(s, Fma(Polynomial(s * s, kAtanh64), s * s, Negate(f)), f);
+    log1p = Fma(s, Fma(Polynomial(s * s, digits, kShortAtanh32, kAtanh64), s * s, Negate(f)), f);
   }
   return Fma(minus_k, -std::numbers::ln2, log1p);
 }
@@ -113,6 +114,9 @@ Reg WithSpecialLogs(Reg x, Reg log) {
   const Reg not_positive = Select(Eq(x, 0), ConstantLike(x, -kInfinity), kNan);
   return Select(Gt(x, 0), Select(Eq(x, kInfinity), x, log), not_positive);
 }
+
+// For an f64 that is not subnormal.
+Reg ShortLog(Reg x) { return WithSpecialLogs(x, LogOfPositiveNormal(Digits::kOfF32, x)); }
 
 // Good to about 64 bits, for a positive and finite f64.
 Pair LongLog(Reg x) {
@@ -137,13 +141,72 @@ Pair LongLog(Reg x) {
 // For x >= 0. The product y log(x) needs more bits than the result has.
 Reg PowOfMagnitude(Reg x, Reg y) {
   if (IsF32(x)) {
-    return Cast(Exp(Cast(y, ElementType::kF64) * Log(Cast(x, ElementType::kF64))), x.type);
+    const Reg exponent = Cast(y, ElementType::kF64) * ShortLog(Cast(x, ElementType::kF64));
+    const Reg clamped = AtLeast(AtMost(exponent, GreatestExponent(x)), LeastExponent(x));
+    return Cast(ExpTo(Digits::kOfF32, clamped), x.type);
   }
   const Pair log = LongLog(x);
   return ExpOfPair(Product({WithSpecialLogs(x, log.high), log.low}, {y, ConstantLike(y, 0)}));
 }
 
+struct Hyperbolic {
+  Reg sinh;
+  Reg cosh;
+};
+
+// Of an f64 from 0 to just past overflow, by the addition formulas for n log(2) + r.
+Hyperbolic HyperbolicOfMagnitude(Reg x, Digits digits) {
+  const bool is_short = digits == Digits::kOfF32;
+  const ReducedExponent reduced = ReduceExponent(x, ExponentBias(x) - 1);
+  // From here on 2^-n is too small to matter, and the rest of 2^n can wait until the end.
+  constexpr double kMaxPower = 60;
+  const Reg capped = is_short ? reduced.low_bits
+                              : BitsOf(AtMost(Bitcast(reduced.low_bits, x.type),
+                                              Shifter(x) + ExponentBias(x) - 1 + kMaxPower));
+  const Reg up = PowerOfTwo(x, capped);
+  const Reg down = Bitcast(BitsOf(x, 0.5) + BitsOf(x, 0.5) - BitsOf(up), x.type);
+  const Reg r = is_short ? reduced.exact_r.high : reduced.r;
+  const Reg square = r * r;
+  const Reg sinh = Fma(Polynomial(square, digits, kSinh32, kSinh64), square * r, r);
+  const Reg cosh_less_one = Polynomial(square, digits, kCosh32, kCosh64) * square;
+  const auto combine = [&](Reg with_cosh, Reg with_sinh) {
+    const Reg sum = Fma(with_sinh, sinh, with_cosh * cosh_less_one) + with_cosh;
+    return is_short ? sum : sum * PowerOfTwo(x, reduced.low_bits - capped + ExponentBias(x));
+  };
+  return {combine(up - down, up + down), combine(up + down, up - down)};
+}
+
+Reg MagnitudeUpToOverflow(Reg x) { return AtMost(Abs(x), GreatestExponent(x) + 1); }
+
+// Above this, x * x - 1 and x * x + 1 are x * x, and x + 1 is x.
+constexpr double kHuge = 0x1p60;
+
+// log(2 x) for a huge x, and else log1p(excess).
+Reg Log1pUnlessHuge(Reg x, Reg excess) {
+  const Reg is_huge = Gt(x, kHuge);
+  return Log1p(Select(is_huge, x, excess)) + Select(is_huge, ConstantLike(x, std::numbers::ln2), 0);
+}
+
+// For an odd function that starts as x + c x^3, with a small c.
+Reg OddFunction(Reg x, Reg (*of_magnitude)(Reg, Digits)) {
+  const Reg value = FlipSign(ComputeInF64(Abs(x), of_magnitude), SignBit(x));
+  return IsF32(x) ? Select(Lt(Abs(x), 0x1p-13), x, value) : value;
+}
+
 }  // namespace
+
+Reg ExpTo(Digits digits, Reg x) {
+  if (IsF32(x) || digits == Digits::kOfF64) return Exp(x);
+  const ReducedExponent reduced = ReduceExponent(x, ExponentBias(x));
+  const Reg r = reduced.exact_r.high;
+  const Reg scale = PowerOfTwo(x, reduced.low_bits);
+  return Fma(Polynomial(r, kShortExp32), r * scale, scale);
+}
+
+Reg LogOfPositiveNormal(Digits digits, Reg x) {
+  const Decomposed parts = DecomposeNormal(x);
+  return LogOfParts(parts.minus_k, parts.m - 1, digits);
+}
 
 Reg Exp(Reg x) { return ExpBelowOverflow(AtMost(x, GreatestExponent(x))); }
 
@@ -163,6 +226,16 @@ Reg Expm1(Reg x) {
 Reg Logistic(Reg x) {
   const Reg small = ExpBelowOverflow(Bitcast(BitsOf(x) | BitsOf(x, -0.0), x.type));
   return Select(Lt(x, 0), small, 1) / (small + 1);
+}
+
+Reg Sinh(Reg x) {
+  const auto sinh = [](Reg y, Digits digits) { return HyperbolicOfMagnitude(y, digits).sinh; };
+  return FlipSign(ComputeInF64(MagnitudeUpToOverflow(x), sinh), SignBit(x));
+}
+
+Reg Cosh(Reg x) {
+  const auto cosh = [](Reg y, Digits digits) { return HyperbolicOfMagnitude(y, digits).cosh; };
+  return ComputeInF64(MagnitudeUpToOverflow(x), cosh);
 }
 
 Reg Tanh(Reg x) {
@@ -196,6 +269,31 @@ Reg Log1p(Reg x) {
   const Reg scaled = Bitcast(BitsOf(x) - parts.k_in_place, x.type);
   const Reg f = scaled - Fma(four_scales, -0.25, ConstantLike(x, 1));
   return WithSpecialLogs(x + 1, LogOfParts(parts.minus_k, f));
+}
+
+Reg Asinh(Reg x) {
+  return OddFunction(x, [](Reg y, Digits digits) {
+    const Reg root = Sqrt(Fma(y, y, ConstantLike(y, 1)));
+    if (digits == Digits::kOfF32) return ShortLog(y + root);
+    return Log1pUnlessHuge(y, y + y * y / (1 + root));
+  });
+}
+
+Reg Acosh(Reg x) {
+  const auto acosh = [](Reg y, Digits digits) {
+    const Reg root = Sqrt(Fma(y, y, ConstantLike(y, -1)));
+    return digits == Digits::kOfF32 ? ShortLog(y + root) : Log1pUnlessHuge(y, y - 1 + root);
+  };
+  return Select(Lt(x, 1), kNan, ComputeInF64(x, acosh));
+}
+
+Reg Atanh(Reg x) {
+  return OddFunction(x, [](Reg y, Digits digits) {
+    if (digits == Digits::kOfF32) return 0.5 * ShortLog((1 + y) / (1 - y));
+    const Reg twice = y + y;
+    const Reg ratio = twice / (1 - y);
+    return 0.5 * Log1p(Select(Lt(twice, 1), Fma(ratio, y, twice), ratio));
+  });
 }
 
 Reg Pow(Reg x, Reg y) {

@@ -1,6 +1,7 @@
 // Small operations on f32 and f64 registers, from which the math functions are built.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "core/kernel/ir/reg_ops.h"
@@ -33,9 +34,25 @@ inline Reg Select(Reg condition, Reg a, double b) {
   return tenon::Select(condition, a, ConstantLike(a, b));
 }
 
-Reg Polynomial(Reg x, std::span<const double> coefficients);
+Reg AnyLane(Reg mask);
+// `usual`, but rare(inputs) in the lanes where `is_rare` is set. Vectors without any skip that.
+Reg Unless(Reg is_rare, Reg usual, const Regs& inputs, const std::function<Reg(const Regs&)>& rare);
+
+// What a result needs. An f64 with the digits of an f32 has range and precision to spare, so short
+// polynomials and plain formulas leave it within 1 ULP once it is rounded.
+enum class Digits : uint8_t { kOfF32, kOfF64 };
+Reg ComputeInF64(Reg x, Reg (*function)(Reg, Digits));
+
+// One long chain would leave the processor waiting, so the even and the odd powers have one each.
+// They may cancel, so the lowest terms follow Horner's rule.
+Reg Polynomial(Reg x, std::span<const double> coefficients, int plain_terms = 1);
+Reg Polynomial(Reg x, Digits digits, std::span<const double> for_f32,
+               std::span<const double> for_f64);
 // With the coefficients for the type of `x`.
 Reg Polynomial(Reg x, std::span<const double> for_f32, std::span<const double> for_f64);
+
+// Floats of this size are one apart, so adding it rounds and leaves an integer in the low bits.
+double Shifter(Reg like);
 
 // The integer nearest to x * factor, which must be below a quarter of 2^MantissaBits.
 struct NearestInteger {

@@ -1,10 +1,11 @@
-// Sine, cosine, tangent and arctangent.
+// Sine, cosine, tangent and their inverses.
 #include <array>
 #include <numbers>
 
 #include "core/kernel/math/coefficients.h"
 #include "core/kernel/math/float_ops.h"
 #include "core/kernel/math/functions.h"
+#include "core/kernel/math/partial_functions.h"
 
 namespace tenon::math {
 namespace {
@@ -22,11 +23,13 @@ struct Angle {
   Pair rest;
 };
 
+const Terms& HalfPi(Reg like) { return IsF32(like) ? kHalfPi32 : kHalfPi64; }
+
 // Where three terms of pi / 2 stop being enough.
 Reg IsHuge(Reg x) { return Ge(x, IsF32(x) ? 0x1p16 : 0x1p24); }
 
 Angle ReduceModerate(Reg x, bool with_low_part) {
-  const Terms& half_pi = IsF32(x) ? kHalfPi32 : kHalfPi64;
+  const Terms& half_pi = HalfPi(x);
   const auto [n, quadrant] = RoundProduct(x, 2 / std::numbers::pi);
   const Reg exact = Fma(n, -half_pi[0], x);
   if (!with_low_part) {
@@ -91,44 +94,27 @@ Angle ReduceHuge(Reg x) {
 
 Reg NeedsWholeTable(Reg x) { return IsHuge(x) & Lt(x, kInfinity); }
 
-Reg AnyLane(Reg mask) {
-  Code& code = *mask.code;
-  if (mask.lanes == 1) return mask;
-  Reg any = Select(mask, code.Int(-1, kI32), 0);
-  while (any.lanes > 1) {
-    const int half = (any.lanes + 1) / 2;
-    any = code.Lanes(any, 0, half) | code.Lanes(any, any.lanes - half, half);
-  }
-  return Ne(any, 0);
-}
-
 // For x >= 0. Huge lanes are redone one by one in a loop, which keeps the rare path's code small.
-Angle Reduce(Reg x, bool with_low_part) {
+// The usual path stays outside of it, so that the sine and cosine of one angle share their work.
+Reg OfAngle(Reg x, bool with_low_part, Reg (*function)(const Angle&)) {
   Code& code = *x.code;
-  const Angle moderate = ReduceModerate(x, with_low_part);
-  const Regs parts = {moderate.quadrant, moderate.rest.high,
-                      code.Widen(moderate.rest.low, x.lanes)};
-  Regs variables;
-  for (const Reg part : parts) variables.push_back(code.Variable(part));
+  const Reg result = code.Variable(function(ReduceModerate(x, with_low_part)));
   code.If(AnyLane(IsHuge(x)), [&] {
     std::vector<int32_t> rotation(x.lanes);
     for (int lane = 0; lane < x.lanes; ++lane) rotation[lane] = (lane + 1) % x.lanes;
     const Reg inputs = code.Variable(x);
     code.For(code.Int(0), code.Int(x.lanes), 1, [&](Reg lane) {
       code.If(NeedsWholeTable(code.Lanes(code.Get(inputs), 0, 1)), [&] {
-        const Angle angle = ReduceHuge(code.Lanes(code.Get(inputs), 0, 1));
+        const Reg redone = function(ReduceHuge(code.Lanes(code.Get(inputs), 0, 1)));
         const ElementType counter = IntegerType(BitWidth(x.type), /*is_signed=*/true);
         const Reg is_this = Eq(code.Ramp(counter, x.lanes), Cast(lane, counter));
-        const Regs redone = {angle.quadrant, angle.rest.high, angle.rest.low};
-        for (size_t i = 0; i < redone.size(); ++i) {
-          code.Set(variables[i], Select(is_this, redone[i], code.Get(variables[i])));
-        }
+        code.Set(result, Select(is_this, redone, code.Get(result)));
       });
       const Reg waiting = code.Get(inputs);
       code.Set(inputs, code.Shuffle(waiting, waiting, rotation));
     });
   });
-  return {code.Get(variables[0]), {code.Get(variables[1]), code.Get(variables[2])}};
+  return code.Get(result);
 }
 
 Reg IsOdd(Reg quadrant) { return Ne(quadrant & 1, 0); }
@@ -141,27 +127,59 @@ Reg SineInQuadrant(Reg quadrant, Reg r) {
   return FlipSign(Select(IsOdd(quadrant), cosine, sine), (quadrant & 2) << (BitWidth(r.type) - 2));
 }
 
-}  // namespace
+Reg Sine(const Angle& angle) { return SineInQuadrant(angle.quadrant, angle.rest.high); }
+Reg Cosine(const Angle& angle) { return SineInQuadrant(angle.quadrant + 1, angle.rest.high); }
 
-Reg Sin(Reg x) {
-  const Angle angle = Reduce(Abs(x), /*with_low_part=*/false);
-  return FlipSign(SineInQuadrant(angle.quadrant, angle.rest.high), SignBit(x));
-}
-
-Reg Cos(Reg x) {
-  const Angle angle = Reduce(Abs(x), /*with_low_part=*/false);
-  return SineInQuadrant(angle.quadrant + 1, angle.rest.high);
-}
-
-Reg Tan(Reg x) {
-  const Angle angle = Reduce(Abs(x), /*with_low_part=*/true);
+Reg Tangent(const Angle& angle) {
   const auto [r, low] = angle.rest;
   const Reg square = r * r;
   const Reg sine =
       r + Fma(Polynomial(square, kSin32, kSin64), square * r, Fma(square * low, -0.5, low));
   const Reg cosine = 1 + Fma(Polynomial(square, kCos32, kCos64), square, Negate(r * low));
   const Reg is_odd = IsOdd(angle.quadrant);
-  return FlipSign(Select(is_odd, Negate(cosine), sine) / Select(is_odd, sine, cosine), SignBit(x));
+  return Select(is_odd, Negate(cosine), sine) / Select(is_odd, sine, cosine);
+}
+
+Reg IsNearOne(Reg x) { return Gt(Abs(x), 0.5); }
+
+// asin(|x|), or if that IsNearOne, half of what it lacks to pi / 2: asin(sqrt((1 - |x|) / 2)).
+Pair ReducedArcsine(Reg x) {
+  const Reg square = Select(IsNearOne(x), Fma(Abs(x), -0.5, ConstantLike(x, 0.5)), x * x);
+  const Reg root = Sqrt(square);
+  const Reg sine = Select(IsNearOne(x), root, Abs(x));
+  const Reg series = Polynomial(square, kAsin32, kAsin64) * square;
+  if (!IsF32(x)) return {sine, series * sine};
+  // What the root lost in rounding keeps an f32 within 1 ULP.
+  const Reg lost = Fma(Negate(root), root, square) / AtLeast(root + root, 0x1p-60);
+  return {sine, Fma(series, sine, Select(IsNearOne(x), lost, 0))};
+}
+
+// quarters * pi / 2 + factor * angle, where the first term is 0 or the larger.
+Reg TurnedBy(Reg quarters, Reg factor, Pair angle) {
+  const Terms& half_pi = HalfPi(quarters);
+  const Pair head = ExactSumOfOrdered(quarters * half_pi[0], factor * angle.high);
+  return head.high + Fma(factor, angle.low, Fma(quarters, half_pi[1], head.low));
+}
+
+}  // namespace
+
+Reg SinOfSmall(Reg x) { return Sine(ReduceModerate(x, /*with_low_part=*/false)); }
+Reg CosOfSmall(Reg x) { return Cosine(ReduceModerate(x, /*with_low_part=*/false)); }
+
+Reg Sin(Reg x) { return FlipSign(OfAngle(Abs(x), /*with_low_part=*/false, Sine), SignBit(x)); }
+Reg Cos(Reg x) { return OfAngle(Abs(x), /*with_low_part=*/false, Cosine); }
+Reg Tan(Reg x) { return FlipSign(OfAngle(Abs(x), /*with_low_part=*/true, Tangent), SignBit(x)); }
+
+Reg Asin(Reg x) {
+  const Reg quarters = Select(IsNearOne(x), ConstantLike(x, 1), 0);
+  const Reg factor = Select(IsNearOne(x), ConstantLike(x, -2), 1);
+  return FlipSign(TurnedBy(quarters, factor, ReducedArcsine(x)), SignBit(x));
+}
+
+Reg Acos(Reg x) {
+  const Reg quarters = Select(IsNearOne(x), Select(Lt(x, 0), ConstantLike(x, 2), 0), 1);
+  const Reg factor = FlipSign(Select(IsNearOne(x), ConstantLike(x, 2), -1), SignBit(x));
+  return TurnedBy(quarters, factor, ReducedArcsine(x));
 }
 
 Reg Atan2(Reg y, Reg x) {
@@ -171,7 +189,11 @@ Reg Atan2(Reg y, Reg x) {
   const Reg ratio = Select(is_steep, width, height) / Select(is_steep, height, width);
   // Two zeros, or two infinities, have no ratio.
   const Reg t = Select(Eq(height, width), Select(Eq(width, 0), width, 1), ratio);
-  Reg angle = Fma(Polynomial(t * t, kAtan32, kAtan64) * (t * t), t, t);
+  // The terms alternate, and near 1 they shrink slowly.
+  using Coefficients = std::span<const double>;
+  const Reg series =
+      Polynomial(t * t, IsF32(t) ? Coefficients(kAtan32) : kAtan64, /*plain_terms=*/5);
+  Reg angle = Fma(series * (t * t), t, t);
   angle = Select(is_steep, std::numbers::pi / 2 - angle, angle);
   angle = Select(HasSignBit(x), std::numbers::pi - angle, angle);
   return FlipSign(angle, SignBit(y));

@@ -2,43 +2,9 @@
 #include "core/passes/expand/special_functions.h"
 
 #include <cmath>
-#include <numbers>
 
 namespace tenon {
 namespace {
-
-// Above this, x * x - 1 and x * x + 1 are x * x.
-constexpr double kHuge = 0x1p30;
-// Above this, exp(x) is close to overflow, though its half may not be.
-constexpr double kLargeExponent = 709;
-
-Tensor HalfOfLargeExp(Tensor x) {
-  const Tensor root = Exp(x * 0.5);
-  return root * 0.5 * root;
-}
-
-// For a narrower result, f64 has range and digits to spare, and one formula serves every argument.
-Tensor NarrowSinh(Tensor x) {
-  const Tensor grown = Expm1(Min(Abs(x), kLargeExponent));
-  return CopySign(0.5 * (grown + grown / (grown + 1)), x);
-}
-
-Tensor NarrowCosh(Tensor x) {
-  const Tensor grown = Exp(Abs(x));
-  return 0.5 * grown + 0.5 / grown;
-}
-
-Tensor Acosh(Tensor x) {
-  const Tensor above = x - 1;
-  const Tensor usual = Log1p(above + Sqrt(above * (x + 1)));
-  return Select(Lt(x, 1), kNan, Select(Gt(x, kHuge), Log(x) + std::numbers::ln2, usual));
-}
-
-Tensor Atanh(Tensor x) {
-  const Tensor twice = 2 * Abs(x);
-  const Tensor ratio = twice / (1 - Abs(x));
-  return CopySign(0.5 * Log1p(Select(Lt(twice, 1), twice + ratio * Abs(x), ratio)), x);
-}
 
 Tensor BitsOf(Tensor x) { return Bitcast(x, IntegerType(BitWidth(x.type()), /*is_signed=*/false)); }
 Tensor SignBit(Tensor bits) { return BitsLike(bits, uint64_t{1} << (BitWidth(bits.type()) - 1)); }
@@ -92,34 +58,10 @@ Tensor MultiplyHigh(Tensor a, Tensor b) {
 std::optional<Tensor> ExpandWide(Opcode opcode, Tensor x, Tensor y, bool is_narrow) {
   const double precision = is_narrow ? 1e-9 : 1e-17;
   switch (opcode) {
-    case Opcode::kAcos:
-      return Atan2(Sqrt((1 - x) * (1 + x)), x);
-    case Opcode::kAcosh:
-      return Acosh(x);
-    case Opcode::kAsin:
-      return Atan2(x, Sqrt((1 - x) * (1 + x)));
-    case Opcode::kAsinh:
-      return Asinh(x);
     case Opcode::kAtan:
       return Atan2(x, SplatLike(x, 1));
-    case Opcode::kAtanh:
-      return Atanh(x);
-    case Opcode::kBesselI1e:
-      return BesselI1e(x, precision);
-    case Opcode::kCosh:
-      return is_narrow ? NarrowCosh(x) : Cosh(x);
-    case Opcode::kDigamma:
-      return Digamma(x);
-    case Opcode::kErfc:
-      return is_narrow ? NarrowErfc(x, precision) : Erfc(x, precision);
-    case Opcode::kErfInv:
-      return ErfInv(x, precision);
-    case Opcode::kLgamma:
-      return Lgamma(x, precision);
     case Opcode::kPolygamma:
       return Polygamma(x, y, precision);
-    case Opcode::kSinh:
-      return is_narrow ? NarrowSinh(x) : Sinh(x);
     case Opcode::kZeta:
       return Zeta(x, y, precision);
     default:
@@ -131,24 +73,6 @@ std::optional<Tensor> ExpandWide(Opcode opcode, Tensor x, Tensor y, bool is_narr
 
 Tensor CopySign(Tensor x, Tensor sign) {
   return Bitcast(BitsOf(Abs(x)) | (BitsOf(sign) & SignBit(BitsOf(sign))), x.type());
-}
-
-Tensor Sinh(Tensor x) {
-  const Tensor grown = Expm1(Abs(x));
-  const Tensor shrunk = grown / (grown + 1);
-  const Tensor twice = Select(Lt(Abs(x), 1), 2 * grown - grown * shrunk, grown + shrunk);
-  return CopySign(Select(Gt(Abs(x), kLargeExponent), HalfOfLargeExp(Abs(x)), 0.5 * twice), x);
-}
-
-Tensor Cosh(Tensor x) {
-  const Tensor grown = Exp(Abs(x));
-  return Select(Gt(Abs(x), kLargeExponent), HalfOfLargeExp(Abs(x)), 0.5 * grown + 0.5 / grown);
-}
-
-Tensor Asinh(Tensor x) {
-  const Tensor square = x * x;
-  const Tensor usual = Log1p(Abs(x) + square / (1 + Sqrt(1 + square)));
-  return CopySign(Select(Gt(Abs(x), kHuge), Log(Abs(x)) + std::numbers::ln2, usual), x);
 }
 
 std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operands,

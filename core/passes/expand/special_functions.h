@@ -12,17 +12,7 @@ namespace tenon {
 std::optional<Tensor> ExpandSpecialFunction(Opcode opcode, const Tensors& operands,
                                             const Target& target);
 
-// These take f64, and the last two also f32. `precision` is the relative error that the caller can
-// afford.
-Tensor Sinh(Tensor x);
-Tensor Cosh(Tensor x);
-Tensor Asinh(Tensor x);
-Tensor Erfc(Tensor x, double precision);
-Tensor NarrowErfc(Tensor x, double precision);  // For an x, and a result, of at most 32 bits.
-Tensor ErfInv(Tensor x, double precision);
-Tensor BesselI1e(Tensor x, double precision);
-Tensor Lgamma(Tensor x, double precision);
-Tensor Digamma(Tensor x);
+// These take f64 or f32. `precision` is the relative error that the caller can afford.
 Tensor Zeta(Tensor s, Tensor q, double precision);
 Tensor Polygamma(Tensor n, Tensor x, double precision);
 
@@ -34,6 +24,10 @@ inline Tensor Log(Tensor x) { return Apply(Opcode::kLog, {x}); }
 inline Tensor Log1p(Tensor x) { return Apply(Opcode::kLog1p, {x}); }
 inline Tensor Sin(Tensor x) { return Apply(Opcode::kSin, {x}); }
 inline Tensor Cos(Tensor x) { return Apply(Opcode::kCos, {x}); }
+inline Tensor Sinh(Tensor x) { return Apply(Opcode::kSinh, {x}); }
+inline Tensor Cosh(Tensor x) { return Apply(Opcode::kCosh, {x}); }
+inline Tensor Asinh(Tensor x) { return Apply(Opcode::kAsinh, {x}); }
+inline Tensor Fma(Tensor a, Tensor b, Tensor c) { return Apply(Opcode::kFma, {a, b, c}); }
 inline Tensor Atan2(Tensor y, Tensor x) { return Apply(Opcode::kAtan2, {y, x}); }
 inline Tensor Select(Tensor condition, double a, Tensor b) {
   return Select(condition, SplatLike(b, a), b);
