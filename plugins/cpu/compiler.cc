@@ -17,6 +17,11 @@ namespace {
 constexpr int64_t kMaxStackScratch = 1 << 10;
 constexpr int64_t kMaxStackScratchInAll = 16 << 10;
 
+// LLVM finds too late that it has vectors to spill, and would leave them unaligned, where one that
+// straddles a page takes many times as long. So kernels align the stack, and subroutines inherit
+// that without giving up a register.
+constexpr unsigned kStackAlignment = 64;
+
 // A module is named after its library. The dot keeps symbols apart from any that C can have.
 std::string SymbolOf(const TenonFunction& function, const llvm::Module& module) {
   return module.getName().str() + "." + function.name;
@@ -61,6 +66,7 @@ ObjectFiles::Kernel EmitKernel(const TenonFunction& source, const TenonModule& s
                                llvm::Module& module) {
   llvm::Function* function = Declare(source, module);
   llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.getContext(), "", function));
+  function->addFnAttr("stackrealign");
   ObjectFiles::Kernel kernel = {SymbolOf(source, module),
                                 static_cast<uint64_t>(source.binding_count)};
   Frame frame = {.task = function->getArg(1)};
@@ -109,6 +115,7 @@ ObjectFiles CompileToObjects(const TenonHost& host, const Processor& target,
     });
     parts[chunk] = GenerateCode(machine, with_listings, [&](llvm::Module& llvm_module) {
       llvm_module.setModuleIdentifier(library);
+      llvm_module.setOverrideStackAlignment(kStackAlignment);
       for (const size_t i : chunks[chunk]) {
         if (module.functions[i]->is_subroutine) {
           EmitSubroutine(*module.functions[i], llvm_module);

@@ -6,6 +6,46 @@
 #include "core/ir/fusion.h"
 
 namespace tenon::cpu {
+namespace {
+
+// With more work for each element, twice the code would take too long to compile.
+constexpr double kMaxWidenedWork = 400;
+// A row needs so many steps before the lanes that its last one wastes stop mattering.
+constexpr int64_t kMinWideSteps = 8;
+
+// Whether a loop gains from twice the usual lanes: narrow integers then fill their registers, and
+// the long chains of f64 functions no longer leave the processor waiting.
+bool WantsWideVectors(const Graph& region) {
+  bool is_narrow = true;
+  bool has_long_chains = false;
+  double work = 0;
+  for (const auto& op : region.ops) {
+    const ElementType type = op->shape().type;
+    is_narrow = is_narrow && !IsFloat(type) && ByteSize(type) <= 2;
+    has_long_chains = has_long_chains || (type == ElementType::kF64 &&
+                                          ElementWork(*op) > InfoOf(Opcode::kDivide).work);
+    work += ElementWork(*op);
+  }
+  return (is_narrow || has_long_chains) && work <= kMaxWidenedWork;
+}
+
+// The lanes to try along `axes`, which has the usual number, likeliest first.
+std::vector<int> LaneChoices(const Nest& nest, const Dims& dims, const VectorAxes& axes) {
+  const int native = nest.NativeLanes();
+  if (axes.lanes <= native) return {axes.lanes};
+  const int64_t row = dims[axes.end - 1];
+  const int64_t extent = ExtentOf(dims, axes);
+  const int fitting = row % axes.lanes == native ? native : axes.lanes;
+  if (extent < kMinWideSteps * axes.lanes) return {fitting};
+  const bool widens = 2 * axes.lanes <= TENON_MAX_LANES &&
+                      extent >= kMinWideSteps * 2 * axes.lanes && WantsWideVectors(nest.region);
+  const int wide = widens ? 2 * axes.lanes : axes.lanes;
+  // Vectors that straddle the rows of merged axes may have to gather what narrower ones load.
+  const bool straddles = extent > row && row % wide != 0 && row % fitting == 0;
+  return straddles ? std::vector{wide, fitting} : std::vector{wide};
+}
+
+}  // namespace
 
 int Nest::NativeLanes() const {
   const bool has_doubles = std::ranges::any_of(
@@ -72,19 +112,16 @@ bool FillsVectors(const Nest& nest, const Dims& dims, const VectorAxes& axes) {
 
 std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& dims,
                                       const std::function<void(Nest&, const Indices&)>& body) {
-  std::vector<VectorAxes> choices =
-      VectorChoices(dims, nest.UnrolledLanes(Product(DomainOf(nest.region))));
   std::vector<Candidate> candidates;
-  for (VectorAxes& axes : choices) {
-    // Wide vectors must not straddle the rows of merged axes where narrow ones would not.
-    if (axes.lanes > nest.NativeLanes() && dims[axes.end - 1] % axes.lanes == nest.NativeLanes()) {
-      axes.lanes = nest.NativeLanes();
+  for (VectorAxes axes : VectorChoices(dims, nest.UnrolledLanes(Product(DomainOf(nest.region))))) {
+    for (const int lanes : LaneChoices(nest, dims, axes)) {
+      axes.lanes = lanes;
+      const auto schedule = [=](Nest& each) {
+        return ForEachIndex(each.emitter, dims, axes, each.Options(),
+                            [&](const Indices& inner, int) { body(each, Join(each.row, inner)); });
+      };
+      candidates.push_back({schedule, FillsVectors(nest, dims, axes)});
     }
-    const auto schedule = [=](Nest& each) {
-      return ForEachIndex(each.emitter, dims, axes, each.Options(),
-                          [&](const Indices& inner, int) { body(each, Join(each.row, inner)); });
-    };
-    candidates.push_back({schedule, FillsVectors(nest, dims, axes)});
   }
   return candidates;
 }
