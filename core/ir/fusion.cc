@@ -68,6 +68,12 @@ const Op* HeroOf(const Graph& region) {
 
 bool TakesEpilogue(const Op& hero) { return InfoOf(StrategyOf(hero)).takes_epilogue(); }
 
+bool InterleavesPair(const Op& op) {
+  return op.opcode == Opcode::kConcatenate && op.operands.size() == 2 &&
+         op.attrs.Int(Attr::kDimension) == op.shape().rank() - 1 &&
+         op.operands[0].dims().back() == 1 && op.operands[1].dims().back() == 1;
+}
+
 int InPlaceOperandCount(const Op& op) {
   const bool updates = op.opcode == Opcode::kScatter || op.opcode == Opcode::kDynamicUpdateSlice;
   return updates ? op.result_count() : 0;

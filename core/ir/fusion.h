@@ -20,6 +20,9 @@ const Op* HeroOf(const Graph& region);  // Null if there is none.
 // Whether further ops may follow this hero in its fusion.
 bool TakesEpilogue(const Op& hero);
 
+// Whether it joins two arrays along a last axis of their own, as the parts of complex numbers are.
+bool InterleavesPair(const Op& op);
+
 // How many leading operands the op updates in place: operand i becomes result i.
 int InPlaceOperandCount(const Op& op);
 

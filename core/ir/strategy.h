@@ -16,7 +16,7 @@ namespace tenon {
   X(Reduction, "reduction", kReduce, kAtEachStep, kWithEpilogueInRows) \
   X(RunningTotals, "running-totals", kCumulative, kAtEachStep, kWithEpilogueInRows) \
   X(Scatter, "scatter", kScatter, kOnce, kAlone) \
-  X(Stockham, "stockham", kDft, kAtEachStep, kAlone) \
+  X(Stockham, "stockham", kDft, kOnce, kAlone) \
   X(TiledProduct, "tiled", kDot, kForEachBlock, kWithEpilogue) \
   X(Update, "update", kDynamicUpdateSlice, kOnce, kAlone)
 #define TENON_CPU_STRATEGIES(X) \

@@ -16,7 +16,13 @@ double StepCount(const Op& op) {
   if (op.kind() != OpKind::kCompute && op.opcode != Opcode::kDynamicUpdateSlice) {
     return static_cast<double>(op.shape().elements());
   }
-  double steps = op.opcode == Opcode::kDft ? std::log2(op.shape().dims[1]) : 1;
+  if (op.opcode == Opcode::kDft) {
+    const Dims& dims = op.operands[0].dims();
+    const auto length = static_cast<double>(op.operands[2].dims()[0]);
+    const double transforms = op.operands.size() > 3 ? 2 : 1;
+    return transforms * static_cast<double>(dims[0] * dims[2]) * length * std::log2(length);
+  }
+  double steps = 1;
   for (const Loop& loop : LoopsOf(op)) {
     if (loop.role != Loop::Role::kIndexed) steps *= static_cast<double>(loop.trips);
   }

@@ -42,9 +42,10 @@ llvm::Value* MemoryAccess::Load(int64_t stride, llvm::Value* mask) {
     return LoadLanes([&](int lane) { return At(lane * stride); }, mask);
   }
   if (lanes_ == 1 || stride == 1) return LoadContiguous(0, mask);
-  if (stride == -1) {
+  if (stride < 0 && -stride <= kMaxInterleavedStride) {
+    MemoryAccess ascending(builder_, element_, lanes_, At((lanes_ - 1) * stride), alias_tag_);
     if (mask) mask = builder_.CreateVectorReverse(mask);
-    return builder_.CreateVectorReverse(LoadContiguous(1 - lanes_, mask));
+    return builder_.CreateVectorReverse(ascending.Load(-stride, mask));
   }
   if (stride > 1 && stride <= kMaxInterleavedStride) {
     return LoadInterleaved(static_cast<int>(stride), mask);

@@ -176,21 +176,39 @@ Inferred Cumulative(const Op& op) {
   return ShapesOf(op.operands);
 }
 
+// The transform along axis 1 of 3, or with `reverse` its inverse. It gives the two parts, or one
+// array with them side by side if that is declared. Each table has a complex number in each row.
+// The first holds the roots of unity of the passes. With a chirp and a filter after it, the
+// transform is a convolution of the passes' length, by Bluestein's method.
 Inferred Dft(const Op& op) {
+  const bool convolves = op.operands.size() == 5;
+  TENON_REQUIRE(convolves || op.operands.size() == 3, "expected 3 or 5 operands, got ",
+                op.operands.size());
   const Shape& real = op.operands[0].shape();
   TENON_REQUIRE(real.rank() == 3 && !IsNarrowFloat(real.type),
                 "expected an f32 or f64 operand of rank 3, got ", ToString(real));
   TENON_RETURN_IF_ERROR(ExpectShape("the imaginary part", real, op.operands[1].shape()));
-  TENON_RETURN_IF_ERROR(
-      ExpectShape("the twiddles", {real.type, {real.dims[1], 2}}, op.operands[2].shape()));
-  const Dims& radices = op.attrs.Ints(Attr::kRadices);
-  int64_t rest = real.dims[1];
-  for (const int64_t radix : radices) {
-    rest = Contains({2, 3, 4, 5, 7, 11, 13}, radix) && rest % radix == 0 ? rest / radix : 0;
+  const int64_t points = real.dims[1];
+  const int64_t length =
+      convolves ? std::max(points, op.operands[2].shape().elements() / 2) : points;
+  const auto expect_table = [&](const char* name, int operand, int64_t rows) {
+    return ExpectShape(name, {real.type, {rows, 2}}, op.operands[operand].shape());
+  };
+  TENON_RETURN_IF_ERROR(expect_table("the twiddles", 2, length));
+  if (convolves) {
+    TENON_RETURN_IF_ERROR(expect_table("the chirp", 3, points));
+    TENON_RETURN_IF_ERROR(expect_table("the filter", 4, length));
   }
-  TENON_REQUIRE(rest == 1, "expected radices of 4 and primes up to 13 whose product is ",
-                real.dims[1], ", got ", ToString(radices));
-  return Shapes(2, real);
+  const Dims& radices = op.attrs.Ints(Attr::kRadices);
+  int64_t rest = length;
+  for (const int64_t radix : radices) {
+    const bool is_known =
+        Contains({2, 4, 8}, radix) || (radix % 2 == 1 && radix > 1 && radix < 256);
+    rest = is_known && rest % radix == 0 ? rest / radix : 0;
+  }
+  TENON_REQUIRE(rest == 1, "expected radices of 2, 4, 8 or odd numbers below 256 whose product is ",
+                length, ", got ", ToString(radices));
+  return op.shapes.size() == 1 ? Shapes{{real.type, Join(real.dims, {2})}} : Shapes(2, real);
 }
 
 Inferred Dot(const Op& op) {

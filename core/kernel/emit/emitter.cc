@@ -66,6 +66,28 @@ void Emitter::Repeat(int64_t count, bool unroll, const std::function<void(const 
   for (int64_t i = 0; i < count; ++i) body(i);
 }
 
+void StoreInterleaved(Emitter& emitter, const Memory& memory, ElementType type,
+                      const Index& position, Reg first, Reg second) {
+  IndexMath& math = emitter.math;
+  const Address at = math.ToAddress(position);
+  if (at.lanes == 1 || at.offsets || 2 * at.lanes > TENON_MAX_LANES) {
+    emitter.Store(memory, type, position * 2, first);
+    emitter.Store(memory, type, position * 2 + 1, second);
+    return;
+  }
+  std::vector<int32_t> picks;
+  for (int lane = 0; lane < at.lanes; ++lane) picks.insert(picks.end(), {lane, at.lanes + lane});
+  const Reg both = emitter.code.Shuffle(emitter.code.Widen(ToStorage(first, type), at.lanes),
+                                        ToStorage(second, type), picks);
+  // Pairs that are neighbours go in one store.
+  const int run = at.stride == 1 ? at.lanes : 1;
+  const Index start = position - math.Lane(at.lanes) * at.stride;
+  for (int lane = 0; lane < at.lanes; lane += run) {
+    emitter.Store(memory, both.type, (start + lane * at.stride) * 2 + math.Lane(2 * run),
+                  emitter.code.Lanes(both, 2 * lane, 2 * run));
+  }
+}
+
 // Each round exchanges the two off-diagonal blocks of every 2 x 2 arrangement of blocks.
 Regs TransposeSquare(Regs rows) {
   const int side = static_cast<int>(rows.size());

@@ -50,6 +50,10 @@ struct Emitter {
   std::vector<Access>* accesses = nullptr;  // If set, receives each Load and Store.
 };
 
+// Stores two values as elements 2 * position and 2 * position + 1.
+void StoreInterleaved(Emitter& emitter, const Memory& memory, ElementType type,
+                      const Index& position, Reg first, Reg second);
+
 // Transposes a square of vectors whose side is a power of two.
 Regs TransposeSquare(Regs rows);
 // Extends a vector with zeros.

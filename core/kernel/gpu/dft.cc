@@ -91,7 +91,12 @@ class Transforms {
 }  // namespace
 
 void EmitStockham(Nest& nest) {
-  const Dims& dims = nest.hero->shape().dims;
+  const Op& op = *nest.hero;
+  if (op.operands.size() != 3 || op.result_count() != 2 || op.attrs.Bool(Attr::kReverse)) {
+    return nest.emitter.status.Update(
+        Unimplemented(Describe(op), ": a GPU has only the plain forward transform"));
+  }
+  const Dims& dims = op.shape().dims;
   const int64_t bytes = 4 * dims[1] * ByteSize(nest.hero->shape().type);
   const int64_t bundle =
       std::min({kMaxBundle, PowerAbove(dims[2]), PowerBelow(kFusionSharedBytes / bytes)});

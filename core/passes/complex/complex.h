@@ -27,6 +27,10 @@ Parts Both(Parts x, const Function& function) {
   return {function(x.re), function(x.im)};
 }
 
+// Between the parts and one array with a last axis of 2, as in memory.
+Tensor Interleave(Parts x);
+inline Parts Separate(Tensor x) { return {Unstack(x, 0), Unstack(x, 1)}; }
+
 Parts Choose(Tensor condition, Parts a, Parts b);
 Tensor Magnitude(Parts z);
 Parts Divide(Parts a, Parts b);

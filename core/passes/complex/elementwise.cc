@@ -1,5 +1,8 @@
+#include <cmath>
 
+#include "core/ir/rewrite.h"
 #include "core/passes/complex/complex.h"
+#include "core/passes/expand/special_functions.h"
 
 namespace tenon {
 namespace {
@@ -25,26 +28,39 @@ Parts Choose(Tensor condition, Parts a, Parts b) {
   return {Select(condition, a.re, b.re), Select(condition, a.im, b.im)};
 }
 
-// Scaled by the larger part, so that it overflows only if the result does.
+// Large and small parts are scaled exactly, so that it overflows only if the result does.
 Tensor Magnitude(Parts z) {
   const Tensor x = Abs(z.re);
   const Tensor y = Abs(z.im);
-  const Tensor larger = Max(x, y);
-  const Tensor ratio = Min(x, y) / larger;
-  const Tensor finite = Select(Eq(larger, 0), larger, larger * Sqrt(1 + ratio * ratio));
-  return Select(Eq(x, kInfinity) | Eq(y, kInfinity), SplatLike(x, kInfinity), finite);
+  const double limit = std::ldexp(1.0, FormatOf(x.type()).bias * 2 / 5);
+  const Tensor size = x + y;
+  const auto by_size = [&](double if_large) {
+    return Select(Gt(size, limit), if_large,
+                  Select(Lt(size, 1 / limit), 1 / if_large, SplatLike(size, 1)));
+  };
+  const Tensor scale = by_size(1 / (limit * limit));
+  const Parts scaled = {x * scale, y * scale};
+  const Tensor finite =
+      Sqrt(scaled.re * scaled.re + scaled.im * scaled.im) * by_size(limit * limit);
+  return Select(Eq(x, kInfinity) | Eq(y, kInfinity), kInfinity, finite);
 }
 
 // Smith's method.
 Parts Divide(Parts a, Parts b) {
+  const Tensor is_zero = Eq(b.re, 0) & Eq(b.im, 0);
+  const auto finish = [&](Parts numerator, Tensor ratio, Tensor scale) {
+    const Parts turned = {numerator.re + numerator.im * ratio, numerator.im - numerator.re * ratio};
+    return Both(Choose(is_zero, a, turned), [&](Tensor part) { return part / scale; });
+  };
+  // For a real divisor it gives the same with one division fewer.
+  if (const Literal* im = SplatOf(b.im); im != nullptr && im->BitsAt(0) == 0) {
+    return finish(a, CopySign(b.im, b.re), b.re);
+  }
   const Tensor mostly_real = Ge(Abs(b.re), Abs(b.im));
-  const Parts numerator = Choose(mostly_real, a, {a.im, -a.re});
   const Parts divisor = Choose(mostly_real, b, {b.im, -b.re});
   const Tensor ratio = divisor.im / divisor.re;
-  const Tensor scale = divisor.re + divisor.im * ratio;
-  const Parts quotient = {(numerator.re + numerator.im * ratio) / scale,
-                          (numerator.im - numerator.re * ratio) / scale};
-  return Choose(Eq(b.re, 0) & Eq(b.im, 0), {a.re / b.re, a.im / b.re}, quotient);
+  return finish(Choose(mostly_real, a, {a.im, -a.re}), ratio,
+                Select(is_zero, b.re, divisor.re + divisor.im * ratio));
 }
 
 std::optional<Parts> ExpandComplexElementwise(const Op& op, const std::vector<Parts>& x) {

@@ -53,10 +53,11 @@ Parts ComplexLog1p(Parts z) {
 }
 
 Parts ComplexSqrt(Parts z) {
-  const Tensor size = Max(Abs(z.re), Abs(z.im));
-  const Tensor scale = Select(Gt(size, 1), 0.5, SplatLike(size, 0x1p30));
-  const Parts scaled = Both(z, [&](Tensor part) { return part * (scale * scale); });
-  const Tensor major = Sqrt(0.5 * (Abs(scaled.re) + Magnitude(scaled))) / scale;
+  const Tensor is_large = Gt(Abs(z.re) + Abs(z.im), 1);
+  const Tensor scale = Select(is_large, 0x1p-2, SplatLike(z.re, 0x1p60));
+  const Parts scaled = Both(z, [&](Tensor part) { return part * scale; });
+  const Tensor major = Sqrt(0.5 * (Abs(scaled.re) + Magnitude(scaled))) *
+                       Select(is_large, 2, SplatLike(z.re, 0x1p-30));
   const Tensor minor = Select(Eq(major, 0), 0, Abs(z.im) / (2 * major));
   const Tensor is_left = Lt(z.re, 0);
   const Tensor is_infinite = Eq(Abs(z.im), kInfinity);
@@ -79,14 +80,15 @@ Parts ComplexCosh(Parts z) {
 }
 
 Parts ComplexTanh(Parts z) {
+  // Far from the imaginary axis the real part is 1, whether or not the divisor overflows.
+  const Tensor is_infinite = Eq(Abs(z.re), kInfinity);
+  const Tensor has_angle = Lt(Abs(z.im), kInfinity);
+  const Tensor is_saturated = (Gt(Abs(z.re), 22) & has_angle) | is_infinite;
   const Tensor sinh = Sinh(z.re);
   const Tensor cos = Cos(z.im);
   const Tensor divisor = sinh * sinh + cos * cos;
-  const Parts saturated = {CopySign(SplatLike(cos, 1), z.re),
-                           Scale(Exp(-2 * Abs(z.re)), 4 * Sin(z.im) * cos)};
-  const Tensor is_defined = Lt(Abs(z.im), kInfinity) | Eq(Abs(z.re), kInfinity);
-  return Choose(Gt(Abs(z.re), 22) & is_defined, saturated,
-                {sinh * Cosh(z.re) / divisor, Sin(z.im) * cos / divisor});
+  return {Select(is_saturated, CopySign(SplatLike(cos, 1), z.re), sinh * Cosh(z.re) / divisor),
+          Select(is_infinite & Not(has_angle), 0, Sin(z.im) * cos / divisor)};
 }
 
 Parts ComplexPower(Parts base, Parts exponent) {

@@ -27,10 +27,19 @@ bool UsesComplex(const Op& op) {
   return std::ranges::any_of(Join(ShapesOf(op.operands), op.shapes), IsComplexShape);
 }
 
-Tensor Interleave(Parts x) { return x.im ? Stack(x.re, x.im) : x.re; }
-
 Parts Separate(Tensor x, const Shape& shape) {
-  return IsComplexShape(shape) ? Parts{Unstack(x, 0), Unstack(x, 1)} : Parts{x};
+  return IsComplexShape(shape) ? Separate(x) : Parts{x};
+}
+
+// The array of which `part` is, but for reshapes, Unstack(array, which).
+std::optional<Value> StackedSource(Value part, int64_t which) {
+  while (part.op->opcode == Opcode::kReshape) part = part.op->operands[0];
+  if (part.op->opcode != Opcode::kSlice || part.rank() == 0) return std::nullopt;
+  const Value source = part.op->operands[0];
+  const bool is_half = source.dims().back() == 2 && part.dims().back() == 1 &&
+                       source.shape().elements() == 2 * part.shape().elements() &&
+                       part.op->attrs.Ints(Attr::kStartIndices).back() == which;
+  return is_half ? std::optional(source) : std::nullopt;
 }
 
 Tensors InTurn(const std::vector<Parts>& values) {
@@ -210,6 +219,13 @@ class Splitter {
 };
 
 }  // namespace
+
+Tensor Interleave(Parts x) {
+  if (!x.im) return x.re;
+  const std::optional<Value> source = StackedSource(x.re, 0);
+  if (!source || source != StackedSource(x.im, 1)) return Stack(x.re, x.im);
+  return Reshape({*source, x.re.builder}, Join(x.re.dims(), {2}));
+}
 
 absl::StatusOr<Region> SplitComplex(const Graph& graph, const Target& target) {
   return Splitter(graph, target).Run(Passing::kInterleaved);

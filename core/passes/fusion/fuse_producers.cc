@@ -207,8 +207,9 @@ class ProducerFuser {
       if (operand.shape().elements() == 1) {
         next = {.fusion = evaluation.fusion, .path = 0, .elements = 1};
       } else if (!KeepsFlatOrder(op)) {
-        // The operands of a reduction are all read at one index.
-        const bool shared = op.opcode == Opcode::kReduce || op.opcode == Opcode::kReduceWindow;
+        // These read all their operands at one index.
+        const bool shared = op.opcode == Opcode::kReduce || op.opcode == Opcode::kReduceWindow ||
+                            op.opcode == Opcode::kDft || (InterleavesPair(op) && !target_.is_gpu());
         next.path = Extend(Extend(evaluation.path, op.id), shared ? 0 : i);
         next.elements = ElementsRead(op, i, evaluation.elements);
       }
