@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/ops/factorization.h"
 #include "core/ir/ops/views.h"
 
 namespace tenon {
@@ -90,6 +91,9 @@ class LoopLister {
       case kDynamicSlice:
       case kDynamicUpdateSlice:
         return AddDynamicWindow();
+      case kFactor:
+        AddBatch(1, result_);
+        return Add(StepsOf(MatrixClaimOf(op_)), {}, Role::kReduced, /*strays=*/true);
       case kFft:
         return AddBatch(rank - std::ssize(Ints(Attr::kFftLength)), result_);
       case kGather:

@@ -20,7 +20,10 @@ namespace tenon {
   X(TiledProduct, "tiled", kDot, kForEachBlock, kWithEpilogue) \
   X(Update, "update", kDynamicUpdateSlice, kOnce, kAlone)
 #define TENON_CPU_STRATEGIES(X) \
+  X(FewRows, "few-rows", kDot, kLargerOnce, kWithEpilogue) \
   X(InsertionSort, "insertion-sort", kSortOrder, kOnce, kAlone) \
+  X(MatricesInLanes, "matrices-in-lanes", kFactor, kOnce, kAlone) \
+  X(ColumnsInLanes, "columns-in-lanes", kFactor, kAtEachStep, kAlone) \
   X(MergeSort, "merge-sort", kSortOrder, kAtEachComparison, kAlone) \
   X(RadixSort, "radix-sort", kSortOrder, kOnce, kAlone) \
   X(RankSort, "rank-sort", kSortOrder, kOnce, kAlone) \
@@ -46,6 +49,7 @@ struct StrategyInfo {
     kAtEachStep,
     kAtEachComparison,
     kForEachBlock,  // Of the other operand.
+    kLargerOnce,    // The operand with a product's shorter side, at each step.
   };
   // Whether elementwise ops may follow it in its fusion, and whether it can run one row at a time.
   enum class Fusing : uint8_t { kAlone, kWithEpilogue, kInRows, kWithEpilogueInRows };

@@ -5,7 +5,6 @@
 #include "absl/strings/str_format.h"
 #include "core/ir/fusion.h"
 #include "core/ir/loops.h"
-#include "core/ir/ops/factorization.h"
 #include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/storage.h"
@@ -25,10 +24,6 @@ struct Pass {
   // A graph without such an op is spared the pass's copy.
   std::function<bool(const Op&)> concerns = AnyOp;
 };
-
-bool MayRunOutsideKernels(const Op& op) {
-  return op.opcode == Opcode::kCustomCall || op.opcode == Opcode::kClaim || IsFactorization(op);
-}
 
 bool IsLoopWithUpdate(const Op& op) {
   return IsLoop(op) && HasOp(op, [](const Op& inner) {
@@ -64,8 +59,8 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"tile-batches", target.is_gpu() ? nullptr : for_target(TileBatches), true, IsLoop},
       {"add-sparse-terms", AddSparseTermsInPlace, true, IsLoopWithUpdate},
       {"mask-updates", MaskUpdates, true, SelectsUpdate},
-      {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls); }, false,
-       MayRunOutsideKernels},
+      {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls, target); }, false,
+       ConcernsBindCalls},
       {"expand", for_target(ExpandOps)},
       simplify,
       {"split-complex", for_target(SplitComplex), false, GivesComplex},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/ops/factorization.h"
 #include "core/ir/reducer.h"
 #include "core/target/accuracy.h"
 
@@ -17,6 +18,10 @@ bool SuitsLibrary(const Op& op) {
   return static_cast<double>(sizes.batch) * sizes.volume() >= kLeastMultiplications &&
          std::min({sizes.m, sizes.n, sizes.k}) >= kLeastSide &&
          sizes.m * sizes.n >= kLeastResultElements;
+}
+
+bool SuitsFactorOp(const TenonClaim& claim, const Target& target) {
+  return !target.is_gpu() && HasFactorOp(claim) && cpu::ChooseLanes(claim, target);
 }
 
 int64_t ChooseParts(const Op& op, const Target& target) {

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "c_api/tenon_claims.h"
 #include "core/ir/loops.h"
 #include "core/target/target.h"
 
@@ -11,6 +12,9 @@ namespace tenon {
 
 // Whether the op is a dot of floats that gains more from a library than it would from fusion.
 bool SuitsLibrary(const Op& op);
+
+// Whether a tenon.factor would do better than a library or an expansion.
+bool SuitsFactorOp(const TenonClaim& claim, const Target& target);
 
 inline bool IsInnerProduct(const Op& op) {
   return op.opcode == Opcode::kDot && op.shape().elements() == 1;
@@ -36,6 +40,10 @@ namespace cpu {
 // The most terms of a reduction that its schedule takes without a loop.
 inline constexpr int64_t kMaxUnrolledTerms = 16;
 std::optional<Choice> Choose(const Op& op, const Target& target);
+// For a product of few rows: the operand that repays a copy with its last axis first, if one does.
+std::optional<int> OperandToTranspose(const Op& op);
+// For a factorisation or solve. Nothing, if it is too large for a kernel to gain.
+std::optional<Choice> ChooseLanes(const TenonClaim& claim, const Target& target);
 }  // namespace cpu
 namespace gpu {
 std::optional<Choice> Choose(const Op& op, const Target& target);

@@ -1,6 +1,10 @@
 // The strategies that a CPU chooses.
+#include <algorithm>
+
 #include "c_api/tenon_kernel.h"
+#include "core/ir/ops/factorization.h"
 #include "core/ir/reducer.h"
+#include "core/target/accuracy.h"
 #include "core/target/choice.h"
 
 namespace tenon::cpu {
@@ -11,8 +15,7 @@ using enum Strategy;
 const char* ObstacleToTiles(const Op& op, const Tuning& tuning) {
   const ProductSizes sizes = ProductSizesOf(op);
   const bool is_transposed = ReducesLastAxis(op, 1);
-  const bool is_streamed = is_transposed && sizes.n * sizes.k >= tuning.min_streamed_elements;
-  if (sizes.m < (is_streamed ? 2 : tuning.min_tiled_rows)) return "too few rows for tiles";
+  if (sizes.m < tuning.min_tiled_rows) return "too few rows for tiles";
   if (sizes.n < tuning.min_tiled_columns) return "too few columns for tiles";
   if (sizes.k < 4) return "too shallow for tiles";
   const bool reduces_quickly = sizes.k <= kMaxUnrolledTerms && sizes.n >= 8 && !is_transposed;
@@ -20,9 +23,46 @@ const char* ObstacleToTiles(const Op& op, const Tuning& tuning) {
   return sizes.volume() < static_cast<double>(least) ? "too small for tiles" : nullptr;
 }
 
+// The one that has the product's longer side.
+int LargerOperand(const ProductSizes& sizes) { return sizes.m <= sizes.n ? 1 : 0; }
+
+// Whether vectors of the operand can only run along the depth.
+bool LiesAlongDepth(const Op& op, int operand) {
+  return std::ranges::none_of(LoopsOf(op), [&](const Loop& loop) {
+    const Loop::Walk* walk = loop.WalkOf(operand);
+    return loop.role == Loop::Role::kFree && walk && walk->axis == op.operands[operand].rank() - 1;
+  });
+}
+
+// The bounds were measured on two Zen 3 cores.
+bool SuitsFewRows(const Op& op, const Tuning& tuning) {
+  // With fewer, the totals are most of the work, and a reduction unrolls its terms.
+  constexpr int64_t kLeastDepth = kMaxUnrolledTerms + 1;
+  // Vectors along the depth load the smaller operand at each step. Beyond so many rows that needs
+  // the first cache, and beyond the second number they must lie along the depth too.
+  constexpr int64_t kMaxUncachedRows = 6, kMaxStridedRows = 3, kCachedBytes = 16 << 10;
+  const ProductSizes sizes = ProductSizesOf(op);
+  const auto [rows, columns] = std::minmax(sizes.m, sizes.n);
+  if (rows > tuning.max_unpacked_rows || sizes.k < kLeastDepth) return false;
+  const int larger = LargerOperand(sizes);
+  if (!LiesAlongDepth(op, larger)) return sizes.k <= kMaxF32Terms || columns >= 64;
+  if (rows > kMaxUncachedRows && rows * sizes.k * ByteSize(op.shape().type) > kCachedBytes) {
+    return false;
+  }
+  return rows <= kMaxStridedRows || LiesAlongDepth(op, 1 - larger) || OperandToTranspose(op);
+}
+
 Choice ChooseForProduct(const Op& op, const Target& target) {
   if (target.vector_bytes == 0) return ChooseTiles("no vectors for tiles", /*can_tile=*/false);
-  return ChooseTiles(ObstacleToTiles(op, target.tuning), /*can_tile=*/true);
+  Choice choice = ChooseTiles(ObstacleToTiles(op, target.tuning), /*can_tile=*/true);
+  const ProductSizes sizes = ProductSizesOf(op);
+  const int64_t rows = std::min(sizes.m, sizes.n);
+  if (rows < 2 || rows > 2 * target.tuning.max_unpacked_rows) return choice;
+  if (SuitsFewRows(op, target.tuning)) {
+    return {kFewRows, "a total for each fits the registers", {kReduction, kTiledProduct}};
+  }
+  choice.others.push_back(kFewRows);
+  return choice;
 }
 
 Choice ChooseForSort(const Op& op, const Target& target) {
@@ -42,7 +82,45 @@ Choice ChooseForSort(const Op& op, const Target& target) {
 
 }  // namespace
 
+std::optional<int> OperandToTranspose(const Op& op) {
+  constexpr int64_t kLeastUses = 32;
+  const ProductSizes sizes = ProductSizesOf(op);
+  const int larger = LargerOperand(sizes);
+  const bool gains = std::max(sizes.m, sizes.n) >= kLeastUses && LiesAlongDepth(op, larger) &&
+                     !LiesAlongDepth(op, 1 - larger);
+  return gains ? std::optional(1 - larger) : std::nullopt;
+}
+
+// The bounds were measured against OpenBLAS on two Zen 3 cores.
+std::optional<Choice> ChooseLanes(const TenonClaim& claim, const Target& target) {
+  // The expansion of so small a triangle is a few ops, which fuse with their neighbours.
+  constexpr int64_t kMaxExpandedSteps = 2;
+  // Matrices in lanes stay in the second cache, and each lane that has one repays so many steps.
+  constexpr int64_t kMaxLaneElements = 64 * 64, kStepsPerLane = 12;
+  // Panels of a solve stay in that cache, and one thread does for a factorisation.
+  constexpr int64_t kMaxSolvedRows = 2048, kMaxFactoredRows = 512;
+  const int64_t lanes = target.vector_bytes / ByteSize(static_cast<ElementType>(claim.type));
+  const int64_t steps = StepsOf(claim);
+  const int64_t elements = claim.rows * claim.columns;
+  const bool is_solve = claim.op == TENON_CLAIM_TRIANGULAR_SOLVE;
+  const bool is_triangle = is_solve || claim.op == TENON_CLAIM_CHOLESKY;
+  if (lanes < 2 || (is_triangle && steps <= kMaxExpandedSteps)) return std::nullopt;
+  if (is_solve && steps <= kMaxSolvedRows && elements / steps >= std::min(2 * lanes, claim.batch)) {
+    return Choice{kColumnsInLanes, "its right-hand sides fill more lanes"};
+  }
+  if (std::max(elements, steps * steps) <= kMaxLaneElements &&
+      steps <= kStepsPerLane * std::min(lanes, claim.batch)) {
+    return Choice{kMatricesInLanes, "small matrices"};
+  }
+  const bool is_square_lu = claim.op == TENON_CLAIM_LU && claim.rows == claim.columns;
+  if ((is_triangle || is_square_lu) && steps <= (is_solve ? kMaxSolvedRows : kMaxFactoredRows)) {
+    return Choice{kColumnsInLanes, "matrices that fill vectors"};
+  }
+  return std::nullopt;
+}
+
 std::optional<Choice> Choose(const Op& op, const Target& target) {
+  if (op.opcode == Opcode::kFactor) return ChooseLanes(MatrixClaimOf(op), target);
   if (IsProduct(op)) return ChooseForProduct(op, target);
   if (op.opcode == Opcode::kSortOrder) return ChooseForSort(op, target);
   if (op.opcode != Opcode::kScatter || !IsF32Sum(*op.regions[0])) return std::nullopt;

@@ -40,7 +40,7 @@ absl::StatusOr<Tuning> Retune(Tuning tuning, absl::string_view changes) {
     if (field == nullptr) return InvalidArgument("there is no tuning constant '", name, "'");
     const bool unrolls = field == &tuning.max_unrolled_reduction ||
                          field == &tuning.max_unrolled_triangle ||
-                         field == &tuning.max_scalar_elements;
+                         field == &tuning.max_unpacked_rows || field == &tuning.max_scalar_elements;
     const int64_t largest = unrolls ? kMostUnrolled : kLargestValue;
     if (!absl::SimpleAtoi(value, field) || *field < 1 || *field > largest) {
       return InvalidArgument("the tuning constant ", name, " must be a whole number from 1 to ",

@@ -51,9 +51,8 @@ namespace tenon {
   X(min_tiled_volume, 1'500, 65'536) \
   /* The same where a reduction would be unrolled, and read the right matrix in vectors. Measured. */ \
   X(min_shallow_tiled_volume, 4'500, 0) \
-  /* Two rows repay tiles if the right matrix is transposed and has so many elements, and so */ \
-  /* outgrows every cache. Measured. */ \
-  X(min_streamed_elements, 12'000'000, 0) \
+  /* A product with so few rows or columns reads its larger operand once, unpacked. Measured. */ \
+  X(max_unpacked_rows, 8, 0) \
   /* Fusion reckons that a tiled product packs each operand once for each such block of the other. */ \
   X(block_rows, 512, 128) \
   X(block_columns, 128, 128) \

@@ -60,7 +60,9 @@ typedef enum TenonClaimFlag {
   TENON_CLAIM_UNIT_DIAGONAL = 32,
   TENON_CLAIM_TRANSPOSE = 64,
   TENON_CLAIM_ADJOINT = 128,
-  TENON_CLAIM_TF32 = 256 /* f32 operands may be rounded to tf32. */
+  TENON_CLAIM_TF32 = 256, /* f32 operands may be rounded to tf32. */
+  /* Since 1.1, a hint for EIGH: nothing reads the vectors, so anything may be left in them. */
+  TENON_CLAIM_VALUES_ALONE = 512
 } TenonClaimFlag;
 
 /* In elements. `row` or `column` is 1. */

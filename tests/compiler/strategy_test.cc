@@ -65,6 +65,24 @@ TEST(CpuStrategy, AProductHasTilesUnlessItIsThinOrSmall) {
   EXPECT_EQ(Explained(Matmul(64, 64, 64), Target{}), "reduction (no vectors for tiles)");
 }
 
+TEST(CpuStrategy, AProductOfFewRowsOrColumnsIsNotPacked) {
+  EXPECT_EQ(Chosen(Matmul(2, 512, 512)), Strategies{kFewRows});
+  EXPECT_EQ(Chosen(Matmul(512, 3, 36)), Strategies{kFewRows});
+  EXPECT_EQ(Chosen(Matmul(8, 8, 32)), Strategies{kFewRows});
+  EXPECT_EQ(Chosen(Matmul(16, 512, 512)), Strategies{kTiledProduct});
+}
+
+TEST(CpuStrategy, ASolvePutsMatricesOrRightHandSidesInLanes) {
+  const auto solve = [](int64_t batch, int64_t sides) {
+    return Build({{kF32, {batch, 9, 9}}, {kF32, {batch, 9, sides}}}, [](const Tensors& x) {
+      return Emit(Opcode::kTriangularSolve, x, {{Attr::kLeftSide, 1}, {Attr::kTransposeA, 0}});
+    });
+  };
+  EXPECT_EQ(Chosen(solve(100, 2)), Strategies{kMatricesInLanes});
+  EXPECT_EQ(Chosen(solve(2, 100)), Strategies{kColumnsInLanes});
+  EXPECT_FALSE(Chosen(solve(100, 2), kGpuTarget).contains(kMatricesInLanes));
+}
+
 TEST(CpuStrategy, ASortDependsOnItsRowsAndItsComparator) {
   EXPECT_EQ(Chosen(TopK(20, 3)), Strategies{kRankSort});
   EXPECT_EQ(Chosen(TopK(5000, 3)), Strategies{kInsertionSort});

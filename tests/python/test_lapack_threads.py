@@ -43,7 +43,7 @@ def test_a_batch_uses_none_of_the_librarys_threads(openblas):
 
 def test_concurrent_runs_disturb_neither_each_other_nor_the_count(openblas):
     openblas.scipy_openblas_set_num_threads(2)
-    inputs = [symmetric(16, 40, 40), symmetric(130, 130)] * 2
+    inputs = [symmetric(16, 40, 40), symmetric(520, 520)] * 2
     alone = [eigenvectors(a, device) for device, a in enumerate(inputs)]
 
     def repeat(device):
@@ -61,11 +61,11 @@ import threading
 import jax, numpy as np
 
 jax.config.update("jax_enable_x64", True)
-matrix = jax.device_put(2 * np.eye(150)).block_until_ready()
+matrix = jax.device_put(2 * np.eye(150, dtype=complex)).block_until_ready()
 factor = jax.jit(jax.lax.linalg.lu).lower(matrix).compile()
 threading.stack_size(256 * 1024)
 for _ in range(5):
-    thread = threading.Thread(target=lambda: print(np.trace(np.asarray(factor(matrix)[0]))))
+    thread = threading.Thread(target=lambda: print(np.trace(np.asarray(factor(matrix)[0]).real)))
     thread.start()
     thread.join()
 """

@@ -47,6 +47,11 @@ const CallTarget* FindTarget(absl::string_view name) {
 
 void SetOpAndFlags(const Op& op, TenonClaim& claim) {
   const auto set = [&](int flag, bool on) { claim.flags |= on ? flag : 0; };
+  if (op.opcode == Opcode::kFactor) {
+    claim.op = static_cast<int32_t>(op.attrs.Int(Attr::kClaimedOp));
+    claim.flags = static_cast<int32_t>(op.attrs.Int(Attr::kClaimFlags));
+    return;
+  }
   if (op.opcode == Opcode::kCustomCall) {
     const CallTarget& target = *FindTarget(op.attrs.String(Attr::kCallTargetName));
     const std::vector<absl::string_view> words =
@@ -141,6 +146,22 @@ bool IsFactorization(const Op& op) {
          IsFactorizationTarget(op.attrs.String(Attr::kCallTargetName));
 }
 
+TenonClaim MatrixClaimOf(const Op& op) {
+  TenonClaim claim = {.struct_size = sizeof claim};
+  SetOpAndFlags(op, claim);
+  const Shape& a =
+      (claim.op == TENON_CLAIM_TRIANGULAR_SOLVE ? op.operands.back() : op.operands[0]).shape();
+  claim.type = static_cast<int32_t>(IsNarrowFloat(a.type) ? ElementType::kF32 : a.type);
+  if (a.rank() < 2) return claim;
+  claim.batch = Product(std::span(a.dims).first(a.rank() - 2));
+  claim.rows = a.dims[a.rank() - 2];
+  claim.columns = a.dims.back();
+  if (claim.op == TENON_CLAIM_HOUSEHOLDER_PRODUCT && op.operands.back().rank() > 0) {
+    claim.reflectors = op.operands.back().dims().back();
+  }
+  return claim;
+}
+
 absl::StatusOr<Factorization> FactorizationOf(const Op& op) {
   const size_t main = op.opcode == Opcode::kTriangularSolve ? 1 : 0;
   const Shape a = op.operands.empty() ? Shape() : op.operands[main].shape();
@@ -148,16 +169,8 @@ absl::StatusOr<Factorization> FactorizationOf(const Op& op) {
     return InvalidArgument("expected matrices of floats or complex numbers");
   }
   const Dims batch(a.dims.begin(), a.dims.end() - 2);
-  const ElementType type = IsNarrowFloat(a.type) ? ElementType::kF32 : a.type;
-  TenonClaim claim = {.struct_size = sizeof claim,
-                      .type = static_cast<int32_t>(type),
-                      .batch = Product(batch),
-                      .rows = a.dims[a.rank() - 2],
-                      .columns = a.dims.back()};
-  SetOpAndFlags(op, claim);
-  if (claim.op == TENON_CLAIM_HOUSEHOLDER_PRODUCT && op.operands.back().rank() > 0) {
-    claim.reflectors = op.operands.back().dims().back();
-  }
+  const TenonClaim claim = MatrixClaimOf(op);
+  const auto type = static_cast<ElementType>(claim.type);
   const auto [operands, results] = SignatureOf(claim, a.type);
   if (Batched(operands, batch) != ShapesOf(op.operands) || Batched(results, batch) != op.shapes) {
     return InvalidArgument("expected (", List(Batched(operands, batch)), ") -> (",
@@ -170,14 +183,41 @@ absl::StatusOr<Factorization> FactorizationOf(const Op& op) {
                        Batched(wide_results, {claim.batch}), target && target->is_expanded};
 }
 
+absl::StatusOr<Shapes> ResultsOfFactor(const Op& op) {
+  if (op.operands.empty() || !HasFactorOp(MatrixClaimOf(op))) {
+    return InvalidArgument("expected real matrices that are not empty, and an op that it has");
+  }
+  const TenonClaim claim = MatrixClaimOf(op);
+  const auto [operands, results] = SignatureOf(claim, static_cast<ElementType>(claim.type));
+  if (Batched(operands, {claim.batch}) != ShapesOf(op.operands)) {
+    return InvalidArgument("expected (", List(Batched(operands, {claim.batch})), "), got (",
+                           List(ShapesOf(op.operands)), ")");
+  }
+  return Batched(results, {claim.batch});
+}
+
+bool HasFactorOp(const TenonClaim& claim) {
+  if (claim.type != TENON_TYPE_F32 && claim.type != TENON_TYPE_F64) return false;
+  if (std::min({claim.batch, claim.rows, claim.columns}) == 0) return false;
+  if (claim.op == TENON_CLAIM_HOUSEHOLDER_PRODUCT) {
+    return claim.reflectors > 0 && claim.columns <= claim.rows;
+  }
+  return claim.op == TENON_CLAIM_LU || claim.op == TENON_CLAIM_QR ||
+         claim.op == TENON_CLAIM_CHOLESKY || claim.op == TENON_CLAIM_TRIANGULAR_SOLVE;
+}
+
+int64_t StepsOf(const TenonClaim& claim) {
+  if (claim.op != TENON_CLAIM_TRIANGULAR_SOLVE) return std::min(claim.rows, claim.columns);
+  return claim.flags & TENON_CLAIM_LEFT_SIDE ? claim.rows : claim.columns;
+}
+
 double FlopsOf(const TenonClaim& claim) {
   const bool iterates =
       (claim.op >= TENON_CLAIM_EIGH && claim.op <= TENON_CLAIM_SCHUR) ||
       (claim.op >= TENON_CLAIM_SVD_BY_QR && claim.op <= TENON_CLAIM_EIGH_BY_REDUCTION);
   const auto m = static_cast<double>(claim.rows);
   const auto n = static_cast<double>(claim.columns);
-  double depth = std::min(m, n);
-  if (claim.op == TENON_CLAIM_TRIANGULAR_SOLVE) depth = claim.flags & TENON_CLAIM_LEFT_SIDE ? m : n;
+  auto depth = static_cast<double>(StepsOf(claim));
   if (claim.op == TENON_CLAIM_DOT) depth = 2 * static_cast<double>(claim.depth);
   return (iterates ? 20 : 1) * static_cast<double>(claim.batch) * m * n * depth;
 }

@@ -20,9 +20,18 @@ struct Factorization {
 bool IsFactorizationTarget(absl::string_view target);
 // Small Cholesky factorisations and triangular solves do not count: they do better as kernels.
 bool IsFactorization(const Op& op);
-// For an op that is one. Fails if its shapes do not suit its target.
+// For an op that is one, or would be if it were larger. Fails if its shapes do not suit its target.
 absl::StatusOr<Factorization> FactorizationOf(const Op& op);
 
+// What such an op or a tenon.factor computes, without a check of its shapes.
+TenonClaim MatrixClaimOf(const Op& op);
+
+absl::StatusOr<Shapes> ResultsOfFactor(const Op& op);
+// Whether tenon.factor can stand for the claim.
+bool HasFactorOp(const TenonClaim& claim);
+
+// How many pivots or reflectors a factorisation takes in turn, or a solve unknowns.
+int64_t StepsOf(const TenonClaim& claim);
 double FlopsOf(const TenonClaim& claim);  // Roughly.
 
 }  // namespace tenon

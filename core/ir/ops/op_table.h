@@ -41,6 +41,8 @@ namespace tenon {
 //   last axis, with each run of run_length in the order that sort_order would give them. Runs of
 //   sorted_length are so already. The last run may be short.
 // - dft(real, imaginary, tables...) {radices, reverse}: an FFT, which its shape rule describes.
+// - factor(stacks...) {claimed_op, claim_flags}: an op of tenon_claims.h on real matrices, which a
+//   kernel computes. HasFactorOp says which.
 // - seed(): bits that differ each time that it runs.
 // - fusion(operands...): its region, computed in one loop nest.
 // - row_fusion(operands...) {rows}: its region, a series of fusions, computed row by row.
@@ -160,6 +162,8 @@ namespace tenon {
     .regions = {1, 1}, .stated = {kDimension}, .attrs = kReverse, .work = 30) \
   X(kDft, "tenon.dft", -1, kCompute, kFloat, Dft, .attrs = {kRadices, kReverse}, .work = 8) \
   X(kDot, "stablehlo.dot_general", 2, kCompute, kArray, Dot, .attrs = {kDotAxes, kPrecision}) \
+  X(kFactor, "tenon.factor", -1, kCompute, kFloat, Factor, \
+    .stated = {kClaimedOp}, .attrs = kClaimFlags, .work = 3) \
   X(kFft, "stablehlo.fft", 1, kCompute, kInexact, Fft, .stated = {kFftType}, .attrs = kFftLength) \
   X(kMap, "stablehlo.map", -1, kCompute, kArray, Map, \
     .regions = {1, 1}, .attrs = kDimensions, .traits = kExpanded) \

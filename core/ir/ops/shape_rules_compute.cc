@@ -1,4 +1,5 @@
 // The shape rules of reductions, contractions, sorts, transforms and factorisations.
+#include "core/ir/ops/factorization.h"
 #include "core/ir/ops/shape_rules.h"
 #include "core/ir/ops/views.h"
 #include "core/ir/shape_inference.h"
@@ -230,6 +231,8 @@ Inferred Dot(const Op& op) {
   const Dims columns = Pick(rhs.dims(), axes.RhsFree(rhs.rank()));
   return One(type, Join(Join(batch, rows), columns));
 }
+
+Inferred Factor(const Op& op) { return ResultsOfFactor(op); }
 
 Inferred Fft(const Op& op) {
   const Value& operand = op.operands[0];

@@ -104,8 +104,8 @@ using ReduceOne = Regs (*)(Nest&, Reducer&, const Indices& out, const VectorAxes
 
 Schedule AlongReducedAxes(const VectorAxes& axes, ReduceOne reduce) {
   return [=](Nest& nest) {
-    return ForEachIndex(nest.emitter, nest.Inner(nest.hero->shape().dims), {},
-                        {.max_tasks = nest.max_tasks}, [&](const Indices& inner, int) {
+    return ForEachIndex(nest.emitter, Reducer(nest).ResultDims(), {}, {.max_tasks = nest.max_tasks},
+                        [&](const Indices& inner, int) {
                           Reducer reducer(nest, axes.lanes);
                           const Indices out = Join(nest.row, inner);
                           reducer.Store(out, reduce(nest, reducer, out, axes));
@@ -129,7 +129,7 @@ int64_t EmitAcrossResults(Nest& nest, const VectorAxes& axes) {
     });
     reducer.Store(out, totals.Get());
   };
-  return ForEachIndex(nest.emitter, nest.Inner(nest.hero->shape().dims), axes, options, reduce);
+  return ForEachIndex(nest.emitter, reducer.ResultDims(), axes, options, reduce);
 }
 
 // For a large matrix reduced down its columns: reads it in memory order, a few rows at a time, and
@@ -141,7 +141,7 @@ class StreamedColumns {
         emitter_(nest.emitter),
         reducer_(nest, kStreamedRows),
         type_(reducer_.total_type()),
-        dims_(nest.Inner(nest.hero->shape().dims)),
+        dims_(reducer_.ResultDims()),
         merged_(dims_.begin() + axes.begin, dims_.end()),
         columns_{Product(merged_), axes.lanes} {
     dims_.resize(axes.begin);
@@ -152,8 +152,9 @@ class StreamedColumns {
     const int64_t chunks = std::min(
         columns_.steps(),
         RoundUp(CeilDiv(columns_.extent, kStreamedColumns), CeilDiv(tasks, Product(dims_))));
-    const Memory scratch =
-        emitter_.Scratch(type_, CeilDiv(columns_.steps(), chunks) * columns_.lanes);
+    // A cache line between the rows of totals keeps them from sharing a set.
+    row_stride_ = CeilDiv(columns_.steps(), chunks) * columns_.lanes + 16;
+    const Memory scratch = emitter_.Scratch(type_, reducer_.rows() * row_stride_);
     return ForEachIndex(emitter_, Join(dims_, {chunks}), {}, {.max_tasks = nest_.max_tasks},
                         [&](const Indices& indices, int) {
                           leading_ = Join(nest_.row, {indices.begin(), indices.end() - 1});
@@ -167,18 +168,30 @@ class StreamedColumns {
   void EmitChunk() {
     const int64_t rows = Product(reducer_.space());
     ForEachColumn([&](const Index& column, const Indices& out) {
-      emitter_.Store(totals_, type_, column, SumRows(out, 0, rows % kStreamedRows)[0]);
+      SetTotals(column, SumRows(out, 0, rows % kStreamedRows));
     });
     emitter_.For(0, rows / kStreamedRows, [&](const Index& block) {
       ForEachColumn([&](const Index& column, const Indices& out) {
         const Regs part = SumRows(out, block * kStreamedRows + rows % kStreamedRows, kStreamedRows);
-        const Reg total = emitter_.LoadInOrder(totals_, type_, column);
-        emitter_.Store(totals_, type_, column, reducer_.Combine({total}, part)[0]);
+        Regs totals;
+        for (int64_t i = 0; i < reducer_.rows(); ++i) totals.push_back(Total(i, column));
+        SetTotals(column, reducer_.Combine(totals, part));
       });
     });
-    ForEachColumn([&](const Index& column, const Indices& out) {
-      reducer_.Store(out, {emitter_.LoadInOrder(totals_, type_, column)});
+    emitter_.For(0, reducer_.rows(), [&](const Index& i) {
+      ForEachColumn([&](const Index& column, const Indices& out) {
+        reducer_.StoreRow(out, i, Total(i, column));
+      });
     });
+  }
+
+  Reg Total(const Index& i, const Index& column) {
+    return emitter_.LoadInOrder(totals_, type_, i * row_stride_ + column);
+  }
+
+  void SetTotals(const Index& column, const Regs& totals) {
+    for (int64_t i = 0; i < std::ssize(totals); ++i)
+      emitter_.Store(totals_, type_, i * row_stride_ + column, totals[i]);
   }
 
   void ForEachColumn(const std::function<void(const Index&, const Indices&)>& body) {
@@ -208,17 +221,22 @@ class StreamedColumns {
   Indices leading_;
   Interval steps_;
   Memory totals_;
+  int64_t row_stride_ = 0;
 };
 
 }  // namespace
 
 int64_t EmitReduction(Nest& nest) {
   const Op& op = *nest.hero;
-  const Dims dims = nest.Inner(op.shape().dims);
-  const Dims space = Reducer(nest).space();
+  const Reducer reducer(nest);
+  const Dims dims = reducer.ResultDims();
+  const Dims& space = reducer.space();
   const int64_t depth = Product(space);
   const bool is_light = nest.region.ops.size() <= 12 && op.result_count() == 1;
-  const int registers = op.shape().elements() * depth < 4096 ? 1 : is_light ? kAccumulators : 2;
+  int registers = op.shape().elements() * depth < 4096 ? 1 : is_light ? kAccumulators : 2;
+  // The totals of all rows must fit the registers, beside the terms.
+  while (registers > 1 && (reducer.rows() + 1) * registers >= nest.emitter.target.vector_registers)
+    registers /= 2;
 
   std::vector<Candidate> candidates;
   for (VectorAxes axes : VectorChoices(dims, nest.NativeLanes())) {
@@ -253,5 +271,7 @@ int64_t EmitReduction(Nest& nest) {
   }
   return EmitCheapest(nest, candidates);
 }
+
+int64_t EmitFewRows(Nest& nest) { return EmitReduction(nest); }
 
 }  // namespace tenon::cpu

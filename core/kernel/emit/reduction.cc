@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/ir/reducer.h"
+#include "core/ir/strategy.h"
 #include "core/kernel/emit/blocks.h"
 #include "core/kernel/ir/reg_ops.h"
 #include "core/kernel/math/float_ops.h"
@@ -37,6 +38,13 @@ bool IsOneSignedOrSmall(Value x) {
   }
 }
 
+Dims RowsTakenTogether(FusionBody& body) {
+  const Op& op = *body.hero;
+  if (StrategyOf(op) != Strategy::kFewRows) return Dims(op.shape().rank(), 1);
+  const ProductAxes axes(body.evaluator.LoopsFor(op));
+  return Product(axes.rows) <= Product(axes.columns) ? axes.rows : axes.columns;
+}
+
 Regs LanesOfEach(const Regs& vectors, int width, int first, int count, int stride = 1) {
   std::vector<int32_t> picks(count);
   for (int i = 0; i < count; ++i) picks[i] = first + i * stride;
@@ -63,11 +71,25 @@ bool MayCancelHugeTerms(const Op& op) {
 Reducer::Reducer(FusionBody& body, int64_t terms_per_step)
     : body_(body),
       op_(*body.hero),
-      space_(TripsOf(body.evaluator.LoopsFor(op_), Loop::Role::kReduced)) {
+      space_(TripsOf(body.evaluator.LoopsFor(op_), Loop::Role::kReduced)),
+      rows_(RowsTakenTogether(body)) {
   // A pass has cut long reduce ops into parts.
   const bool is_whole_sum = IsProduct(op_) || (op_.opcode == Opcode::kReduceWindow && IsSum(op_));
   sums_in_f64_ = is_whole_sum && op_.shape().type == ElementType::kF32 &&
                  Product(space_) / terms_per_step > kMaxF32Terms;
+}
+
+Dims Reducer::ResultDims() const {
+  Dims dims = op_.shape().dims;
+  for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] /= rows_[axis];
+  return body_.Inner(dims);
+}
+
+Indices Reducer::InRow(Indices out, const Index& row) const {
+  const Indices offsets = body_.emitter.math.Unflatten(row, rows_);
+  for (size_t axis = 0; axis < out.size(); ++axis)
+    out[axis] = out[axis] * rows_[axis] + offsets[axis];
+  return out;
 }
 
 double Reducer::SafeScale() const {
@@ -97,7 +119,7 @@ Regs Reducer::ReduceInBlocks(const Indices& out, int lanes) {
 }
 
 Regs Reducer::Initial() {
-  if (IsProduct(op_)) return {body_.emitter.code.Number(total_type(), 0)};
+  if (IsProduct(op_)) return Regs(rows(), body_.emitter.code.Number(total_type(), 0));
   Regs initial;
   for (int i = 0; i < op_.result_count(); ++i) initial.push_back(AsTotal(InitialValue(i)));
   return WithScaled(initial);
@@ -112,9 +134,14 @@ Regs Reducer::Elements(const Indices& out, const Indices& at) {
 Regs Reducer::Accumulate(const Regs& totals, const Indices& out, const Indices& at) {
   if (scale_) return {AddProduct(Elements(out, at)[0], scale_, totals[0])};
   if (!IsProduct(op_)) return Combine(totals, Elements(out, at));
-  const Reg a = Term(0, out, at);
-  const Reg b = Term(1, out, at);
-  return {AddProduct(a, b, totals[0])};
+  Regs next;
+  for (const Reg total : totals) {
+    const Indices result = InRow(out, std::ssize(next));
+    const Reg a = Term(0, result, at);
+    const Reg b = Term(1, result, at);
+    next.push_back(AddProduct(a, b, total));
+  }
+  return next;
 }
 
 Reg Reducer::AddProduct(Reg a, Reg b, Reg total) const {
@@ -123,8 +150,10 @@ Reg Reducer::AddProduct(Reg a, Reg b, Reg total) const {
 }
 
 Regs Reducer::Combine(Regs a, const Regs& b) {
-  if (keeps_scaled_total_) return {a[0] + b[0], a[1] + b[1]};
-  if (IsProduct(op_) || sums_in_f64_) return {a[0] + b[0]};
+  if (keeps_scaled_total_ || IsProduct(op_) || sums_in_f64_) {
+    for (size_t i = 0; i < a.size(); ++i) a[i] = a[i] + b[i];
+    return a;
+  }
   a.insert(a.end(), b.begin(), b.end());
   return ApplyRegion(body_.emitter, *op_.regions[0], a);
 }
@@ -145,12 +174,20 @@ Regs Reducer::CombineLanes(const Regs& vectors, int lanes) {
 }
 
 void Reducer::Store(const Indices& out, const Regs& totals) {
+  if (IsProduct(op_)) {
+    for (int64_t row = 0; row < std::ssize(totals); ++row) StoreRow(out, row, totals[row]);
+    return;
+  }
   Regs results = totals;
   if (keeps_scaled_total_) {
     results = {
         Select(Lt(math::Abs(totals[0]), kInfinity), totals[0], totals[1] * (1 / SafeScale()))};
   }
   body_.StoreResults(out, sums_in_f64_ ? Regs{Cast(results[0], ElementType::kF32)} : results);
+}
+
+void Reducer::StoreRow(const Indices& out, const Index& row, Reg total) {
+  body_.StoreResults(InRow(out, row), {sums_in_f64_ ? Cast(total, ElementType::kF32) : total});
 }
 
 Regs Reducer::WithScaled(Regs terms) const {

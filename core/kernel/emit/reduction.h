@@ -25,6 +25,10 @@ class Reducer {
 
   // The reduced axes' sizes.
   const Dims& space() const { return space_; }
+  // What `out` runs over. A product of few rows has a total for each of them, so that its larger
+  // operand is read once, and they are left out here.
+  Dims ResultDims() const;
+  int64_t rows() const { return Product(rows_); }
   // Of the first total.
   ElementType total_type() const { return sums_in_f64_ ? ElementType::kF64 : op_.shape().type; }
 
@@ -56,17 +60,22 @@ class Reducer {
   // By halves, or by neighbours where the order matters.
   Regs CombineLanes(const Regs& vectors, int lanes);
   void Store(const Indices& out, const Regs& totals);
+  // For an op with one result: one of its totals.
+  void StoreRow(const Indices& out, const Index& row, Reg total);
 
  private:
   Reg AsTotal(Reg term) const;
   Regs WithScaled(Regs terms) const;
   Reg AddProduct(Reg a, Reg b, Reg total) const;
   Reg InitialValue(int i);
+  // The indices of the result that total number `row` is for.
+  Indices InRow(Indices out, const Index& row) const;
   Reg Term(int operand, const Indices& out, const Indices& at);
 
   FusionBody& body_;
   const Op& op_;
   const Dims space_;
+  const Dims rows_;  // How much of each axis of the result the totals cover.
   bool sums_in_f64_ = false;
   Reg scale_;
   bool keeps_scaled_total_ = false;

@@ -131,8 +131,13 @@ std::optional<Tensors> Expand(const TenonClaim& claim, const Tensors& operands) 
 }
 
 absl::StatusOr<Tensors> Factor(const Factorization& factorization, const Tensors& operands,
-                               const CallProviders& providers) {
+                               const CallProviders& providers, const Target& target) {
   if (operands[0].shape().elements() == 0) return FactorEmpty(factorization, *operands[0].builder);
+  if (SuitsFactorOp(factorization.claim, target)) {
+    return Emit(Opcode::kFactor, operands,
+                {{Attr::kClaimedOp, factorization.claim.op},
+                 {Attr::kClaimFlags, factorization.claim.flags}});
+  }
   if (factorization.is_expanded) return *Expand(factorization.claim, operands);
   const absl::StatusOr<TenonClaimTerms> terms =
       providers.offer ? providers.offer(factorization.claim)
@@ -143,17 +148,47 @@ absl::StatusOr<Tensors> Factor(const Factorization& factorization, const Tensors
   return terms.status();
 }
 
+// Eigenvalues and singular values take a fraction of the time without their vectors.
+void SpareUnusedVectors(const Op& op, const std::vector<int>& uses, Factorization& factorization) {
+  const auto is_unused = [&](int result) { return uses[op.result(result).id()] == 0; };
+  TenonClaim& claim = factorization.claim;
+  switch (claim.op) {
+    case TENON_CLAIM_EIGH:
+    case TENON_CLAIM_EIGH_BY_REDUCTION:
+      if (is_unused(0)) claim.flags |= TENON_CLAIM_VALUES_ALONE;
+      break;
+    case TENON_CLAIM_SVD:
+    case TENON_CLAIM_SVD_BY_QR:
+    case TENON_CLAIM_SVD_BY_DIVISION:
+      if (op.result_count() == 1 || !is_unused(1) || !is_unused(2)) break;
+      claim.flags = 0;
+      factorization.results.resize(1);
+      break;
+    default:
+      break;
+  }
+}
+
 absl::StatusOr<Tensors> BindFactorization(const Op& op, Tensors operands,
-                                          const CallProviders& providers) {
-  TENON_ASSIGN_OR_RETURN(const Factorization factorization, FactorizationOf(op));
+                                          const std::vector<int>& uses,
+                                          const CallProviders& providers, const Target& target) {
+  TENON_ASSIGN_OR_RETURN(Factorization factorization, FactorizationOf(op));
+  SpareUnusedVectors(op, uses, factorization);
   for (size_t i = 0; i < operands.size(); ++i) {
     operands[i] = Reshape(Widened(operands[i]), factorization.operands[i].dims);
   }
-  TENON_ASSIGN_OR_RETURN(Tensors results, Factor(factorization, operands, providers));
+  TENON_ASSIGN_OR_RETURN(Tensors results, Factor(factorization, operands, providers, target));
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = Convert(Reshape(results[i], op.shapes[i].dims), op.shapes[i].type);
   }
+  while (results.size() < op.shapes.size()) {
+    results.push_back(Splat(*operands[0].builder, op.shapes[results.size()], 0));
+  }
   return results;
+}
+
+bool IsTriangular(const Op& op) {
+  return op.opcode == Opcode::kCholesky || op.opcode == Opcode::kTriangularSolve;
 }
 
 std::optional<Tensors> ClaimDot(const Op& op, const Tensors& operands,
@@ -189,30 +224,44 @@ uint64_t OpsToOffer(const Graph& graph, std::unordered_set<const Graph*>& seen) 
   return ops;
 }
 
-}  // namespace
-
-absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& providers) {
+absl::StatusOr<Region> BindOwnCalls(const Graph& graph, const CallProviders& providers,
+                                    const Target& target) {
+  const std::vector<int> uses = CountUses(graph);
   const RewriteRule bind = [&](const Op& op, const Tensors& operands,
                                Builder& builder) -> std::optional<Tensors> {
     // No plugin has agreed to a claim that comes with the program.
     if (op.opcode == Opcode::kClaim)
       builder.Fail(InvalidArgument(Describe(op), ": only Tenon's passes may make this op"));
     const bool is_call = op.opcode == Opcode::kCustomCall;
-    if (!is_call && !IsFactorization(op)) return std::nullopt;
-    const absl::StatusOr<Tensors> results = IsFactorization(op)
-                                                ? BindFactorization(op, operands, providers)
-                                                : BindFunction(op, operands, builder, providers);
+    const bool factors =
+        IsFactorization(op) || (IsTriangular(op) && SuitsFactorOp(MatrixClaimOf(op), target));
+    if (!is_call && !factors) return std::nullopt;
+    const absl::StatusOr<Tensors> results =
+        factors ? BindFactorization(op, operands, uses, providers, target)
+                : BindFunction(op, operands, builder, providers);
     if (results.ok()) return *results;
     // An op that is no call has an expansion in a later pass.
     if (is_call || absl::IsOutOfRange(results.status())) {
-      const std::string& target = op.attrs.String(Attr::kCallTargetName);
+      const std::string& name = op.attrs.String(Attr::kCallTargetName);
       builder.Fail({results.status().code(),
-                    absl::StrCat(Describe(op), is_call ? ": cannot call '" + target + "'" : "",
-                                 ": ", results.status().message())});
+                    absl::StrCat(Describe(op), is_call ? ": cannot call '" + name + "'" : "", ": ",
+                                 results.status().message())});
     }
     return std::nullopt;
   };
-  return RewriteInsideOut(graph, bind, AnyOp);
+  return Rewrite(graph, bind);
+}
+
+}  // namespace
+
+absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& providers,
+                                 const Target& target) {
+  return ApplyInsideOut(
+      graph, [&](const Graph& each) { return BindOwnCalls(each, providers, target); }, AnyOp);
+}
+
+bool ConcernsBindCalls(const Op& op) {
+  return op.opcode == Opcode::kCustomCall || op.opcode == Opcode::kClaim || IsTriangular(op);
 }
 
 absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers,

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "core/ir/ops/external_call.h"
+#include "core/target/target.h"
 
 namespace tenon {
 
-// Gives each such op to its provider, or else expands or refuses it. Afterwards every custom call
-// is bound: its arrays are as the provider wants them in memory.
-absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& providers);
+// Gives each such op to its provider, or else expands or refuses it. A factorisation that a kernel
+// does better becomes a tenon.factor. Afterwards every custom call is bound: its arrays are as the
+// provider wants them in memory.
+absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& providers,
+                                 const Target& target);
+bool ConcernsBindCalls(const Op& op);
 
 // Offers each large dot of real floats, and binds those that are taken. The others round their
 // operands wherever the library would have.

@@ -235,6 +235,12 @@ class ProducerFuser {
         return op.regions.empty() ? all : kComparisonsOfKey * all;
       case kAtEachComparison:
         return kComparisonsOfKey * all;
+      case kLargerOnce: {
+        const ProductSizes sizes = ProductSizesOf(op);
+        const int64_t side = operand == 0 ? sizes.n : sizes.m;
+        const bool is_larger = operand == (sizes.m <= sizes.n ? 1 : 0);
+        return static_cast<double>(sizes.batch) * sizes.volume() / (is_larger ? side : 1);
+      }
       case kAtEachStep:
         return Elements(op.result()) * static_cast<double>(ReductionSize(op));
       case kForEachBlock:

@@ -4,15 +4,27 @@
 #include "core/target/choice.h"
 
 namespace tenon {
+namespace {
+
+// The same array, as a view of a copy that has its last axis first.
+Tensor StoredTransposed(Tensor x) {
+  const Tensor copy = Apply(Opcode::kOptimizationBarrier, {MoveAxis(x, x.rank() - 1, 0)});
+  return MoveAxis(copy, 0, x.rank() - 1);
+}
+
+}  // namespace
 
 absl::StatusOr<Region> ChooseStrategies(const Graph& graph, const Target& target) {
-  const RewriteRule rule = [&](const Op& op, const Tensors& operands,
+  const RewriteRule rule = [&](const Op& op, Tensors operands,
                                Builder& builder) -> std::optional<Tensors> {
     if (!IsHero(op)) return std::nullopt;
     const std::optional<Choice> choice = ChooseStrategy(op, target);
     if (!choice) {
       builder.Fail(Unimplemented(Describe(op), ": not supported"));
       return std::nullopt;
+    }
+    if (choice->strategy == Strategy::kFewRows) {
+      if (const auto i = cpu::OperandToTranspose(op)) operands[*i] = StoredTransposed(operands[*i]);
     }
     Op chosen = op;
     chosen.attrs.Set(Attr::kStrategy, InfoOf(choice->strategy).name);

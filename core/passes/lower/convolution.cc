@@ -1,5 +1,6 @@
 #include "core/passes/lower/convolution.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/ir/loops.h"
@@ -7,9 +8,10 @@
 namespace tenon {
 namespace {
 
-// With fewer multiplications, or more phases, their kernels would cost more than the zeros do.
+// With fewer multiplications, the kernels for phases would cost more than the zeros do.
 constexpr double kLeastPhasedWork = 4e6;
-constexpr int64_t kMaxPhases = 16;
+// A convolution in groups is fastest with one kernel for each phase, if there are few.
+constexpr int64_t kMaxSeparatePhases = 16;
 
 Tensor PadAndConvolve(Attributes attrs, Window window, Tensor input, Tensor kernel) {
   const int rank = input.rank();
@@ -28,54 +30,95 @@ Tensor PadAndConvolve(Attributes attrs, Window window, Tensor input, Tensor kern
   return Emit(Opcode::kConvolution, {padded, kernel}, attrs)[0];
 }
 
-// The gradient of a strided convolution dilates its input with zeros. Each phase of its result
-// meets the other elements at a few of the taps only, and so is a plain convolution with those.
-// This splits the spatial axes from number `i` on. `dims` are the result's, and `window` replaces
-// that of `attrs`.
-Tensor ConvolveByPhases(const Attributes& attrs, const Window& window, Tensor input, Tensor kernel,
-                        const Dims& dims, int i) {
-  if (i == input.rank() - 2) return PadAndConvolve(attrs, window, input, kernel);
-  const int64_t dilation = window.base_dilations[i];
-  if (dilation == 1 || window.strides[i] > 1 || window.dilations[i] > 1) {
-    return ConvolveByPhases(attrs, window, input, kernel, dims, i + 1);
-  }
-  const int64_t tap_axis = attrs.Ints(Attr::kKernelAxes)[i + 2];
-  const int64_t length = input.dims()[attrs.Ints(Attr::kInputAxes)[i + 2]];
-  Dims phase_dims = dims;
-  phase_dims[i + 1] = CeilDiv(dims[i + 1], dilation);
-  Dims stacked_dims = phase_dims;
-  stacked_dims.insert(stacked_dims.begin() + i + 2, 1);
-  Tensors phases;
-  for (int64_t phase = 0; phase < dilation; ++phase) {
-    const int64_t shift = window.low[i] - phase;
-    const int64_t low = FloorDiv(shift, dilation);
-    Dims starts(kernel.rank(), 0);
-    Dims strides(kernel.rank(), 1);
-    starts[tap_axis] = shift - low * dilation;
-    strides[tap_axis] = dilation;
-    if (starts[tap_axis] >= kernel.dims()[tap_axis]) {
-      phases.push_back(Splat(*input.builder, {input.type(), stacked_dims}, 0));
-      continue;
-    }
-    const Tensor taps = Slice(kernel, starts, kernel.dims(), strides);
-    Window plain = window;
-    plain.base_dilations[i] = 1;
-    plain.low[i] = low;
-    plain.high[i] = phase_dims[i + 1] + taps.dims()[tap_axis] - 1 - length - low;
-    phases.push_back(
-        Reshape(ConvolveByPhases(attrs, plain, input, taps, phase_dims, i + 1), stacked_dims));
-  }
-  phase_dims[i + 1] *= dilation;
-  return SliceAxis(Reshape(Concatenate(phases, i + 2), phase_dims), i + 1, 0, dims[i + 1]);
+bool HasPhases(const Window& window, int i) {
+  return window.base_dilations[i] > 1 && window.strides[i] == 1 && window.dilations[i] == 1;
 }
 
+// Replaces `count` axes from `first` on by `sizes`.
+Tensor Regroup(Tensor x, int64_t first, int64_t count, const Dims& sizes) {
+  const auto at = x.dims().begin() + first;
+  return Reshape(x,
+                 Join(Join(Dims(x.dims().begin(), at), sizes), Dims(at + count, x.dims().end())));
+}
+
+// The gradient of a strided convolution dilates its input with zeros. Each phase of its result
+// meets the other elements at a few of the taps only, and so is a plain convolution with those.
+// Phases with equally many taps share one convolution, as further features.
+class PhasedConvolution {
+ public:
+  // `dims` are the result's. The kernel is to be [taps..., input feature, output feature].
+  PhasedConvolution(Attributes attrs, Tensor input, Dims dims)
+      : attrs_(std::move(attrs)),
+        input_(input),
+        dims_(std::move(dims)),
+        last_(input.rank() - 1),
+        groups_(attrs_.Int(Attr::kFeatureGroupCount) * attrs_.Int(Attr::kBatchGroupCount)) {
+    attrs_.Set(Attr::kKernelAxes, Join({last_, last_ - 1}, Sequence(last_ - 1)));
+    double phases = 1;
+    for (const int64_t dilation : attrs_.Ints(Attr::kBaseDilations))
+      phases *= static_cast<double>(dilation);
+    separates_phases_ = groups_ > 1 && phases <= kMaxSeparatePhases;
+  }
+
+  // Splits the spatial axes from number `i` on.
+  Tensor Convolve(Window window, Tensor kernel, int i = 0) const {
+    if (i == last_ - 1) return PadAndConvolve(attrs_, window, input_, kernel);
+    if (!HasPhases(window, i)) return Convolve(window, kernel, i + 1);
+    // In phase p of step q, the last tap lies p places past element q of the input.
+    const int64_t phases = std::exchange(window.base_dilations[i], 1);
+    const int64_t size = kernel.dims()[i];
+    const int64_t start = size - 1 - window.low[i];
+    const int64_t first_step = FloorDiv(start, phases);
+    const int64_t skipped = start - first_step * phases;
+    const int64_t steps = CeilDiv(skipped + dims_[i + 1], phases);
+    window.high[i] = first_step + steps - input_.dims()[attrs_.Ints(Attr::kInputAxes)[i + 2]];
+
+    const int64_t most_taps = CeilDiv(size, phases);
+    const Tensor padded = PadAxisWithZeros(Reverse(kernel, {i}), i, 0, most_taps * phases - size);
+    const Tensor by_phase = Regroup(padded, i, 1, {most_taps, phases});
+    const int64_t used = std::min(phases, size);
+    Tensors parts;
+    for (int64_t first = 0, end = 0; first < used; first = end) {
+      const int64_t taps = CeilDiv(size - first, phases);
+      end = separates_phases_ ? first + 1 : std::min(phases, size - (taps - 1) * phases);
+      window.low[i] = taps - 1 - first_step;
+      const Tensor own = SliceAxis(SliceAxis(by_phase, i, 0, taps), i + 1, first, end);
+      const Tensor part = Convolve(window, AsFeatures(Reverse(own, {i}), i + 1), i + 1);
+      parts.push_back(FromFeatures(part, i + 2, end - first));
+    }
+    const Tensor all = PadAxisWithZeros(Concatenate(parts, i + 2), i + 2, 0, phases - used);
+    return SliceAxis(Regroup(all, i + 1, 2, {steps * phases}), i + 1, skipped,
+                     skipped + dims_[i + 1]);
+  }
+
+ private:
+  // Merges an axis into the features of each group, and takes it back out.
+  Tensor AsFeatures(Tensor x, int64_t axis) const {
+    const int64_t features = x.dims().back();
+    const Tensor grouped = Regroup(x, last_ + 1, 1, {groups_, features / groups_});
+    return Regroup(MoveAxis(grouped, axis, last_ + 1), last_, 3, {features * x.dims()[axis]});
+  }
+  Tensor FromFeatures(Tensor x, int64_t axis, int64_t size) const {
+    const int64_t features = x.dims().back() / size;
+    const Tensor grouped = Regroup(x, last_, 1, {groups_, size, features / groups_});
+    return Regroup(MoveAxis(grouped, last_ + 1, axis), last_ + 1, 2, {features});
+  }
+
+  Attributes attrs_;
+  const Tensor input_;
+  const Dims dims_;
+  const int64_t last_;
+  const int64_t groups_;
+  bool separates_phases_ = false;
+};
+
 bool GainsByPhases(const Op& op) {
-  double phases = 1;
-  for (const int64_t dilation : op.attrs.Ints(Attr::kBaseDilations))
-    phases *= static_cast<double>(dilation);
+  const Window window = Window::Of(op);
+  const int rank = op.shape().rank();
   const double work =
       static_cast<double>(op.shape().elements()) * static_cast<double>(ReductionSize(op));
-  return phases <= kMaxPhases && work >= kLeastPhasedWork && op.shape().rank() < kMaxRank;
+  return work >= kLeastPhasedWork && rank + 2 <= kMaxRank &&
+         std::ranges::any_of(Sequence(rank - 2), [&](int i) { return HasPhases(window, i); });
 }
 
 }  // namespace
@@ -93,11 +136,11 @@ Tensor LegalizeConvolution(const Op& op, Tensor input, Tensor kernel) {
   attrs.Set(Attr::kWindowReversal, Dims(rank - 2, 0));
   attrs.Set(Attr::kOutputAxes, output_axes);
   const Dims order = Pick(output_axes, InversePermutation(axes.output));
-  const Dims dims = Pick(op.shape().dims, InversePermutation(order));
-  return Transpose(GainsByPhases(op)
-                       ? ConvolveByPhases(attrs, Window::Of(op), input, kernel, dims, 0)
-                       : PadAndConvolve(attrs, Window::Of(op), input, kernel),
-                   order);
+  const Window window = Window::Of(op);
+  if (!GainsByPhases(op)) return Transpose(PadAndConvolve(attrs, window, input, kernel), order);
+  const PhasedConvolution phased(attrs, input, Pick(op.shape().dims, InversePermutation(order)));
+  kernel = Transpose(kernel, Pick(axes.kernel, Join(Sequence(rank - 2, 2), {1, 0})));
+  return Transpose(phased.Convolve(window, kernel), order);
 }
 
 }  // namespace tenon

@@ -11,11 +11,10 @@
 namespace tenon::plugin {
 namespace {
 
-// The library's threads only slow down a matrix of this size.
-constexpr int64_t kMaxSmallElements = 128 * 128;
-// Up to this size, it is faster to deal out a batch than to split each of its matrices.
-constexpr int64_t kMaxMediumElements = 512 * 512;
-constexpr int64_t kMinMediumBatch = 8;
+// Up to this size, the library's threads gain less than they lose by competing with the pool's.
+constexpr int64_t kMaxSmallElements = 512 * 512;
+// A library whose threads cannot be held back may start them beyond this size.
+constexpr int64_t kMaxTinyElements = 128 * 128;
 constexpr int64_t kMinElementsPerTask = 2048;
 // OpenBLAS has buffers for a limited number of callers, which all runs share.
 constexpr int64_t kMaxTasks = 32;
@@ -47,8 +46,7 @@ bool IsDealtOut(const TenonClaim& claim, const ThreadControls& controls) {
   const int64_t side = claim.flags & TENON_CLAIM_LEFT_SIDE ? claim.rows : claim.columns;
   const int64_t triangle = claim.op == TENON_CLAIM_TRIANGULAR_SOLVE ? side * side : 0;
   const int64_t elements = std::max(claim.rows * claim.columns, triangle);
-  if (elements <= kMaxSmallElements) return true;
-  return controls.set_count && elements <= kMaxMediumElements && claim.batch >= kMinMediumBatch;
+  return elements <= (controls.set_count ? kMaxSmallElements : kMaxTinyElements);
 }
 
 }  // namespace

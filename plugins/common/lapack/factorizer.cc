@@ -201,15 +201,16 @@ class Factorizer {
 
   bool Eigh() {
     T* a = Copy(0, 1);
+    const char job = Has(TENON_CLAIM_VALUES_ALONE) ? 'N' : 'V';
     const int integer_count = 3 + 5 * n_;
     int* integers = Room(integers_, integer_count);
     return WithWorkspace([&](T* work, int length) {
       if constexpr (kIsComplex) {
         const int real_count = 1 + 5 * n_ + 2 * n_ * n_;
-        return Call('V', Triangle(), n_, a, n_, At<Real>(2), work, length, Room(reals_, real_count),
+        return Call(job, Triangle(), n_, a, n_, At<Real>(2), work, length, Room(reals_, real_count),
                     real_count, integers, integer_count);
       } else {
-        return Call('V', Triangle(), n_, a, n_, At(2), work, length, integers, integer_count);
+        return Call(job, Triangle(), n_, a, n_, At(2), work, length, integers, integer_count);
       }
     });
   }
