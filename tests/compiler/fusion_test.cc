@@ -92,6 +92,16 @@ TEST(FuseRows, JoinsStagesWhoseRowsNeedNoOthers) {
   EXPECT_EQ(Outline(*WithRows(Normalized(kMatrix, 0))), "[reduce] [broadcast_in_dim divide]");
 }
 
+TEST(FuseRows, GivesEqualStagesOneResult) {
+  const Program twins = Build({{kF32, {8, 8}}}, [](const Tensors& x) -> Tensors {
+    const Tensor joined = Concatenate({x[0], x[0]}, 0);
+    return {Transpose(joined, {1, 0}), Transpose(joined, {1, 0})};
+  });
+  const Region fused = WithRows(twins);
+  EXPECT_EQ(Outline(*fused), "[[concatenate] [transpose]]");
+  EXPECT_EQ(fused->results[0], fused->results[1]);
+}
+
 TEST(FuseRows, LeavesAFewLongRowsToAllThreads) {
   for (const Target& target : {kVectorTarget, kGpuTarget}) {
     EXPECT_EQ(Outline(*WithRows(Normalized({kF32, {2, 1 << 20}}, 1), target)),

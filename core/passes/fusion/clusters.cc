@@ -11,16 +11,19 @@
 namespace tenon {
 namespace {
 
-// Builds the region for `members`, and gives the holder its operands and shapes. Returns the
-// values of the old graph that the holder's results stand for.
-absl::StatusOr<Values> BuildRegion(const std::vector<const Op*>& members,
-                                   const std::vector<bool>& escapes,
-                                   const Clusters::Outliner& outliner, Op& holder) {
+// Values of the old graph, each with the number of the holder's result that stands for it.
+using Outputs = std::vector<std::pair<Value, size_t>>;
+
+// Builds the region for `members`, and gives the holder its operands and shapes. Values that turn
+// out equal share one result, since a stage writes to one place.
+absl::StatusOr<Outputs> BuildRegion(const std::vector<const Op*>& members,
+                                    const std::vector<bool>& escapes,
+                                    const Clusters::Outliner& outliner, Op& holder) {
   Builder region;
   OpSet known;
   region.set_filter([&](Op op) { return known.FindOrAppend(std::move(op), region); });
   absl::flat_hash_map<int, Value> inside;
-  Values outputs;
+  Outputs outputs;
   Values results;
   for (const Op* member : members) {
     Values operands;
@@ -35,11 +38,12 @@ absl::StatusOr<Values> BuildRegion(const std::vector<const Op*>& members,
     for (const Value result : member->results()) {
       inside[result.id()] = copies[result.index];
       if (!escapes[result.id()]) continue;
-      outputs.push_back(result);
-      results.push_back(copies[result.index]);
+      const size_t number = std::ranges::find(results, copies[result.index]) - results.begin();
+      if (number == results.size()) results.push_back(copies[result.index]);
+      outputs.emplace_back(result, number);
     }
   }
-  holder.shapes = ShapesOf(outputs);
+  holder.shapes = ShapesOf(results);
   TENON_ASSIGN_OR_RETURN(holder.regions.emplace_back(), region.Finish(results));
   return outputs;
 }
@@ -130,10 +134,11 @@ absl::StatusOr<Region> Clusters::Outline(const Outliner& outliner) const {
     }
     Op holder{.location = first.location};
     outliner.describe(cluster, holder);
-    TENON_ASSIGN_OR_RETURN(const Values outputs,
+    TENON_ASSIGN_OR_RETURN(const Outputs outputs,
                            BuildRegion(members_[cluster], escapes, outliner, holder));
     holder.operands = map.Of(holder.operands);
-    map.Set(outputs, builder.Append(std::move(holder)));
+    const Values results = builder.Append(std::move(holder));
+    for (const auto& [value, number] : outputs) map[value] = results[number];
   }
   return builder.Finish(map.Of(graph_.results));
 }

@@ -1,3 +1,4 @@
+#include "absl/container/flat_hash_map.h"
 #include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/passes.h"
@@ -12,9 +13,8 @@ Tensor StoredTransposed(Tensor x) {
   return MoveAxis(copy, 0, x.rank() - 1);
 }
 
-}  // namespace
-
-absl::StatusOr<Region> ChooseStrategies(const Graph& graph, const Target& target) {
+absl::StatusOr<Region> ChooseOwnStrategies(const Graph& graph, const Target& target) {
+  absl::flat_hash_map<int, Tensor> transposed;  // By the id of the value in `graph`.
   const RewriteRule rule = [&](const Op& op, Tensors operands,
                                Builder& builder) -> std::optional<Tensors> {
     if (!IsHero(op)) return std::nullopt;
@@ -23,15 +23,25 @@ absl::StatusOr<Region> ChooseStrategies(const Graph& graph, const Target& target
       builder.Fail(Unimplemented(Describe(op), ": not supported"));
       return std::nullopt;
     }
-    if (choice->strategy == Strategy::kFewRows) {
-      if (const auto i = cpu::OperandToTranspose(op)) operands[*i] = StoredTransposed(operands[*i]);
+    if (const auto i =
+            choice->strategy == Strategy::kFewRows ? cpu::OperandToTranspose(op) : std::nullopt) {
+      const auto [copy, is_new] = transposed.try_emplace(op.operands[*i].id());
+      if (is_new) copy->second = StoredTransposed(operands[*i]);
+      operands[*i] = copy->second;
     }
     Op chosen = op;
     chosen.attrs.Set(Attr::kStrategy, InfoOf(choice->strategy).name);
     if (*choice->reason != '\0') chosen.attrs.Set(Attr::kStrategyReason, choice->reason);
     return ToTensors(builder, builder.Clone(chosen, ToValues(operands)));
   };
-  return RewriteInsideOut(graph, rule, IsControlFlow);
+  return Rewrite(graph, rule);
+}
+
+}  // namespace
+
+absl::StatusOr<Region> ChooseStrategies(const Graph& graph, const Target& target) {
+  return ApplyInsideOut(
+      graph, [&](const Graph& each) { return ChooseOwnStrategies(each, target); }, IsControlFlow);
 }
 
 }  // namespace tenon
