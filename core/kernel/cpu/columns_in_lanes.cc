@@ -16,6 +16,8 @@ namespace {
 // A panel's width is a multiple of the rows, so that a tile's triangle lies in one panel.
 constexpr int kTileRows = 4;
 constexpr int kTileRegisters = 2;
+// From here on, taking a tile of steps in each trip repays the time to compile it.
+constexpr int64_t kMinUnrolledRows = 128;
 
 int PanelWidth(const Nest& nest, int64_t columns) {
   return static_cast<int>(
@@ -58,11 +60,18 @@ class Panels {
   Regs Products(const Index& panel, const Index& first, int count, const Index& depth,
                 const Triangle& triangle) const {
     const Totals totals(Regs(count, emitter_.code.Number(type_, 0)), width_);
-    emitter_.For(0, depth, [&](const Index& k) {
+    const auto [tiles, odd] = emitter_.math.DivMod(depth, kTileRows);
+    const auto add = [&](const Index& from, int64_t steps) {
       Regs sums = totals.Get();
-      AddProducts(sums, first, 0, k, Get(panel, k), triangle);
+      for (int64_t i = 0; i < steps; ++i)
+        AddProducts(sums, first, 0, from + i, Get(panel, from + i), triangle);
       totals.Set(sums);
-    });
+    };
+    if (rows_ >= kMinUnrolledRows && odd == 0) {
+      emitter_.For(0, tiles, [&](const Index& tile) { add(tile * kTileRows, kTileRows); });
+    } else {
+      emitter_.For(0, depth, [&](const Index& k) { add(k, 1); });
+    }
     return totals.Get();
   }
 
@@ -216,7 +225,9 @@ class Square {
       emitter_.For(0, panels_.tiles(), [&](const Index& tile) {
         const Index first = tile * kTileRows;
         const Reg is_above = Lt(math_.ToReg(first), math_.ToReg(start));
-        const Index depth = math_.Variable(Min(math_.ToReg(first), math_.ToReg(start)), {0, size_});
+        const Reg tiles =
+            Min(math_.ToReg(tile), math_.ToReg(panel * (panels_.width() / kTileRows)));
+        const Index depth = math_.Variable(tiles, {0, panels_.tiles()}) * kTileRows;
         const Regs sums = panels_.Products(panel, first, kTileRows, depth, triangle);
         emitter_.code.If(is_above, [&] {
           panels_.Solve(panel, first, sums, triangle, [](const Index&, Reg rest) { return rest; });
@@ -294,15 +305,16 @@ class Square {
 
   // Within its panel. A column of zeros stays as it is.
   void ClearColumn(const Index& panel, const Index& k) const {
-    const Reg offset = Cast(math_.ToReg(panels_.Columns(panel) - k), type_);
     const Reg head = panels_.Element(k, k);
+    const Reg is_own = MaskOf(math_.IsWithin(panels_.Columns(panel) - k, {0, 0}), head);
+    const Reg is_later = MaskOf(math_.IsWithin(panels_.Columns(panel) - k, {1, INT32_MAX}), head);
     const Reg divisor = Select(Eq(head, 0), ConstantLike(head, 1), head);
     const Reg negated_row = math::Negate(panels_.Get(panel, k));
     emitter_.For(k + 1, size_, [&](const Index& i) {
       const Reg factor = panels_.Element(i, k) / divisor;
       const Reg row = panels_.Get(panel, i);
-      const Reg cleared = Select(Eq(offset, 0), factor, MultiplyAdd(factor, negated_row, row));
-      panels_.Put(panel, i, Select(Lt(offset, 0), row, cleared));
+      const Reg cleared = MultiplyAdd(factor, negated_row, row);
+      panels_.Put(panel, i, Blend(is_later, cleared, Blend(is_own, factor, row)));
     });
   }
 

@@ -3,12 +3,23 @@
 
 #include "core/ir/ops/factorization.h"
 #include "core/kernel/ir/index.h"
-#include "core/kernel/ir/reg_ops.h"
+#include "core/kernel/math/float_ops.h"
 
 namespace tenon::cpu {
 
 inline Reg MultiplyAdd(Reg a, Reg b, Reg total) {
   return a.code->target().has_fast_fma ? Fma(a, b, total) : total + a * b;
+}
+
+// A condition as bits of the width of `like`, and a Select by them. In a loop, a BOOL vector would
+// be unpacked at each trip, and its Select become a masked store, which some CPUs do very slowly.
+inline Reg MaskOf(Reg condition, Reg like) {
+  const Reg bits = math::BitsOf(like);
+  return Select(condition, bits.code->Int(-1, bits.type), ConstantLike(bits, 0));
+}
+inline Reg Blend(Reg mask, Reg if_set, Reg if_clear) {
+  const Reg change = (math::BitsOf(if_set) ^ math::BitsOf(if_clear)) & mask;
+  return Bitcast(math::BitsOf(if_clear) ^ change, if_clear.type);
 }
 
 // Any triangular solve as one of L X = B, where L is lower triangular. X A = B is A' X' = B', and

@@ -22,6 +22,7 @@ constexpr int64_t kMaxChainedTerms = 24;
 constexpr int kChains = 4;
 
 using math::Abs;
+using math::AnyLane;
 using math::BitsOf;
 using math::Negate;
 
@@ -30,12 +31,6 @@ Reg ScaleFor(Reg magnitude) {
   const double limit = std::ldexp(1, FormatOf(magnitude.type).bias - 1);
   const Reg power = Bitcast(BitsOf(magnitude) & BitsOf(magnitude, kInfinity), magnitude.type);
   return Min(Max(power, 1 / limit), limit);
-}
-
-Reg AnyLane(Reg mask) {
-  for (int half = mask.lanes / 2; half > 0; half /= 2)
-    mask = mask.code->Lanes(mask, 0, half) | mask.code->Lanes(mask, half, half);
-  return mask;
 }
 
 // One matrix for each lane, in scratch.
@@ -203,11 +198,12 @@ class Group {
     unless_none(Ne(pivot, AsNumber(k)), [&] {
       For(k + 1, rows_, [&](const Index& i) {
         const Reg is_pivot = Eq(pivot, AsNumber(i));
+        const Reg mask = MaskOf(is_pivot, pivot);
         const auto swap = [&](const LaneMatrix& matrix, const Index& j) {
           const Reg upper = matrix(k, j);
           const Reg lower = matrix(i, j);
-          matrix.Set(k, j, Select(is_pivot, lower, upper));
-          matrix.Set(i, j, Select(is_pivot, upper, lower));
+          matrix.Set(k, j, Blend(mask, lower, upper));
+          matrix.Set(i, j, Blend(mask, upper, lower));
         };
         unless_none(is_pivot, [&] {
           For(0, columns_, [&](const Index& j) { swap(a_, j); });
