@@ -92,8 +92,7 @@ class LoopLister {
       case kDynamicUpdateSlice:
         return AddDynamicWindow();
       case kFactor:
-        AddBatch(1, result_);
-        return Add(StepsOf(MatrixClaimOf(op_)), {}, Role::kReduced, /*strays=*/true);
+        return AddFactor();
       case kFft:
         return AddBatch(rank - std::ssize(Ints(Attr::kFftLength)), result_);
       case kGather:
@@ -128,6 +127,13 @@ class LoopLister {
     }
     if (!Contains(Ints(Attr::kDimensions), axis)) return {0, axis};
     return {0, axis, -1, DimsOf(0)[axis] - 1};
+  }
+
+  // The reduced loop stands for the work that goes into each element.
+  void AddFactor() {
+    AddBatch(1, result_);
+    const double steps = FlopsOf(MatrixClaimOf(op_)) / static_cast<double>(op_.shape().elements());
+    Add(static_cast<int64_t>(steps), {}, Role::kReduced, /*strays=*/true);
   }
 
   void AddBroadcast() {

@@ -54,6 +54,7 @@ bool SuitsFewRows(const Op& op, const Tuning& tuning) {
 
 Choice ChooseForProduct(const Op& op, const Target& target) {
   if (target.vector_bytes == 0) return ChooseTiles("no vectors for tiles", /*can_tile=*/false);
+  if (op.operands[0].type() != op.shape().type) return {kTiledProduct, "it multiplies pairs"};
   Choice choice = ChooseTiles(ObstacleToTiles(op, target.tuning), /*can_tile=*/true);
   const ProductSizes sizes = ProductSizesOf(op);
   const int64_t rows = std::min(sizes.m, sizes.n);
@@ -82,6 +83,16 @@ Choice ChooseForSort(const Op& op, const Target& target) {
 
 }  // namespace
 
+// A deep dot with a small result has no other work to share among threads.
+int64_t Parts(const Op& op) {
+  constexpr int64_t kPartDepth = 4096, kLeastParts = 4, kMostResults = 1024;
+  if (op.opcode != Opcode::kDot || op.operands[0].type() != op.shape().type) return 1;
+  const ProductSizes sizes = ProductSizesOf(op);
+  const bool is_small =
+      sizes.batch == 1 && std::min(sizes.m, sizes.n) > 1 && sizes.m * sizes.n <= kMostResults;
+  return is_small && sizes.k >= kLeastParts * kPartDepth ? sizes.k / kPartDepth : 1;
+}
+
 std::optional<int> OperandToTranspose(const Op& op) {
   constexpr int64_t kLeastUses = 32;
   const ProductSizes sizes = ProductSizesOf(op);
@@ -108,8 +119,10 @@ std::optional<Choice> ChooseLanes(const TenonClaim& claim, const Target& target)
   if (is_solve && steps <= kMaxSolvedRows && elements / steps >= std::min(2 * lanes, claim.batch)) {
     return Choice{kColumnsInLanes, "its right-hand sides fill more lanes"};
   }
+  // Jacobi's method takes several times the work of LAPACK's.
+  const int64_t per_lane = claim.op == TENON_CLAIM_SVD ? kStepsPerLane / 3 : kStepsPerLane;
   if (std::max(elements, steps * steps) <= kMaxLaneElements &&
-      steps <= kStepsPerLane * std::min(lanes, claim.batch)) {
+      steps <= per_lane * std::min(lanes, claim.batch)) {
     return Choice{kMatricesInLanes, "small matrices"};
   }
   const bool is_square_lu = claim.op == TENON_CLAIM_LU && claim.rows == claim.columns;

@@ -144,6 +144,12 @@ def test_products_of_few_rows(spec, rows):
     assert_close(actual, np.maximum(np.einsum(spec, a, b, dtype="f8"), 0), 1)
 
 
+@pytest.mark.parametrize("depth", [20_000, 20_011])
+def test_deep_product_with_a_small_result(depth):
+    a, b = random((3, depth), "f4"), random((depth, 10), "f4")
+    assert_close(run(jnp.matmul, a, b), np.matmul(a, b, dtype="f8"), 3)
+
+
 @pytest.mark.parametrize("groups", [1, 2])
 @pytest.mark.parametrize(
     ("taps", "phases", "padding"),
@@ -166,3 +172,80 @@ def test_transposed_convolution_skips_its_zeros(groups, taps, phases, padding):
     )
     actual = run(functools.partial(convolve, lhs_dilation=phases), x, kernel)
     assert_allclose(actual, run(convolve, dilated, kernel), atol=1e-12, equal_nan=False)
+
+
+@real_types
+@pytest.mark.parametrize("shape", [(1, 1, 1), (70, 3, 3), (11, 14, 14), (9, 40, 40)], ids=str)
+@pytest.mark.parametrize("lower", [True, False])
+def test_eigenvalues_alone(dtype, shape, lower):
+    a = random(shape, dtype)
+    triangle = np.tri(shape[-1], dtype=bool)
+    spoiled = np.where(triangle if lower else triangle.T, a, np.nan)
+    eigh = functools.partial(lax.linalg.eigh, lower=lower, symmetrize_input=False)
+    expected = np.linalg.eigvalsh(a.astype("f8"), "L" if lower else "U")
+    assert_close(run(lambda x: eigh(x)[1], spoiled), expected, min(shape[-1], 3))
+
+
+@real_types
+@pytest.mark.parametrize("shape", [(1, 1, 1), (70, 3, 3), (9, 4, 30), (11, 20, 14)], ids=str)
+def test_singular_values_alone(dtype, shape):
+    a = random(shape, dtype)
+    assert_close(run(jnp.linalg.svdvals, a), np.linalg.svdvals(a.astype("f8")), 1)
+
+
+@real_types
+@pytest.mark.parametrize("name", ["eigvalsh", "svdvals"])
+def test_values_of_awkward_matrices_do_not_depend_on_their_neighbours(dtype, name):
+    info = np.finfo(dtype)
+    full = random((8, 8), "f8")
+    full += full.T
+    grades = float(info.tiny) ** np.linspace(0, 0.4, 8)
+    chain = np.eye(8, k=1) + np.eye(8, k=-1)
+    matrices = [
+        *(full * scale for scale in (0, 1, info.max / 100, info.tiny * 100)),
+        *(np.eye(8), np.ones((8, 8)), np.outer(full[0], full[0]), chain),
+        *(full * np.outer(each, each) for each in (grades, grades[::-1])),
+        np.diag(abs(np.arange(8) - 3.5)) + chain,
+        scipy.linalg.block_diag(full[:3, :3], 0, full[:4, :4]),
+        np.diag(grades[::-1] ** 2),
+    ]
+    a = np.array([*matrices, full + np.inf, full * np.nan], dtype)
+    values = run(getattr(jnp.linalg, name), a)
+    for actual, matrix in zip(values, a[:-2], strict=False):
+        assert_close(actual, getattr(np.linalg, name)(matrix.astype("f8")), 1)
+    assert_array_equal(np.sort(values[-3]), np.diag(a[-3]))
+    assert np.isnan(values[-2:]).all()
+    assert_array_equal(run(getattr(jnp.linalg, name), a[::-1])[::-1], values)
+
+
+@pytest.mark.parametrize(
+    ("spec", "sizes"),
+    [
+        ("bmk,bkn->bmn", {"b": 3, "m": 5, "k": 13, "n": 11}),
+        ("km,nk->mn", {"m": 20, "k": 9, "n": 30}),
+        ("mk,k->m", {"m": 40, "k": 37}),
+        ("kmb,bnk->bmn", {"b": 2, "m": 2, "k": 21, "n": 19}),
+        ("imjb,jnib->bmn", {"b": 3, "m": 4, "n": 5, "i": 2, "j": 3}),
+    ],
+)
+@pytest.mark.parametrize("lie_apart", [False, True])
+def test_complex_products(spec, sizes, lie_apart):
+    terms = spec.split("->")[0].split(",")
+    a, b = (random([sizes[c] for c in term], "c16") for term in terms)
+    turn = 1j if lie_apart else 1
+    actual = run(lambda *xs: jnp.einsum(spec, *(x * turn if lie_apart else x for x in xs)), a, b)
+    assert_close(actual, np.einsum(spec, a * turn, b * turn), 1)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2"])
+@pytest.mark.parametrize(("spec", "depth"), [("mk,kn->mn", 431), ("km,nk->mn", 47), ("mk,nk->mn", 64)])
+def test_products_of_narrow_integers_are_exact_or_wrap(dtype, spec, depth):
+    sizes, info = {"m": 19, "k": depth, "n": 37}, np.iinfo(dtype)
+    rng = np.random.default_rng(0)
+    a, b = (
+        rng.integers(info.min, info.max + 1, [sizes[c] for c in term], dtype)
+        for term in spec[:5].split(",")
+    )
+    a[:2, :2] = b[:2, :2] = info.min
+    actual = run(functools.partial(jnp.einsum, spec, preferred_element_type="i4"), a, b)
+    assert_array_equal(actual, np.einsum(spec, a, b, dtype="i8").astype("i4"))

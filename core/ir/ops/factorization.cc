@@ -202,6 +202,8 @@ bool HasFactorOp(const TenonClaim& claim) {
   if (claim.op == TENON_CLAIM_HOUSEHOLDER_PRODUCT) {
     return claim.reflectors > 0 && claim.columns <= claim.rows;
   }
+  if (claim.op == TENON_CLAIM_EIGH) return (claim.flags & TENON_CLAIM_VALUES_ALONE) != 0;
+  if (claim.op == TENON_CLAIM_SVD) return (claim.flags & TENON_CLAIM_VECTORS) == 0;
   return claim.op == TENON_CLAIM_LU || claim.op == TENON_CLAIM_QR ||
          claim.op == TENON_CLAIM_CHOLESKY || claim.op == TENON_CLAIM_TRIANGULAR_SOLVE;
 }

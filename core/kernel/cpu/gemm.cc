@@ -39,12 +39,29 @@ constexpr int64_t kSmallMatrixBytes = 64 << 10;
 // A product as it is computed: perhaps as its transpose, with the operands exchanged.
 struct Form : ProductSizes {
   Form(const Op& product, bool transposed)
-      : ProductSizes(ProductSizesOf(product)), transposed(transposed) {
+      : ProductSizes(ProductSizesOf(product)),
+        transposed(transposed),
+        has_pairs(product.operands[0].type() != product.shape().type),
+        terms(k) {
     if (transposed) std::swap(m, n);
+    if (has_pairs) k = CeilDiv(k, 2);
   }
 
   bool transposed;
+  bool has_pairs;  // Each step of the depth takes two terms, whose factors are i16.
+  int64_t terms;
 };
+
+// The factors of a step, given those of each term.
+Reg FactorsOfStep(IndexMath& math, const Form& sizes, const Index& step,
+                  const std::function<Reg(const Index& term)>& factor) {
+  if (!sizes.has_pairs) return factor(step);
+  const Range terms = {0, sizes.terms - 1};
+  const Reg first = Cast(factor(step * 2), ElementType::kI32);
+  const Reg second = Cast(factor(math.Clamp(step * 2 + 1, terms)), ElementType::kI32);
+  return (first & 0xffff) |
+         Select(math.IsWithin(step * 2 + 1, terms), second << 16, ConstantLike(second, 0));
+}
 
 // Whether an operand is cheaper to read in vectors along the depth than along its other axis.
 bool IsContiguousInDepth(const Nest& nest, bool lhs, const Form& sizes) {
@@ -70,6 +87,7 @@ bool IsContiguousInDepth(const Nest& nest, bool lhs, const Form& sizes) {
 
 // Whether the microkernel can read the left matrix where it lies, and at no cost in cache misses.
 bool CanReadLhsInPlace(const Nest& nest, const Form& sizes) {
+  if (sizes.has_pairs) return false;
   bool in_place = false;
   EmitTrial(nest, [&](Nest& copy) {
     const auto any = [&](int argument, int64_t size) {
@@ -120,7 +138,7 @@ class TiledProduct {
         type_(nest.hero->shape().type),
         sizes_(ChooseForm(nest)),
         matrices_(nest, sizes_.transposed),
-        tile_(ChooseTile(emitter_, type_, sizes_)),
+        tile_(ChooseTile(emitter_, type_, sizes_, sizes_.has_pairs)),
         tile_count_(CeilDiv(sizes_.m, tile_.rows)),
         panel_count_(CeilDiv(sizes_.n, tile_.columns())),
         lhs_in_place_(CanReadLhsInPlace(nest, sizes_)),
@@ -154,6 +172,15 @@ class TiledProduct {
   }
 
  private:
+  Reg Lhs(const Index& row, const Index& step) {
+    return FactorsOfStep(math_, sizes_, step,
+                         [&](const Index& term) { return matrices_.Lhs(batch_, row, term); });
+  }
+  Reg Rhs(const Index& step, const Index& column) {
+    return FactorsOfStep(math_, sizes_, step,
+                         [&](const Index& term) { return matrices_.Rhs(batch_, term, column); });
+  }
+
   int64_t PanelSize() const { return block_depth_ * tile_.columns(); }
   int StripRows() const { return tiles_per_strip_ * tile_.rows; }
   int64_t PackedTileSize() const { return block_depth_ * tile_.rows; }
@@ -225,7 +252,7 @@ class TiledProduct {
   }
 
   bool IsLarge(int64_t extent) const {
-    return extent * sizes_.k * ByteSize(type_) > kSmallMatrixBytes &&
+    return !sizes_.has_pairs && extent * sizes_.k * ByteSize(type_) > kSmallMatrixBytes &&
            extent * ByteSize(type_) >= kConflictingStride;
   }
   Index StepAhead(const Index& step) { return math_.Clamp(step + kStepsAhead, {0, sizes_.k - 1}); }
@@ -241,7 +268,7 @@ class TiledProduct {
     emitter_.For(steps_.begin, steps_.end, [&](const Index& step) {
       VectorLoop{sizes_.n, width}.Run(emitter_, own_panels_, [&](const Index& first, int lanes) {
         if (IsLarge(sizes_.n)) Prefetch(matrices_.LocateRhs(batch_, StepAhead(step), first), lanes);
-        const Reg values = matrices_.Rhs(batch_, step, first + math_.Lane(lanes));
+        const Reg values = Rhs(step, first + math_.Lane(lanes));
         emitter_.Store(panels_, type_,
                        InPanel(math_.DivMod(first, width).first, step, math_.Lane(width)),
                        PadLanes(emitter_.code.Widen(values, lanes), width));
@@ -258,7 +285,7 @@ class TiledProduct {
         Regs square;
         for (int i = 0; i < side; ++i) {
           const Index column = math_.Clamp(vector * side + i, {0, sizes_.n - 1});
-          const Reg values = matrices_.Rhs(batch_, first + math_.Lane(lanes), column);
+          const Reg values = Rhs(first + math_.Lane(lanes), column);
           square.push_back(PadLanes(emitter_.code.Widen(values, lanes), side));
         }
         square = TransposeSquare(square);
@@ -296,8 +323,7 @@ class TiledProduct {
             emitter_, step_vectors_, [&](const Index& first, int lanes) {
               const Index step = first + math_.Lane(lanes);
               emitter_.Store(packed_lhs_, type_,
-                             (row - rows.begin) * block_depth_ + LhsColumn(step),
-                             matrices_.Lhs(batch_, row, step));
+                             (row - rows.begin) * block_depth_ + LhsColumn(step), Lhs(row, step));
             });
       });
     }
@@ -309,7 +335,7 @@ class TiledProduct {
         if (IsLarge(sizes_.m)) Prefetch(matrices_.LocateLhs(batch_, first, StepAhead(step)), lanes);
         const Index position = (first - rows.begin) * block_depth_ + LhsColumn(step);
         emitter_.Store(packed_lhs_, type_, position + math_.Lane(lanes),
-                       matrices_.Lhs(batch_, first + math_.Lane(lanes), step));
+                       Lhs(first + math_.Lane(lanes), step));
       });
     });
   }

@@ -76,17 +76,37 @@ class Microkernel {
     const Reg position = panel_start + step * tile_.columns() + later * tile_.columns();
     Regs rhs;
     for (int v = 0; v < tile_.vectors; ++v) {
-      rhs.push_back(
-          code_.Load(tile_.type, code_.Binding(kPanels), position + v * tile_.lanes, tile_.lanes));
+      rhs.push_back(Factors(kPanels, position + v * tile_.lanes, tile_.lanes));
     }
     const Reg column = LhsColumn(step, later);
     for (int row = 0; row < tile_.rows; ++row) {
-      const Reg lhs = code_.Load(tile_.type, code_.Binding(kLhs), rows_[row] + column);
+      const Reg lhs = Factors(kLhs, rows_[row] + column, 1);
       for (int v = 0; v < tile_.vectors; ++v) {
         const Reg sum = sums_[row * tile_.vectors + v];
-        code_.Set(sum, use_fma_ ? Fma(lhs, rhs[v], code_.Get(sum)) : code_.Get(sum) + lhs * rhs[v]);
+        code_.Set(sum, AddProduct(lhs, rhs[v], code_.Get(sum)));
       }
     }
+  }
+
+  // Pairs come as twice the lanes.
+  Reg Factors(MemoryArgument memory, Reg position, int lanes) {
+    if (!tile_.has_pairs) return code_.Load(tile_.type, code_.Binding(memory), position, lanes);
+    const Reg halves =
+        code_.Load(ElementType::kI16, code_.Binding(memory), position * 2, 2 * lanes);
+    std::vector<int32_t> picks(2 * tile_.lanes);
+    for (int lane = 0; lane < std::ssize(picks); ++lane) picks[lane] = lane % halves.lanes;
+    return Cast(code_.Shuffle(halves, halves, picks), tile_.type);
+  }
+
+  Reg AddProduct(Reg lhs, Reg rhs, Reg sum) {
+    if (!tile_.has_pairs) return use_fma_ ? Fma(lhs, rhs, sum) : sum + lhs * rhs;
+    const Reg products = lhs * rhs;
+    const auto every_other = [&](int first) {
+      std::vector<int32_t> picks(tile_.lanes);
+      for (int lane = 0; lane < tile_.lanes; ++lane) picks[lane] = first + 2 * lane;
+      return code_.Shuffle(products, products, picks);
+    };
+    return sum + (every_other(0) + every_other(1));
   }
 
   const Tile tile_;
@@ -97,22 +117,23 @@ class Microkernel {
 };
 
 std::string NameOf(const Tile& tile) {
-  return absl::StrCat("tile_", TypeName(tile.type), "_", tile.rows, "x", tile.columns(),
-                      tile.takes_any_depth ? "_any" : "");
+  return absl::StrCat("tile_", tile.has_pairs ? "pairs" : TypeName(tile.type), "_", tile.rows, "x",
+                      tile.columns(), tile.takes_any_depth ? "_any" : "");
 }
 
 }  // namespace
 
-Tile ChooseTile(const Emitter& emitter, ElementType type, const ProductSizes& sizes) {
+Tile ChooseTile(const Emitter& emitter, ElementType type, const ProductSizes& sizes,
+                bool has_pairs) {
   Tile best{};
   double least = std::numeric_limits<double>::infinity();
   for (const int rows : {6, 4, 8, 3}) {
     for (const int vectors : {4, 2, 3, 1}) {
-      Tile tile{type, rows, vectors, emitter.LanesFor(type), /*takes_any_depth=*/true};
+      Tile tile{type, rows, vectors, emitter.LanesFor(type), has_pairs, /*takes_any_depth=*/true};
       tile.takes_any_depth =
           sizes.k % kUnrolledSteps != 0 || emitter.module.HasSubroutine(NameOf(tile));
       const int sums = rows * vectors;
-      if (sums + vectors + 1 > emitter.target.vector_registers ||
+      if (sums + vectors + (has_pairs ? 2 : 1) > emitter.target.vector_registers ||
           tile.columns() > TENON_MAX_LANES) {
         continue;
       }

@@ -12,6 +12,7 @@ struct Tile {
   int rows;
   int vectors;
   int lanes;             // Of each vector.
+  bool has_pairs;        // Each i32 of the operands holds the i16s of two steps.
   bool takes_any_depth;  // Not only multiples of 4, at the cost of more code.
 
   int columns() const { return vectors * lanes; }
@@ -19,7 +20,8 @@ struct Tile {
 };
 
 // The tile that wastes the least.
-Tile ChooseTile(const Emitter& emitter, ElementType type, const ProductSizes& sizes);
+Tile ChooseTile(const Emitter& emitter, ElementType type, const ProductSizes& sizes,
+                bool has_pairs);
 
 // Computes one row of tiles. The left matrix is read where it lies, as any layout whose address is
 // a row's part plus a column's part allows: that covers the windows of a convolution too.

@@ -133,12 +133,12 @@ std::optional<Tensors> Expand(const TenonClaim& claim, const Tensors& operands) 
 absl::StatusOr<Tensors> Factor(const Factorization& factorization, const Tensors& operands,
                                const CallProviders& providers, const Target& target) {
   if (operands[0].shape().elements() == 0) return FactorEmpty(factorization, *operands[0].builder);
+  if (factorization.is_expanded) return *Expand(factorization.claim, operands);
   if (SuitsFactorOp(factorization.claim, target)) {
     return Emit(Opcode::kFactor, operands,
                 {{Attr::kClaimedOp, factorization.claim.op},
                  {Attr::kClaimFlags, factorization.claim.flags}});
   }
-  if (factorization.is_expanded) return *Expand(factorization.claim, operands);
   const absl::StatusOr<TenonClaimTerms> terms =
       providers.offer ? providers.offer(factorization.claim)
                       : Unimplemented("the plugin has no library for it");

@@ -41,6 +41,8 @@ std::optional<Parts> ExpandComplexFunction(Opcode opcode, std::vector<Parts> ope
 // An elementwise op with a complex operand or result. Nothing, if it is not supported.
 std::optional<Parts> ExpandComplexElementwise(const Op& op, const std::vector<Parts>& operands);
 
+// A dot or convolution.
+Parts ExpandComplexProduct(const Op& op, Parts a, Parts b, const Target& target);
 Parts ExpandFft(const Op& op, Parts x, const Target& target);
 
 }  // namespace tenon

@@ -114,7 +114,7 @@ class Splitter {
         return {ExpandFft(op, x[0], target_)};
       case Opcode::kConvolution:
       case Opcode::kDot:
-        return {SplitProduct(op, x[0], x[1])};
+        return {ExpandComplexProduct(op, x[0], x[1], target_)};
       case Opcode::kClaim:
       case Opcode::kCustomCall:
       case Opcode::kInfeed:
@@ -143,18 +143,6 @@ class Splitter {
       return Constant(builder_, Literal(shape, std::move(picked)));
     };
     return {part(0), part(1)};
-  }
-
-  static Parts SplitProduct(const Op& op, Parts a, Parts b) {
-    const auto times = [&](Tensor lhs, Tensor rhs) {
-      return Emit(op.opcode, {lhs, rhs}, op.attrs, {}, {PartShape(op.shape())})[0];
-    };
-    for (Parts* operand : {&a, &b}) {
-      if (!operand->im) operand->im = SplatLike(operand->re, 0);
-    }
-    const Tensor re = times(a.re, b.re) - times(a.im, b.im);
-    if (!IsComplexShape(op.shape())) return {re};
-    return {re, times(a.re, b.im) + times(a.im, b.re)};
   }
 
   // For ops that treat the two parts alike and apart.

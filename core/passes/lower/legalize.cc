@@ -1,5 +1,6 @@
 // After this pass:
-// - A dot or convolution has operands of its result's type, which has at least 32 bits.
+// - A dot or convolution has a result of at least 32 bits, and operands of that type unless it
+//   multiplies pairs of i16.
 // - A convolution has no padding, base dilation or reversal, and its result is [batch, spatial...,
 //   feature].
 // - A concatenation has few pieces.
@@ -12,6 +13,7 @@
 #include "core/passes/expand/expansions.h"
 #include "core/passes/lower/convolution.h"
 #include "core/passes/passes.h"
+#include "core/target/choice.h"
 
 namespace tenon {
 namespace {
@@ -75,14 +77,21 @@ Tensor ConcatenateInGroups(const Tensors& pieces, int64_t axis) {
   return ConcatenateInGroups(groups, axis);
 }
 
-std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const Tuning& tuning) {
+std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const Target& target) {
   switch (op.opcode) {
     case Opcode::kConcatenate:
       return Tensors{ConcatenateInGroups(operands, op.attrs.Int(Attr::kDimension))};
     case Opcode::kReduce:
-      return LegalizeReduce(op, operands, tuning);
+      return LegalizeReduce(op, operands, target.tuning);
     case Opcode::kConvolution:
     case Opcode::kDot: {
+      if (AccumulatorType(op) == ElementType::kI32 && MultipliesPairs(op, target)) {
+        const Tensors halves = {Convert(operands[0], ElementType::kI16),
+                                Convert(operands[1], ElementType::kI16)};
+        const Shape sums = op.shape().WithType(ElementType::kI32);
+        return Tensors{
+            Convert(Emit(Opcode::kDot, halves, op.attrs, {}, {sums})[0], op.shape().type)};
+      }
       const Tensor lhs = Convert(operands[0], AccumulatorType(op));
       const Tensor rhs = Convert(operands[1], AccumulatorType(op));
       const Tensor product = op.opcode == Opcode::kDot ? Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0]
@@ -98,7 +107,7 @@ std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const T
 
 absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& operands, Builder&) {
-    return LegalizeOp(op, operands, target.tuning);
+    return LegalizeOp(op, operands, target);
   };
   return RewriteInsideOut(graph, rule, AnyOp);
 }
