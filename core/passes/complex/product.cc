@@ -5,9 +5,12 @@
 
 #include "core/ir/loops.h"
 #include "core/passes/complex/complex.h"
+#include "core/target/choice.h"
 
 namespace tenon {
 namespace {
+
+constexpr int64_t kMaxUsesApart = 2;
 
 Parts InFourProducts(const Op& op, Parts a, Parts b) {
   const Shape shape = op.shape().WithType(ComponentType(op.shape().type));
@@ -73,7 +76,7 @@ Tensor Times(const Factor& lhs, const Factor& rhs) {
   return Dot(lhs.joined, rhs.joined, {lhs.batch, rhs.batch, lhs.contracting, rhs.contracting});
 }
 
-Parts InOneDot(const Op& op, Parts a, Parts b, const Tuning& tuning) {
+Parts InJoinedDots(const Op& op, Parts a, Parts b, const Tuning& tuning) {
   const DotAxes axes = DotAxes::Of(op);
   Factor lhs{a, axes.lhs_batch, axes.lhs_contracting};
   Factor rhs{b, axes.rhs_batch, axes.rhs_contracting};
@@ -81,15 +84,29 @@ Parts InOneDot(const Op& op, Parts a, Parts b, const Tuning& tuning) {
   const ProductSizes sizes = ProductSizesOf(op);
   const auto [rows, columns] = std::minmax(sizes.m, sizes.n);
   const bool lhs_is_larger = sizes.m > sizes.n;
+  Factor& larger = lhs_is_larger ? lhs : rhs;
 
   // The vectors of a thin product run along the depth, and so over both parts.
-  if (2 * rows <= tuning.max_unpacked_rows && columns >= 8 * rows &&
-      (lhs_is_larger ? lhs : rhs).LiesAlongDepth()) {
+  if (2 * rows <= tuning.max_unpacked_rows && columns >= 8 * rows && larger.LiesAlongDepth()) {
     lhs.ContractParts(/*meets_other=*/!lhs_is_larger);
     rhs.ContractParts(/*meets_other=*/lhs_is_larger);
     const Tensor both = Times(lhs, rhs);
     const int64_t axis = batch + (lhs_is_larger ? std::ssize(lhs.FreeAxes()) : 0);
     return {TakeAt(both, axis, 0), TakeAt(both, axis, 1)};
+  }
+  // A large operand that is used once or twice is not worth a copy.
+  if (rows <= kMaxUsesApart && !larger.is_interleaved) {
+    if (sizes.k <= cpu::kMaxUnrolledTerms) return InFourProducts(op, a, b);
+    const int64_t position = (lhs_is_larger ? rhs : lhs).JoinParts();
+    const auto times = [&](Tensor part) {
+      larger.joined = part;
+      const Tensor both = Times(lhs, rhs);
+      const int64_t axis = batch + position + (lhs_is_larger ? std::ssize(lhs.FreeAxes()) : 0);
+      return Parts{TakeAt(both, axis, 0), TakeAt(both, axis, 1)};
+    };
+    const Parts by_re = times(larger.parts.re);
+    const Parts by_im = times(larger.parts.im);
+    return {by_re.re - by_im.im, by_re.im + by_im.re};
   }
   const int64_t lhs_axis = batch + lhs.JoinParts();
   const int64_t rhs_axis = batch + std::ssize(lhs.FreeAxes()) + rhs.JoinParts();
@@ -99,7 +116,7 @@ Parts InOneDot(const Op& op, Parts a, Parts b, const Tuning& tuning) {
 }
 
 // Inner products have a way of their own to be cut into parts, and shallow ones are unrolled.
-bool SuitsOneDot(const Op& op, const Target& target) {
+bool SuitsJoining(const Op& op, const Target& target) {
   constexpr int64_t kLeastDepth = 4;
   if (op.opcode != Opcode::kDot || target.is_gpu() || op.shape().type != op.operands[0].type()) {
     return false;
@@ -116,7 +133,8 @@ Parts ExpandComplexProduct(const Op& op, Parts a, Parts b, const Target& target)
   for (Parts* operand : {&a, &b}) {
     if (!operand->im) operand->im = SplatLike(operand->re, 0);
   }
-  return SuitsOneDot(op, target) ? InOneDot(op, a, b, target.tuning) : InFourProducts(op, a, b);
+  return SuitsJoining(op, target) ? InJoinedDots(op, a, b, target.tuning)
+                                  : InFourProducts(op, a, b);
 }
 
 }  // namespace tenon
