@@ -45,6 +45,8 @@ namespace cpu {
 inline constexpr int64_t kMaxUnrolledTerms = 16;
 std::optional<Choice> Choose(const Op& op, const Target& target);
 int64_t Parts(const Op& op);
+// Whether its vectors run along the pixels, so that its features need not come last.
+bool KeepsLayoutOfConvolution(const Op& op, const Target& target);
 // For a product of few rows: the operand that repays a copy with its last axis first, if one does.
 std::optional<int> OperandToTranspose(const Op& op);
 // For a factorisation or solve. Nothing, if it is too large for a kernel to gain.

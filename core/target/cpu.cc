@@ -12,12 +12,26 @@ namespace {
 
 using enum Strategy;
 
+// Whether the op is a convolution whose input and result both end in the same spatial axis.
+bool EndsInPixels(const Op& op) {
+  if (op.opcode != Opcode::kConvolution || op.shape().rank() == 2) return false;
+  const int64_t last = op.shape().rank() - 1;
+  return op.attrs.Ints(Attr::kInputAxes).back() == last &&
+         op.attrs.Ints(Attr::kOutputAxes).back() == last;
+}
+
 const char* ObstacleToTiles(const Op& op, const Tuning& tuning) {
   const ProductSizes sizes = ProductSizesOf(op);
   const bool is_transposed = ReducesLastAxis(op, 1);
   if (sizes.m < tuning.min_tiled_rows) return "too few rows for tiles";
   if (sizes.n < tuning.min_tiled_columns) return "too few columns for tiles";
-  if (sizes.k < 4) return "too shallow for tiles";
+  // Each row of tiles has a cost of its own, which a few short terms do not repay, and a result
+  // that ends in pixels would have to be transposed.
+  constexpr int64_t kMaxNarrowColumns = 32, kLeastPixels = 16;
+  const bool is_narrow = sizes.n <= kMaxNarrowColumns && sizes.n % 4 == 0 && !is_transposed;
+  const bool fills_vectors = EndsInPixels(op) ? op.shape().dims.back() >= kLeastPixels : is_narrow;
+  if (sizes.k < 4 || (sizes.k <= kMaxUnrolledTerms && fills_vectors))
+    return "too shallow for tiles";
   const bool reduces_quickly = sizes.k <= kMaxUnrolledTerms && sizes.n >= 8 && !is_transposed;
   const int64_t least = reduces_quickly ? tuning.min_shallow_tiled_volume : tuning.min_tiled_volume;
   return sizes.volume() < static_cast<double>(least) ? "too small for tiles" : nullptr;
@@ -35,20 +49,21 @@ bool LiesAlongDepth(const Op& op, int operand) {
 }
 
 // The bounds were measured on two Zen 3 cores.
-bool SuitsFewRows(const Op& op, const Tuning& tuning) {
+bool SuitsFewRows(const Op& op, const Target& target) {
   // With fewer, the totals are most of the work, and a reduction unrolls its terms.
   constexpr int64_t kLeastDepth = kMaxUnrolledTerms + 1;
   // Vectors along the depth load the smaller operand at each step. Beyond so many rows that needs
-  // the first cache, and beyond the second number they must lie along the depth too.
+  // the first cache. Beyond the second number it needs the second, and must lie along the depth
+  // too.
   constexpr int64_t kMaxUncachedRows = 6, kMaxStridedRows = 3, kCachedBytes = 16 << 10;
   const ProductSizes sizes = ProductSizesOf(op);
   const auto [rows, columns] = std::minmax(sizes.m, sizes.n);
-  if (rows > tuning.max_unpacked_rows || sizes.k < kLeastDepth) return false;
+  if (rows > target.tuning.max_unpacked_rows || sizes.k < kLeastDepth) return false;
   const int larger = LargerOperand(sizes);
   if (!LiesAlongDepth(op, larger)) return sizes.k <= kMaxF32Terms || columns >= 64;
-  if (rows > kMaxUncachedRows && rows * sizes.k * ByteSize(op.shape().type) > kCachedBytes) {
-    return false;
-  }
+  const int64_t bytes = rows * sizes.k * ByteSize(op.shape().type);
+  if (rows > kMaxUncachedRows && bytes > kCachedBytes) return false;
+  if (rows > kMaxStridedRows && bytes > target.cache_bytes / 2) return false;
   return rows <= kMaxStridedRows || LiesAlongDepth(op, 1 - larger) || OperandToTranspose(op);
 }
 
@@ -59,7 +74,7 @@ Choice ChooseForProduct(const Op& op, const Target& target) {
   const ProductSizes sizes = ProductSizesOf(op);
   const int64_t rows = std::min(sizes.m, sizes.n);
   if (rows < 2 || rows > 2 * target.tuning.max_unpacked_rows) return choice;
-  if (SuitsFewRows(op, target.tuning)) {
+  if (SuitsFewRows(op, target)) {
     return {kFewRows, "a total for each fits the registers", {kReduction, kTiledProduct}};
   }
   choice.others.push_back(kFewRows);
@@ -82,6 +97,10 @@ Choice ChooseForSort(const Op& op, const Target& target) {
 }
 
 }  // namespace
+
+bool KeepsLayoutOfConvolution(const Op& op, const Target& target) {
+  return EndsInPixels(op) && ChooseForProduct(op, target).strategy != kTiledProduct;
+}
 
 // A deep dot with a small result has no other work to share among threads.
 int64_t Parts(const Op& op) {

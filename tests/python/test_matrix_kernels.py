@@ -150,6 +150,32 @@ def test_deep_product_with_a_small_result(depth):
     assert_close(run(jnp.matmul, a, b), np.matmul(a, b, dtype="f8"), 3)
 
 
+@pytest.mark.parametrize(
+    ("channels", "features", "groups"), [(1, 20, 1), (6, 3, 1), (6, 6, 6), (8, 4, 2)]
+)
+def test_convolution_along_its_pixels(channels, features, groups):
+    x, kernel = (
+        random((2, channels, 7, 21), "f4"),
+        random((features, channels // groups, 3, 3), "f4"),
+    )
+    convolve = functools.partial(
+        lax.conv_general_dilated,
+        window_strides=(1, 1),
+        padding="SAME",
+        feature_group_count=groups,
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3)
+    )
+    expected = np.einsum(
+        "ngcyxij,gfcij->ngfyx",
+        windows.reshape(2, groups, -1, 7, 21, 3, 3),
+        kernel.reshape(groups, features // groups, -1, 3, 3),
+        dtype="f8",
+    )
+    assert_close(run(convolve, x, kernel), expected.reshape(2, features, 7, 21), 1)
+
+
 @pytest.mark.parametrize("groups", [1, 2])
 @pytest.mark.parametrize(
     ("taps", "phases", "padding"),
@@ -175,7 +201,9 @@ def test_transposed_convolution_skips_its_zeros(groups, taps, phases, padding):
 
 
 @real_types
-@pytest.mark.parametrize("shape", [(1, 1, 1), (70, 3, 3), (11, 14, 14), (9, 40, 40)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (70, 3, 3), (11, 14, 14), (9, 40, 40)], ids=str
+)
 @pytest.mark.parametrize("lower", [True, False])
 def test_eigenvalues_alone(dtype, shape, lower):
     a = random(shape, dtype)
@@ -187,7 +215,9 @@ def test_eigenvalues_alone(dtype, shape, lower):
 
 
 @real_types
-@pytest.mark.parametrize("shape", [(1, 1, 1), (70, 3, 3), (9, 4, 30), (11, 20, 14)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (70, 3, 3), (9, 4, 30), (11, 20, 14)], ids=str
+)
 def test_singular_values_alone(dtype, shape):
     a = random(shape, dtype)
     assert_close(run(jnp.linalg.svdvals, a), np.linalg.svdvals(a.astype("f8")), 1)
@@ -233,12 +263,16 @@ def test_complex_products(spec, sizes, lie_apart):
     terms = spec.split("->")[0].split(",")
     a, b = (random([sizes[c] for c in term], "c16") for term in terms)
     turn = 1j if lie_apart else 1
-    actual = run(lambda *xs: jnp.einsum(spec, *(x * turn if lie_apart else x for x in xs)), a, b)
+    actual = run(
+        lambda *xs: jnp.einsum(spec, *(x * turn if lie_apart else x for x in xs)), a, b
+    )
     assert_close(actual, np.einsum(spec, a * turn, b * turn), 1)
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2"])
-@pytest.mark.parametrize(("spec", "depth"), [("mk,kn->mn", 431), ("km,nk->mn", 47), ("mk,nk->mn", 64)])
+@pytest.mark.parametrize(
+    ("spec", "depth"), [("mk,kn->mn", 431), ("km,nk->mn", 47), ("mk,nk->mn", 64)]
+)
 def test_products_of_narrow_integers_are_exact_or_wrap(dtype, spec, depth):
     sizes, info = {"m": 19, "k": depth, "n": 37}, np.iinfo(dtype)
     rng = np.random.default_rng(0)

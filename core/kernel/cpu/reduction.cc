@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "core/ir/reducer.h"
 #include "core/kernel/cpu/nest.h"
@@ -29,10 +30,13 @@ int64_t MaxUnrolledSteps(const Nest& nest) {
 // A plain sum has enough, and prefetching only slows it.
 void PrefetchTerms(Nest& nest, Reducer& reducer, const Indices& out, const Indices& at) {
   constexpr int64_t kMinUncachedBytes = 16 << 20, kBytesAhead = 1024, kCacheLine = 64;
-  const Shape& terms = nest.hero->operands[0].shape();
+  const Shape& terms = nest.hero->operands[reducer.StreamedOperand()].shape();
   const std::optional<Memory> memory =
       terms.bytes() >= kMinUncachedBytes ? reducer.Locate(out, at) : std::nullopt;
-  if (!memory || SimpleReducer(*nest.hero->regions[0]) == Opcode::kAdd) return;
+  const bool is_plain_sum = IsProduct(*nest.hero)
+                                ? reducer.rows() == 1
+                                : SimpleReducer(*nest.hero->regions[0]) == Opcode::kAdd;
+  if (!memory || is_plain_sum) return;
   const Address address = nest.emitter.math.ToAddress(memory->offset);
   if (address.stride != 1 || address.offsets) return;
   const int64_t size = ByteSize(terms.type);
@@ -45,6 +49,9 @@ void PrefetchTerms(Nest& nest, Reducer& reducer, const Indices& out, const Indic
 
 // Whole vectors and the last partial one each have their totals.
 Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
+  // The last partial vector must not be loaded ahead of the others, out of memory's order.
+  std::optional<Code::StableLoads> in_order;
+  if (reducer.rows() > 1) in_order.emplace(nest.emitter.code);
   std::map<int, Totals> by_lanes;
   const auto tail = static_cast<int>(ExtentOf(reducer.space(), axes) % axes.lanes);
   for (const int lanes : {axes.lanes, tail}) {

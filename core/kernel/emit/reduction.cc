@@ -201,9 +201,17 @@ Reg Reducer::InitialValue(int i) {
   return body_.evaluator.At(op_.operands[op_.result_count() + i], {});
 }
 
+int Reducer::StreamedOperand() const {
+  return IsProduct(op_) && op_.operands[1].shape().elements() > op_.operands[0].shape().elements()
+             ? 1
+             : 0;
+}
+
 std::optional<Memory> Reducer::Locate(const Indices& out, const Indices& at) {
-  if (op_.opcode != Opcode::kReduce) return std::nullopt;
-  return body_.evaluator.Locate(op_.operands[0], body_.evaluator.IndicesOf(op_, 0, Join(out, at)));
+  if (op_.opcode == Opcode::kReduceWindow) return std::nullopt;
+  const int operand = StreamedOperand();
+  return body_.evaluator.Locate(op_.operands[operand],
+                                body_.evaluator.IndicesOf(op_, operand, Join(InRow(out, 0), at)));
 }
 
 Reg Reducer::Term(int operand, const Indices& out, const Indices& at) {

@@ -53,7 +53,9 @@ class Reducer {
   Regs Initial();
   // Not for products.
   Regs Elements(const Indices& out, const Indices& at);
-  // Where the terms of a reduce lie, if its first operand is read as it is.
+  // The first operand of a reduce, or the larger of a product.
+  int StreamedOperand() const;
+  // Where a term of that lies, if it is read as it is.
   std::optional<Memory> Locate(const Indices& out, const Indices& at);
   Regs Accumulate(const Regs& totals, const Indices& out, const Indices& at);
   Regs Combine(Regs a, const Regs& b);

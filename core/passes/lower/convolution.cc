@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/ir/loops.h"
+#include "core/target/choice.h"
 
 namespace tenon {
 namespace {
@@ -123,7 +124,7 @@ bool GainsByPhases(const Op& op) {
 
 }  // namespace
 
-Tensor LegalizeConvolution(const Op& op, Tensor input, Tensor kernel) {
+Tensor LegalizeConvolution(const Op& op, Tensor input, Tensor kernel, const Target& target) {
   const int rank = input.rank();
   const ConvAxes axes = ConvAxes::Of(op);
   Dims reversed;
@@ -131,13 +132,16 @@ Tensor LegalizeConvolution(const Op& op, Tensor input, Tensor kernel) {
     if (axes.is_reversed[i] != 0) reversed.push_back(axes.kernel[i + 2]);
   }
   kernel = Reverse(kernel, reversed);
-  const Dims output_axes = Join({0, rank - 1}, Sequence(rank - 2, 1));
+  const bool has_phases = GainsByPhases(op);
+  const bool keeps_layout =
+      !has_phases && !target.is_gpu() && cpu::KeepsLayoutOfConvolution(op, target);
+  const Dims output_axes = keeps_layout ? axes.output : Join({0, rank - 1}, Sequence(rank - 2, 1));
   Attributes attrs = op.attrs;
   attrs.Set(Attr::kWindowReversal, Dims(rank - 2, 0));
   attrs.Set(Attr::kOutputAxes, output_axes);
   const Dims order = Pick(output_axes, InversePermutation(axes.output));
   const Window window = Window::Of(op);
-  if (!GainsByPhases(op)) return Transpose(PadAndConvolve(attrs, window, input, kernel), order);
+  if (!has_phases) return Transpose(PadAndConvolve(attrs, window, input, kernel), order);
   const PhasedConvolution phased(attrs, input, Pick(op.shape().dims, InversePermutation(order)));
   kernel = Transpose(kernel, Pick(axes.kernel, Join(Sequence(rank - 2, 2), {1, 0})));
   return Transpose(phased.Convolve(window, kernel), order);

@@ -2,7 +2,7 @@
 // - A dot or convolution has a result of at least 32 bits, and operands of that type unless it
 //   multiplies pairs of i16.
 // - A convolution has no padding, base dilation or reversal, and its result is [batch, spatial...,
-//   feature].
+//   feature], unless a CPU's vectors run along its pixels.
 // - A concatenation has few pieces.
 // - Tiny reductions are elementwise, and others with a plain reducer start from its identity.
 #include <algorithm>
@@ -95,7 +95,7 @@ std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const T
       const Tensor lhs = Convert(operands[0], AccumulatorType(op));
       const Tensor rhs = Convert(operands[1], AccumulatorType(op));
       const Tensor product = op.opcode == Opcode::kDot ? Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0]
-                                                       : LegalizeConvolution(op, lhs, rhs);
+                                                       : LegalizeConvolution(op, lhs, rhs, target);
       return Tensors{Convert(product, op.shape().type)};
     }
     default:
