@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/ir/ops/dft.h"
+
 namespace tenon {
 namespace {
 
@@ -19,7 +21,7 @@ double StepCount(const Op& op) {
   if (op.opcode == Opcode::kDft) {
     const Dims& dims = op.operands[0].dims();
     const auto length = static_cast<double>(op.operands[2].dims()[0]);
-    const double transforms = op.operands.size() > 3 ? 2 : 1;
+    const double transforms = DftView(op).convolves ? 2 : 1;
     return transforms * static_cast<double>(dims[0] * dims[2]) * length * std::log2(length);
   }
   double steps = 1;

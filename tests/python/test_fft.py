@@ -18,17 +18,21 @@ SHAPES = [
     (13, 34),
     (9, 77),
     (8, 113),
-    (2, 131),
-    (10, 262),
+    (9, 211),
+    (8, 422),
+    (2, 223),
+    (1, 2 * 307),
     (9, 1280),
     (1, 1000),
-    (3, 1009),
-    (2, 8 * 131),
-    (1, 131 * 137),
+    (3, 4099),
+    (2, 20 * 211),
+    (1, 2 * 4099),
+    (1, 211 * 223),
+    (1, 280, 300),
     (5, 45, 3),
     (17, 19, 2),
     (2, 400, 3),
-    (2, 151, 21),
+    (2, 227, 21),
 ]
 TYPES = [np.float32, np.float64]
 
@@ -80,7 +84,7 @@ def test_ends_of_a_real_spectrum_are_real() -> None:
     np.testing.assert_array_equal(spectrum[:, [0, -1]].imag, 0)
 
 
-@pytest.mark.parametrize("length", [7, 64, 131])
+@pytest.mark.parametrize("length", [7, 64, 211])
 def test_rows_do_not_mix(length: int) -> None:
     x = samples((9, length), np.float32).real
     spoilt = x.copy()

@@ -48,7 +48,9 @@ def register_math() -> None:
             register_rule(primitive, _whole_rule(f"chlo.{primitive.name}"))
 
 
-def _lower_sqrt(if_complex: Rule, if_real: Rule, ctx: Any, x: Any, **params: Any) -> Any:
+def _lower_sqrt(
+    if_complex: Rule, if_real: Rule, ctx: Any, x: Any, **params: Any
+) -> Any:
     is_complex = jnp.issubdtype(ctx.avals_in[0].dtype, jnp.complexfloating)
     return (if_complex if is_complex else if_real)(ctx, x, **params)
 

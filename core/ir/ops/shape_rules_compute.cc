@@ -1,4 +1,5 @@
 // The shape rules of reductions, contractions, sorts, transforms and factorisations.
+#include "core/ir/ops/dft.h"
 #include "core/ir/ops/factorization.h"
 #include "core/ir/ops/shape_rules.h"
 #include "core/ir/ops/views.h"
@@ -177,27 +178,27 @@ Inferred Cumulative(const Op& op) {
   return ShapesOf(op.operands);
 }
 
-// The transform along axis 1 of 3, or with `reverse` its inverse. It gives the two parts, or one
-// array with them side by side if that is declared. Each table has a complex number in each row.
-// The first holds the roots of unity of the passes. With a chirp and a filter after it, the
-// transform is a convolution of the passes' length, by Bluestein's method.
+// dft.h describes its forms.
 Inferred Dft(const Op& op) {
-  const bool convolves = op.operands.size() == 5;
-  TENON_REQUIRE(convolves || op.operands.size() == 3, "expected 3 or 5 operands, got ",
-                op.operands.size());
+  TENON_REQUIRE(op.operands.size() >= 3 && op.operands.size() <= 6,
+                "expected 3 to 6 operands, got ", op.operands.size());
   const Shape& real = op.operands[0].shape();
   TENON_REQUIRE(real.rank() == 3 && !IsNarrowFloat(real.type),
                 "expected an f32 or f64 operand of rank 3, got ", ToString(real));
   TENON_RETURN_IF_ERROR(ExpectShape("the imaginary part", real, op.operands[1].shape()));
-  const int64_t points = real.dims[1];
+  const DftView dft(op);
+  TENON_REQUIRE(dft.points > 0, "expected a signal of at least one point");
   const int64_t length =
-      convolves ? std::max(points, op.operands[2].shape().elements() / 2) : points;
+      dft.convolves ? std::max(dft.points, op.operands[2].shape().elements() / 2) : dft.points;
   const auto expect_table = [&](const char* name, int operand, int64_t rows) {
     return ExpectShape(name, {real.type, {rows, 2}}, op.operands[operand].shape());
   };
   TENON_RETURN_IF_ERROR(expect_table("the twiddles", 2, length));
-  if (convolves) {
-    TENON_RETURN_IF_ERROR(expect_table("the chirp", 3, points));
+  if (dft.is_of_real) {
+    TENON_RETURN_IF_ERROR(expect_table("the mixers", std::ssize(op.operands) - 1, dft.points + 1));
+  }
+  if (dft.convolves) {
+    TENON_RETURN_IF_ERROR(expect_table("the chirp", 3, dft.points));
     TENON_RETURN_IF_ERROR(expect_table("the filter", 4, length));
   }
   const Dims& radices = op.attrs.Ints(Attr::kRadices);
@@ -209,7 +210,8 @@ Inferred Dft(const Op& op) {
   }
   TENON_REQUIRE(rest == 1, "expected radices of 2, 4, 8 or odd numbers below 256 whose product is ",
                 length, ", got ", ToString(radices));
-  return op.shapes.size() == 1 ? Shapes{{real.type, Join(real.dims, {2})}} : Shapes(2, real);
+  if (op.shapes.size() == 1) return Shapes{{real.type, Join(dft.result_dims, {2})}};
+  return Shapes(2, {real.type, dft.result_dims});
 }
 
 Inferred Dot(const Op& op) {

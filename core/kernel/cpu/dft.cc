@@ -1,6 +1,8 @@
 // FFTs in scratch. Each lane of a vector belongs to a transform of its own, so the passes need no
 // shuffles. Where a transform's own points are the neighbours in memory, squares of them are
 // transposed on the way in or out.
+#include "core/ir/ops/dft.h"
+
 #include <algorithm>
 
 #include "core/kernel/cpu/dft_passes.h"
@@ -11,10 +13,29 @@ namespace tenon::cpu {
 namespace {
 
 enum Axis : uint8_t { kOuter, kPoints, kInner };
-enum Operand : uint8_t { kReal, kImaginary, kRoots, kChirp, kFilter };
+using Operand = DftView::Operand;
+using enum DftView::Operand;
 
 // About what it takes to transpose both parts of a vector.
 constexpr double kTransposeInstructions = 6;
+
+// Points that lie far apart are fetched much faster a few cache lines at a time. So a task may
+// take up to this many neighbouring vectors of transforms together.
+constexpr int64_t kMaxBundle = 4;
+// Fewer bundles would be shared unevenly, or repeat much of the work in their last one.
+constexpr int64_t kMinBundles = 8;
+
+int64_t BundleSize(const Op& op, int lanes, const Target& target) {
+  const Dims& dims = op.operands[kReal].dims();
+  if (DftView(op).convolves || op.shape().bytes() <= target.cache_bytes) return 1;
+  const int64_t bytes = 2 * dims[kPoints] * lanes * ByteSize(op.shape().type);
+  int64_t size = kMaxBundle;
+  while (size > 1 &&
+         (2 * size * bytes > target.cache_bytes || size * lanes * kMinBundles > dims[kInner])) {
+    size /= 2;
+  }
+  return size;
+}
 
 // What it takes to compute a vector of the operands along `axis`.
 double ReadingCost(const Nest& nest, Axis axis, int lanes) {
@@ -42,30 +63,53 @@ class Transforms {
         emitter_(nest.emitter),
         math_(emitter_.math),
         op_(*nest.hero),
+        dft_(op_),
         type_(op_.shape().type),
         dims_(op_.operands[kReal].dims()),
         length_(op_.operands[kRoots].dims()[0]),
         lanes_(nest.NativeLanes()),
         lane_axis_(dims_[kInner] >= std::min<int64_t>(lanes_, dims_[kOuter]) ? kInner : kOuter),
         used_lanes_(static_cast<int>(std::min<int64_t>(lanes_, dims_[lane_axis_]))),
+        bundle_(BundleSize(op_, lanes_, emitter_.target)),
         passes_(nest, lanes_),
-        points_(emitter_.Scratch(type_, 2 * length_ * lanes_)),
-        filtered_(Convolves() ? emitter_.Scratch(type_, 2 * length_ * lanes_) : Memory{}) {}
+        points_(emitter_.Scratch(type_, bundle_ * RoomForPoints())),
+        filtered_(dft_.convolves ? emitter_.Scratch(type_, RoomForPoints()) : Memory{}) {}
 
   int64_t Emit() {
     const int axis = lane_axis_ == kOuter ? 0 : 1;
-    return ForEachIndex(emitter_, {dims_[kOuter], dims_[kInner]}, {axis, axis + 1, used_lanes_},
-                        {.max_tasks = nest_.max_tasks, .may_repeat = true},
-                        [&](const Indices& batch, int) {
-                          origin_ = {batch[0], 0, batch[1]};
-                          Read();
-                          Convolves() ? Convolve() : passes_.Run(points_);
-                          Write();
-                        });
+    const auto width = static_cast<int>(bundle_ * used_lanes_);
+    const auto emit_bundle = [&](Indices batch, int) {
+      batch[axis] = batch[axis] - math_.Lane(width);
+      bundle_origin_ = {batch[0], 0, batch[1]};
+      Read();
+      ForEachVector([&] {
+        if (dft_.is_of_real && dft_.is_inverse) MixSpectrum();
+        dft_.convolves ? Convolve() : passes_.Run(points_);
+      });
+      Write();
+    };
+    return ForEachIndex(emitter_, {dims_[kOuter], dims_[kInner]}, {axis, axis + 1, width},
+                        {.max_tasks = nest_.max_tasks, .may_repeat = true}, emit_bundle);
   }
 
  private:
-  bool Convolves() const { return op_.operands.size() > kChirp; }
+  // A real signal's spectrum has one more.
+  int64_t RoomForPoints() const { return 2 * (length_ + 1) * lanes_; }
+
+  // Runs `body` with origin_ and points_ set for each vector of the bundle.
+  void ForEachVector(const std::function<void()>& body) {
+    emitter_.For(0, bundle_, [&](const Index& vector) {
+      origin_ = bundle_origin_;
+      origin_[lane_axis_] = origin_[lane_axis_] + vector * lanes_ + math_.Lane(used_lanes_);
+      points_.offset = vector * RoomForPoints();
+      body();
+    });
+  }
+
+  void ForEachPoint(const Dims& dims, const std::function<void(const Index& point)>& body) {
+    emitter_.For(0, dims[kPoints],
+                 [&](const Index& point) { ForEachVector([&] { body(point); }); });
+  }
 
   // In scratch, each point is two vectors.
   Reg GetVector(const Memory& memory, const Index& number) {
@@ -87,10 +131,11 @@ class Transforms {
     return {nest_.evaluator.At(op_.operands[kReal], at),
             nest_.evaluator.At(op_.operands[kImaginary], at)};
   }
-  Complex Entry(Operand table, const Index& row) {
-    return {nest_.evaluator.At(op_.operands[table], {row, 0}),
-            nest_.evaluator.At(op_.operands[table], {row, 1})};
+  Complex Entry(Value table, const Index& row) {
+    return {nest_.evaluator.At(table, {row, 0}), nest_.evaluator.At(table, {row, 1})};
   }
+  Complex Entry(Operand table, const Index& row) { return Entry(op_.operands[table], row); }
+  Complex Mixer(const Index& frequency) { return Entry(op_.operands.back(), frequency); }
 
   // The indices of a point in all the transforms, and in one of them.
   Indices InAll(const Index& point) const { return {origin_[kOuter], point, origin_[kInner]}; }
@@ -100,14 +145,17 @@ class Transforms {
     return at;
   }
 
-  void ForEachRun(int points, const std::function<void(const Index& first)>& body) {
-    VectorLoop{dims_[kPoints], points, /*may_repeat=*/true}.Run(
-        emitter_, [&](const Index& first, int) { body(first); });
+  void ForEachRun(const Dims& dims, int points,
+                  const std::function<void(const Index& first)>& body) {
+    ForEachVector([&] {
+      VectorLoop{dims[kPoints], points, /*may_repeat=*/true}.Run(
+          emitter_, [&](const Index& first, int) { body(first); });
+    });
   }
 
   // Whether squares can hold the parts of each point side by side, as complex arrays do.
-  bool HasInterleavedSquares() const {
-    return lanes_ > 1 && used_lanes_ == lanes_ && 2 * dims_[kPoints] >= lanes_;
+  bool HasInterleavedSquares(const Dims& dims) const {
+    return lanes_ > 1 && used_lanes_ == lanes_ && 2 * dims[kPoints] >= lanes_;
   }
 
   // Where a run of points lies, if the operands are the parts of an array with just that layout.
@@ -122,20 +170,19 @@ class Transforms {
   }
 
   void Read() {
-    if (HasInterleavedSquares() && ReadInterleavedSquares()) return;
+    if (HasInterleavedSquares(dims_) && ReadInterleavedSquares()) return;
     const bool reads_squares =
         lanes_ > 1 && dims_[kPoints] >= lanes_ &&
         ReadingCost(nest_, kPoints, lanes_) + kTransposeInstructions <
             ReadingCost(nest_, lane_axis_, used_lanes_) * lanes_ / used_lanes_;
     if (reads_squares) return ReadSquares();
-    emitter_.For(0, dims_[kPoints],
-                 [&](const Index& point) { Put(points_, point, OperandsAt(InAll(point))); });
+    ForEachPoint(dims_, [&](const Index& point) { Put(points_, point, OperandsAt(InAll(point))); });
   }
 
   // Transposing these also separates the parts. Emits nothing if the operands lie otherwise.
   bool ReadInterleavedSquares() {
     bool is_located = true;
-    ForEachRun(lanes_ / 2, [&](const Index& first) {
+    ForEachRun(dims_, lanes_ / 2, [&](const Index& first) {
       Regs square;
       for (int row = 0; row < lanes_ && is_located; ++row) {
         const std::optional<Memory> run = LocateInterleaved(row, first);
@@ -152,7 +199,7 @@ class Transforms {
   // The rows wait in scratch, so that the operands are emitted only once.
   void ReadSquares() {
     const Memory rows = emitter_.Scratch(type_, 2 * lanes_ * lanes_);
-    ForEachRun(lanes_, [&](const Index& first) {
+    ForEachRun(dims_, lanes_, [&](const Index& first) {
       emitter_.For(0, used_lanes_, [&](const Index& row) {
         Put(rows, row, OperandsAt(InOne(row, first + math_.Lane(lanes_))));
       });
@@ -167,13 +214,27 @@ class Transforms {
     });
   }
 
+  // It ignores the imaginary parts at both ends, which a real signal's spectrum cannot have.
+  void MixSpectrum() {
+    for (const int64_t end : {int64_t{0}, dft_.points}) {
+      PutVector(points_, 2 * end + 1, emitter_.code.Number(type_, 0));
+    }
+    emitter_.For(0, dft_.points / 2 + 1, [&](const Index& low) {
+      const Index high = Index(dft_.points) - low;
+      const Complex at_low = Get(points_, low);
+      const Complex at_high = Get(points_, high);
+      Put(points_, low, MixWithImage(at_low, at_high, Mixer(low)));
+      Put(points_, high, MixWithImage(at_high, at_low, Mixer(high)));
+    });
+  }
+
   // Bluestein's method, but for the last product with the chirp.
   void Convolve() {
-    emitter_.For(0, dims_[kPoints], [&](const Index& point) {
+    emitter_.For(0, dft_.points, [&](const Index& point) {
       Put(points_, point, Get(points_, point) * Entry(kChirp, point));
     });
     const Reg zero = emitter_.code.Number(type_, 0);
-    emitter_.For(dims_[kPoints], length_,
+    emitter_.For(dft_.points, length_,
                  [&](const Index& point) { Put(points_, point, {zero, zero}); });
     passes_.Run(points_);
     emitter_.For(0, length_, [&](const Index& frequency) {
@@ -183,38 +244,49 @@ class Transforms {
     passes_.Run(filtered_);
   }
 
-  // Up to scale, an inverse transform is the forward one at the opposite frequency.
-  Index Opposite(const Index& frequency, int64_t length) {
+  // For a frequency up to `period`, which stands for 0.
+  Index Wrapped(const Index& frequency, int64_t period) {
     const Reg number = math_.ToReg(frequency);
-    const Reg opposite = Select(Eq(number, 0), number, static_cast<double>(length) - number);
-    return math_.Variable(opposite, {0, length - 1});
+    const Reg is_period = Eq(number, static_cast<double>(period));
+    return math_.Variable(Select(is_period, ConstantLike(number, 0), number), {0, period - 1});
+  }
+  Index Opposite(const Index& frequency, int64_t period) {
+    return Wrapped(Index(period) - frequency, period);
+  }
+
+  // Up to scale, an inverse transform is the forward one at the opposite frequency.
+  Complex Spectrum(const Index& frequency) {
+    if (!dft_.convolves) return Get(points_, passes_.PlaceOf(frequency));
+    return Get(filtered_, passes_.PlaceOf(Opposite(frequency, length_))) * Entry(kChirp, frequency);
   }
 
   Complex ResultAt(const Index& point) {
-    const bool is_inverse = op_.attrs.Bool(Attr::kReverse);
-    const Index frequency = is_inverse ? Opposite(point, dims_[kPoints]) : point;
-    const Complex value = Convolves()
-                              ? Get(filtered_, passes_.PlaceOf(Opposite(frequency, length_))) *
-                                    Entry(kChirp, frequency)
-                              : Get(points_, passes_.PlaceOf(frequency));
-    return is_inverse ? value * (1 / static_cast<double>(dims_[kPoints])) : value;
+    const int64_t period = dft_.points;
+    if (dft_.is_inverse) {
+      const double scale = (dft_.is_of_real ? 0.5 : 1) / static_cast<double>(period);
+      return Spectrum(Opposite(point, period)) * scale;
+    }
+    if (!dft_.is_of_real) return Spectrum(point);
+    const Complex here = Spectrum(Wrapped(point, period));
+    return MixWithImage(here, Spectrum(Opposite(point, period)), Mixer(point)) * 0.5;
   }
 
   void Write() {
+    const Dims& dims = dft_.result_dims;
     const bool is_interleaved = op_.result_count() == 1;
-    if (is_interleaved && HasInterleavedSquares() && dims_[kInner] == 1) return WriteSquares();
-    emitter_.For(0, dims_[kPoints], [&](const Index& point) {
+    if (is_interleaved && HasInterleavedSquares(dims) && dims[kInner] == 1) return WriteSquares();
+    ForEachPoint(dims, [&](const Index& point) {
       const Complex value = ResultAt(point);
       const Regs parts = {emitter_.code.Lanes(value.re, 0, used_lanes_),
                           emitter_.code.Lanes(value.im, 0, used_lanes_)};
       if (!is_interleaved) return nest_.StoreResults(InAll(point), parts);
-      StoreInterleaved(emitter_, nest_.results[0], type_, math_.Flatten(InAll(point), dims_),
+      StoreInterleaved(emitter_, nest_.results[0], type_, math_.Flatten(InAll(point), dims),
                        parts[0], parts[1]);
     });
   }
 
   void WriteSquares() {
-    ForEachRun(lanes_ / 2, [&](const Index& first) {
+    ForEachRun(dft_.result_dims, lanes_ / 2, [&](const Index& first) {
       Regs square;
       for (int i = 0; i < lanes_ / 2; ++i) {
         const Complex value = ResultAt(first + i);
@@ -222,7 +294,7 @@ class Transforms {
       }
       square = TransposeSquare(square);
       for (int row = 0; row < lanes_; ++row) {
-        const Index start = math_.Flatten(InOne(row, first), dims_) * 2;
+        const Index start = math_.Flatten(InOne(row, first), dft_.result_dims) * 2;
         emitter_.Store(nest_.results[0], type_, start + math_.Lane(lanes_), square[row]);
       }
     });
@@ -232,16 +304,19 @@ class Transforms {
   Emitter& emitter_;
   IndexMath& math_;
   const Op& op_;
+  const DftView dft_;
   const ElementType type_;
   const Dims& dims_;
   const int64_t length_;  // Of the passes.
   const int lanes_;
   const Axis lane_axis_;
   const int used_lanes_;
+  const int64_t bundle_;
   const DftPasses passes_;
-  const Memory points_;
+  Memory points_;
   const Memory filtered_;
-  Indices origin_;  // Of the current transforms, with their lanes.
+  Indices bundle_origin_;
+  Indices origin_;  // Of the current vector of transforms, with its lanes.
 };
 
 }  // namespace

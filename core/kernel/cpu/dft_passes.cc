@@ -11,13 +11,22 @@ namespace {
 // A block that is this small takes all of its remaining passes while it is in the first cache.
 constexpr int64_t kCachedBlockBytes = 16 << 10;
 // A looped butterfly sums so many pairs of frequencies at once, in four registers each.
-constexpr int kPairsAtOnce = 3;
+constexpr int kPairsAtOnce = 2;
 
-// One subroutine serves all odd radices that have that many pairs.
-bool IsLooped(int64_t radix) { return radix % 2 == 1 && radix / 2 >= kPairsAtOnce; }
+// One subroutine serves all larger radices, which are odd.
+bool IsLooped(int64_t radix) { return radix > 8; }
 
 enum MemoryArgument : uint8_t { kPoints, kRoots, kPlaces, kPairs, kMemoryCount };
-enum ScalarArgument : uint8_t { kCount, kFirst, kStep, kBlocks, kRadix, kMatrix, kScalarCount };
+enum ScalarArgument : uint8_t {
+  kStart,
+  kCount,
+  kFirst,
+  kStep,
+  kBlocks,
+  kRadix,
+  kMatrix,
+  kScalarCount
+};
 
 class PassSubroutine {
  public:
@@ -29,7 +38,7 @@ class PassSubroutine {
     code_.For(code_.Int(0), code_.Argument(kBlocks), 1, [&](Reg block) {
       const Reg frequency = code_.Argument(kFirst) + block * code_.Argument(kStep);
       const Reg place = code_.Load(ElementType::kI32, code_.Binding(kPlaces), frequency);
-      const Reg start = Cast(place, ElementType::kI64) * (2 * lanes_);
+      const Reg start = Cast(place, ElementType::kI64) * (2 * lanes_) + code_.Argument(kStart);
       root_stride_ = frequency * (code_.Argument(kCount) * 2);
       code_.For(start, start + stride_, 2 * lanes_, [&](Reg first) {
         first_ = first;
@@ -206,8 +215,8 @@ void DftPasses::Call(size_t pass, const Memory& points, const Index& first, int6
   const int subroutine = emitter_.module.Subroutine(
       name, [&] { return PassSubroutine(emitter_.target, type_, lanes_).Build(radix); });
   Regs arguments;
-  for (const Index& scalar :
-       Indices{count, first, step, frequencies / step, radix, matrix_starts_[pass]}) {
+  for (const Index& scalar : Indices{points.offset, count, first, step, frequencies / step, radix,
+                                     matrix_starts_[pass]}) {
     arguments.push_back(emitter_.math.ToReg(scalar));
   }
   emitter_.code.Call(subroutine, {points.handle, roots_.handle, places_.handle, pairs_.handle},

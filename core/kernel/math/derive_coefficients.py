@@ -158,7 +158,9 @@ def print_fit(fit: Fit) -> None:
         for name, polynomial in (fit.name, p), (f"{fit.name}Divisor", q):
             values = [literal(c, 64 if fit.widens else bits) for c in polynomial]
             if len(values) > 1:
-                print(f"inline constexpr double k{name}{bits}[] = {{{', '.join(values)}}};")
+                print(
+                    f"inline constexpr double k{name}{bits}[] = {{{', '.join(values)}}};"
+                )
 
 
 def main() -> None:

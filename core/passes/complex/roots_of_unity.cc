@@ -80,29 +80,17 @@ class Table {
 Parts RootsOfUnity(Tensor like, int64_t order, const Dims& dims,
                    absl::FunctionRef<int64_t(int64_t row, int64_t column)> power) {
   const Roots roots(order);
-  Table re(like, dims);
-  Table im(like, dims);
+  Table table(like, Join(dims, {2}));
   const int64_t columns = dims.back();
   const int64_t rows = Product(dims) / columns;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
       const Root root = roots(power(row, column));
-      re.Append(root.re);
-      im.Append(root.im);
+      table.Append(root.re);
+      table.Append(root.im);
     }
   }
-  return {re.Finish(), im.Finish()};
-}
-
-Tensor InterleavedRootsOfUnity(Tensor like, int64_t order) {
-  const Roots roots(order);
-  Table table(like, {order, 2});
-  for (int64_t power = 0; power < order; ++power) {
-    const Root root = roots(power);
-    table.Append(root.re);
-    table.Append(root.im);
-  }
-  return table.Finish();
+  return Separate(table.Finish());
 }
 
 }  // namespace tenon

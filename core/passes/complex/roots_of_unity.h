@@ -6,11 +6,9 @@
 
 namespace tenon {
 
-// `dims` has one or two axes. `power` gives a number below `order` for each row and column.
+// `dims` has one or two axes. `power` gives a number below `order` for each row and column. The
+// parts are views of one constant, so interleaving them costs nothing.
 Parts RootsOfUnity(Tensor like, int64_t order, const Dims& dims,
                    absl::FunctionRef<int64_t(int64_t row, int64_t column)> power);
-
-// [order, 2]: the real and imaginary parts of every power in turn.
-Tensor InterleavedRootsOfUnity(Tensor like, int64_t order);
 
 }  // namespace tenon
