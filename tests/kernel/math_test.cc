@@ -181,5 +181,14 @@ TEST(ExactMathTest, WholePowersAndRootsAreExact) {
   }
 }
 
+TEST(ExactMathTest, ErrorFunctionsReachTheirLimits) {
+  Device device("cpu");
+  for (const ElementType type : {kF32, kF64}) {
+    const Column x = Floats(type, {0, 30, -30, INFINITY});
+    EXPECT_EQ(RunOp(device, Opcode::kErf, {x}), Floats(type, {0, 1, -1, 1}).bits);
+    EXPECT_EQ(RunOp(device, Opcode::kErfc, {x}), Floats(type, {1, 0, 2, 0}).bits);
+  }
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -1,6 +1,7 @@
-"""The documented error bounds of the functions that the compiler expands, against mpmath."""
+"""The documented error bounds of the special and complex functions, against mpmath."""
 
 import math
+from typing import Any
 
 import jax
 import mpmath
@@ -161,6 +162,22 @@ def test_jax_reaches_them_too():
     np.testing.assert_allclose(specialised(x)[0], want, rtol=2e-7)
 
 
+@pytest.mark.parametrize(
+    ("function", "exact", "floor"),
+    [
+        (jax.lax.bessel_i1e, scaled_bessel, 0),
+        (jax.lax.digamma, mpmath.digamma, 4),
+        (jax.lax.erf_inv, mpmath.erfinv, 0),
+        (jax.lax.erfc, mpmath.erfc, 0),
+        (jax.lax.lgamma, log_gamma, 0),
+    ],
+)
+def test_bounds_hold_in_jax(function: Any, exact: Any, floor: float) -> None:
+    x = np.linspace(0.001, 0.999, 200, dtype=np.float32)
+    want = [exact(mpmath.mpf(float(v))) for v in x]
+    assert worst_ulps(np.asarray(function(x)), want, floor) <= 1
+
+
 def test_zeta_where_the_terms_beside_zero_overflow():
     s, q = (
         np.array([2001, 2001, 2001, 2000, 2.5, 3]),
@@ -282,3 +299,38 @@ def test_complex_bound_on_and_off_the_branch_cuts(op, dtype, bound):
     want = COMPLEX[op](z.astype(np.clongdouble))
     error = np.abs(run(op, z) - want) / np.abs(want)
     assert error.max() <= bound * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_magnitude_over_the_whole_range(dtype: Any) -> None:
+    info = np.finfo(dtype)
+    sizes = np.geomspace(float(info.smallest_subnormal), float(info.max) / 2, 150)
+    re, im = np.meshgrid(*[np.array([0, *sizes, INF, NAN], dtype)] * 2)
+    with jax.enable_x64(True):
+        got = jax.jit(lambda re, im: abs(jax.lax.complex(re, im)))(re, im)
+    want = np.hypot(re.astype(np.longdouble), im).astype(dtype)
+    np.testing.assert_allclose(got, want, 2 * info.eps, info.smallest_subnormal)
+
+
+def test_a_divisor_known_to_be_real_changes_no_quotient() -> None:
+    values = np.float32([0.0, -0.0, 3, -7, INF, -INF, NAN])
+    re, im, divisor = np.meshgrid(values, values, values)
+    z = jax.lax.complex(re, im)
+    known = jax.jit(lambda z, x: z / x)(z, divisor)
+    unknown = jax.jit(lambda z, w: z / w)(z, divisor.astype(np.complex64))
+    got, want = (np.asarray(each).view(np.float32) for each in (known, unknown))
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(
+        np.signbit(got[want == 0]), np.signbit(want[want == 0])
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_tanh_far_from_the_imaginary_axis(dtype: Any) -> None:
+    parts = [(30, 1), (-400, 2), (1e30, 1), (INF, 1), (-INF, INF), (INF, NAN)]
+    z = np.array([complex(*each) for each in parts], dtype)
+    with np.errstate(invalid="ignore"):
+        want = np.tanh(z)
+    got = run("stablehlo.tanh", z)
+    np.testing.assert_array_equal(got.real, want.real)
+    np.testing.assert_allclose(got.imag, want.imag, 8 * np.finfo(dtype).eps)

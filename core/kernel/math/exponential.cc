@@ -149,6 +149,13 @@ Reg PowOfMagnitude(Reg x, Reg y) {
   return ExpOfPair(Product({WithSpecialLogs(x, log.high), log.low}, {y, ConstantLike(y, 0)}));
 }
 
+// erf(1 + t), up to where that rounds to 1.
+Reg ErfPastOne(Reg t) {
+  if (!IsF32(t)) return 1 - ExpBelowOverflow(Polynomial(t, kErfc64));
+  const Reg root = Polynomial(t, kRootOfErfc32, /*plain_terms=*/2);
+  return Fma(Negate(root), root, ConstantLike(t, 1));
+}
+
 struct Hyperbolic {
   Reg sinh;
   Reg cosh;
@@ -247,8 +254,7 @@ Reg Tanh(Reg x) {
 Reg Erf(Reg x) {
   const Reg magnitude = AtMost(Abs(x), IsF32(x) ? 4 : 6);
   const Reg near = Fma(Polynomial(magnitude * magnitude, kErf32, kErf64), magnitude, magnitude);
-  const Reg far = 1 - ExpBelowOverflow(Polynomial(magnitude - 1, kErfc32, kErfc64));
-  return FlipSign(Select(Lt(magnitude, 1), near, far), SignBit(x));
+  return FlipSign(Select(Lt(magnitude, 1), near, ErfPastOne(magnitude - 1)), SignBit(x));
 }
 
 Reg Log(Reg x) {
