@@ -312,19 +312,6 @@ def test_magnitude_over_the_whole_range(dtype: Any) -> None:
     np.testing.assert_allclose(got, want, 2 * info.eps, info.smallest_subnormal)
 
 
-def test_a_divisor_known_to_be_real_changes_no_quotient() -> None:
-    values = np.float32([0.0, -0.0, 3, -7, INF, -INF, NAN])
-    re, im, divisor = np.meshgrid(values, values, values)
-    z = jax.lax.complex(re, im)
-    known = jax.jit(lambda z, x: z / x)(z, divisor)
-    unknown = jax.jit(lambda z, w: z / w)(z, divisor.astype(np.complex64))
-    got, want = (np.asarray(each).view(np.float32) for each in (known, unknown))
-    np.testing.assert_array_equal(got, want)
-    np.testing.assert_array_equal(
-        np.signbit(got[want == 0]), np.signbit(want[want == 0])
-    )
-
-
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_tanh_far_from_the_imaginary_axis(dtype: Any) -> None:
     parts = [(30, 1), (-400, 2), (1e30, 1), (INF, 1), (-INF, INF), (INF, NAN)]

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "core/ir/rewrite.h"
 #include "core/passes/complex/complex.h"
 #include "core/passes/expand/special_functions.h"
 
@@ -47,20 +46,14 @@ Tensor Magnitude(Parts z) {
 
 // Smith's method.
 Parts Divide(Parts a, Parts b) {
-  const Tensor is_zero = Eq(b.re, 0) & Eq(b.im, 0);
-  const auto finish = [&](Parts numerator, Tensor ratio, Tensor scale) {
-    const Parts turned = {numerator.re + numerator.im * ratio, numerator.im - numerator.re * ratio};
-    return Both(Choose(is_zero, a, turned), [&](Tensor part) { return part / scale; });
-  };
-  // For a real divisor it gives the same with one division fewer.
-  if (const Literal* im = SplatOf(b.im); im != nullptr && im->BitsAt(0) == 0) {
-    return finish(a, CopySign(b.im, b.re), b.re);
-  }
   const Tensor mostly_real = Ge(Abs(b.re), Abs(b.im));
+  const Parts numerator = Choose(mostly_real, a, {a.im, -a.re});
   const Parts divisor = Choose(mostly_real, b, {b.im, -b.re});
   const Tensor ratio = divisor.im / divisor.re;
-  return finish(Choose(mostly_real, a, {a.im, -a.re}), ratio,
-                Select(is_zero, b.re, divisor.re + divisor.im * ratio));
+  const Parts turned = {numerator.re + numerator.im * ratio, numerator.im - numerator.re * ratio};
+  const Tensor is_zero = Eq(b.re, 0) & Eq(b.im, 0);
+  const Tensor scale = Select(is_zero, b.re, divisor.re + divisor.im * ratio);
+  return Both(Choose(is_zero, a, turned), [&](Tensor part) { return part / scale; });
 }
 
 std::optional<Parts> ExpandComplexElementwise(const Op& op, const std::vector<Parts>& x) {
