@@ -138,10 +138,11 @@ std::optional<Choice> ChooseLanes(const TenonClaim& claim, const Target& target)
   if (is_solve && steps <= kMaxSolvedRows && elements / steps >= std::min(2 * lanes, claim.batch)) {
     return Choice{kColumnsInLanes, "its right-hand sides fill more lanes"};
   }
-  // Jacobi's method takes several times the work of LAPACK's.
+  // For an SVD, Jacobi's method takes several times the work of LAPACK's.
   const int64_t per_lane = claim.op == TENON_CLAIM_SVD ? kStepsPerLane / 3 : kStepsPerLane;
-  if (std::max(elements, steps * steps) <= kMaxLaneElements &&
-      steps <= per_lane * std::min(lanes, claim.batch)) {
+  const int64_t used = std::min(lanes, claim.batch);
+  if (steps <= per_lane * used &&
+      std::max(elements, steps * steps) <= kMaxLaneElements * used / lanes) {
     return Choice{kMatricesInLanes, "small matrices"};
   }
   const bool is_square_lu = claim.op == TENON_CLAIM_LU && claim.rows == claim.columns;

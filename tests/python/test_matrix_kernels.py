@@ -283,3 +283,15 @@ def test_products_of_narrow_integers_are_exact_or_wrap(dtype, spec, depth):
     a[:2, :2] = b[:2, :2] = info.min
     actual = run(functools.partial(jnp.einsum, spec, preferred_element_type="i4"), a, b)
     assert_array_equal(actual, np.einsum(spec, a, b, dtype="i8").astype("i4"))
+
+
+@pytest.mark.parametrize("shape", [(5, 5), (14, 14), (5, 4, 4)], ids=str)
+def test_factorisations_in_a_loop_that_is_one_kernel(shape):
+    def step(xp, a):
+        gram = a @ a.mT + xp.eye(shape[-1])
+        scale = xp.linalg.eigvalsh(gram)[..., -1:, None]
+        return xp.linalg.solve(gram, xp.linalg.cholesky(gram) + a) + a / scale
+
+    a = random(shape, "f8")
+    actual = run(lambda a: lax.fori_loop(0, 3, lambda _, a: step(jnp, a), a), a)
+    assert_close(actual, step(np, step(np, step(np, a))), 10 * shape[-1])
