@@ -51,6 +51,10 @@ bool KeepsLayoutOfConvolution(const Op& op, const Target& target);
 std::optional<int> OperandToTranspose(const Op& op);
 // For a factorisation or solve. Nothing, if it is too large for a kernel to gain.
 std::optional<Choice> ChooseLanes(const TenonClaim& claim, const Target& target);
+// Whether combining two terms of a scan outweighs loading and storing them one by one.
+bool IsCostly(const Graph& reducer);
+// The length of the chunks into which to cut a scan, or 0.
+int64_t ScanChunk(const Shape& shape, int64_t axis, const Graph& reducer);
 }  // namespace cpu
 namespace gpu {
 std::optional<Choice> Choose(const Op& op, const Target& target);

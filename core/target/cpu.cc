@@ -152,6 +152,26 @@ std::optional<Choice> ChooseLanes(const TenonClaim& claim, const Target& target)
   return std::nullopt;
 }
 
+bool IsCostly(const Graph& reducer) {
+  constexpr double kLeastWork = 20;
+  double work = 0;
+  for (const auto& op : reducer.ops) work += ElementWork(*op);
+  return work >= kLeastWork;
+}
+
+// Chunks give vectors and threads work that is apart, for one more combination of each element. A
+// sum of floats stays one chain.
+int64_t ScanChunk(const Shape& shape, int64_t axis, const Graph& reducer) {
+  constexpr int64_t kLeastCostlyElements = 16384, kLeastCheapLength = 131072, kCheapChunk = 8192;
+  const int64_t length = shape.dims[axis];
+  if (IsCostly(reducer)) {
+    const bool pays = shape.elements() >= kLeastCostlyElements && shape.elements() < 16 * length;
+    return pays ? kMaxRoundingChain : 0;
+  }
+  const bool pays = length >= kLeastCheapLength && shape.elements() == length;
+  return pays && !RoundsTotals(reducer) ? kCheapChunk : 0;
+}
+
 std::optional<Choice> Choose(const Op& op, const Target& target) {
   if (op.opcode == Opcode::kFactor) return ChooseLanes(MatrixClaimOf(op), target);
   if (IsProduct(op)) return ChooseForProduct(op, target);

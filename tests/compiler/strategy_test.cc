@@ -102,7 +102,9 @@ TEST(CpuStrategy, ASortDependsOnItsRowsAndItsComparator) {
 
 TEST(CpuStrategy, ALongScatteredSumTakesBlocks) {
   EXPECT_EQ(Chosen(ScatterAdd(1000)), Strategies{kScatter});
-  EXPECT_EQ(Chosen(ScatterAdd(100000)), Strategies{kScatterInBlocks});
+  EXPECT_EQ(Chosen(ScatterAdd(5000)), Strategies{kScatterInBlocks});
+  // The reduction joins the copies that so many updates go to.
+  EXPECT_EQ(Chosen(ScatterAdd(100000)), (Strategies{kReduction, kScatterInBlocks}));
 }
 
 TEST(GpuStrategy, ADeepProductIsCutIntoPartsThatHaveTiles) {

@@ -24,12 +24,17 @@ Estimate Price(const TenonInstruction& instruction, const Target& target) {
     case TENON_OP_LOAD:
     case TENON_OP_STORE: {
       const auto stride = static_cast<double>(std::abs(instruction.immediate));
+      // Only 32- and 64-bit lanes are sure to have masked loads.
+      if (instruction.opcode == TENON_OP_LOAD && instruction.operand_count > 2) {
+        if (ByteSize(type) < 4 && target.vector_bytes < 64) return {4 * lanes, false};
+        if (stride == 1) return {2 * registers};
+      }
       if (lanes == 1 || stride == 1) return {registers};
       const bool by_shuffles = instruction.opcode == TENON_OP_LOAD && stride <= 4;
       return {by_shuffles ? 2 * stride * registers : 2 * lanes, false};
     }
     case TENON_OP_GATHER:
-      return {3 * lanes, false};
+      return {2 * lanes, false};
     case TENON_OP_DIV:
     case TENON_OP_REM:
       if (IsFloat(type)) return {4 * registers};

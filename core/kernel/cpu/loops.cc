@@ -1,11 +1,49 @@
 #include "core/kernel/cpu/loops.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::cpu {
 namespace {
+
+// Of a step among those that cover `extent`, of which the last steps back. It stays a multiple of
+// what it can, so that divisions of indices stay simple.
+Index StartOfStep(IndexMath& math, const Index& step, int64_t size, int64_t extent) {
+  const int64_t unit = std::gcd(size, extent);
+  return math.Clamp(step * (size / unit), {0, (extent - size) / unit}) * unit;
+}
+
+int64_t StepSize(const VectorLoop& loop) {
+  return int64_t{loop.lanes} * loop.pattern.vectors_per_step;
+}
+
+// The elements that a pattern takes in vectors.
+int64_t InnerExtent(const VectorLoop& loop) {
+  const int64_t extent = loop.extent - loop.pattern.low_margin - loop.pattern.high_margin;
+  return loop.may_repeat ? extent : extent - extent % StepSize(loop);
+}
+
+// Whoever runs the last step takes the margins too.
+void RunPattern(const VectorLoop& loop, Emitter& emitter, const Interval& of_steps,
+                const VectorLoop::Body& body) {
+  IndexMath& math = emitter.math;
+  const int64_t inner = InnerExtent(loop);
+  const int64_t low = loop.pattern.low_margin;
+  emitter.For(of_steps.begin, of_steps.end, [&](const Index& step) {
+    const Index first = StartOfStep(math, step, StepSize(loop), inner) + low;
+    for (int i = 0; i < loop.pattern.vectors_per_step; ++i)
+      body(first + i * loop.lanes, loop.lanes);
+  });
+  emitter.code.If(math.IsWithin(of_steps.end, {loop.steps(), INT64_MAX}), [&] {
+    emitter.For(0, loop.extent - inner, [&](const Index& i) {
+      const Reg position =
+          Select(math.IsWithin(i, {0, low - 1}), math.ToReg(i), math.ToReg(i + inner));
+      body(math.Variable(position, {0, loop.extent - 1}), 1);
+    });
+  });
+}
 
 class LoopNest {
  public:
@@ -14,7 +52,7 @@ class LoopNest {
       : emitter_(emitter),
         dims_(dims),
         axes_(axes.begin < axes.end ? axes : VectorAxes{Rank(), Rank(), 1}),
-        vector_{ExtentOf(dims, axes_), axes_.lanes, options.may_repeat},
+        vector_{ExtentOf(dims, axes_), axes_.lanes, options.may_repeat, axes_.pattern},
         vector_steps_{0, vector_.steps()},
         body_(body),
         indices_(dims.size()) {
@@ -112,7 +150,12 @@ Interval Share(Emitter& emitter, int64_t count, const Index& part, int64_t parts
           emitter.math.DivMod((part + 1) * count, parts).first};
 }
 
+int64_t VectorLoop::steps() const {
+  return CeilDiv(pattern == VectorPattern() ? extent : InnerExtent(*this), StepSize(*this));
+}
+
 void VectorLoop::Run(Emitter& emitter, const Interval& of_steps, const Body& body) const {
+  if (pattern != VectorPattern()) return RunPattern(*this, emitter, of_steps, body);
   IndexMath& math = emitter.math;
   const int64_t whole = extent / lanes;
   const int tail = static_cast<int>(extent % lanes);
@@ -120,7 +163,7 @@ void VectorLoop::Run(Emitter& emitter, const Interval& of_steps, const Body& bod
     emitter.Repeat(whole, true, [&](const Index& step) { body(step * lanes, lanes); });
   } else if (may_repeat && whole > 0) {
     return emitter.For(of_steps.begin, of_steps.end, [&](const Index& step) {
-      body(math.Clamp(step * lanes, {0, extent - lanes}), lanes);
+      body(StartOfStep(math, step, lanes, extent), lanes);
     });
   } else {
     emitter.For(of_steps.begin, math.Clamp(of_steps.end, {0, whole}),

@@ -8,11 +8,22 @@
 
 namespace tenon::cpu {
 
+// What a loop of vectors may do so that its lanes follow one pattern throughout.
+struct VectorPattern {
+  int vectors_per_step = 1;
+  // So many elements at each end are taken one by one.
+  int64_t low_margin = 0;
+  int64_t high_margin = 0;
+
+  bool operator==(const VectorPattern&) const = default;
+};
+
 // The axes from `begin` up to `end` run as one loop, `lanes` elements a step.
 struct VectorAxes {
   int begin = 0;
   int end = 0;
   int lanes = 1;
+  VectorPattern pattern = {};
 };
 
 // The sensible choices for `dims`, likeliest first: its last axes merged, then each other alone.
@@ -49,14 +60,15 @@ struct VectorLoop {
   // `first` is the position of the step's first element.
   using Body = std::function<void(const Index& first, int lanes)>;
 
-  int64_t steps() const { return CeilDiv(extent, lanes); }
+  int64_t steps() const;
   void Run(Emitter& emitter, const Interval& of_steps, const Body& body) const;
   void Run(Emitter& emitter, const Body& body) const { Run(emitter, {0, steps()}, body); }
 
   int64_t extent;
   int lanes;
   bool may_repeat = false;
-  bool unroll = false;  // Only when all steps are run.
+  VectorPattern pattern = {};  // With one, the margins must leave room for a step.
+  bool unroll = false;         // Only when all steps are run.
 };
 
 }  // namespace tenon::cpu

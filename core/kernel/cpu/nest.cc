@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "core/ir/fusion.h"
 
@@ -43,6 +44,25 @@ std::vector<int> LaneChoices(const Nest& nest, const Dims& dims, const VectorAxe
   // Vectors that straddle the rows of merged axes may have to gather what narrower ones load.
   const bool straddles = extent > row && row % wide != 0 && row % fitting == 0;
   return straddles ? std::vector{wide, fitting} : std::vector{wide};
+}
+
+// A pattern repeats the body's code, which only larger arrays repay.
+constexpr int64_t kMinPatternedElements = 16384;
+constexpr int64_t kMaxPatternedOps = 96;
+
+// Steps that span whole rows of a short last axis, whose lanes then lie alike in each step.
+std::optional<VectorAxes> InWholeRows(const Nest& nest, const Dims& dims, VectorAxes axes) {
+  const int native = nest.NativeLanes();
+  if (axes.end - axes.begin < 2 || dims.back() >= 2 * int64_t{native} ||
+      axes.lanes % dims.back() == 0 || Product(DomainOf(nest.region)) < kMinPatternedElements) {
+    return std::nullopt;
+  }
+  const int64_t vectors = dims.back() / std::gcd<int64_t>(dims.back(), native);
+  if (vectors * std::ssize(nest.region.ops) > kMaxPatternedOps ||
+      ExtentOf(dims, axes) < 4 * vectors * native) {
+    return std::nullopt;
+  }
+  return VectorAxes{axes.begin, axes.end, native, {.vectors_per_step = static_cast<int>(vectors)}};
 }
 
 }  // namespace
@@ -110,18 +130,57 @@ bool FillsVectors(const Nest& nest, const Dims& dims, const VectorAxes& axes) {
          extent == Product(dims);
 }
 
+// Views between the padding and the results may need other margins. The masks then stay, and the
+// estimate shows it.
+std::optional<VectorAxes> WithMargins(const Nest& nest, const Dims& dims, VectorAxes axes) {
+  if (axes.lanes == 1 || axes.begin + 1 != std::ssize(dims) ||
+      Product(DomainOf(nest.region)) < kMinPatternedElements) {
+    return std::nullopt;
+  }
+  int64_t low = 0;
+  int64_t high = 0;
+  int64_t period = 1;
+  const auto include = [&](const Op& op, Attr before, Attr after, int64_t stride, int64_t spacing) {
+    low = std::max(low, CeilDiv(std::max<int64_t>(op.attrs.Ints(before).back(), 0), stride));
+    high = std::max(high, CeilDiv(std::max<int64_t>(op.attrs.Ints(after).back(), 0), stride));
+    period = std::max(period, spacing);
+  };
+  for (const auto& op : nest.region.ops) {
+    if (op->shapes.empty() || op->shape().rank() == 0) continue;
+    const auto last = [&](Attr key) { return std::min(op->attrs.Ints(key).back(), dims.back()); };
+    if (op->opcode == Opcode::kPad) {
+      include(*op, Attr::kEdgePaddingLow, Attr::kEdgePaddingHigh, 1,
+              last(Attr::kInteriorPadding) + 1);
+    } else if (op->opcode == Opcode::kReduceWindow) {
+      include(*op, Attr::kPaddingLow, Attr::kPaddingHigh, last(Attr::kWindowStrides),
+              last(Attr::kBaseDilations));
+    }
+  }
+  if (std::max(low, high) >= dims.back()) return std::nullopt;
+  const int64_t inner = (dims.back() - low - high) / period * period;
+  if (inner < axes.lanes) axes.lanes = nest.NativeLanes();
+  if (inner < axes.lanes || inner == dims.back()) return std::nullopt;
+  axes.pattern = {.low_margin = low, .high_margin = dims.back() - low - inner};
+  return axes;
+}
+
 std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& dims,
                                       const std::function<void(Nest&, const Indices&)>& body) {
   std::vector<Candidate> candidates;
+  const auto add = [&](const VectorAxes& axes, bool fills_vectors) {
+    const auto schedule = [=](Nest& each) {
+      return ForEachIndex(each.emitter, dims, axes, each.Options(),
+                          [&](const Indices& inner, int) { body(each, Join(each.row, inner)); });
+    };
+    candidates.push_back({schedule, fills_vectors});
+  };
   for (VectorAxes axes : VectorChoices(dims, nest.UnrolledLanes(Product(DomainOf(nest.region))))) {
+    if (const std::optional<VectorAxes> inner = WithMargins(nest, dims, axes)) add(*inner, false);
     for (const int lanes : LaneChoices(nest, dims, axes)) {
       axes.lanes = lanes;
-      const auto schedule = [=](Nest& each) {
-        return ForEachIndex(each.emitter, dims, axes, each.Options(),
-                            [&](const Indices& inner, int) { body(each, Join(each.row, inner)); });
-      };
-      candidates.push_back({schedule, FillsVectors(nest, dims, axes)});
+      add(axes, FillsVectors(nest, dims, axes));
     }
+    if (const std::optional<VectorAxes> rows = InWholeRows(nest, dims, axes)) add(*rows, true);
   }
   return candidates;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "core/ir/strategy.h"
@@ -42,6 +43,9 @@ struct Candidate {
 };
 int64_t EmitCheapest(Nest& nest, const std::vector<Candidate>& candidates);
 bool FillsVectors(const Nest& nest, const Dims& dims, const VectorAxes& axes);
+
+// The same vectors along the last axis, but kept clear of padding, so that they need no masks.
+std::optional<VectorAxes> WithMargins(const Nest& nest, const Dims& dims, VectorAxes axes);
 
 // The ways to run `body` for every index of `dims`, which exclude the row. It is given whole
 // indices, the row's included.

@@ -3,10 +3,10 @@
 #include "core/kernel/emit/reduction.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
 #include "core/ir/reducer.h"
+#include "core/kernel/cpu/lanes.h"
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/emit/totals.h"
@@ -21,6 +21,8 @@ constexpr int kAccumulators = 4;
 // A streamed reduction reads this many rows at once, and at most this many elements of each.
 constexpr int64_t kStreamedRows = 8;
 constexpr int64_t kStreamedColumns = 2048;
+// Rows of up to so many vectors have their lanes combined together.
+constexpr int64_t kMaxShortRowVectors = 48;
 
 int64_t MaxUnrolledSteps(const Nest& nest) {
   return std::clamp<int64_t>(128 / std::ssize(nest.region.ops), 1, kMaxUnrolledTerms);
@@ -47,47 +49,60 @@ void PrefetchTerms(Nest& nest, Reducer& reducer, const Indices& out, const Indic
   }
 }
 
-// Whole vectors and the last partial one each have their totals.
-Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
-  // The last partial vector must not be loaded ahead of the others, out of memory's order.
+// A last partial vector steps back to be whole, and only its new lanes count.
+Regs TotalsInLanes(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
+  // That vector must not be loaded ahead of the others, out of memory's order.
   std::optional<Code::StableLoads> in_order;
   if (reducer.rows() > 1) in_order.emplace(nest.emitter.code);
-  std::map<int, Totals> by_lanes;
-  const auto tail = static_cast<int>(ExtentOf(reducer.space(), axes) % axes.lanes);
-  for (const int lanes : {axes.lanes, tail}) {
-    if (lanes > 0) by_lanes.try_emplace(lanes, reducer.Initial(), lanes);
-  }
+  IndexMath& math = nest.emitter.math;
+  const auto merged = std::span(reducer.space()).subspan(axes.begin, axes.end - axes.begin);
+  const Totals totals(reducer.Initial(), axes.lanes);
+  const auto accumulate = [&](Indices at, int lanes) {
+    const Index lane = math.Lane(axes.lanes);
+    if (lanes < axes.lanes) {
+      std::ranges::copy(math.Unflatten(lane + (Product(merged) - axes.lanes), merged),
+                        at.begin() + axes.begin);
+    }
+    PrefetchTerms(nest, reducer, out, at);
+    const Regs before = totals.Get();
+    totals.Set(SelectEach(math.IsWithin(lane, {axes.lanes - lanes, axes.lanes}),
+                          reducer.Accumulate(before, out, at), before));
+  };
   ForEachIndex(nest.emitter, reducer.space(), axes, {.max_unrolled = MaxUnrolledSteps(nest) / 4},
-               [&](const Indices& at, int lanes) {
-                 PrefetchTerms(nest, reducer, out, at);
-                 const Totals& totals = by_lanes.at(lanes);
-                 totals.Set(reducer.Accumulate(totals.Get(), out, at));
-               });
-  Regs result;
-  for (const auto& [lanes, totals] : by_lanes) {
-    const Regs part = reducer.CombineLanes(totals.Get(), lanes);
-    result = result.empty() ? part : reducer.Combine(result, part);
-  }
-  return result;
+               accumulate);
+  return totals.Get();
 }
 
 // A lane may get all the huge terms of one sign. So a sum that is not finite is taken once more, by
 // the same code, with its terms scaled down.
-Regs SumWithinRange(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
+Reg SumWithinRange(Nest& nest, Reducer& reducer, int lanes, const std::function<Reg()>& sum) {
   Code& code = nest.emitter.code;
+  const auto is_not_finite = [](Reg x) { return Ne(x - x, 0); };
   const Reg one = code.Number(reducer.total_type(), 1);
   const Reg scale = code.Variable(one);
-  const Reg total = code.Variable(one);
+  const Reg latest = code.Variable(code.Widen(one, lanes));
+  const Reg unscaled = code.Variable(code.Widen(one, lanes));
   code.Loop([&] {
     const Reg used = code.Get(scale);
     reducer.ScaleTerms(used);
-    const Reg sum = ReduceAlongVectors(nest, reducer, out, axes)[0];
-    code.Set(total, sum);
-    const Reg is_finite = Eq(sum - sum, 0);
-    code.BreakIf(is_finite | Lt(used, one));
+    const Reg total = sum();
+    code.Set(latest, total);
+    code.BreakIf(Lt(used, one));
+    code.Set(unscaled, total);
+    code.BreakIf(Not(AnyLane(is_not_finite(total))));
     code.Set(scale, ConstantLike(one, reducer.SafeScale()));
   });
-  return {code.Get(total) / code.Get(scale)};
+  const Reg first = code.Get(unscaled);
+  return Select(is_not_finite(first), code.Get(latest) * (1 / reducer.SafeScale()), first);
+}
+
+Regs ReduceAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
+  return reducer.CombineLanes(TotalsInLanes(nest, reducer, out, axes), axes.lanes);
+}
+
+Regs SumAlongVectors(Nest& nest, Reducer& reducer, const Indices& out, const VectorAxes& axes) {
+  return {SumWithinRange(nest, reducer, 1,
+                         [&] { return ReduceAlongVectors(nest, reducer, out, axes)[0]; })};
 }
 
 // Keeps the terms in order: each lane takes a stretch of them, starting from its first.
@@ -106,7 +121,7 @@ Regs ReduceStretches(Nest& nest, Reducer& reducer, const Indices& out, const Vec
   return totals.Get();
 }
 
-// One of the three above.
+// ReduceAlongVectors, SumAlongVectors or ReduceStretches.
 using ReduceOne = Regs (*)(Nest&, Reducer&, const Indices& out, const VectorAxes&);
 
 Schedule AlongReducedAxes(const VectorAxes& axes, ReduceOne reduce) {
@@ -118,6 +133,56 @@ Schedule AlongReducedAxes(const VectorAxes& axes, ReduceOne reduce) {
                           reducer.Store(out, reduce(nest, reducer, out, axes));
                         });
   };
+}
+
+// Reduces a vector of neighbouring results, each along its own terms. Combining the lanes of all of
+// them together takes a fraction of the work, and the epilogue gets whole vectors.
+int64_t EmitShortRows(Nest& nest, const VectorAxes& along, bool guards) {
+  Emitter& emitter = nest.emitter;
+  IndexMath& math = emitter.math;
+  const Dims dims = nest.Inner(nest.hero->shape().dims);
+  const int side = nest.NativeLanes();
+  const auto reduce_rows = [&](const Indices& flat, int lanes) {
+    Reducer reducer(nest, side);
+    const ElementType type = reducer.total_type();
+    const auto combine = [&](Reg a, Reg b) { return reducer.Combine({a}, {b})[0]; };
+    const Memory square = emitter.Scratch(type, int64_t{side} * side);
+    const Index first = flat[0] - math.Lane(lanes);
+    const auto reduce = [&] {
+      emitter.For(0, lanes, [&](const Index& row) {
+        const Indices out = Join(nest.row, math.Unflatten(first + row, dims));
+        const Reg wide = TotalsInLanes(nest, reducer, out, along)[0];
+        Reg total = emitter.code.Lanes(wide, 0, side);
+        if (along.lanes > side) total = combine(total, emitter.code.Lanes(wide, side, side));
+        emitter.Store(square, type, math.Lane(side) + row * side, total);
+      });
+      Regs rows;
+      for (int64_t row = 0; row < side; ++row) {
+        const int64_t start = std::min<int64_t>(row, lanes - 1) * side;
+        rows.push_back(emitter.LoadInOrder(square, type, math.Lane(side) + start));
+      }
+      return emitter.code.Lanes(CombineEachVector(rows, combine), 0, lanes);
+    };
+    reducer.Store(Join(nest.row, math.Unflatten(flat[0], dims)),
+                  {guards ? SumWithinRange(nest, reducer, lanes, reduce) : reduce()});
+  };
+  LoopOptions options = nest.Options();
+  options.max_unrolled = 1;
+  return ForEachIndex(emitter, {Product(dims)}, {0, 1, side}, options, reduce_rows);
+}
+
+std::optional<Candidate> ShortRowsCandidate(const Nest& nest, const Dims& dims, const Dims& space) {
+  const int side = nest.NativeLanes();
+  const int64_t depth = Product(space);
+  if (depth < side || depth > kMaxShortRowVectors * side || Product(dims) < 2 * int64_t{side} ||
+      nest.is_brief) {
+    return std::nullopt;
+  }
+  const int lanes = depth >= 8 * int64_t{side} ? 2 * side : side;
+  const VectorAxes along = {0, static_cast<int>(space.size()), lanes};
+  const bool guards = MayCancelHugeTerms(*nest.hero);
+  return Candidate{[=](Nest& each) { return EmitShortRows(each, along, false); }, true,
+                   [=](Nest& each) { return EmitShortRows(each, along, guards); }};
 }
 
 int64_t EmitAcrossResults(Nest& nest, const VectorAxes& axes) {
@@ -252,8 +317,11 @@ int64_t EmitReduction(Nest& nest) {
       const int64_t last = dims[axes.end - 1];
       axes.lanes = nest.LanesForExtent(last >= nest.NativeLanes() ? last : extent, registers);
     }
-    const bool streams = StartsFromIdentity(op) && axes.end == std::ssize(dims) && extent >= 64 &&
-                         depth >= 64 && axes.lanes > 1;
+    const bool streams = StartsFromIdentity(op) && axes.end == std::ssize(dims) &&
+                         extent > axes.lanes && depth >= 64 && axes.lanes > 1;
+    if (const std::optional<VectorAxes> inner = WithMargins(nest, dims, axes)) {
+      candidates.push_back({[=](Nest& each) { return EmitAcrossResults(each, *inner); }, false});
+    }
     candidates.push_back({[=](Nest& each) { return EmitAcrossResults(each, axes); },
                           extent % nest.NativeLanes() == 0});
     if (streams) {
@@ -270,11 +338,12 @@ int64_t EmitReduction(Nest& nest) {
     candidates.push_back({AlongReducedAxes(stretches, ReduceStretches), true});
     return EmitCheapest(nest, candidates);
   }
+  if (auto rows = ShortRowsCandidate(nest, dims, space)) candidates.push_back(*std::move(rows));
   for (VectorAxes axes : VectorChoices(space, nest.NativeLanes())) {
     axes.lanes = nest.LanesForExtent(ExtentOf(space, axes), registers);
     candidates.push_back(
         {AlongReducedAxes(axes, ReduceAlongVectors), FillsVectors(nest, space, axes)});
-    if (MayCancelHugeTerms(op)) candidates.back().refined = AlongReducedAxes(axes, SumWithinRange);
+    if (MayCancelHugeTerms(op)) candidates.back().refined = AlongReducedAxes(axes, SumAlongVectors);
   }
   return EmitCheapest(nest, candidates);
 }

@@ -1,16 +1,53 @@
 #include "core/kernel/emit/emitter.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon {
+namespace {
+
+// Lanes at constant offsets that lie close together: loads the span that they cover in whole
+// vectors, of which the last steps back, and shuffles those. Nothing if that would not pay.
+Reg LoadAndShuffle(Emitter& emitter, ElementType type, Reg memory, Reg base, const Dims& offsets) {
+  if (offsets.empty()) return {};
+  Code& code = emitter.code;
+  const auto [lowest, highest] = std::ranges::minmax(offsets);
+  const int lanes = static_cast<int>(offsets.size());
+  const int64_t span = highest - lowest + 1;
+  const auto width = static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(span, lanes)));
+  if (span > 3 * int64_t{width}) return {};
+  Reg result;
+  for (int64_t next = lowest; next <= highest; next += width) {
+    const int64_t first = std::min(next, highest + 1 - width);
+    std::vector<int32_t> picks(lanes);
+    std::vector<int32_t> blend(lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      const bool is_here = offsets[lane] >= next && offsets[lane] < next + width;
+      picks[lane] = static_cast<int32_t>(is_here ? offsets[lane] - first : lane % width);
+      blend[lane] = is_here ? lanes + lane : lane;
+    }
+    const Reg piece = code.Load(type, memory, base + code.Int(first), width);
+    const Reg spread = code.Shuffle(piece, piece, picks);
+    result = result ? code.Shuffle(result, spread, blend) : spread;
+  }
+  return result;
+}
+
+}  // namespace
 
 Reg Emitter::Load(const Memory& memory, ElementType type, const Index& position, Reg mask) {
   if (accesses != nullptr) accesses->push_back({memory.handle, position, static_cast<bool>(mask)});
   const Address at = math.ToAddress(memory.offset + position);
   const ElementType stored = StorageType(type);
+  if (at.offsets && !target.is_gpu() && (!mask || code.ConstantBits(mask) == 1)) {
+    const Dims offsets = math.LaneOffsets(memory.offset + position);
+    if (const Reg value = LoadAndShuffle(*this, stored, memory.handle, at.base, offsets)) {
+      return FromStorage(value, type);
+    }
+  }
   // An index that is the same in all lanes is in bounds if any lane's is.
   if (at.lanes == 1 && mask) {
     Reg any = code.Int(0, ElementType::kBool);

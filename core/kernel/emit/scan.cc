@@ -49,8 +49,10 @@ void Scan::Store(const Indices& others, const Index& step, const Regs& totals) {
 void Scan::EmitInOrder(const Indices& others, int lanes, int steps_at_once) {
   const Graph& reducer = *op_.regions[0];
   const bool takes_vectors = lanes == 1 && steps_at_once > 1 && length() >= steps_at_once;
-  if (!RoundsTotals(reducer) || SimpleReducer(reducer) == Opcode::kAdd ||
-      (!takes_vectors && length() <= kMaxRoundingChain)) {
+  // A sum of floats in one chain never falls where its terms are not negative.
+  const bool rounds = RoundsTotals(reducer);
+  if ((rounds && SimpleReducer(reducer) == Opcode::kAdd) ||
+      (!takes_vectors && (!rounds || length() <= kMaxRoundingChain))) {
     return EmitChain(others, lanes);
   }
   const BlockedFold blocks(body_.emitter, Elements(others, 0), lanes,
@@ -81,7 +83,10 @@ void Scan::EmitVectors(const BlockedFold& blocks, const Indices& others, int ste
     for (Reg& total : totals) total = emitter.code.Lanes(total, steps_at_once - 1, 1);
     return totals;
   };
-  const Totals totals(blocks.Fold(vectors, scan_vector), 1);
+  const Totals totals(RoundsTotals(*op_.regions[0])
+                          ? blocks.Fold(vectors, scan_vector)
+                          : blocks.Chain(0, vectors, vectors, scan_vector),
+                      1);
   emitter.For(vectors * steps_at_once, length(), [&](const Index& step) {
     totals.Set(Combine(totals.Get(), Elements(others, step)));
     Store(others, step, totals.Get());

@@ -1,5 +1,7 @@
 #include "core/kernel/emit/updates.h"
 
+#include <algorithm>
+
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon {
@@ -28,9 +30,11 @@ Scatter::Scatter(FusionBody& body)
       batch_dims_(Pick(op_.operands.back().dims(), batch_axes_)),
       start_counts_(TripsOf(body.evaluator.LoopsFor(op_), Loop::Role::kIndexed)) {}
 
-bool Scatter::FirstStartPicksOneRow() const {
-  return !start_counts_.empty() &&
-         start_counts_[0] == op_.shape().dims[op_.attrs.Ints(Attr::kStartIndexMap)[0]];
+bool Scatter::WindowsMeetWholly() const {
+  const Dims sizes = Pick(op_.shape().dims, op_.attrs.Ints(Attr::kStartIndexMap));
+  return std::ranges::equal(start_counts_, sizes, [](int64_t starts, int64_t size) {
+    return starts == 1 || starts == size;
+  });
 }
 
 Indices Scatter::Merge(const Indices& batch, const Indices& offsets) const {
@@ -49,7 +53,8 @@ Reg Scatter::Applies(const Regs& starts) {
   Reg applies = body_.emitter.code.Int(1, ElementType::kBool);
   for (size_t i = 0; i < starts.size(); ++i) {
     const auto last = static_cast<double>(start_counts_[i] - 1);
-    applies = applies & Le(Cast(starts[i], ElementType::kU64), last);
+    const bool is_narrow = BitWidth(starts[i].type) <= 32 && last <= INT32_MAX;
+    applies = applies & Le(Cast(starts[i], IntegerType(is_narrow ? 32 : 64, false)), last);
   }
   return applies;
 }

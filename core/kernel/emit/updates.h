@@ -16,8 +16,8 @@ class Scatter {
 
   const Dims& batch_dims() const { return batch_dims_; }
   const Dims& offset_dims() const { return offset_dims_; }
-  // Whether windows are one element long on the axis that their first start runs along.
-  bool FirstStartPicksOneRow() const;
+  // Whether two windows have all their elements in common, or none.
+  bool WindowsMeetWholly() const;
   // Cuts indices of the updates' own axes into those two sets.
   std::pair<Indices, Indices> Split(const Indices& indices) const;
 

@@ -78,6 +78,34 @@ int IndexMath::LanesOf(const Index& index) const {
   return lanes;
 }
 
+std::optional<int64_t> IndexMath::ValueInLane(const Index& index, int lane) const {
+  int64_t sum = index.constant;
+  for (const auto [atom, factor] : index.terms) {
+    const Atom& known = atoms_[atom];
+    if (known.kind == Kind::kVariable) return std::nullopt;
+    const std::optional<int64_t> source =
+        known.kind == Kind::kLane ? lane : ValueInLane(known.source, lane);
+    if (!source) return std::nullopt;
+    sum += factor *
+           (known.kind == Kind::kRemainder ? *source % known.divisor : *source / known.divisor);
+  }
+  return sum;
+}
+
+Dims IndexMath::LaneOffsets(const Index& index) const {
+  Index vector;
+  for (const Index::Term& term : index.terms) {
+    if (atoms_[term.atom].lanes > 1) vector.terms.push_back(term);
+  }
+  Dims offsets;
+  for (int lane = 0; lane < LanesOf(vector); ++lane) {
+    const std::optional<int64_t> offset = ValueInLane(vector, lane);
+    if (!offset) return {};
+    offsets.push_back(*offset);
+  }
+  return offsets;
+}
+
 int64_t IndexMath::Slope(const Index& index, const Index& variable) const {
   int64_t slope = 0;
   for (const auto [atom, factor] : index.terms) {

@@ -63,6 +63,10 @@ class IndexMath {
   Range RangeOf(const Index& index) const;
   int LanesOf(const Index& index) const;
 
+  // How far each lane of `index` lies from its scalar part, if those are constants. Otherwise
+  // empty.
+  Dims LaneOffsets(const Index& index) const;
+
   // By how much `index` changes at most steps of `variable`, which is a plain Variable.
   int64_t Slope(const Index& index, const Index& variable) const;
 
@@ -99,6 +103,7 @@ class IndexMath {
   std::pair<Index, Index> SplitMultiples(const Index& index, int64_t divisor) const;
   std::pair<Index, Index> DivisionAtoms(const Index& dividend, int64_t divisor);
   Index Recombine(Index index) const;
+  std::optional<int64_t> ValueInLane(const Index& index, int lane) const;
   Reg AtomReg(int atom);
   Reg Sum(const Index& index, ElementType type);
 

@@ -11,7 +11,9 @@
 #include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
+#include "core/passes/lower/arg_extremum.h"
 #include "core/passes/lower/convolution.h"
+#include "core/passes/lower/indexing.h"
 #include "core/passes/passes.h"
 #include "core/target/choice.h"
 
@@ -56,12 +58,13 @@ Tensors UnrollReduce(const Op& op, const Tensors& operands) {
   return totals;
 }
 
-std::optional<Tensors> LegalizeReduce(const Op& op, const Tensors& operands, const Tuning& tuning) {
-  if (ReductionSize(op) <= tuning.max_unrolled_reduction && IsElementwiseRegion(*op.regions[0])) {
+std::optional<Tensors> LegalizeReduce(const Op& op, const Tensors& operands, const Target& target) {
+  if (ReductionSize(op) <= target.tuning.max_unrolled_reduction &&
+      IsElementwiseRegion(*op.regions[0])) {
     return UnrollReduce(op, operands);
   }
   const std::optional<Opcode> simple = SimpleReducer(*op.regions[0]);
-  if (!simple) return std::nullopt;
+  if (!simple) return target.is_gpu() ? std::nullopt : FindExtremumFirst(op, operands);
   const Tensor total = Reduce(operands[0], *simple, op.attrs.Ints(Attr::kDimensions));
   return Tensors{Apply(*simple, {Broadcast(operands[1], op.shape().dims), total})};
 }
@@ -79,10 +82,13 @@ Tensor ConcatenateInGroups(const Tensors& pieces, int64_t axis) {
 
 std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const Target& target) {
   switch (op.opcode) {
+    case Opcode::kScatter:
+      return ScatterBeforeTranspose(op, operands);
     case Opcode::kConcatenate:
+      if (auto choice = ChooseAmongComponents(op, operands)) return choice;
       return Tensors{ConcatenateInGroups(operands, op.attrs.Int(Attr::kDimension))};
     case Opcode::kReduce:
-      return LegalizeReduce(op, operands, target.tuning);
+      return LegalizeReduce(op, operands, target);
     case Opcode::kConvolution:
     case Opcode::kDot: {
       if (AccumulatorType(op) == ElementType::kI32 && MultipliesPairs(op, target)) {

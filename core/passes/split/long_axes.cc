@@ -132,20 +132,27 @@ Tensors Scan(const Tensors& xs, int64_t axis, const Region& region, const Target
   return Emit(Opcode::kCumulative, xs, {{Attr::kDimension, axis}}, {region});
 }
 
-// Scans each chunk, scans the chunks' totals, and combines the two.
-std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& region,
-                                    const Target& target) {
-  const Dims dims = xs[0].dims();
+int64_t ScanChunkOnGpu(const Dims& dims, int64_t axis, const Graph& reducer, const Target& target) {
   const int64_t length = dims[axis];
   const bool is_row = Product(std::span(dims).subspan(axis + 1)) == 1;
   const int64_t chunk = is_row ? kScanRowChunk : kScanColumnChunk;
   const int64_t threads = Product(dims) / length * (is_row ? gpu::GroupSize(target) : 1);
   // A team carries one total along its row, and only a sum can do so in f64.
   const bool loses_digits =
-      is_row && RoundsTotals(*region) && SimpleReducer(*region) != Opcode::kAdd;
+      is_row && RoundsTotals(reducer) && SimpleReducer(reducer) != Opcode::kAdd;
   const bool is_fine_whole = 2 * threads > gpu::ResidentThreads(target) &&
                              length <= gpu::MostStepsOfThread(target) && !loses_digits;
-  if (length < 4 * chunk || is_fine_whole || xs[0].rank() == kMaxRank) return std::nullopt;
+  return length < 4 * chunk || is_fine_whole ? 0 : chunk;
+}
+
+// Scans each chunk, scans the chunks' totals, and combines the two.
+std::optional<Tensors> ScanInChunks(Tensors xs, int64_t axis, const Region& region,
+                                    const Target& target) {
+  const Dims dims = xs[0].dims();
+  const int64_t length = dims[axis];
+  const int64_t chunk = target.is_gpu() ? ScanChunkOnGpu(dims, axis, *region, target)
+                                        : cpu::ScanChunk(xs[0].shape(), axis, *region);
+  if (chunk == 0 || xs[0].rank() == kMaxRank) return std::nullopt;
 
   const int64_t parts = CeilDiv(length, chunk);
   xs = Each(xs, [&](Tensor x) {

@@ -6,7 +6,9 @@
 namespace tenon {
 
 bool MayNeedSplitting(const Op& op, const Target& target) {
-  return op.kind() == OpKind::kCompute && (target.is_gpu() || ChooseParts(op, target) > 1);
+  return op.kind() == OpKind::kCompute &&
+         (target.is_gpu() || op.opcode == Opcode::kCumulative || op.opcode == Opcode::kScatter ||
+          ChooseParts(op, target) > 1);
 }
 
 absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target) {
@@ -23,7 +25,7 @@ absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target) {
       case Opcode::kReduceWindow:
         return SplitWindows(op, x, target);
       case Opcode::kScatter:
-        return SplitScatter(op, x, target);
+        return target.is_gpu() ? SplitScatter(op, x, target) : ScatterIntoCopies(op, x);
       case Opcode::kSortOrder:
         return Tensors{SortByRuns(x, op.regions, op.attrs.Int(Attr::kK))};
       default:

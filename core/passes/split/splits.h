@@ -20,5 +20,7 @@ Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, in
 // A scatter into several arrays becomes one of single elements whose only index ascends. A long f32
 // sum goes to copies of its array, or to totals for a sample of its rows.
 std::optional<Tensors> SplitScatter(const Op& op, const Tensors& operands, const Target& target);
+// Many updates of a small array go to copies of it, each of which takes a run of them.
+std::optional<Tensors> ScatterIntoCopies(const Op& op, const Tensors& operands);
 
 }  // namespace tenon
