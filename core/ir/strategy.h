@@ -27,7 +27,8 @@ namespace tenon {
   X(MergeSort, "merge-sort", kSortOrder, kAtEachComparison, kAlone) \
   X(RadixSort, "radix-sort", kSortOrder, kOnce, kAlone) \
   X(RankSort, "rank-sort", kSortOrder, kOnce, kAlone) \
-  X(ScatterInBlocks, "scatter-in-blocks", kScatter, kOnce, kAlone)
+  X(ScatterInBlocks, "scatter-in-blocks", kScatter, kOnce, kAlone) \
+  X(SortingNetwork, "sorting-network", kSortOrder, kOnce, kAlone)
 #define TENON_GPU_STRATEGIES(X) \
   X(BitonicSort, "bitonic-sort", kSortRuns, kOnceIfKeys, kAlone) \
   X(MergePath, "merge-path", kSortRuns, kAtEachComparison, kAlone) \

@@ -82,16 +82,23 @@ Choice ChooseForProduct(const Op& op, const Target& target) {
 }
 
 Choice ChooseForSort(const Op& op, const Target& target) {
+  constexpr int64_t kMinNetworkRows = 16;
   if (!op.regions.empty()) return {kMergeSort, "its comparator compares no plain key"};
   const int64_t length = op.operands[0].dims().back();
   const int64_t wanted = op.shape().dims.back();
-  const std::vector<Strategy> for_keys = {kInsertionSort, kMergeSort, kRadixSort};
+  const std::vector<Strategy> for_keys = {kInsertionSort, kMergeSort, kRadixSort, kSortingNetwork};
+  const bool fills_lanes =
+      target.vector_bytes > 0 && op.shape().elements() >= kMinNetworkRows * wanted;
+  if (wanted <= target.tuning.max_inserted_keys && (fills_lanes ? 64 : 8) * wanted <= length &&
+      length > TENON_MAX_LANES) {
+    return {kInsertionSort, "few keys of a row are wanted", for_keys};
+  }
+  if (fills_lanes && length <= target.tuning.max_network_keys) {
+    return {kSortingNetwork, "many short rows", for_keys};
+  }
   if (length <= TENON_MAX_LANES) {
     if (target.vector_bytes == 0) return {kMergeSort, "short rows, and no vectors", for_keys};
     return {kRankSort, "a row fits one vector", for_keys};
-  }
-  if (wanted <= target.tuning.max_inserted_keys && 8 * wanted <= length) {
-    return {kInsertionSort, "few keys of a row are wanted", for_keys};
   }
   return {kRadixSort, "long rows of keys", for_keys};
 }

@@ -62,6 +62,8 @@ namespace tenon {
   X(max_strided_depth, 20, 0) \
   /* Top-k inserts so many keys at most into a sorted list. */ \
   X(max_inserted_keys, 128, 0) \
+  /* Rows of up to so many keys are sorted by a network, a row in each lane. Measured. */ \
+  X(max_network_keys, 1'024, 0) \
   /* Every task of a scatter reads every index, which pays if each stands for so many elements. */ \
   X(min_shared_window, 16, 0) \
   /* A thread with fewer terms finishes before a second kernel would start. With more, each gets the */ \

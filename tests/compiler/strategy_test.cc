@@ -22,8 +22,8 @@ Program Matmul(int64_t m, int64_t n, int64_t k) {
                [](const Tensors& x) -> Tensors { return {Dot(x[0], x[1], {{}, {}, {1}, {0}})}; });
 }
 
-Program TopK(int64_t length, int64_t k) {
-  return Build({{kF32, {4, length}}},
+Program TopK(int64_t length, int64_t k, int64_t rows = 4) {
+  return Build({{kF32, {rows, length}}},
                [&](const Tensors& x) { return Emit(Opcode::kTopK, x, {{Attr::kK, k}}); });
 }
 
@@ -85,6 +85,8 @@ TEST(CpuStrategy, ASolvePutsMatricesOrRightHandSidesInLanes) {
 
 TEST(CpuStrategy, ASortDependsOnItsRowsAndItsComparator) {
   EXPECT_EQ(Chosen(TopK(20, 3)), Strategies{kRankSort});
+  EXPECT_EQ(Chosen(TopK(20, 3, /*rows=*/100)), Strategies{kSortingNetwork});
+  EXPECT_EQ(Chosen(TopK(5000, 1)), Strategies{kReduction});
   EXPECT_EQ(Chosen(TopK(5000, 3)), Strategies{kInsertionSort});
   EXPECT_EQ(Chosen(TopK(5000, 4000)), Strategies{kRadixSort});
   const Program by_squares = Parse(R"(

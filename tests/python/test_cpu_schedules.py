@@ -88,6 +88,23 @@ CASES = {
         lambda x: (jnp.cumsum(x), lax.cummax(jnp.cumsum(x) * 1.0, reverse=True)),
         whole(140_003, dtype=np.int32),
     ),
+    "shared sort": (
+        lambda x: (x.argsort(), (x * 0).argsort(), jnp.sort(x.astype(float) * 0.3)),
+        with_nans(whole(40_001, high=3000)),
+    ),
+    "sort of narrow keys": (jnp.argsort, whole(20_001, high=100, dtype=np.int8)),
+    "sort of many rows": (
+        lambda x: (x.argsort(0), x.astype(np.int64).argsort(1), x[:, :2].argsort()),
+        whole(131, 67),
+    ),
+    "sort by three keys": (
+        lambda x: jnp.lexsort((x[0], x[1] > 0, with_nans(np.ones(999)) * x[2])),
+        whole(3, 999, high=4),
+    ),
+    "top k": (
+        lambda x: [lax.top_k(x[:, :n], k) for n in (9, 1001) for k in (1, 2, 8)],
+        whole(35, 1001, high=300),
+    ),
     "pads": (
         lambda x: (jnp.pad(x, (2, 3)), lax.pad(x, np.uint8(9), [(0, 0, 0), (1, -2, 2)])),
         whole(130, 301, dtype=np.uint8),

@@ -1,11 +1,16 @@
 // A sort finds the order once and gathers each operand by it. Where the comparator only compares a
-// function of each side, that function becomes an unsigned key, which sorts in linear time.
+// function of each side, that function becomes an unsigned key, which sorts in linear time. So do
+// several such functions, of which each decides where those before it tie.
+#include <ranges>
 #include <set>
 
 #include "core/passes/expand/expansions.h"
 
 namespace tenon {
 namespace {
+
+// Each key is a sort of its own, where a comparator mostly stops at the first.
+constexpr size_t kMaxKeys = 4;
 
 // Whether `right` is computed from the comparator's odd parameters exactly as `left` is from the
 // even ones.
@@ -50,23 +55,74 @@ Tensor AscendingKey(Tensor x, bool total_order) {
   return Select(Eq(x, x), bits ^ flipped, Not(SplatLike(bits, 0)));
 }
 
-std::optional<Tensor> ExtractKey(const Graph& comparator, const Tensors& operands) {
-  const Op& test = *comparator.results[0].op;
-  if (test.opcode != Opcode::kCompare || IsComplex(test.operands[0].type()) ||
-      !IsElementwiseRegion(comparator)) {
-    return std::nullopt;
-  }
+// Whether the test compares a function of one side with that of the other, by < or >.
+bool ComparesKeys(const Op& test) {
+  if (test.opcode != Opcode::kCompare || IsComplex(test.operands[0].type())) return false;
   const auto direction = test.attrs.Enum<Comparison>(Attr::kComparisonDirection);
-  const bool swapped = AreMirrored(test.operands[1], test.operands[0]);
-  if ((direction != Comparison::kLt && direction != Comparison::kGt) ||
-      (!swapped && !AreMirrored(test.operands[0], test.operands[1]))) {
-    return std::nullopt;
+  return (direction == Comparison::kLt || direction == Comparison::kGt) &&
+         (AreMirrored(test.operands[0], test.operands[1]) ||
+          AreMirrored(test.operands[1], test.operands[0]));
+}
+
+// Whether `tie` holds exactly where the keys of `test` are equal.
+bool IsTieOf(const Op& tie, const Op& test) {
+  const bool is_total = test.attrs.Bool(Attr::kTotalOrder);
+  return tie.opcode == Opcode::kCompare && tie.operands == test.operands &&
+         tie.attrs.Enum<Comparison>(Attr::kComparisonDirection) == Comparison::kEq &&
+         (!IsFloat(test.operands[0].type()) || (is_total && tie.attrs.Bool(Attr::kTotalOrder)));
+}
+
+// The tests of a comparator of the form `test | (tie & rest)`, from the first to decide on, or
+// none.
+std::vector<const Op*> TestsOf(const Graph& comparator) {
+  std::vector<const Op*> tests;
+  const Op* rest = comparator.results[0].op;
+  while (rest->opcode == Opcode::kOr) {
+    const Op& test = *rest->operands[0].op;
+    const Op& otherwise = *rest->operands[1].op;
+    if (!ComparesKeys(test) || otherwise.opcode != Opcode::kAnd ||
+        !IsTieOf(*otherwise.operands[0].op, test)) {
+      return {};
+    }
+    tests.push_back(&test);
+    rest = otherwise.operands[1].op;
   }
+  tests.push_back(rest);
+  return ComparesKeys(*rest) && IsElementwiseRegion(comparator) ? tests : std::vector<const Op*>();
+}
+
+Tensor KeyOf(const Graph& comparator, const Op& test, const Tensors& operands) {
   Tensors both_sides;
   for (const Tensor operand : operands) both_sides.insert(both_sides.end(), 2, operand);
   const Tensor key = AscendingKey(ApplyToElements(comparator, both_sides, {test.operands[0]})[0],
                                   test.attrs.Bool(Attr::kTotalOrder));
-  return (direction == Comparison::kGt) != swapped ? Not(key) : key;
+  const bool is_greater =
+      test.attrs.Enum<Comparison>(Attr::kComparisonDirection) == Comparison::kGt;
+  return is_greater != AreMirrored(test.operands[1], test.operands[0]) ? Not(key) : key;
+}
+
+// Sorts by the last key first. Each sort keeps the order that the one before gave its ties.
+Tensor OrderByKeys(const Graph& comparator, const std::vector<const Op*>& tests,
+                   const Tensors& rows) {
+  Tensor order;
+  for (const Op* test : std::views::reverse(tests)) {
+    const Tensor key = KeyOf(comparator, *test, rows);
+    const Tensor next = Emit(Opcode::kSortOrder, {order ? TakeAlongLastAxis(key, order) : key},
+                             {{Attr::kK, key.dims().back()}})[0];
+    order = order ? TakeAlongLastAxis(order, next) : next;
+  }
+  return order;
+}
+
+// The position of each row's first least key.
+Tensor FindLeast(Tensor keys) {
+  const int64_t last = keys.rank() - 1;
+  const Tensor least =
+      Broadcast(Reduce(keys, Opcode::kMinimum, {last}), keys.dims(), Sequence(last));
+  const Tensor position = Iota(*keys.builder, {ElementType::kI32, keys.dims()}, last);
+  const Tensor first = Reduce(Select(Eq(keys, least), position, SplatLike(position, INT32_MAX)),
+                              Opcode::kMinimum, {last});
+  return Reshape(first, Join(first.dims(), {1}));
 }
 
 bool IsPosition(Value x, int64_t axis) {
@@ -81,10 +137,11 @@ Tensors ExpandSort(const Op& op, const Tensors& operands) {
   const int64_t last = op.shape().rank() - 1;
   Tensors rows;
   for (const Tensor operand : operands) rows.push_back(MoveAxis(operand, axis, last));
-  const Attributes all = {{Attr::kK, op.shape().dims[axis]}};
-  const std::optional<Tensor> key = ExtractKey(*op.regions[0], rows);
-  const Tensor order = key ? Emit(Opcode::kSortOrder, {*key}, all)[0]
-                           : Emit(Opcode::kSortOrder, rows, all, op.regions)[0];
+  const std::vector<const Op*> tests = TestsOf(*op.regions[0]);
+  const Tensor order =
+      tests.empty() || tests.size() > kMaxKeys
+          ? Emit(Opcode::kSortOrder, rows, {{Attr::kK, op.shape().dims[axis]}}, op.regions)[0]
+          : OrderByKeys(*op.regions[0], tests, rows);
   Tensors sorted;
   for (size_t i = 0; i < rows.size(); ++i) {
     const Tensor row = IsPosition(operands[i], axis) ? Convert(order, rows[i].type())
@@ -95,8 +152,10 @@ Tensors ExpandSort(const Op& op, const Tensors& operands) {
 }
 
 Tensors ExpandTopK(const Op& op, Tensor x) {
-  const Tensor order = Emit(Opcode::kSortOrder, {Not(AscendingKey(x, /*total_order=*/true))},
-                            {{Attr::kK, op.attrs.Int(Attr::kK)}})[0];
+  const Tensor keys = Not(AscendingKey(x, /*total_order=*/true));
+  const int64_t k = op.attrs.Int(Attr::kK);
+  const Tensor order =
+      k == 1 ? FindLeast(keys) : Emit(Opcode::kSortOrder, {keys}, {{Attr::kK, k}})[0];
   return {TakeAlongLastAxis(x, order), order};
 }
 
