@@ -171,11 +171,13 @@ int64_t EmitShortRows(Nest& nest, const VectorAxes& along, bool guards) {
   return ForEachIndex(emitter, {Product(dims)}, {0, 1, side}, options, reduce_rows);
 }
 
-std::optional<Candidate> ShortRowsCandidate(const Nest& nest, const Dims& dims, const Dims& space) {
+std::optional<Candidate> ShortRowsCandidate(const Nest& nest, const Reducer& reducer) {
+  const Dims dims = reducer.ResultDims();
+  const Dims& space = reducer.space();
   const int side = nest.NativeLanes();
   const int64_t depth = Product(space);
   if (depth < side || depth > kMaxShortRowVectors * side || Product(dims) < 2 * int64_t{side} ||
-      nest.is_brief) {
+      nest.is_brief || reducer.rows() > 1) {
     return std::nullopt;
   }
   const int lanes = depth >= 8 * int64_t{side} ? 2 * side : side;
@@ -338,7 +340,7 @@ int64_t EmitReduction(Nest& nest) {
     candidates.push_back({AlongReducedAxes(stretches, ReduceStretches), true});
     return EmitCheapest(nest, candidates);
   }
-  if (auto rows = ShortRowsCandidate(nest, dims, space)) candidates.push_back(*std::move(rows));
+  if (auto rows = ShortRowsCandidate(nest, reducer)) candidates.push_back(*std::move(rows));
   for (VectorAxes axes : VectorChoices(space, nest.NativeLanes())) {
     axes.lanes = nest.LanesForExtent(ExtentOf(space, axes), registers);
     candidates.push_back(
