@@ -31,6 +31,9 @@ absl::StatusOr<Region> ExpandOps(const Graph& graph, const Target& target);
 // result of the graph becomes a real array with a last axis of 2, which has the same bytes.
 absl::StatusOr<Region> SplitComplex(const Graph& graph, const Target& target);
 
+// Makes the batch of small arrays their last axis, so that vectors run across it.
+absl::StatusOr<Region> LayBatchesInLanes(const Graph& graph, const Target& target);
+
 // Puts sorts, contractions and reductions into the forms that have kernels.
 absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target);
 

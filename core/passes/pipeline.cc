@@ -36,6 +36,13 @@ bool SelectsUpdate(const Op& op) {
   return op.opcode == Opcode::kSelect && std::ranges::any_of(op.operands, is_update);
 }
 
+bool HasShortRows(const Op& op) {
+  constexpr int64_t kLongRow = 32;
+  return std::ranges::any_of(op.shapes, [](const Shape& shape) {
+    return shape.rank() > 1 && shape.dims.back() < kLongRow;
+  });
+}
+
 bool GivesComplex(const Op& op) { return std::ranges::any_of(op.shapes, IsComplex, &Shape::type); }
 
 std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const PassOptions& options) {
@@ -50,6 +57,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
     return BindDots(*folded, options.calls, options.allow_tf32);
   };
   const bool binds_dots = options.calls.offers_dots || options.calls.uses_tf32;
+  const bool has_lanes = !target.is_gpu() && target.vector_bytes > 0;
   return {
       {"inline", InlineCalls},
       {"lower-collectives", graph.spans_devices ? GraphPass(LowerCollectives) : nullptr},
@@ -65,6 +73,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       simplify,
       {"split-complex", for_target(SplitComplex), false, GivesComplex},
       {"bind-dots", binds_dots ? GraphPass(bind_dots) : nullptr},
+      {"lay-in-lanes", has_lanes ? for_target(LayBatchesInLanes) : nullptr, true, HasShortRows},
       {"legalize", for_target(Legalize)},
       simplify,
       {"fold-transposes", FoldTransposes, true, IsProduct},

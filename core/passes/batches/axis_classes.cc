@@ -107,6 +107,17 @@ std::optional<int64_t> AxisClasses::AxisOf(const Scope& scope, Value value, Clas
   return std::nullopt;
 }
 
+bool AxisClasses::TakesFreely(const Scope& scope, const Op& op, Class which) const {
+  if (op.kind() == OpKind::kElementwise || op.opcode == Opcode::kOptimizationBarrier) return true;
+  const Values arrays = Join(op.operands, op.results());
+  const auto having = std::ranges::count_if(
+      arrays, [&](Value array) { return AxisOf(scope, array, which).has_value(); });
+  return std::ranges::any_of(FreeAxesOf(op), [&](const Walks& group) {
+    return ClassOf(scope, arrays[group[0].array], group[0].axis) == which &&
+           std::ssize(group) == having;
+  });
+}
+
 void AxisClasses::ForEachOp(const Visitor& visit) const { VisitScope(outermost_, 1, visit); }
 
 // The op `exempt` may take an axis whole and still leave it separable.

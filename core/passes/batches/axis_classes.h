@@ -27,6 +27,7 @@ class AxisClasses {
   // would otherwise join axes that have nothing in common.
   static absl::StatusOr<AxisClasses> Of(const Graph& graph);
 
+  const Region& graph() const { return graph_; }
   const Scope& outermost() const { return outermost_; }
   Class ClassOf(const Scope& scope, Value value, int64_t axis) const {
     return parents_[scope.first_axes[value.id()] + axis];
@@ -37,6 +38,9 @@ class AxisClasses {
   bool IsSingle(Class which) const { return !is_repeated_[which]; }
   // Whether any part of it can also be computed without the rest.
   bool IsSeparable(Class which) const { return IsSingle(which) && !is_tied_[which]; }
+
+  // Whether one free loop of the op walks every axis of the class that its arrays have.
+  bool TakesFreely(const Scope& scope, const Op& op, Class which) const;
 
   // Visits the ops at every depth, each with an estimate of how often it runs.
   using Visitor = std::function<void(const Scope& scope, const Op& op, double runs)>;
