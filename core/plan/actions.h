@@ -19,8 +19,9 @@ using BufferIds = std::vector<BufferId>;
 struct Buffer {
   Shape shape;  // Of its first value; later ones have as many bytes.
   Slot::Space space = Slot::Space::kArena;
-  int index = 0;          // Which parameter or result.
-  Literal constant = {};  // In Space::kConstants.
+  int index = 0;           // Which parameter or result.
+  Literal constant = {};   // In Space::kConstants.
+  bool is_shared = false;  // Threads may be writing to different parts of it.
 };
 
 struct Action;

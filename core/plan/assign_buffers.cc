@@ -10,6 +10,7 @@
 #include "core/plan/actions.h"
 #include "core/plan/exchanges.h"
 #include "core/plan/order.h"
+#include "core/plan/shared_loops.h"
 
 namespace tenon {
 namespace {
@@ -89,14 +90,9 @@ class GraphAssigner {
   }
 
  private:
-  // Independent trips overwrite all of their state, so what they do not read may start as anything.
   void FindUnreadStates() {
     for (const auto& op : graph_.ops) {
-      if (!op->attrs.Has(Attr::kIndependentTrips)) continue;
-      const Graph& body = *op->regions[1];
-      const std::vector<int> uses = CountUses(body);
-      for (int i = 1; i < op->result_count(); ++i) {
-        if (!UpdatedOperand(op->result(i)) || uses[body.parameters[i].id()] > 1) continue;
+      for (const int i : OverwrittenStates(*op)) {
         is_unread_state_[op->result(i).id()] = true;
         ++unread_uses_[op->operands[i].id()];
       }

@@ -88,7 +88,7 @@ class KernelEmitter {
       const Shape& shape = buffers_[buffer].shape;
       const bool is_local =
           buffers_[buffer].space == Slot::Space::kArena && use.mentions == all_mentions[buffer];
-      const bool stays = use.takes_atomics ||
+      const bool stays = use.takes_atomics || (buffers_[buffer].is_shared && !is_local) ||
                          (!is_local && shape.bytes() > emitter_.target.tuning.max_staged_bytes);
       const std::optional<Memory> fast = stays ? std::nullopt : scheduler_->Allocate(shape.bytes());
       memories_[buffer] = fast ? *fast : Bind(buffer);

@@ -13,9 +13,7 @@ namespace {
 // Programs map in order to save memory, and every thread would hold the arrays of a trip. Ops on
 // larger ones have enough work to share by themselves.
 constexpr int64_t kMaxArrayBytes = int64_t{2} << 20;
-// A run's results wait in memory of its thread, and should stay in the cache.
-constexpr int64_t kMaxRunBytes = int64_t{128} << 10;
-constexpr int64_t kMaxRuns = 256;
+constexpr double kMaxRuns = 64;
 // An op on few elements takes as long as one on this many.
 constexpr double kLeastElements = 24;
 
@@ -51,22 +49,13 @@ class Map {
     });
   }
 
-  int64_t RowBytes() const {
-    int64_t bytes = 0;
-    for (const int i : stacks_) bytes += loop_.shapes[i].bytes() / trips_;
-    return bytes;
-  }
-
   Tensors Build(const Tensors& initial, Tiling runs) const {
     std::vector<TiledArray> arrays;
     for (const Tensor state : initial) arrays.push_back({state});
-    for (const int i : stacks_) arrays[i] = {initial[i], 0, true};
-    return ForEachTile(arrays, runs, [&](Tensor number, Tensors state) {
-      state.push_back(Convert(number, ElementType::kI64) * static_cast<double>(runs.tile));
-      state = CountedLoop(runs.tile, state,
-                          [&](Tensor row, const Tensors& now) { return Trip(row, now); });
-      state.pop_back();
-      return state;
+    for (const int i : stacks_) arrays[i].is_updated = true;
+    return ForEachTile(arrays, runs, [&](Tensor first, const Tensors& state) {
+      return CountedLoop(runs.tile, Join(state, {first}),
+                         [&](Tensor row, const Tensors& now) { return Trip(row, now); });
     });
   }
 
@@ -98,13 +87,8 @@ class Map {
         Min(state.back() + Convert(row, ElementType::kI64), static_cast<double>(trips_ - 1));
     Values arguments(state.begin(), state.end() - 1);
     for (const int i : counters_) arguments[i] = Convert(trip, arguments[i].type());
-    for (const int i : stacks_) arguments[i] = Splat(builder, loop_.shapes[i], 0);
-    const Values updates = builder.Inline(body_, arguments);
-    for (const int i : stacks_) {
-      Tensors starts(state[i].rank(), SplatLike(row, 0));
-      starts[0] = row;
-      state[i] = DynamicUpdateSlice(state[i], {updates[i].op->operands[1], &builder}, starts);
-    }
+    const Values results = builder.Inline(body_, arguments);
+    for (const int i : stacks_) state[i] = {results[i], &builder};
     return state;
   }
 
@@ -146,13 +130,8 @@ std::optional<Tensors> ShareMap(const Op& loop, const Tensors& initial,
   const double tasks =
       static_cast<double>(trips) * WorkOf(*loop.regions[1], target) / WorkPerTask(target);
   if (tasks < 2) return std::nullopt;
-  const int64_t longest =
-      std::clamp<int64_t>(kMaxRunBytes / std::max<int64_t>(map.RowBytes(), 1), 1,
-                          CeilDiv(trips, static_cast<int64_t>(std::min<double>(tasks, kMaxRuns))));
-  // A length that divides the trips spares a copy of the results.
-  int64_t length = longest;
-  while (trips % length != 0 && 2 * length > longest) --length;
-  return map.Build(initial, {trips, trips % length == 0 ? length : longest});
+  const auto runs = static_cast<int64_t>(std::clamp(tasks / 2, 2.0, kMaxRuns));
+  return map.Build(initial, {trips, CeilDiv(trips, runs)});
 }
 
 }  // namespace tenon

@@ -6,6 +6,7 @@
 #include "core/ir/storage.h"
 #include "core/passes/batches/maps.h"
 #include "core/passes/batches/masked_loops.h"
+#include "core/passes/batches/streams.h"
 #include "core/passes/batches/tile_choice.h"
 #include "core/passes/loops/trip_count.h"
 #include "core/passes/passes.h"
@@ -72,16 +73,35 @@ class Shrinker {
   const TileChoice& choice_;
 };
 
+Tensors RunTile(const AxisClasses& classes, const TileChoice& choice,
+                const std::vector<TiledArray>& arrays, Tensor first, const Tensors& state) {
+  Builder& builder = *first.builder;
+  Values tiles = ToValues(state);
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    if (!arrays[i].axis || arrays[i].is_cut) continue;
+    Shape shape = tiles[i].shape();
+    shape.dims[*arrays[i].axis] = choice.tiling.tile;
+    tiles[i] = Splat(builder, shape, 0);
+  }
+  const Values results = Shrinker(classes, choice).Copy(classes.outermost(), tiles, builder);
+  if (tiles == ToValues(state) || !builder.status().ok()) return ToTensors(builder, results);
+  return LoopOnWholeStreams(*results[0].op, state, first);
+}
+
 // A result that all members share is computed for each tile, and taken from the first.
 Tensors RunInTiles(const AxisClasses& classes, const TileChoice& choice, const Tensors& initial,
                    const std::vector<bool>& is_needed) {
   const Scope& scope = classes.outermost();
+  const std::vector<bool> is_stream = FindStreams(*scope.graph->results[0].op);
   std::vector<TiledArray> arrays;
   std::vector<size_t> shared;
   for (size_t i = 0; i < initial.size(); ++i) {
     const std::optional<int64_t> axis =
         classes.AxisOf(scope, scope.graph->parameters[i], choice.batch);
-    arrays.push_back({initial[i], axis, axis && is_needed[i]});
+    const Value result = scope.graph->results[i];
+    const bool stays_whole = axis && is_stream[i] && StaysWhole(result, *axis, choice.tiling.tile);
+    const bool is_updated = stays_whole ? UpdatedOperand(result).has_value() : is_needed[i];
+    arrays.push_back({initial[i], axis, axis && is_updated, axis && !stays_whole});
     if (!axis && is_needed[i]) shared.push_back(i);
   }
   const auto for_members = [](Tensor x, int64_t count) {
@@ -89,12 +109,11 @@ Tensors RunInTiles(const AxisClasses& classes, const TileChoice& choice, const T
   };
   for (const size_t i : shared)
     arrays.push_back({for_members(initial[i], choice.tiling.size), 0, true});
-  Tensors results = ForEachTile(arrays, choice.tiling, [&](Tensor number, Tensors tiles) {
-    Builder& builder = *number.builder;
-    tiles.resize(initial.size());
-    tiles = ToTensors(builder, Shrinker(classes, choice).Copy(scope, ToValues(tiles), builder));
-    for (const size_t i : shared) tiles.push_back(for_members(tiles[i], choice.tiling.tile));
-    return tiles;
+  Tensors results = ForEachTile(arrays, choice.tiling, [&](Tensor first, Tensors state) {
+    state.resize(initial.size());
+    state = RunTile(classes, choice, arrays, first, state);
+    for (const size_t i : shared) state.push_back(for_members(state[i], choice.tiling.tile));
+    return state;
   });
   for (size_t i = 0; i < shared.size(); ++i) {
     results[shared[i]] =

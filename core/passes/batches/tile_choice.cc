@@ -6,6 +6,7 @@
 #include "core/ir/rewrite.h"
 #include "core/ir/storage.h"
 #include "core/passes/batches/masked_loops.h"
+#include "core/passes/batches/streams.h"
 #include "core/target/cost_model.h"
 
 namespace tenon {
@@ -19,9 +20,9 @@ constexpr double kLatencyInElements = 16;
 // The share of ops that fusion leaves with a load or a store.
 constexpr double kStoredShare = 0.25;
 // A product reads an operand that all members share at the cost of this many more of them.
-constexpr double kRowsToReadSharedOperand = 4;
+constexpr double kRowsToReadSharedOperand = 10;
 constexpr double kWorkToStartTile = 5'000;
-constexpr double kWorkToCopyElement = 4;
+constexpr double kWorkToCopyByte = 1;
 // In a masked loop, members go on for trips that they do not need, and select all of their state.
 constexpr double kCostOfMasks = 2;
 // Tiles must save this much, and the smallest may be this much slower than the best.
@@ -39,10 +40,14 @@ class TileCosts {
     const auto has_batch = [&](const AxisClasses::Scope& scope, Value value) {
       return classes.AxisOf(scope, value, batch).has_value();
     };
+    const Op& loop = *classes.outermost().graph->results[0].op;
+    const std::vector<bool> is_stream = FindStreams(loop);
+    for (const Value state : loop.results()) {
+      const std::optional<int64_t> axis = classes.AxisOf(classes.outermost(), state, batch);
+      if (axis) states_.push_back({state, *axis, is_stream[state.index]});
+    }
     classes.ForEachOp([&](const AxisClasses::Scope& scope, const Op& op, double runs) {
-      if (op.opcode == Opcode::kParameter && &scope == &classes.outermost()) {
-        state_.push_back({op.shape(), has_batch(scope, op.result())});
-      } else if (IsLoop(op)) {
+      if (IsLoop(op)) {
         const std::optional<Value> mask = MaskOf(op);
         has_masks_ |=
             mask && mask->shape().elements() == size && has_batch(scope.regions[op.id][1], *mask);
@@ -69,20 +74,26 @@ class TileCosts {
     double work = 0;
     for (const Term& term : terms_) work += term.runs * WorkOf(term, tiling.tile);
     if (has_masks_ && tiling.tile > 1) work *= kCostOfMasks;
-    int64_t bytes = 0;
-    for (const auto& [shape, has_batch] : state_) {
-      if (!has_batch) continue;
-      bytes += shape.bytes() / size_ * tiling.tile;
-      const int64_t elements = shape.elements() / size_ * tiling.tile;
-      work +=
-          kWorkToCopyElement * static_cast<double>(elements) * (size_ % tiling.tile == 0 ? 1 : 2);
+    int64_t cut = 0;
+    int64_t filled_up = 0;
+    for (const auto& [state, axis, is_stream] : states_) {
+      const int64_t bytes = state.shape().bytes() / size_ * tiling.tile;
+      if (!is_stream || !StaysWhole(state, axis, tiling.tile)) cut += bytes;
+      if (size_ % tiling.tile != 0) filled_up += bytes;
     }
-    if (bytes > kMaxTileBytes) return std::numeric_limits<double>::infinity();
+    if (cut > kMaxTileBytes) return std::numeric_limits<double>::infinity();
+    work += kWorkToCopyByte * static_cast<double>(cut + filled_up);
     const double turns = std::ceil(static_cast<double>(tiling.count()) / kThreads);
     return WorkPerTask(target_) + turns * (work + kWorkToStartTile);
   }
 
  private:
+  struct State {
+    Value result;
+    int64_t axis;
+    bool is_stream;
+  };
+
   struct Term {
     Term(const Op& op, double runs, bool has_batch, const Target& target)
         : runs(runs),
@@ -117,7 +128,7 @@ class TileCosts {
 
   const int64_t size_;
   const Target& target_;
-  std::vector<std::pair<Shape, bool>> state_;  // With whether each has the batch.
+  std::vector<State> states_;  // That have the batch.
   std::vector<Term> terms_;
   bool has_masks_ = false;
 };

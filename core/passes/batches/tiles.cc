@@ -20,12 +20,13 @@ Tensors StartsOf(const TiledArray& array, Tensor first) {
 
 Tensor TileOf(const TiledArray& array, Tensor state, Tensor first, int64_t tile) {
   Shape shape = array.whole.shape();
-  if (array.axis) shape.dims[*array.axis] = tile;
+  if (!array.is_cut && (array.axis || array.is_updated)) return state;
+  if (array.is_cut) shape.dims[*array.axis] = tile;
   if (const Literal* constant = ConstantOf(array.whole);
       constant != nullptr && constant->is_splat()) {
     return Constant(*state.builder, constant->WithShape(shape));
   }
-  return array.axis ? DynamicSlice(state, StartsOf(array, first), shape.dims) : state;
+  return array.is_cut ? DynamicSlice(state, StartsOf(array, first), shape.dims) : state;
 }
 
 }  // namespace
@@ -50,10 +51,12 @@ Tensors ForEachTile(const std::vector<TiledArray>& arrays, Tiling tiling, const 
     for (size_t i = 0; i < arrays.size(); ++i) {
       tiles.push_back(TileOf(arrays[i], now[1 + i], first, tiling.tile));
     }
-    tiles = body(now[0], tiles);
+    tiles = body(first, tiles);
     for (size_t i = 0; i < arrays.size(); ++i) {
       if (!arrays[i].is_updated) continue;
-      now[1 + i] = DynamicUpdateSlice(now[1 + i], tiles[i], StartsOf(arrays[i], first));
+      now[1 + i] = arrays[i].is_cut
+                       ? DynamicUpdateSlice(now[1 + i], tiles[i], StartsOf(arrays[i], first))
+                       : tiles[i];
     }
     now[0] = now[0] + 1;
     return now;
@@ -65,8 +68,8 @@ Tensors ForEachTile(const std::vector<TiledArray>& arrays, Tiling tiling, const 
   Tensors results;
   for (size_t i = 0; i < arrays.size(); ++i) {
     const TiledArray& array = arrays[i];
-    results.push_back(array.is_updated ? SliceAxis(state[1 + i], *array.axis, 0, tiling.size)
-                                       : array.whole);
+    const Tensor result = array.is_updated ? state[1 + i] : array.whole;
+    results.push_back(array.axis ? SliceAxis(result, *array.axis, 0, tiling.size) : result);
   }
   return results;
 }

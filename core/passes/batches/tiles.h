@@ -15,8 +15,10 @@ bool MayRunInTiles(const Op& op);
 
 struct TiledArray {
   Tensor whole;
-  std::optional<int64_t> axis = {};  // Without one, every trip sees all of it.
-  bool is_updated = false;           // Only with an axis.
+  std::optional<int64_t> axis = {};  // That the tiles divide.
+  bool is_updated = false;
+  // A trip gets a copy of its tile. Otherwise it gets all, and must change only its own part.
+  bool is_cut = axis.has_value();
 };
 
 struct Tiling {
@@ -26,10 +28,9 @@ struct Tiling {
   int64_t count() const { return CeilDiv(size, tile); }
 };
 
-// `body` gets the tile's number as an i32 and a tile of each array, and returns the new tiles. The
-// results are the updated arrays, with the others as they were. If the last tile is short, it is
-// filled up with copies of the first members.
-using TileBody = std::function<Tensors(Tensor number, const Tensors& tiles)>;
+// `body` gets the index of the tile's first member as an i64 and the arrays, and returns them as it
+// leaves them. If the last tile is short, the axes are filled up with copies of the first members.
+using TileBody = std::function<Tensors(Tensor first, const Tensors& arrays)>;
 Tensors ForEachTile(const std::vector<TiledArray>& arrays, Tiling tiling, const TileBody& body);
 
 }  // namespace tenon

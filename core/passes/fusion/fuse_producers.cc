@@ -19,6 +19,7 @@ constexpr int kMaxFusedOps = 400;
 constexpr double kMaxDuplicatedOps = 48;
 constexpr int kMaxSearchedOps = 256;
 constexpr double kComparisonsOfKey = 32;
+constexpr int64_t kMinRefilledStateBytes = 16 << 10;
 
 // One way in which a fusion evaluates a value.
 struct Evaluation {
@@ -69,9 +70,10 @@ class ProducerFuser {
     for (const auto& op : graph_.ops) {
       if (op->opcode == Opcode::kParameter || !stored_[op->id]) continue;
       builder.set_location(op->location);
-      RefillUpdatedSources(*op, map, builder);
-      map.Set(op->results(), NeedsKernel(*op) ? BuildFusion(*op, map, builder)
-                                              : builder.Clone(*op, map.Of(op->operands)));
+      Values operands = map.Of(op->operands);
+      RefillUpdatedSources(*op, operands, map, builder);
+      map.Set(op->results(), NeedsKernel(*op) ? BuildFusion(*op, operands, map, builder)
+                                              : builder.Clone(*op, std::move(operands)));
     }
     return builder.Finish(map.Of(graph_.results));
   }
@@ -270,17 +272,23 @@ class ProducerFuser {
   }
 
   // Each update of a splat or an iota gets its own, since filling an array costs less than copying.
-  void RefillUpdatedSources(const Op& op, ValueMap& map, Builder& builder) const {
-    for (int i = 0; i < InPlaceOperandCount(op); ++i) {
-      const Op& source = *op.operands[i].op;
+  // In a loop's state, small ones are not worth a kernel each.
+  void RefillUpdatedSources(const Op& op, Values& operands, ValueMap& map, Builder& builder) const {
+    for (const Value result : op.results()) {
+      if (op.opcode == Opcode::kCase || !UpdatedOperand(result) ||
+          (IsLoop(op) && result.shape().bytes() < kMinRefilledStateBytes)) {
+        continue;
+      }
+      const Op& source = *op.operands[result.index].op;
       if (source.kind() == OpKind::kSource && NeedsKernel(source)) {
-        map.Set(source.results(), BuildFusion(source, map, builder));
+        operands[result.index] = BuildFusion(source, {}, map, builder)[0];
       }
     }
   }
 
   // The arrays that the root updates in place come first among the fusion's operands.
-  Values BuildFusion(const Op& root, ValueMap& map, Builder& outer) const {
+  Values BuildFusion(const Op& root, const Values& own_operands, ValueMap& map,
+                     Builder& outer) const {
     Builder inner;
     Values operands;
     const auto add_parameter = [&](Value value) {
@@ -290,6 +298,7 @@ class ProducerFuser {
     Values updated;
     for (int i = 0; i < InPlaceOperandCount(root); ++i) {
       updated.push_back(add_parameter(root.operands[i]));
+      operands.back() = own_operands[i];
     }
     absl::flat_hash_map<int, Value> inside;
     Values results;
