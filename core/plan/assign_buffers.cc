@@ -10,7 +10,6 @@
 #include "core/plan/actions.h"
 #include "core/plan/exchanges.h"
 #include "core/plan/order.h"
-#include "core/plan/shared_loops.h"
 
 namespace tenon {
 namespace {
@@ -42,7 +41,6 @@ class GraphAssigner {
         uses_(CountUses(graph)),
         assigned_(graph.value_count, kNoBuffer),
         preferred_(graph.value_count, kNoBuffer),
-        is_unread_state_(graph.value_count),
         unread_uses_(graph.value_count) {
     for (size_t i = 0; i < parameters.size(); ++i) {
       Assign(graph.parameters[i], parameters[i]);
@@ -57,7 +55,7 @@ class GraphAssigner {
   // Appends the actions that compute the results, wherever those then lie.
   absl::Status Compute(Actions& actions) {
     actions_ = &actions;
-    FindUnreadStates();
+    CountUnreadUses();
     PropagatePreferences();
     for (const Op* op : OrderOps(graph_, FindVictims())) {
       TENON_RETURN_IF_ERROR(Visit(*op));
@@ -90,11 +88,16 @@ class GraphAssigner {
   }
 
  private:
-  void FindUnreadStates() {
+  static bool IsUnreadState(Value result) {
+    const Attributes& attrs = result.op->attrs;
+    return attrs.Has(Attr::kUnreadStates) &&
+           Contains(attrs.Ints(Attr::kUnreadStates), result.index);
+  }
+
+  void CountUnreadUses() {
     for (const auto& op : graph_.ops) {
-      for (const int i : OverwrittenStates(*op)) {
-        is_unread_state_[op->result(i).id()] = true;
-        ++unread_uses_[op->operands[i].id()];
+      for (int i = 0; IsLoop(*op) && i < op->result_count(); ++i) {
+        if (IsUnreadState(op->result(i))) ++unread_uses_[op->operands[i].id()];
       }
     }
   }
@@ -230,7 +233,7 @@ class GraphAssigner {
       BufferId buffer = BufferOf(op.operands[result.index]);
       if (!writable_.contains(buffer) || pending_[buffer] > 1) {
         const BufferId fresh = FreeBufferFor(result);
-        buffer = is_unread_state_[result.id()] ? fresh : CopyTo(buffer, fresh);
+        buffer = IsUnreadState(result) ? fresh : CopyTo(buffer, fresh);
       }
       Assign(result, buffer);
     }
@@ -327,7 +330,6 @@ class GraphAssigner {
   const std::vector<int> uses_;
   BufferIds assigned_;
   BufferIds preferred_;
-  std::vector<bool> is_unread_state_;
   std::vector<int> unread_uses_;
 
   absl::flat_hash_map<BufferId, Value> occupants_;  // The parameter that each holds at first.

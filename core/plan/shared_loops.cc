@@ -2,21 +2,15 @@
 
 #include <algorithm>
 
-#include "core/base/arithmetic.h"
 #include "core/ir/fusion.h"
-#include "core/ir/rewrite.h"
 
 namespace tenon {
 namespace {
 
-// Null unless the op is a fusion that overwrites a slice of its first operand.
-const Op* SliceUpdateIn(const Op& op) {
-  const Op* hero = op.opcode == Opcode::kFusion ? HeroOf(*op.regions[0]) : nullptr;
-  return hero != nullptr && hero->opcode == Opcode::kDynamicUpdateSlice ? hero : nullptr;
-}
-
 bool WritesOnlyASlice(const Action& action) {
-  return action.kind == Action::Kind::kCompute && SliceUpdateIn(*action.op) != nullptr;
+  if (action.kind != Action::Kind::kCompute || action.op->opcode != Opcode::kFusion) return false;
+  const Op* hero = HeroOf(*action.op->regions[0]);
+  return hero != nullptr && hero->opcode == Opcode::kDynamicUpdateSlice;
 }
 
 BufferIds PrivateBuffersOf(const Action& loop, const std::vector<Buffer>& buffers,
@@ -57,25 +51,6 @@ void Visit(Actions& actions, std::vector<Buffer>& buffers, const std::vector<int
 }
 
 }  // namespace
-
-std::vector<int> OverwrittenStates(const Op& op) {
-  std::vector<int> states;
-  if (!op.attrs.Has(Attr::kIndependentTrips)) return states;
-  const Graph& body = *op.regions[1];
-  const std::vector<int> uses = CountUses(body);
-  const int64_t trips = op.attrs.Int(Attr::kTripCount);
-  for (int i = 1; i < op.result_count(); ++i) {
-    const Op& writer = *body.results[i].op;
-    const Op* update = SliceUpdateIn(writer);
-    // The slices of the trips do not meet, so they cover the state if they add up to it.
-    if (update != nullptr && writer.operands[0] == body.parameters[i] &&
-        uses[body.parameters[i].id()] == 1 &&
-        trips >= CeilDiv(op.shapes[i].elements(), update->operands[1].shape().elements())) {
-      states.push_back(i);
-    }
-  }
-  return states;
-}
 
 void FindPrivateBuffers(BufferedProgram& program) {
   Visit(program.actions, program.buffers, CountMentions(program.actions, program.buffers.size()));

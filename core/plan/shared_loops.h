@@ -5,9 +5,6 @@
 
 namespace tenon {
 
-// The states that such a loop overwrites in full and never reads, and that need no initial value.
-std::vector<int> OverwrittenStates(const Op& op);
-
 // Completes the private buffers of each loop that has a counter among them. A loop that would
 // write more of a common buffer than a trip's slice is left with none.
 void FindPrivateBuffers(BufferedProgram& program);

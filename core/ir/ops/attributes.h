@@ -59,6 +59,7 @@ namespace tenon {
   X(kIsHostTransfer, "is_host_transfer", kBool) X(kReplicaGroups, "replica_groups", kArray) \
   X(kReverse, "reverse", kBool) X(kTripCount, "trip_count", kInt) X(kRows, "rows", kInt) \
   X(kIndependentTrips, "independent_trips", kBool) \
+  X(kUnreadStates, "unread_states", kInts) \
   X(kRadices, "radices", kInts) X(kRunLength, "run_length", kInt) \
   X(kSortedLength, "sorted_length", kInt) X(kSourceTargetPairs, "source_target_pairs", kArray) \
   X(kDeviceGroups, "device_groups", kArray) X(kUseGlobalDeviceIds, "use_global_device_ids", kBool) \

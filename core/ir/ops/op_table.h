@@ -25,7 +25,8 @@ namespace tenon {
 // - call holds its callee as its region, and the callee's name.
 // - while may have trip_count, if that is known. With independent_trips as well, its trips may run
 //   in any order or at once: its first state is an i32 that counts them from 0 and has no use after
-//   the loop, and a trip changes other state only by overwriting a slice that is its own.
+//   the loop, and a trip changes other state only by overwriting slices that are its own. The
+//   initial values of its unread_states do not matter.
 // - custom_call lists a result's position and then an operand's for each of its aliases, and joins
 //   its layouts end to end. Once it is bound, element_types keeps the types of its operands and
 //   results, which later passes may change.
@@ -196,7 +197,7 @@ namespace tenon {
   X(kOptimizationBarrier, "stablehlo.optimization_barrier", -1, kControl, kAny, Forward) \
   X(kRowFusion, "tenon.row_fusion", -1, kControl, kAny, Call, .regions = {1, 1}, .attrs = kRows) \
   X(kWhile, "stablehlo.while", -1, kControl, kAny, While, .regions = {2, 2}, \
-    .attrs = {kTripCount, kIndependentTrips}) \
+    .attrs = {kTripCount, kIndependentTrips, kUnreadStates}) \
   X(kRecv, "stablehlo.recv", 1, kEffect, kAny, Recv, \
     .attrs = {kPairs, kIsHostTransfer, kOnPartition}) \
   X(kRng, "stablehlo.rng", 2, kEffect, kArray, Rng, \

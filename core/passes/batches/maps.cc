@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/ir/rewrite.h"
+#include "core/ir/storage.h"
 #include "core/passes/batches/tiles.h"
+#include "core/passes/loops/stacks.h"
 #include "core/passes/loops/trip_count.h"
 #include "core/target/cost_model.h"
 
@@ -17,36 +19,19 @@ constexpr double kMaxRuns = 64;
 // An op on few elements takes as long as one on this many.
 constexpr double kLeastElements = 24;
 
-bool IsConstant(Value value, int64_t number) {
-  const Literal* splat = SplatOf(value);
-  return splat != nullptr && IsInteger(value.type()) && splat->IntAt(0) == number;
-}
-
-// Whether `index` is the counter, which is never negative, after the usual wrapping of an index.
-bool IsCounter(Value index, Value counter) {
-  const Op& select = *index.op;
-  if (select.opcode != Opcode::kSelect) return index == counter;
-  const Op& test = *select.operands[0].op;
-  return select.operands[2] == counter && test.opcode == Opcode::kCompare &&
-         test.attrs.Enum<Comparison>(Attr::kComparisonDirection) == Comparison::kLt &&
-         test.operands[0] == counter && IsConstant(test.operands[1], 0);
-}
-
 class Map {
  public:
-  Map(const Op& loop, int64_t trips) : loop_(loop), body_(*loop.regions[1]), trips_(trips) {}
+  Map(const Op& loop, int64_t trips)
+      : loop_(loop), body_(*loop.regions[1]), trips_(trips), stacks_(StacksOf(loop, trips)) {}
 
   // Whether each state that changes is a counter without a later use, or a stack of results.
   bool Recognise(const std::vector<bool>& is_needed) {
-    const std::vector<int> uses = CountUses(body_);
     for (int i = 0; i < loop_.result_count(); ++i) {
-      if (body_.results[i] == body_.parameters[i]) continue;
-      (CountsTrips(i) && !is_needed[i] ? counters_ : stacks_).push_back(i);
+      if (!UpdatedOperand(loop_.result(i)) || std::ranges::count(stacks_, i) > 0) continue;
+      if (!CountsTrips(loop_, i) || is_needed[i]) return false;
+      counters_.push_back(i);
     }
-    return !stacks_.empty() && std::ranges::all_of(stacks_, [&](int i) {
-      return WritesItsRow(i) && uses[body_.parameters[i].id()] == 1 &&
-             uses[body_.results[i].id()] == 1;
-    });
+    return !stacks_.empty();
   }
 
   Tensors Build(const Tensors& initial, Tiling runs) const {
@@ -60,26 +45,6 @@ class Map {
   }
 
  private:
-  bool CountsTrips(int state) const {
-    const Op& next = *body_.results[state].op;
-    return IsConstant(loop_.operands[state], 0) && next.opcode == Opcode::kAdd &&
-           next.operands[0] == body_.parameters[state] && IsConstant(next.operands[1], 1) &&
-           next.shape().rank() == 0 && BitWidth(next.shape().type) >= 32;
-  }
-
-  bool WritesItsRow(int state) const {
-    const Op& update = *body_.results[state].op;
-    if (update.opcode != Opcode::kDynamicUpdateSlice || update.shape().rank() == 0 ||
-        update.operands[0] != body_.parameters[state]) {
-      return false;
-    }
-    Dims row = update.shape().dims;
-    return std::exchange(row[0], 1) == trips_ && row == update.operands[1].dims() &&
-           std::ranges::any_of(counters_, [&](int counter) {
-             return IsCounter(update.operands[2], body_.parameters[counter]);
-           });
-  }
-
   // The last of `state` is the number of the run's first trip. A short run repeats its last.
   Tensors Trip(Tensor row, Tensors state) const {
     Builder& builder = *row.builder;
@@ -95,8 +60,8 @@ class Map {
   const Op& loop_;
   const Graph& body_;
   const int64_t trips_;
+  const std::vector<int> stacks_;
   std::vector<int> counters_;
-  std::vector<int> stacks_;
 };
 
 double WorkOf(const Graph& graph, const Target& target) {

@@ -2,6 +2,7 @@
 
 #include "core/ir/rewrite.h"
 #include "core/passes/loops/hoisting.h"
+#include "core/passes/loops/stacks.h"
 #include "core/passes/loops/trip_count.h"
 #include "core/passes/passes.h"
 
@@ -55,6 +56,8 @@ class LoopRebuilder {
     const std::vector<Shape> shapes = ShapesOf(ToValues(operands));
     Attributes attrs = op_.attrs;
     if (trips_) attrs.Set(Attr::kTripCount, *trips_);
+    const Dims unread = KeptPositionsOf(StacksOf(current, trips_.value_or(0)));
+    if (!unread.empty() || attrs.Has(Attr::kUnreadStates)) attrs.Set(Attr::kUnreadStates, unread);
     const Region condition = MakeRegion(outer_, shapes, [&](auto& x) { return Condition(x); });
     const Region body = MakeRegion(outer_, shapes, [&](auto& x) { return Body(x); });
     const Tensors results = Emit(Opcode::kWhile, operands, attrs, {condition, body});
@@ -67,6 +70,13 @@ class LoopRebuilder {
   }
 
  private:
+  Dims KeptPositionsOf(const std::vector<int>& states) const {
+    Dims positions = Sequence(std::ssize(kept_));
+    std::erase_if(positions,
+                  [&](int64_t i) { return !std::ranges::binary_search(states, kept_[i]); });
+    return positions;
+  }
+
   bool IsConstantState(int state) const {
     return loop_.IsInvariant(state) && SplatOf(loop_.initial[state]) != nullptr;
   }
