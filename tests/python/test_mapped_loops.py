@@ -50,14 +50,24 @@ STEPS = {
     "shared_window": lambda x, i, w: lax.dynamic_update_slice(
         x, lax.dynamic_slice(x, (i % 3, 0), (2, 2)), (1, i % 2)
     ),
-    "own_index": lambda x, i, w: x.at[x[0, 0].astype(int)].set(x[x[1, 1].astype(int) % 4] + 1),
-    "own_indices": lambda x, i, w: x.at[x[0].astype(int) % 4, x[1].astype(int) % 3].add(x[2]),
+    "own_index": lambda x, i, w: x.at[x[0, 0].astype(int)].set(
+        x[x[1, 1].astype(int) % 4] + 1
+    ),
+    "own_indices": lambda x, i, w: x.at[x[0].astype(int) % 4, x[1].astype(int) % 3].add(
+        x[2]
+    ),
     "table": lambda x, i, w: w[x[:, 0].astype(int) % 3] + x,
     "sort": lambda x, i, w: jnp.sort(x, 0) + jnp.arange(3),
     "bits": lambda x, i, w: x + (lax.bitcast_convert_type(x + 8, jnp.int32) >> 22 & 3),
-    "own_branch": lambda x, i, w: lax.cond(x[0, 0] > 0, lambda: x + 1, lambda: x.at[1].set(2.0)),
-    "shared_branch": lambda x, i, w: lax.cond(i % 2 == 0, lambda: x[::-1], lambda: 2 * x),
-    "own_loop": lambda x, i, w: lax.while_loop(lambda y: y[0, 1] < 3, lambda y: y + 2, x),
+    "own_branch": lambda x, i, w: lax.cond(
+        x[0, 0] > 0, lambda: x + 1, lambda: x.at[1].set(2.0)
+    ),
+    "shared_branch": lambda x, i, w: lax.cond(
+        i % 2 == 0, lambda: x[::-1], lambda: 2 * x
+    ),
+    "own_loop": lambda x, i, w: lax.while_loop(
+        lambda y: y[0, 1] < 3, lambda y: y + 2, x
+    ),
     "barrier": lambda x, i, w: lax.optimization_barrier((x, w))[0] + 1,
 }
 
@@ -79,7 +89,9 @@ def test_vmapped_loop_of_small_ops(seed):
 
     def masked(x, w, limit):
         return lax.while_loop(
-            lambda s: s[0] < limit, lambda s: (s[0] + 1, step(s[1], s[0], w)), (0 * limit, x)
+            lambda s: s[0] < limit,
+            lambda s: (s[0] + 1, step(s[1], s[0], w)),
+            (0 * limit, x),
         )
 
     x = np.moveaxis(numbers(batch, 4, 3, seed=seed), 0, axis)
@@ -88,7 +100,8 @@ def test_vmapped_loop_of_small_ops(seed):
 
 
 @pytest.mark.parametrize(
-    ("steps", "batch", "width"), [(300, 64, 16), (300, 37, 16), (40, 6, 2048), (40, 7, 2048)]
+    ("steps", "batch", "width"),
+    [(300, 64, 16), (300, 37, 16), (40, 6, 2048), (40, 7, 2048)],
 )
 def test_scan_over_a_batch_with_stacked_inputs_and_outputs(steps, batch, width):
     def run(xs):
@@ -172,7 +185,9 @@ READS = {
 @pytest.mark.parametrize("is_mapped", [False, True])
 def test_gradient_of_indexing_in_a_loop(name, is_mapped):
     def loss(x, first):
-        return lax.fori_loop(0, 30, lambda i, s: s + (READS[name](x, first + i) ** 2).sum(), 0.0)
+        return lax.fori_loop(
+            0, 30, lambda i, s: s + (READS[name](x, first + i) ** 2).sum(), 0.0
+        )
 
     if is_mapped:
         assert_as_on_xla(jax.vmap(jax.grad(loss)), numbers(5, 400, 4), counts(5, 50))
@@ -182,6 +197,8 @@ def test_gradient_of_indexing_in_a_loop(name, is_mapped):
 
 def test_adding_mostly_zeros_still_turns_negative_zeros_positive():
     def run(total):
-        return lax.fori_loop(0, 3, lambda i, t: t + jnp.zeros_like(t).at[i].set(1.0), total)
+        return lax.fori_loop(
+            0, 3, lambda i, t: t + jnp.zeros_like(t).at[i].set(1.0), total
+        )
 
     assert not np.signbit(jax.jit(run)(np.full(1000, -0.0, F32))).any()
