@@ -178,6 +178,8 @@ READS = {
     "repeated_indices": lambda x, i: x[jnp.stack([i, i, 2 * i])],
     "where": lambda x, i: jnp.where(i % 2 == 0, x[i], x[i + 1]),
     "flat": lambda x, i: x.ravel()[3 * i],
+    "scaled": lambda x, i: (x / 2)[i] - (-3 * x).astype(jnp.float16)[i + 1],
+    "complex": lambda x, i: x.astype(jnp.complex64)[i].real,
 }
 
 
@@ -193,6 +195,13 @@ def test_gradient_of_indexing_in_a_loop(name, is_mapped):
         assert_as_on_xla(jax.vmap(jax.grad(loss)), numbers(5, 400, 4), counts(5, 50))
     else:
         assert_as_on_xla(jax.grad(loss), numbers(400, 4), np.int32(2))
+
+
+def test_gradient_of_a_loop_that_writes_what_it_read():
+    def loss(x):
+        return lax.fori_loop(0, 30, lambda i, x: x.at[i + 1].set(x[i] - x[i + 2]), x).sum()
+
+    assert_as_on_xla(jax.grad(loss), numbers(1000))
 
 
 def test_adding_mostly_zeros_still_turns_negative_zeros_positive():

@@ -26,12 +26,13 @@ bool Patch::Overwrites() const {
   return !is_scatter() || op_->regions[0]->results[0] == op_->regions[0]->parameters[1];
 }
 
+bool Patch::Adds() const { return is_scatter() && SimpleReducer(*op_->regions[0]) == Opcode::kAdd; }
+
 bool Patch::CopiesOntoZeros() const {
   if (!is_scatter()) return true;
   const GatherAxes axes = GatherAxes::Of(*op_);
   const int64_t windows = elements() / Product(Pick(update().dims(), axes.offsets));
-  const bool is_additive = Overwrites() || SimpleReducer(*op_->regions[0]) == Opcode::kAdd;
-  return is_additive && windows == Product(Pick(before().dims(), axes.operand_batch));
+  return (Overwrites() || Adds()) && windows == Product(Pick(before().dims(), axes.operand_batch));
 }
 
 Tensors Patch::OperandsFor(Tensor array) const {

@@ -18,6 +18,8 @@ class Patch {
   Value after() const { return op_->result(); }
   Value update() const { return op_->operands[is_scatter() ? 2 : 1]; }
   int64_t elements() const { return update().shape().elements(); }
+  bool Overwrites() const;
+  bool Adds() const;
   // Whether, in an array of zeros, it leaves just the values of its update, signs of zeros apart.
   bool CopiesOntoZeros() const;
 
@@ -34,7 +36,6 @@ class Patch {
 
  private:
   bool is_scatter() const { return op_->opcode == Opcode::kScatter; }
-  bool Overwrites() const;
   Tensors OperandsFor(Tensor array) const;
   Tensor DropWindows(Tensor mask, Tensor array) const;
 

@@ -1,6 +1,7 @@
 // The gradient of a loop that indexes an array adds, on each trip, arrays that are zero but for a
 // few patches. This adds at those places alone, with the same roundings.
 #include <algorithm>
+#include <cmath>
 
 #include "core/ir/rewrite.h"
 #include "core/ir/storage.h"
@@ -14,18 +15,36 @@ constexpr int kMaxTermDepth = 8;
 constexpr size_t kMaxLeaves = 16;
 
 bool IsPositiveZero(Value value) {
-  return SplatOf(value) != nullptr && SplatOf(value)->BitsAt(0) == 0 &&
-         SplatOf(value)->DoubleAt(0) == 0;
+  const Literal* constant = ConstantOf(value);
+  if (constant == nullptr || !constant->is_splat()) return false;
+  const auto is_clear = [](std::byte byte) { return byte == std::byte{0}; };
+  return std::ranges::all_of(constant->bytes(), is_clear) &&
+         (IsComplex(value.type()) || constant->DoubleAt(0) == 0);
 }
 
-// Adding 0 changes a -0, which only a sum of two can give.
+bool IsPlainlyNotNegativeZero(Value value) {
+  const Literal* splat = SplatOf(value);
+  return IsInteger(value.type()) || IsPositiveZero(value) ||
+         (splat != nullptr && splat->DoubleAt(0) != 0);
+}
+
+// Adding 0 changes a -0, which a sum gives only if both of its terms are.
 std::vector<bool> FindNeverNegativeZero(const Graph& body, const std::vector<bool>& of_states) {
   std::vector<bool> holds(body.value_count);
-  for (size_t i = 0; i < of_states.size(); ++i) holds[body.parameters[i].id()] = of_states[i];
   for (const auto& op : body.ops) {
-    const auto of = [&](int operand) -> bool { return holds[op->operands[operand].id()]; };
-    if (op->opcode == Opcode::kAdd) holds[op->result().id()] = of(0) || of(1);
-    if (op->opcode == Opcode::kSelect) holds[op->result().id()] = of(1) && of(2);
+    const auto of = [&](Value operand) -> bool { return holds[operand.id()]; };
+    const Values& x = op->operands;
+    if (op->result_count() != 1) continue;
+    bool follows = IsPlainlyNotNegativeZero(op->result());
+    if (op->opcode == Opcode::kParameter) follows = of_states[op->attrs.Int(Attr::kIndex)];
+    if (op->opcode == Opcode::kAdd) follows = of(x[0]) || of(x[1]);
+    if (op->opcode == Opcode::kSelect) follows = of(x[1]) && of(x[2]);
+    if (op->opcode == Opcode::kReshape) follows = of(x[0]);
+    if (Patch::Is(*op)) {
+      const Patch patch(*op);
+      follows = of(x[0]) && (patch.Adds() || (patch.Overwrites() && of(patch.update())));
+    }
+    holds[op->result().id()] = follows;
   }
   return holds;
 }
@@ -33,9 +52,7 @@ std::vector<bool> FindNeverNegativeZero(const Graph& body, const std::vector<boo
 // By value id, the totals in a loop's body: those that adding 0 leaves as they are, on every trip.
 std::vector<bool> FindTotals(const Graph& body, const Tensors& initial) {
   std::vector<bool> of_states;
-  for (const Tensor state : initial) {
-    of_states.push_back(IsInteger(state.type()) || IsPositiveZero(state));
-  }
+  for (const Tensor state : initial) of_states.push_back(IsPlainlyNotNegativeZero(state));
   while (true) {
     std::vector<bool> holds = FindNeverNegativeZero(body, of_states);
     const std::vector<bool> assumed = of_states;
@@ -70,15 +87,43 @@ struct Leaf {
   Tensor stored = {};  // The same, made in an array that the loop keeps clear.
 };
 
-// Whether the term is made of leaves and zeros by sums and selects.
+// The numbers of the operands whose being zero makes the op's result zero. None for most ops.
+Dims OperandsThatClear(const Op& op) {
+  const auto is_finite = [&](int i) {
+    return SplatOf(op.operands[i]) != nullptr &&
+           std::isnormal(SplatOf(op.operands[i])->DoubleAt(0));
+  };
+  switch (op.opcode) {
+    case Opcode::kAdd:
+    case Opcode::kSubtract:
+      return {0, 1};
+    case Opcode::kSelect:
+      return {1, 2};
+    case Opcode::kNegate:
+      return {0};
+    case Opcode::kConvert:
+      return Literal::SplatBits({ComponentType(op.shape().type), {}}, 0).DoubleAt(0) == 0 ? Dims{0}
+                                                                                          : Dims{};
+    case Opcode::kMultiply:
+      if (is_finite(0)) return {1};
+      [[fallthrough]];
+    case Opcode::kDivide:
+      return is_finite(1) ? Dims{0} : Dims{};
+    default:
+      return {};
+  }
+}
+
+// Whether the term is zero outside the patches of its leaves.
 bool CollectLeaves(Tensor term, int depth, std::vector<Leaf>& leaves) {
-  const Op& op = *term.op;
   if (IsPositiveZero(term)) return true;
-  if (op.opcode == Opcode::kAdd || op.opcode == Opcode::kSelect) {
+  if (const Dims parts = OperandsThatClear(*term.op); !parts.empty()) {
     return depth < kMaxTermDepth &&
-           std::all_of(
-               op.operands.end() - 2, op.operands.end(),
-               [&](Value part) { return CollectLeaves({part, term.builder}, depth + 1, leaves); });
+           std::ranges::all_of(
+               parts,
+               [&](int64_t i) {
+                 return CollectLeaves({term.op->operands[i], term.builder}, depth + 1, leaves);
+               });
   }
   Patches patches = PatchesBehind(PadAsPatch(term).value_or(term));
   if (patches.empty() || !IsPositiveZero(BeforeReshapes(patches[0].before()))) return false;
@@ -92,12 +137,14 @@ Tensor ReadTerm(Tensor term, const Patch& patch, const std::vector<Leaf>& leaves
   if (const auto leaf = std::ranges::find(leaves, term, &Leaf::value); leaf != leaves.end()) {
     return leaf->stored ? patch.Read(leaf->stored) : Tensor{patch.update(), &builder};
   }
-  if (IsPositiveZero(term)) return patch.Read(term);
+  const Dims sparse = OperandsThatClear(*term.op);
+  if (sparse.empty()) return patch.Read(term);
   Tensors parts = ToTensors(builder, term.op->operands);
-  for (size_t i = 0; i < parts.size(); ++i) {
-    parts[i] = i + 2 < parts.size() ? patch.Read(parts[i]) : ReadTerm(parts[i], patch, leaves);
+  for (int64_t i = 0; i < std::ssize(parts); ++i) {
+    parts[i] = Contains(sparse, i) ? ReadTerm(parts[i], patch, leaves) : patch.Read(parts[i]);
   }
-  return Apply(term.op->opcode, parts);
+  return Emit(term.op->opcode, parts, term.op->attrs, {},
+              {{term.type(), patch.update().dims()}})[0];
 }
 
 // Rebuilds a body, which gains a state for each array that it keeps clear.
