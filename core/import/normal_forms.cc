@@ -148,6 +148,8 @@ bool Refines(const Dims& dims, const Dims& declared) {
 absl::StatusOr<Values> AddInNormalForm(Draft& draft, Opcode opcode) {
   draft.op.opcode = opcode;
   draft.op.attrs.KeepOnly(InfoOf(opcode).AllAttrs());
+  // Only passes may say of a loop that threads can share it, or that its state needs no value.
+  if (opcode == Opcode::kWhile) draft.op.attrs.KeepOnly(Attr::kTripCount);
   Normalize(draft.builder, draft.op);
   for (const Attr key : InfoOf(opcode).stated) {
     if (!draft.op.attrs.Has(key)) {

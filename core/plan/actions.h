@@ -49,7 +49,7 @@ struct Action {
   std::optional<int64_t> most_trips = {};
   bool suits_one_kernel = false;  // For a loop: see small_loops.h.
   // For a loop whose trips may run at once: the buffers that each needs for itself, of which the
-  // first counts the trips.
+  // first counts the trips. Buffer assignment gives that one, and shared_loops.h the rest.
   BufferIds private_buffers = {};
 };
 

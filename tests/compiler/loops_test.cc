@@ -84,6 +84,38 @@ TEST(Tiles, AMapSharesItsTripsUnlessOneReadsAnother) {
   EXPECT_EQ(SharedTrips(Compile(map(true))), 0);
 }
 
+TEST(Tiles, DoNotMultiplyTheMemoryOfStateThatMembersShare) {
+  const Program program = Build({{kF32, {1024, 64}}, {kF32, {10'000, 100}}}, [](const Tensors& x) {
+    return CountedLoop(1000, x, [](Tensor i, const Tensors& now) {
+      return Tensors{Normalised(now[0], 1), WithRow(now[1], i, RowOfOnes(now[1]))};
+    });
+  });
+  EXPECT_LT(Compile(program).arena_bytes, 32 << 20);
+}
+
+TEST(Tiles, AMapWithLargeArraysStaysOnOneThread) {
+  const Program program = Build({{kF32, {10'000, 100}}, {kF32, {100, 100}}}, [](const Tensors& x) {
+    const auto trip = [](Tensor i, const Tensors& now) {
+      const Tensor changed = CountedLoop(500, {now[0]}, [](Tensor j, const Tensors& large) {
+        return Tensors{WithRow(large[0], j, Normalised(RowOf(large[0], j + 1), 1))};
+      })[0];
+      return Tensors{now[0], WithRow(now[1], i, RowOf(changed, i))};
+    };
+    return Tensors{CountedLoop(100, x, trip)[1]};
+  });
+  EXPECT_EQ(SharedTrips(Compile(program)), 0);
+}
+
+TEST(Tiles, ALoopThatChangesATokenCompiles) {
+  const Program program =
+      Build({{kF32, {1024, 64}}, {ElementType::kToken, {}}}, [](const Tensors& x) {
+        return CountedLoop(100, x, [](Tensor, const Tensors& now) {
+          return Tensors{Normalised(now[0], 1), Emit(Opcode::kAfterAll, {now[1]})[0]};
+        });
+      });
+  EXPECT_EQ(SharedTrips(Compile(program)), 0);
+}
+
 TEST(Lanes, ABatchOfShortRowsBecomesTheLastAxis) {
   const auto step = [](Tensor, Tensor x) {
     return Concatenate({SliceAxis(x, 1, 1, 3), SliceAxis(x, 1, 0, 1)}, 1) * Reverse(x, {1});

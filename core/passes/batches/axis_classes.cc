@@ -1,6 +1,7 @@
 #include "core/passes/batches/axis_classes.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/ir/loops.h"
 #include "core/ir/ops/factorization.h"
@@ -107,15 +108,18 @@ std::optional<int64_t> AxisClasses::AxisOf(const Scope& scope, Value value, Clas
   return std::nullopt;
 }
 
-bool AxisClasses::TakesFreely(const Scope& scope, const Op& op, Class which) const {
-  if (op.kind() == OpKind::kElementwise || op.opcode == Opcode::kOptimizationBarrier) return true;
+std::set<AxisClasses::Class> AxisClasses::FreeClassesOf(const Scope& scope, const Op& op) const {
   const Values arrays = Join(op.operands, op.results());
-  const auto having = std::ranges::count_if(
-      arrays, [&](Value array) { return AxisOf(scope, array, which).has_value(); });
-  return std::ranges::any_of(FreeAxesOf(op), [&](const Walks& group) {
-    return ClassOf(scope, arrays[group[0].array], group[0].axis) == which &&
-           std::ssize(group) == having;
-  });
+  std::map<Class, int64_t> axis_counts;
+  for (const Value array : arrays) {
+    for (int axis = 0; axis < array.rank(); ++axis) ++axis_counts[ClassOf(scope, array, axis)];
+  }
+  std::set<Class> free;
+  for (const Walks& group : FreeAxesOf(op)) {
+    const Class which = ClassOf(scope, arrays[group[0].array], group[0].axis);
+    if (std::ssize(group) == axis_counts[which]) free.insert(which);
+  }
+  return free;
 }
 
 void AxisClasses::ForEachOp(const Visitor& visit) const { VisitScope(outermost_, 1, visit); }

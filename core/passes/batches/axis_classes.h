@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "core/base/status.h"
@@ -39,8 +40,8 @@ class AxisClasses {
   // Whether any part of it can also be computed without the rest.
   bool IsSeparable(Class which) const { return IsSingle(which) && !is_tied_[which]; }
 
-  // Whether one free loop of the op walks every axis of the class that its arrays have.
-  bool TakesFreely(const Scope& scope, const Op& op, Class which) const;
+  // The classes of which one free loop of the op walks every axis that its arrays have.
+  std::set<Class> FreeClassesOf(const Scope& scope, const Op& op) const;
 
   // Visits the ops at every depth, each with an estimate of how often it runs.
   using Visitor = std::function<void(const Scope& scope, const Op& op, double runs)>;

@@ -69,30 +69,30 @@ class Ledger {
     }
     if (IsControlFlow(op) || op.kind() == OpKind::kSource) return;
     const Values arrays = Join(op.operands, op.results());
+    const double work = runs * TotalWork(op, target_);
     std::set<Class> seen;
-    for (const Value array : arrays) {
-      for (int axis = 0; axis < array.rank(); ++axis) {
-        const Class which = classes_.ClassOf(scope, array, axis);
-        if (array.dims()[axis] < kLeastBatch) continue;
-        Account& account = accounts_[which];
-        account.largest_bytes = std::max(account.largest_bytes, array.shape().bytes());
-        if (seen.insert(which).second) EnterFor(which, scope, op, runs);
-      }
-    }
+    ForEachBatchAxis(scope, arrays, [&](Value array, int, Class which) {
+      Account& account = accounts_[which];
+      account.largest_bytes = std::max(account.largest_bytes, array.shape().bytes());
+      if (seen.insert(which).second) account.work += work;
+    });
+    if (seen.empty() || op.kind() == OpKind::kElementwise) return;
+    const std::set<Class> free =
+        HasFormInLanes(op) ? classes_.FreeClassesOf(scope, op) : std::set<Class>();
+    // A view is read where it lies, and touches no more than its result.
+    ChargeTransposes(scope, op.kind() == OpKind::kMovement ? op.results() : arrays, runs, free);
+    if (InPlaceOperandCount(op) > 0) KeepInPlace(scope, op, free);
+    if (const std::optional<Value> array = ArrayThatSetsLoops(op))
+      CreditLanes(scope, *array, runs, free);
   }
 
   void ChargeTransposes(const Scope& scope, const Values& arrays, double runs,
-                        std::optional<Class> only = {}) {
-    for (const Value array : arrays) {
-      for (int axis = 0; axis < array.rank(); ++axis) {
-        const Class which = classes_.ClassOf(scope, array, axis);
-        if (only.value_or(which) != which ||
-            Product(std::span(array.dims()).subspan(axis + 1)) == 1)
-          continue;
-        accounts_[which].gain -=
-            runs * kWorkToTranspose * static_cast<double>(array.shape().elements());
-      }
-    }
+                        const std::set<Class>& spared = {}) {
+    ForEachBatchAxis(scope, arrays, [&](Value array, int axis, Class which) {
+      if (spared.contains(which) || Product(std::span(array.dims()).subspan(axis + 1)) == 1) return;
+      accounts_[which].gain -=
+          runs * kWorkToTranspose * static_cast<double>(array.shape().elements());
+    });
   }
 
   // The most gainful first. Arrays that outgrow the cache are better fused row by row.
@@ -118,27 +118,33 @@ class Ledger {
     int64_t largest_bytes = 0;
   };
 
-  void EnterFor(Class which, const Scope& scope, const Op& op, double runs) {
-    accounts_[which].work += runs * TotalWork(op, target_);
-    if (!HasFormInLanes(op) || !classes_.TakesFreely(scope, op, which)) {
-      // Between transposes, an update would no longer be in place.
-      if (InPlaceOperandCount(op) > 0 && classes_.AxisOf(scope, op.result(), which)) {
-        accounts_[which].gain = -std::numeric_limits<double>::infinity();
+  void ForEachBatchAxis(
+      const Scope& scope, const Values& arrays,
+      const std::function<void(Value array, int axis, Class which)>& visit) const {
+    for (const Value array : arrays) {
+      for (int axis = 0; axis < array.rank(); ++axis) {
+        if (array.dims()[axis] >= kLeastBatch)
+          visit(array, axis, classes_.ClassOf(scope, array, axis));
       }
-      // A view is read where it lies, and touches no more than its result.
-      const bool is_view = op.kind() == OpKind::kMovement;
-      return ChargeTransposes(scope, is_view ? op.results() : Join(op.operands, op.results()), runs,
-                              which);
     }
-    const std::optional<Value> array = ArrayThatSetsLoops(op);
-    const std::optional<int64_t> axis =
-        array ? classes_.AxisOf(scope, *array, which) : std::nullopt;
-    if (!axis) return;
-    const Shape& shape = array->shape();
-    const double spared = IdleLanes(shape, InnermostExtent(shape.dims), target_) -
-                          IdleLanes(shape, shape.dims[*axis], target_);
-    accounts_[which].gain +=
-        runs * kWorkOfIdleLane * spared * static_cast<double>(shape.elements());
+  }
+
+  // Between transposes, an update would no longer be in place.
+  void KeepInPlace(const Scope& scope, const Op& update, const std::set<Class>& free) {
+    ForEachBatchAxis(scope, update.results(), [&](Value, int, Class which) {
+      if (!free.contains(which)) accounts_[which].gain = -std::numeric_limits<double>::infinity();
+    });
+  }
+
+  void CreditLanes(const Scope& scope, Value array, double runs, const std::set<Class>& free) {
+    const Shape& shape = array.shape();
+    ForEachBatchAxis(scope, {array}, [&](Value, int axis, Class which) {
+      if (!free.contains(which)) return;
+      const double spared = IdleLanes(shape, InnermostExtent(shape.dims), target_) -
+                            IdleLanes(shape, shape.dims[axis], target_);
+      accounts_[which].gain +=
+          runs * kWorkOfIdleLane * spared * static_cast<double>(shape.elements());
+    });
   }
 
   const AxisClasses& classes_;

@@ -34,6 +34,20 @@ class Map {
     return !stacks_.empty();
   }
 
+  // Apart from the stacks, which all threads share.
+  bool MakesLargeArrays() const {
+    const auto makes_large = [&](const Op& op) {
+      const auto is_written = [&](int stack) { return body_.results[stack].op == &op; };
+      return std::ranges::any_of(op.results(), [&](Value result) {
+        const bool is_made =
+            IsControlFlow(op) ? UpdatedOperand(result).has_value() : ElementWork(op) > 0;
+        return is_made && result.shape().bytes() > kMaxArrayBytes &&
+               std::ranges::none_of(stacks_, is_written);
+      });
+    };
+    return HasOp(body_, makes_large);
+  }
+
   Tensors Build(const Tensors& initial, Tiling runs) const {
     std::vector<TiledArray> arrays;
     for (const Tensor state : initial) arrays.push_back({state});
@@ -77,19 +91,13 @@ double WorkOf(const Graph& graph, const Target& target) {
   return work;
 }
 
-bool MakesLargeArray(const Op& op) {
-  return ElementWork(op) > 0 && !IsControlFlow(op) && op.opcode != Opcode::kDynamicUpdateSlice &&
-         std::ranges::any_of(op.shapes,
-                             [](const Shape& shape) { return shape.bytes() > kMaxArrayBytes; });
-}
-
 }  // namespace
 
 std::optional<Tensors> ShareMap(const Op& loop, const Tensors& initial,
                                 const std::vector<bool>& is_needed, const Target& target) {
   const int64_t trips = TripCountOf(loop).value_or(0);
   Map map(loop, trips);
-  if (trips < 2 || trips > INT32_MAX || !map.Recognise(is_needed) || HasOp(loop, MakesLargeArray)) {
+  if (trips < 2 || trips > INT32_MAX || !map.Recognise(is_needed) || map.MakesLargeArrays()) {
     return std::nullopt;
   }
   const double tasks =

@@ -94,7 +94,7 @@ Tensors LoopOnWholeStreams(const Op& loop, Tensors initial, Tensor first) {
   const Region body = MakeRegion(*first.builder, shapes, [&](const Tensors& state) {
     return CopyBody(*loop.regions[1], state);
   });
-  Tensors results = Emit(Opcode::kWhile, initial, loop.attrs, {condition, body});
+  Tensors results = Emit(Opcode::kWhile, initial, loop.attrs, {condition, body}, shapes);
   results.pop_back();
   return results;
 }

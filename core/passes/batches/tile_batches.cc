@@ -88,7 +88,8 @@ Tensors RunTile(const AxisClasses& classes, const TileChoice& choice,
   return LoopOnWholeStreams(*results[0].op, state, first);
 }
 
-// A result that all members share is computed for each tile, and taken from the first.
+// Every tile computes a result that all members share. Each writes it to a row of its own, and the
+// first row is taken.
 Tensors RunInTiles(const AxisClasses& classes, const TileChoice& choice, const Tensors& initial,
                    const std::vector<bool>& is_needed) {
   const Scope& scope = classes.outermost();
@@ -104,15 +105,19 @@ Tensors RunInTiles(const AxisClasses& classes, const TileChoice& choice, const T
     arrays.push_back({initial[i], axis, axis && is_updated, axis && !stays_whole});
     if (!axis && is_needed[i]) shared.push_back(i);
   }
-  const auto for_members = [](Tensor x, int64_t count) {
-    return Broadcast(x, Join({count}, x.dims()), Sequence(x.rank(), 1));
-  };
-  for (const size_t i : shared)
-    arrays.push_back({for_members(initial[i], choice.tiling.size), 0, true});
-  Tensors results = ForEachTile(arrays, choice.tiling, [&](Tensor first, Tensors state) {
-    state.resize(initial.size());
-    state = RunTile(classes, choice, arrays, first, state);
-    for (const size_t i : shared) state.push_back(for_members(state[i], choice.tiling.tile));
+  for (const size_t i : shared) {
+    const Shape rows = {initial[i].type(), Join({choice.tiling.count()}, initial[i].dims())};
+    arrays.push_back({.whole = Splat(*initial[i].builder, rows, 0), .is_updated = true});
+  }
+  Tensors results = ForEachTile(arrays, choice.tiling, [&](Tensor first, const Tensors& all) {
+    Tensors state =
+        RunTile(classes, choice, arrays, first, {all.begin(), all.begin() + std::ssize(initial)});
+    for (const size_t i : shared) {
+      Tensors starts(1 + state[i].rank(), SplatLike(first, 0));
+      starts[0] = first / static_cast<double>(choice.tiling.tile);
+      state.push_back(DynamicUpdateSlice(all[state.size()],
+                                         Reshape(state[i], Join({1}, state[i].dims())), starts));
+    }
     return state;
   });
   for (size_t i = 0; i < shared.size(); ++i) {
@@ -173,7 +178,7 @@ std::optional<Tensors> DropMaskOfOneMember(const Op& op, const Tensors& operands
   const std::optional<Value> mask = IsLoop(op) ? MaskOf(op) : std::nullopt;
   if (!mask || mask->shape().elements() != 1) return std::nullopt;
   const Region body = OrFail(BodyWithoutMask(op, *mask), builder, op.regions[1]);
-  return Emit(Opcode::kWhile, operands, op.attrs, {op.regions[0], body});
+  return Emit(Opcode::kWhile, operands, op.attrs, {op.regions[0], body}, op.shapes);
 }
 
 }  // namespace

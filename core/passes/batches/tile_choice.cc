@@ -45,6 +45,8 @@ class TileCosts {
     for (const Value state : loop.results()) {
       const std::optional<int64_t> axis = classes.AxisOf(classes.outermost(), state, batch);
       if (axis) states_.push_back({state, *axis, is_stream[state.index]});
+      if (!axis && UpdatedOperand(state))
+        shared_bytes_ += static_cast<double>(state.shape().bytes());
     }
     classes.ForEachOp([&](const AxisClasses::Scope& scope, const Op& op, double runs) {
       if (IsLoop(op)) {
@@ -81,8 +83,11 @@ class TileCosts {
       if (!is_stream || !StaysWhole(state, axis, tiling.tile)) cut += bytes;
       if (size_ % tiling.tile != 0) filled_up += bytes;
     }
-    if (cut > kMaxTileBytes) return std::numeric_limits<double>::infinity();
-    work += kWorkToCopyByte * static_cast<double>(cut + filled_up);
+    if (cut > kMaxTileBytes ||
+        shared_bytes_ * static_cast<double>(tiling.count()) > kMaxTileBytes) {
+      return std::numeric_limits<double>::infinity();
+    }
+    work += kWorkToCopyByte * (static_cast<double>(cut + filled_up) + shared_bytes_);
     const double turns = std::ceil(static_cast<double>(tiling.count()) / kThreads);
     return WorkPerTask(target_) + turns * (work + kWorkToStartTile);
   }
@@ -129,6 +134,7 @@ class TileCosts {
   const int64_t size_;
   const Target& target_;
   std::vector<State> states_;  // That have the batch.
+  double shared_bytes_ = 0;    // Of the state without the batch, which every tile changes anew.
   std::vector<Term> terms_;
   bool has_masks_ = false;
 };

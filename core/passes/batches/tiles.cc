@@ -1,5 +1,7 @@
 #include "core/passes/batches/tiles.h"
 
+#include <algorithm>
+
 #include "core/ir/ops/factorization.h"
 #include "core/ir/rewrite.h"
 
@@ -33,7 +35,8 @@ Tensor TileOf(const TiledArray& array, Tensor state, Tensor first, int64_t tile)
 
 bool MayRunInTiles(const Op& op) {
   return !HasEffects(op) && !SpansDevices(op) && !HasOp(op, [](const Op& inner) {
-    return inner.opcode == Opcode::kCustomCall && !IsFactorization(inner);
+    return (inner.opcode == Opcode::kCustomCall && !IsFactorization(inner)) ||
+           std::ranges::count(inner.shapes, ElementType::kToken, &Shape::type) > 0;
   });
 }
 
@@ -64,7 +67,7 @@ Tensors ForEachTile(const std::vector<TiledArray>& arrays, Tiling tiling, const 
   Attributes attrs;
   attrs.Set(Attr::kTripCount, tiling.count());
   attrs.Set(Attr::kIndependentTrips, true);
-  state = Emit(Opcode::kWhile, state, attrs, {condition, trip});
+  state = Emit(Opcode::kWhile, state, attrs, {condition, trip}, shapes);
   Tensors results;
   for (size_t i = 0; i < arrays.size(); ++i) {
     const TiledArray& array = arrays[i];

@@ -4,18 +4,12 @@
 #include <optional>
 
 #include "core/ir/rewrite.h"
+#include "core/passes/loops/trip_count.h"
 
 namespace tenon {
 namespace {
 
 constexpr int kMaxIndexDepth = 8;
-
-std::optional<int64_t> ConstantIndex(Value value) {
-  const Literal* splat = SplatOf(value);
-  if (splat == nullptr || !IsInteger(value.type()) || std::abs(splat->DoubleAt(0)) > INT32_MAX)
-    return std::nullopt;
-  return splat->IntAt(0);
-}
 
 // An index that changes evenly, by its values on the first trip and the last.
 struct Ramp {
@@ -43,7 +37,7 @@ class RampFinder {
   std::optional<Ramp> OfOp(const Op& op, int depth) const {
     switch (op.opcode) {
       case Opcode::kConstant: {
-        const std::optional<int64_t> value = ConstantIndex(op.result());
+        const std::optional<int64_t> value = SmallInteger(op.result());
         return value ? std::optional(Ramp{*value, *value}) : std::nullopt;
       }
       case Opcode::kParameter:
@@ -75,7 +69,7 @@ class RampFinder {
 
   // Whether `test` is the check for a negative index, and never holds.
   bool IsNeverNegative(const Op& test, int depth) const {
-    if (test.opcode != Opcode::kCompare || ConstantIndex(test.operands[1]) != 0 ||
+    if (test.opcode != Opcode::kCompare || SmallInteger(test.operands[1]) != 0 ||
         test.attrs.Enum<Comparison>(Attr::kComparisonDirection) != Comparison::kLt) {
       return false;
     }
@@ -103,8 +97,8 @@ bool CoversArray(const Op& update, const RampFinder& ramps, int64_t trips) {
 bool CountsTrips(const Op& loop, int state) {
   const Graph& body = *loop.regions[1];
   const Op& next = *body.results[state].op;
-  return ConstantIndex(loop.operands[state]) == 0 && next.opcode == Opcode::kAdd &&
-         next.operands[0] == body.parameters[state] && ConstantIndex(next.operands[1]) == 1 &&
+  return SmallInteger(loop.operands[state]) == 0 && next.opcode == Opcode::kAdd &&
+         next.operands[0] == body.parameters[state] && SmallInteger(next.operands[1]) == 1 &&
          next.shape().rank() == 0 && BitWidth(next.shape().type) >= 32;
 }
 

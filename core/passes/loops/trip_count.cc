@@ -15,14 +15,6 @@ std::optional<int> PositionOf(Value value) {
   return static_cast<int>(value.op->attrs.Int(Attr::kIndex));
 }
 
-std::optional<int64_t> SmallInteger(Value value) {
-  const Literal* splat = SplatOf(value);
-  if (splat == nullptr || !IsInteger(value.type()) || std::abs(splat->DoubleAt(0)) > 0x1p52) {
-    return std::nullopt;
-  }
-  return splat->IntAt(0);
-}
-
 // What a value of either region holds on every trip, if that is a known integer.
 std::optional<int64_t> KnownInteger(const Op& loop, Value value) {
   const Graph& body = *loop.regions[1];
@@ -32,6 +24,14 @@ std::optional<int64_t> KnownInteger(const Op& loop, Value value) {
 }
 
 }  // namespace
+
+std::optional<int64_t> SmallInteger(Value value) {
+  const Literal* splat = SplatOf(value);
+  if (splat == nullptr || !IsInteger(value.type()) || std::abs(splat->DoubleAt(0)) > 0x1p52) {
+    return std::nullopt;
+  }
+  return splat->IntAt(0);
+}
 
 std::optional<int64_t> TripCountOf(const Op& loop) {
   if (loop.attrs.Has(Attr::kTripCount)) return loop.attrs.Int(Attr::kTripCount);

@@ -7,6 +7,9 @@
 
 namespace tenon {
 
+// The value of an integer splat, if sums and differences of a few such cannot overflow.
+std::optional<int64_t> SmallInteger(Value value);
+
 // What the loop states, or what follows from `for (i = first; i < limit; i += step)` with
 // constants.
 std::optional<int64_t> TripCountOf(const Op& loop);

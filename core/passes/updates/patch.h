@@ -25,7 +25,7 @@ class Patch {
 
   // The elements at its places, in the shape of its update.
   Tensor Read(Tensor array) const;
-  // Overwrites them. Values that go to one place must be equal.
+  // Overwrites them, in the order of its update.
   Tensor Write(Tensor array, Tensor values) const;
 
   Tensor ApplyTo(Tensor array) const;

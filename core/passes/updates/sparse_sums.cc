@@ -89,7 +89,7 @@ struct Leaf {
 
 // The numbers of the operands whose being zero makes the op's result zero. None for most ops.
 Dims OperandsThatClear(const Op& op) {
-  const auto is_finite = [&](int i) {
+  const auto is_normal = [&](int i) {
     return SplatOf(op.operands[i]) != nullptr &&
            std::isnormal(SplatOf(op.operands[i])->DoubleAt(0));
   };
@@ -105,10 +105,10 @@ Dims OperandsThatClear(const Op& op) {
       return Literal::SplatBits({ComponentType(op.shape().type), {}}, 0).DoubleAt(0) == 0 ? Dims{0}
                                                                                           : Dims{};
     case Opcode::kMultiply:
-      if (is_finite(0)) return {1};
+      if (is_normal(0)) return {1};
       [[fallthrough]];
     case Opcode::kDivide:
-      return is_finite(1) ? Dims{0} : Dims{};
+      return is_normal(1) ? Dims{0} : Dims{};
     default:
       return {};
   }
@@ -223,7 +223,7 @@ std::optional<Tensors> RewriteLoop(const Op& loop, const Tensors& initial, Build
     const Values own(now.begin(), now.begin() + loop.result_count());
     return ToTensors(inner, inner.Inline(*loop.regions[0], own));
   });
-  Tensors results = Emit(Opcode::kWhile, state, loop.attrs, {condition, *body});
+  Tensors results = Emit(Opcode::kWhile, state, loop.attrs, {condition, *body}, shapes);
   results.resize(initial.size());
   return results;
 }
