@@ -28,7 +28,9 @@ def run(function: Callable, *arguments: Any, device: Any = None) -> list[np.ndar
 
 
 def pool(x: jax.Array, size: int, stride: int) -> jax.Array:
-    return lax.reduce_window(x, 0.0, lax.add, (1, size, size), (1, stride, stride), "SAME")
+    return lax.reduce_window(
+        x, 0.0, lax.add, (1, size, size), (1, stride, stride), "SAME"
+    )
 
 
 def with_nans(x: np.ndarray) -> np.ndarray:
@@ -66,7 +68,10 @@ CASES = {
         places(45_000, 4000).reshape(5, -1),
     ),
     "points": (
-        lambda x, i: (x.at[i, i % 9].get(mode="fill", fill_value=0), x.at[i, i // 9].add(1)),
+        lambda x, i: (
+            x.at[i, i % 9].get(mode="fill", fill_value=0),
+            x.at[i, i // 9].add(1),
+        ),
         whole(70, 9),
         places(3001, 70),
     ),
@@ -74,10 +79,15 @@ CASES = {
         lambda x: (x.sum(1), x.max(1) * 2, (x > 6).any(1), x[:, :9] @ x[0, :9]),
         whole(1003, 77),
     ),
-    "short rows in two axes": (lambda x: x.sum((1, 3)), whole(9, 3, 5, 7, dtype=np.float64)),
+    "short rows in two axes": (
+        lambda x: x.sum((1, 3)),
+        whole(9, 3, 5, 7, dtype=np.float64),
+    ),
     "few columns": (lambda x: (x.sum(1), x.min(1)), whole(3, 700, 41, high=999)),
     "positions of extrema": (
-        lambda x: [f(x, axis) for f in (jnp.argmax, jnp.argmin) for axis in (0, 1, None)],
+        lambda x: [
+            f(x, axis) for f in (jnp.argmax, jnp.argmin) for axis in (0, 1, None)
+        ],
         with_nans(whole(301, 130)),
     ),
     "positions of extreme integers": (
@@ -106,7 +116,10 @@ CASES = {
         whole(35, 1001, high=300),
     ),
     "pads": (
-        lambda x: (jnp.pad(x, (2, 3)), lax.pad(x, np.uint8(9), [(0, 0, 0), (1, -2, 2)])),
+        lambda x: (
+            jnp.pad(x, (2, 3)),
+            lax.pad(x, np.uint8(9), [(0, 0, 0), (1, -2, 2)]),
+        ),
         whole(130, 301, dtype=np.uint8),
     ),
     "interleaving": (lambda x: lax.associative_scan(jnp.add, x), whole(70_001)),
