@@ -19,6 +19,7 @@ def cases() -> dict[str, tuple[Callable[..., Any], tuple[np.ndarray, ...]]]:
     small_integers = (20 * matrix[:512, :512]).astype(np.int8)
     return {
         "sinh": (jnp.sinh, (vector,)),
+        "erf": (jax.scipy.special.erf, (vector,)),
         "asin": (jnp.arcsin, (np.tanh(vector),)),
         "FFT of 65,537": (jnp.fft.fft, (vector[:65_537].astype(np.complex64),)),
         "int8 product of 512": (
