@@ -22,7 +22,7 @@ constexpr double kStoredShare = 0.25;
 // A product reads an operand that all members share at the cost of this many more of them.
 constexpr double kRowsToReadSharedOperand = 10;
 constexpr double kWorkToStartTile = 5'000;
-constexpr double kWorkToCopyByte = 1;
+constexpr double kWorkToCopyByte = 1.5;
 // In a masked loop, members go on for trips that they do not need, and select all of their state.
 constexpr double kCostOfMasks = 2;
 // Tiles must save this much, and the smallest may be this much slower than the best.
@@ -81,7 +81,7 @@ class TileCosts {
     for (const auto& [state, axis, is_stream] : states_) {
       const int64_t bytes = state.shape().bytes() / size_ * tiling.tile;
       if (!is_stream || !StaysWhole(state, axis, tiling.tile)) cut += bytes;
-      if (size_ % tiling.tile != 0) filled_up += bytes;
+      if (size_ % tiling.tile != 0) filled_up += 2 * bytes;  // On the way in, and out.
     }
     if (cut > kMaxTileBytes ||
         shared_bytes_ * static_cast<double>(tiling.count()) > kMaxTileBytes) {
