@@ -106,6 +106,12 @@ class KernelEmitter {
   absl::StatusOr<Command> Finish(std::string name) {
     TENON_RETURN_IF_ERROR(emitter_.status);
     Function function = code_.Finish();
+    // A plugin without vectors would compute one lane and say nothing.
+    const auto is_vector = [](const TenonInstruction& each) { return each.lanes > 1; };
+    if (emitter_.target.vector_bytes == 0 &&
+        std::ranges::any_of(function.instructions, is_vector)) {
+      return Internal("the kernel '", name, "' has vectors, and its device has none");
+    }
     function.name = std::move(name);
     function.effort = scheduler_->EffortFor(function);
     function.binding_count = static_cast<int>(command_.slots.size());

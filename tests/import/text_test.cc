@@ -272,10 +272,14 @@ TEST(PrinterTest, EveryOpReadsBackAsItWasPrinted) {
     %4:2 = "tenon.dft"(%w, %w, %t) {radices = array<i64: 2>}
         : (tensor<1x2x1xf32>, tensor<1x2x1xf32>, tensor<2x2xf32>)
         -> (tensor<1x2x1xf32>, tensor<1x2x1xf32>)
-    %r = "tenon.row_fusion"(%v, %3, %4#1) ({ ^bb0(%a: $V, %b: tensor<1xi32>, %c: tensor<1x2x1xf32>):
+    %square = stablehlo.reshape %t : (tensor<2x2xf32>) -> tensor<1x2x2xf32>
+    %lower = "tenon.factor"(%square) {tenon.claimed_op = 10, tenon.claim_flags = 1}
+        : (tensor<1x2x2xf32>) -> tensor<1x2x2xf32>
+    %r = "tenon.row_fusion"(%v, %3, %4#1, %lower) ({
+    ^bb0(%a: $V, %b: tensor<1xi32>, %c: tensor<1x2x1xf32>, %e: tensor<1x2x2xf32>):
       %5 = "tenon.fusion"(%a) ({ ^bb0(%d: $V): stablehlo.return %d : $V }) : ($V) -> $V
       stablehlo.return %5 : $V
-    }) {rows = 2} : ($V, tensor<1xi32>, tensor<1x2x1xf32>) -> $V)")};
+    }) {rows = 2} : ($V, tensor<1xi32>, tensor<1x2x1xf32>, tensor<1x2x2xf32>) -> $V)")};
   std::set<std::string> unseen;
   for (int i = 0; i <= static_cast<int>(Opcode::kSend); ++i) {
     const auto opcode = static_cast<Opcode>(i);

@@ -168,3 +168,14 @@ def test_a_costly_scan_along_the_last_axis(shape: tuple[int, ...]) -> None:
     x = whole(*shape)
     (got,) = run(lambda x: lax.cumlogsumexp(x, x.ndim - 1), x)
     assert_allclose(got, np.logaddexp.accumulate(x.astype(float), -1), atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [8, 61, 5003])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_running_sum_among_math_functions_is_still_one_chain(length, reverse):
+    def running(x):
+        return lax.cumsum(x, 1, reverse=reverse)
+
+    x = np.random.default_rng(0).standard_normal((3, length), np.float32)
+    fused = jax.jit(lambda x: jnp.log(running(jnp.exp(x))))(x)
+    assert_array_equal(fused, jnp.log(jax.jit(running)(jnp.exp(x))))

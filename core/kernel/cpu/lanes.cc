@@ -1,8 +1,15 @@
 #include "core/kernel/cpu/lanes.h"
 
+#include <algorithm>
+
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::cpu {
+
+int LanesOfRegisters(const Emitter& emitter, ElementType type, int registers) {
+  const int lanes = emitter.LanesFor(type);
+  return lanes == 1 ? 1 : std::min(TENON_MAX_LANES, registers * lanes);
+}
 
 // The halves of an odd number of lanes overlap.
 Reg AnyLane(Reg condition) {

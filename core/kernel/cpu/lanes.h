@@ -1,9 +1,12 @@
 // Work across the lanes of vectors.
 #pragma once
 
-#include "core/kernel/ir/code.h"
+#include "core/kernel/emit/emitter.h"
 
 namespace tenon::cpu {
+
+// The lanes of so many registers, or 1 on a device without vectors.
+int LanesOfRegisters(const Emitter& emitter, ElementType type, int registers);
 
 // Whether a condition holds in any lane.
 Reg AnyLane(Reg condition);

@@ -248,7 +248,7 @@ class ScatterSchedule {
 
   // Also whether all of them apply. Places in no order end the search at once.
   Reg PlacesAscend(const Memory& places, const Index& first, const Index& end) {
-    const int lanes = std::min(TENON_MAX_LANES, 4 * emitter_.LanesFor(place_type_));
+    const int lanes = LanesOfRegisters(emitter_, place_type_, 4);
     const Reg ascends = code_.Variable(Ge(PlaceAt(places, first), 0) &
                                        math_.IsWithin(end - first, {lanes + 1, INT64_MAX}));
     code_.For(math_.ToReg(first), math_.ToReg(end - 1), lanes, [&](Reg step) {

@@ -200,8 +200,9 @@ class RowSorter {
   // Visits the keys in order. They are computed in vectors, and `wants` may pass over one whole.
   void ForEachKey(const std::function<void(Reg position, Reg key)>& visit,
                   const std::function<Reg(Reg first, Reg keys)>& wants = nullptr) {
-    const int64_t width = std::min<int64_t>(2 * emitter_.LanesFor(key_type_), length_);
-    const int lanes = static_cast<int>(width);
+    const int lanes =
+        static_cast<int>(std::min<int64_t>(LanesOfRegisters(emitter_, key_type_, 2), length_));
+    const int64_t width = lanes;
     const ScratchArray staged(emitter_, key_type_, lanes);
     emitter_.For(0, CeilDiv(length_, width), [&](const Index& step) {
       IndexMath& math = emitter_.math;

@@ -8,6 +8,37 @@
 #include "core/target/accuracy.h"
 
 namespace tenon {
+namespace {
+
+bool HasCostlyOps(const Graph& region) {
+  return std::ranges::any_of(region.ops,
+                             [](const auto& op) { return InfoOf(op->opcode).IsMathFunction(); });
+}
+
+// A sum in one chain, whose terms and epilogue are computed in vectors.
+void EmitChainAmongVectors(Scan& scan, Emitter& emitter, const Indices& others, int lanes) {
+  Code& code = emitter.code;
+  const Totals total({code.Number(scan.Elements(others, 0)[0].type, -0.0)}, 1);
+  const int64_t vectors = scan.length() / lanes;
+  emitter.For(0, vectors, [&](const Index& vector) {
+    const Index steps = vector * lanes + emitter.math.Lane(lanes);
+    const Reg terms = code.Widen(scan.Elements(others, steps)[0], lanes);
+    Reg sum = total.Get()[0];
+    Reg sums = terms;
+    for (int lane = 0; lane < lanes; ++lane) {
+      sum = sum + code.Lanes(terms, lane, 1);
+      sums = Select(Eq(code.Ramp(ElementType::kI32, lanes), lane), code.Widen(sum, lanes), sums);
+    }
+    total.Set({sum});
+    scan.Store(others, steps, {sums});
+  });
+  emitter.For(vectors * lanes, scan.length(), [&](const Index& step) {
+    total.Set({total.Get()[0] + scan.Elements(others, step)[0]});
+    scan.Store(others, step, total.Get());
+  });
+}
+
+}  // namespace
 
 Scan::Scan(FusionBody& body, int64_t chain)
     : body_(body),
@@ -51,8 +82,11 @@ void Scan::EmitInOrder(const Indices& others, int lanes, int steps_at_once) {
   const bool takes_vectors = lanes == 1 && steps_at_once > 1 && length() >= steps_at_once;
   // A sum of floats in one chain never falls where its terms are not negative.
   const bool rounds = RoundsTotals(reducer);
-  if ((rounds && SimpleReducer(reducer) == Opcode::kAdd) ||
-      (!takes_vectors && (!rounds || length() <= kMaxRoundingChain))) {
+  const bool is_float_sum = rounds && SimpleReducer(reducer) == Opcode::kAdd;
+  if (is_float_sum && takes_vectors && HasCostlyOps(body_.region)) {
+    return EmitChainAmongVectors(*this, body_.emitter, others, steps_at_once);
+  }
+  if (is_float_sum || (!takes_vectors && (!rounds || length() <= kMaxRoundingChain))) {
     return EmitChain(others, lanes);
   }
   const BlockedFold blocks(body_.emitter, Elements(others, 0), lanes,
