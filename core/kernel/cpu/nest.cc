@@ -78,7 +78,8 @@ int Nest::UnrolledLanes(int64_t elements) const {
   if (elements <= std::min(emitter.target.tuning.max_scalar_elements, Options().max_unrolled))
     return 1;
   const int lanes = NativeLanes();
-  return lanes > 1 && !is_brief && elements >= 4096 ? 2 * lanes : lanes;
+  const int64_t least = WantsWideVectors(region) ? 256 : 4096;
+  return lanes > 1 && !is_brief && elements >= least ? 2 * lanes : lanes;
 }
 
 int Nest::LanesForExtent(int64_t extent, int registers) const {
