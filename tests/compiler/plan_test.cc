@@ -51,6 +51,16 @@ TEST(Plan, SoftmaxIsOneVectorisedKernelWithNoTemporaries) {
   EXPECT_GT(std::get<SegmentStep>(plan.steps[0].action).commands[0].task_count, 1);
 }
 
+TEST(Plan, ThreadsShareTheCostlyTermsOfOneSum) {
+  const auto dispatches = [](Opcode function) {
+    return Dispatches(Compile(Build({{ElementType::kF32, {20'000}}}, [&](const Tensors& x) {
+      return Tensors{Reduce(Apply(function, {Apply(function, x)}), Opcode::kAdd, {0})};
+    })));
+  };
+  EXPECT_EQ(dispatches(Opcode::kLog1p), 2);
+  EXPECT_EQ(dispatches(Opcode::kAbs), 1);
+}
+
 TEST(Plan, DotsTakeTheirEpiloguesAndShareCode) {
   const Plan plan = Compile(Parse(R"(
     func.func @main(%x: $T, %w: $T) -> $T {

@@ -19,6 +19,8 @@ constexpr int kMaxFusedOps = 400;
 constexpr double kMaxDuplicatedOps = 48;
 constexpr int kMaxSearchedOps = 256;
 constexpr double kComparisonsOfKey = 32;
+// Cheaper terms cost more to pass between threads than to compute.
+constexpr double kMinSharedTermWork = 32;
 constexpr int64_t kMinRefilledStateBytes = 16 << 10;
 
 // One way in which a fusion evaluates a value.
@@ -148,7 +150,7 @@ class ProducerFuser {
       computed += evaluation.elements;
     }
     if (stored_[op.id]) return !NeedsKernel(op);
-    if (ReadsSmallPartOfUpdatedArray(op)) return false;
+    if (ReadsSmallPartOfUpdatedArray(op) || WouldLoseItsThreads(op, evaluations)) return false;
     const double elements = Elements(op.result());
     if (IsFree(op) || (evaluations.size() == 1 && computed <= elements)) return true;
 
@@ -157,6 +159,18 @@ class ProducerFuser {
     const double access = AccessWork(op.shape(), target_);
     return cost.work * computed <= (cost.work + 2 * access) * elements + access * computed +
                                        static_cast<double>(target_.tuning.launch_work);
+  }
+
+  // A reduction to one result is one task. Threads can share its terms if those are stored.
+  bool WouldLoseItsThreads(const Op& op, const std::vector<Evaluation>& evaluations) const {
+    const auto is_one_task = [&](const Evaluation& evaluation) {
+      const Op& root = *graph_.ops[evaluation.fusion];
+      return root.opcode == Opcode::kReduce && root.shape().elements() == 1;
+    };
+    const double work = inlined_costs_[op.id].work;
+    return !target_.is_gpu() && !IsFree(op) && work >= kMinSharedTermWork &&
+           work * Elements(op.result()) >= 2 * WorkPerTask(target_) &&
+           std::ranges::any_of(evaluations, is_one_task);
   }
 
   // Inlined, the op's operands take its place among those of the fusion.
