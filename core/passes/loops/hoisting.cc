@@ -77,8 +77,10 @@ bool IsView(const Op& op) {
          op.opcode == Opcode::kSlice || op.kind() == OpKind::kSource;
 }
 
-// Control flow, calls and the like read their operands from memory.
-bool NeedsStoredOperands(const Op& op) { return !IsInlinable(op) && !IsHero(op); }
+// Control flow, calls, factorisations and the like read their operands from memory.
+bool NeedsStoredOperands(const Op& op) {
+  return op.opcode == Opcode::kFactor || (!IsInlinable(op) && !IsHero(op));
+}
 
 // By op id, whether a kernel would step through the op's result in order, which is slow for a
 // transpose that is not stored. A product instead follows the order in which its operands lie.
