@@ -199,7 +199,9 @@ def test_gradient_of_indexing_in_a_loop(name, is_mapped):
 
 def test_gradient_of_a_loop_that_writes_what_it_read():
     def loss(x):
-        return lax.fori_loop(0, 30, lambda i, x: x.at[i + 1].set(x[i] - x[i + 2]), x).sum()
+        return lax.fori_loop(
+            0, 30, lambda i, x: x.at[i + 1].set(x[i] - x[i + 2]), x
+        ).sum()
 
     assert_as_on_xla(jax.grad(loss), numbers(1000))
 
