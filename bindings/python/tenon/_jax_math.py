@@ -31,10 +31,10 @@ def register_math() -> None:
 
     with feature("zeta and polygamma left of -8"):
         for primitive in lax.zeta_p, lax.polygamma_p:
-            rule = _whole_rule(f"chlo.{primitive.name}")
+            whole = _whole_rule(f"chlo.{primitive.name}")
             reflected = functools.partial(_reflected, _twin(primitive))
             register_rule(
-                primitive, rule, mlir.lower_fun(reflected, multiple_results=False)
+                primitive, whole, mlir.lower_fun(reflected, multiple_results=False)
             )
 
     with feature("its own gamma, error and Bessel functions"):

@@ -36,7 +36,8 @@ def of_root(function: Function) -> Function:
 
 def relative(name: str, meaning: str, target: Function, *rest: Any) -> Fit:
     """For a target that is a factor of the final result."""
-    return Fit(name, meaning, target, lambda x: 1 / target(x), 0, *rest, widens=True)
+    fit = Fit(name, meaning, target, lambda x: 1 / target(x), 0, *rest)
+    return fit._replace(widens=True)
 
 
 def erf_inv_ratio(w: Real) -> Real:

@@ -202,8 +202,9 @@ Value Fma(Value a, Value b, Value c) {
   const Value is_overtaken = Lt(AsSigned(sum.high), 0);
   const Value magnitude = Pack(Narrowed(NegatedIf(is_overtaken, sum), exponent), format);
   const Value cancels = opposes & Eq(sum.high | sum.low, 0);
-  Value result = WithSign(
-      magnitude, (IsNegative(Select(product_leads, a ^ b, c)) ^ is_overtaken) & Not(cancels));
+  // Lavapipe gets the sign of a select wrong where both sides are constants, as in a * a - 1.
+  const Value leader_is_negative = IsNegative(c) ^ (product_leads & opposes);
+  Value result = WithSign(magnitude, (leader_is_negative ^ is_overtaken) & Not(cancels));
 
   const Value product_is_infinite = IsInfinite(a) | IsInfinite(b);
   result = Replace(result, IsInfinite(c), c);
