@@ -75,7 +75,7 @@ class ProducerFuser {
       Values operands = map.Of(op->operands);
       RefillUpdatedSources(*op, operands, map, builder);
       map.Set(op->results(), NeedsKernel(*op) ? BuildFusion(*op, operands, map, builder)
-                                              : builder.Clone(*op, std::move(operands)));
+                                              : builder.Clone(*op, operands));
     }
     return builder.Finish(map.Of(graph_.results));
   }
