@@ -3,6 +3,14 @@
 #include "core/runtime/memory/strided_copy.h"
 
 struct TenonLoan {
+  explicit TenonLoan(tenon::ArrayRef lent) : array(std::move(lent)) { ++array->loans; }
+  TenonLoan(const TenonLoan&) = delete;
+  TenonLoan& operator=(const TenonLoan&) = delete;
+  ~TenonLoan() {
+    if (array->may_have_copies) array->device->ForgetCopiesOf(array.get());
+    --array->loans;
+  }
+
   tenon::ArrayRef array;
 };
 
@@ -164,7 +172,7 @@ TenonError* tenon_buffer_borrow(const TenonBuffer* buffer, const void** data, Te
     TENON_ASSIGN_OR_RETURN(const ArrayRef array, ArrayOf(buffer));
     TENON_RETURN_IF_ERROR(RequireHostMemory(*array->device));
     TENON_RETURN_IF_ERROR(Await(*array->ready));
-    *loan = new TenonLoan{array};
+    *loan = new TenonLoan(array);
     *data = array->device->HostAddress(array->binding());
     return absl::OkStatus();
   });

@@ -114,7 +114,9 @@ Target TargetOf(const Request& request) {
           .max_group_size = description.max_group_size,
           .shared_bytes = description.shared_bytes,
           .max_loop_trips = description.max_loop_trips,
-          .loop_stop = LoopStopFor(request)};
+          .loop_stop = LoopStopFor(request),
+          .dot_kinds = description.dot_kinds,
+          .keeps_copies = !request.stands_alone && request.devices[0]->CanKeepCopies()};
 }
 
 }  // namespace

@@ -112,7 +112,8 @@ Fingerprint FingerprintOf(const Fingerprint& program, const PassOptions& options
   words.Add(target.target, target.fingerprint, target.element_types, target.flops_per_second,
             target.bytes_per_second, target.parallel_units, target.vector_bytes,
             target.vector_registers, target.has_fast_fma, target.cache_bytes, target.subgroup_size,
-            target.max_group_size, target.shared_bytes, target.max_loop_trips, target.can_poll);
+            target.max_group_size, target.shared_bytes, target.max_loop_trips, target.can_poll,
+            target.dot_kinds);
   return words.Hash();
 }
 

@@ -50,4 +50,11 @@ class Builder {
   absl::Status status_;
 };
 
+// The outcome's value. An error becomes the builder's, and gives `otherwise`.
+template <typename T>
+T OrFail(absl::StatusOr<T> outcome, Builder& builder, T otherwise = {}) {
+  if (!outcome.ok()) builder.Fail(outcome.status());
+  return std::move(outcome).value_or(std::move(otherwise));
+}
+
 }  // namespace tenon

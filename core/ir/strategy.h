@@ -28,7 +28,8 @@ namespace tenon {
   X(RadixSort, "radix-sort", kSortOrder, kOnce, kAlone) \
   X(RankSort, "rank-sort", kSortOrder, kOnce, kAlone) \
   X(ScatterInBlocks, "scatter-in-blocks", kScatter, kOnce, kAlone) \
-  X(SortingNetwork, "sorting-network", kSortOrder, kOnce, kAlone)
+  X(SortingNetwork, "sorting-network", kSortOrder, kOnce, kAlone) \
+  X(Winograd, "winograd", kConvolution, kInPatches, kWithEpilogue)
 #define TENON_GPU_STRATEGIES(X) \
   X(BitonicSort, "bitonic-sort", kSortRuns, kOnceIfKeys, kAlone) \
   X(MergePath, "merge-path", kSortRuns, kAtEachComparison, kAlone) \
@@ -50,6 +51,7 @@ struct StrategyInfo {
     kAtEachStep,
     kAtEachComparison,
     kForEachBlock,  // Of the other operand.
+    kInPatches,     // Of 4 by 4 pixels for every 2 by 2 results, and the weights once.
     kLargerOnce,    // The operand with a product's shorter side, at each step.
   };
   // Whether elementwise ops may follow it in its fusion, and whether it can run one row at a time.

@@ -9,7 +9,8 @@
 namespace tenon {
 namespace {
 
-// A fusion is here only if the program is a dump. Kernels trust none but those that passes make.
+// A fusion is here only if the program is a dump. Kernels trust none but those that passes make,
+// and no packed copy either.
 bool IsCall(const Op& op) {
   return op.opcode == Opcode::kCall || op.opcode == Opcode::kFusion ||
          op.opcode == Opcode::kRowFusion;
@@ -40,6 +41,11 @@ absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location 
       Values results = builder.Inline(*op.regions[0], op.operands);
       call = std::move(outer);
       return results;
+    }
+    if (op.opcode == Opcode::kPacked) return Values{op.operands[0]};
+    if (op.opcode == Opcode::kKeep) {
+      return Values{builder.Inline(*op.regions[0], op.operands)[0],
+                    Splat(builder, op.shapes[1], 1)};
     }
     if (is_of_scalars) {
       // A loop in a branch that is not taken might never end.

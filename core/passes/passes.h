@@ -17,6 +17,9 @@ absl::StatusOr<Region> Simplify(const Graph& graph, bool fast_math);
 // Makes a loop over independent members, or a map, a loop over tiles that threads may share.
 absl::StatusOr<Region> TileBatches(const Graph& graph, const Target& target);
 
+// Runs a chain of products with large arrays between them, such as attention, tile by tile.
+absl::StatusOr<Region> TileChains(const Graph& graph, const Target& target);
+
 // Turns a select between an array and a sparse update of it into a masked update.
 absl::StatusOr<Region> MaskUpdates(const Graph& graph);
 
@@ -46,6 +49,10 @@ absl::StatusOr<Region> OptimizeLoops(const Graph& graph);
 
 // Folds transposes of a dot's operands and result into the dot.
 absl::StatusOr<Region> FoldTransposes(const Graph& graph);
+
+// Offers products packed copies of the operands that stay the same through a loop, or between runs.
+absl::StatusOr<Region> PackOperands(const Graph& graph, const Target& target,
+                                    const std::vector<bool>& is_donated);
 
 // Records in each op with loops of its own how the target will run it, and why.
 absl::StatusOr<Region> ChooseStrategies(const Graph& graph, const Target& target);

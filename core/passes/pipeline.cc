@@ -10,6 +10,7 @@
 #include "core/ir/storage.h"
 #include "core/ir/verifier.h"
 #include "core/passes/calls/calls.h"
+#include "core/passes/chains/chains.h"
 #include "core/passes/partition/collective_passes.h"
 #include "core/passes/passes.h"
 #include "core/passes/updates/patch.h"
@@ -45,7 +46,8 @@ bool HasShortRows(const Op& op) {
 
 bool GivesComplex(const Op& op) { return std::ranges::any_of(op.shapes, IsComplex, &Shape::type); }
 
-std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const PassOptions& options) {
+std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const PassOptions& options,
+                            const std::vector<bool>& is_donated) {
   const auto for_target = [&](auto pass) -> GraphPass {
     return [&target, pass](const Graph& g) { return pass(g, target); };
   };
@@ -56,6 +58,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
     TENON_ASSIGN_OR_RETURN(const Region folded, FoldTransposes(g));
     return BindDots(*folded, options.calls, options.allow_tf32);
   };
+  const auto pack = [&](const Graph& g) { return PackOperands(g, target, is_donated); };
   const bool binds_dots = options.calls.offers_dots || options.calls.uses_tf32;
   const bool has_lanes = !target.is_gpu() && target.vector_bytes > 0;
   return {
@@ -65,6 +68,8 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       simplify,
       {"combine-all-reduces", graph.spans_devices ? GraphPass(CombineAllReduces) : nullptr, true},
       {"tile-batches", target.is_gpu() ? nullptr : for_target(TileBatches), true, IsLoop},
+      {"tile-chains", has_lanes ? for_target(TileChains) : nullptr, true,
+       [&](const Op& op) { return MakesScores(op, target); }},
       {"add-sparse-terms", AddSparseTermsInPlace, true, IsLoopWithUpdate},
       {"mask-updates", MaskUpdates, true, SelectsUpdate},
       {"bind-calls", [&](const Graph& g) { return BindCalls(g, options.calls, target); }, false,
@@ -81,6 +86,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
        [&](const Op& op) { return MayNeedSplitting(op, target); }},
       {"optimize-loops", OptimizeLoops, true, IsControlFlow},
       simplify,
+      {"pack-operands", has_lanes ? GraphPass(pack) : nullptr, true, IsProduct},
       {"choose-strategies", for_target(ChooseStrategies), false, IsHero},
       {"fuse-producers", for_target(FuseProducers)},
       {"fuse-outputs", FuseOutputs, true},
@@ -103,8 +109,9 @@ absl::Status CheckDisabledNames(const std::vector<Pass>& passes, const PassOptio
 
 }  // namespace
 
-absl::StatusOr<Region> RunPasses(Region graph, const Target& target, const PassOptions& options) {
-  const std::vector<Pass> passes = PassesFor(*graph, target, options);
+absl::StatusOr<Region> RunPasses(Region graph, const Target& target, const PassOptions& options,
+                                 const std::vector<bool>& is_donated) {
+  const std::vector<Pass> passes = PassesFor(*graph, target, options, is_donated);
   TENON_RETURN_IF_ERROR(CheckDisabledNames(passes, options));
   int dumped = 0;
   const auto dump = [&](const char* name) {

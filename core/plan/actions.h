@@ -87,7 +87,9 @@ inline std::vector<int> CountMentions(std::span<const Action> actions, size_t bu
 struct BufferedProgram {
   std::vector<Buffer> buffers;
   Actions actions;
-  std::vector<int> result_donors;  // As in Plan.
+  // As in Plan.
+  std::vector<int> result_donors;
+  std::vector<KeptCopy> kept_copies = {};
 };
 
 // Orders the ops of a fused graph and gives every value a buffer, reusing those that die.

@@ -160,7 +160,7 @@ std::vector<int32_t> SlotsAtPeak(const Plan& plan) {
         slot.space == Slot::Space::kArena
             ? first <= peak && peak <= last
             : slot.space != Slot::Space::kParameter || !donors.contains(slot.index);
-    if (is_live && slot.size > 0 && slot.space != Slot::Space::kStopFlag) slots.push_back(i);
+    if (is_live && slot.size > 0 && slot.space <= Slot::Space::kArena) slots.push_back(i);
   }
   return slots;
 }

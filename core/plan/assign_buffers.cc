@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/ir/fusion.h"
+#include "core/ir/printer.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/storage.h"
 #include "core/plan/actions.h"
@@ -34,10 +35,11 @@ class GraphAssigner {
  public:
   // `targets` are where the results must end up. A parameter may be overwritten if it is one.
   GraphAssigner(const Graph& graph, const BufferIds& parameters, BufferIds targets,
-                std::vector<Buffer>& buffers)
+                BufferedProgram& program)
       : graph_(graph),
         targets_(std::move(targets)),
-        buffers_(buffers),
+        program_(program),
+        buffers_(program.buffers),
         uses_(CountUses(graph)),
         assigned_(graph.value_count, kNoBuffer),
         preferred_(graph.value_count, kNoBuffer),
@@ -208,6 +210,8 @@ class GraphAssigner {
              AddBuffer({op.shape(), Slot::Space::kConstants, 0, *ConstantOf(op.result())}));
     } else if (IsFusion(op)) {
       VisitFusion(op);
+    } else if (op.opcode == Opcode::kKeep) {
+      VisitKeep(op);
     } else if (op.opcode == Opcode::kAfterAll) {
       AssignFreeBuffers(op);
     } else if (const std::optional<Action::Kind> kind = KindOutsideKernels(op)) {
@@ -292,11 +296,11 @@ class GraphAssigner {
     if (op.attrs.Has(Attr::kTripCount)) {
       loop.most_trips = op.attrs.Int(Attr::kTripCount);
     } else {
-      GraphAssigner condition(*op.regions[0], state, {}, buffers_);
+      GraphAssigner condition(*op.regions[0], state, {}, program_);
       TENON_RETURN_IF_ERROR(condition.Compute(loop.blocks[0]));
       loop.reads = {condition.BufferOf(op.regions[0]->results[0])};
     }
-    GraphAssigner body(*op.regions[1], state, state, buffers_);
+    GraphAssigner body(*op.regions[1], state, state, program_);
     TENON_RETURN_IF_ERROR(body.Compute(loop.blocks[1]));
     body.Deliver(&loop.carries);
     if (op.attrs.Has(Attr::kIndependentTrips)) loop.private_buffers = {state[0]};
@@ -314,7 +318,7 @@ class GraphAssigner {
     Action branch{.kind = Action::Kind::kBranch, .op = &op, .reads = {operands[0]}};
     for (const Region& region : op.regions) {
       GraphAssigner scope(*region, {operands.begin() + 1, operands.end()}, BuffersOf(op.results()),
-                          buffers_);
+                          program_);
       TENON_RETURN_IF_ERROR(scope.Compute(branch.blocks.emplace_back()));
       scope.Deliver();
     }
@@ -322,8 +326,30 @@ class GraphAssigner {
     return absl::OkStatus();
   }
 
+  void VisitKeep(const Op& op) {
+    const int number = static_cast<int>(program_.kept_copies.size());
+    const auto add = [&](Shape shape) {
+      return AddBuffer({std::move(shape), Slot::Space::kKept, number});
+    };
+    const Op& source = *op.operands[0].op;
+    const bool is_constant = source.opcode == Opcode::kConstant;
+    const KeptCopy kept = {
+        .parameter = is_constant ? -1 : static_cast<int>(source.attrs.Int(Attr::kIndex)),
+        .recipe = is_constant ? number : std::hash<std::string>()(Print(*op.regions[0])),
+        .copy = add(op.shapes[0]),
+        .must_fill = add({ElementType::kI32, {}}),
+        .has_copy = add(op.shapes[1])};
+    program_.kept_copies.push_back(kept);
+    Assign(op.result(0), kept.copy);
+    Assign(op.result(1), kept.has_copy);
+    const Action fill = {
+        Action::Kind::kCompute, op.regions[0]->results[0].op, BuffersOf(op.operands), {kept.copy}};
+    actions_->push_back({Action::Kind::kBranch, &op, {kept.must_fill}, {}, {{}, {fill}}});
+  }
+
   const Graph& graph_;
   const BufferIds targets_;
+  BufferedProgram& program_;
   std::vector<Buffer>& buffers_;
   Actions* actions_ = nullptr;
   // By value id.
@@ -377,7 +403,7 @@ absl::StatusOr<BufferedProgram> AssignBuffers(const Graph& graph, const Signatur
   for (size_t i = 0; i < results.size(); ++i) {
     if (program.result_donors[i] >= 0) parameters[program.result_donors[i]] = results[i];
   }
-  GraphAssigner scope(graph, parameters, results, program.buffers);
+  GraphAssigner scope(graph, parameters, results, program);
   TENON_RETURN_IF_ERROR(scope.Compute(program.actions));
   scope.Deliver();
   return program;

@@ -145,13 +145,15 @@ absl::StatusOr<Plan> CompileToPlan(const Program& program, Target target,
   TENON_ASSIGN_OR_RETURN(NumberedGraph numbered, NumberOps(*program.main));
   TENON_ASSIGN_OR_RETURN(Region graph, ApplyLayouts(std::move(numbered.graph), program.signature));
   options.end_phase("number-ops");
-  TENON_ASSIGN_OR_RETURN(graph, RunPasses(std::move(graph), target, options));
+  std::vector<bool> is_donated;
+  for (const Port& port : program.signature.parameters) is_donated.push_back(port.donated);
+  TENON_ASSIGN_OR_RETURN(graph, RunPasses(std::move(graph), target, options, is_donated));
   TENON_ASSIGN_OR_RETURN(BufferedProgram buffered, AssignBuffers(*graph, program.signature));
   FindPrivateBuffers(buffered);
   MarkSmallLoops(buffered, target);
   options.end_phase("assign-buffers");
 
-  Plan plan{.result_donors = buffered.result_donors};
+  Plan plan{.result_donors = buffered.result_donors, .kept_copies = buffered.kept_copies};
   KernelMaker kernels(buffered, target);
   PartActions parts;
   TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, kernels, plan.claims, parts));

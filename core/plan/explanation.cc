@@ -11,6 +11,7 @@ namespace tenon {
 namespace {
 
 double TripsOf(const Action& action) {
+  if (action.op != nullptr && action.op->opcode == Opcode::kKeep) return 0;  // In most runs.
   const bool is_counted = action.kind == Action::Kind::kLoop && action.reads.empty();
   return is_counted ? static_cast<double>(*action.most_trips) : 1;
 }

@@ -103,7 +103,7 @@ class KernelEmitter {
     }
   }
 
-  absl::StatusOr<Command> Finish(std::string name) {
+  absl::StatusOr<Command> Finish(std::string name, bool runs_seldom = false) {
     TENON_RETURN_IF_ERROR(emitter_.status);
     Function function = code_.Finish();
     // A plugin without vectors would compute one lane and say nothing.
@@ -113,7 +113,7 @@ class KernelEmitter {
       return Internal("the kernel '", name, "' has vectors, and its device has none");
     }
     function.name = std::move(name);
-    function.effort = scheduler_->EffortFor(function);
+    function.effort = runs_seldom ? TENON_EFFORT_LOW : scheduler_->EffortFor(function);
     function.binding_count = static_cast<int>(command_.slots.size());
     command_.kernel = emitter_.module.Add(std::move(function));
     return std::move(command_);
@@ -230,7 +230,9 @@ absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action) {
   }
   KernelEmitter emitter(buffers_, target_, module_);
   emitter.EmitParallel(action);
-  TENON_ASSIGN_OR_RETURN(Command command, emitter.Finish(KernelName(action)));
+  const bool is_kept = buffers_[action.writes[0]].space == Slot::Space::kKept;
+  TENON_ASSIGN_OR_RETURN(Command command,
+                         emitter.Finish(is_kept ? "pack" : KernelName(action), is_kept));
   lowered_.emplace(hash, Lowered{&fusion, std::move(sharing), command});
   return command;
 }

@@ -18,6 +18,8 @@ std::string Describe(const Slot& slot) {
       return absl::StrCat("arena + ", slot.offset);
     case Slot::Space::kStopFlag:
       return "stop flag";
+    case Slot::Space::kKept:
+      return absl::StrCat("kept copy ", slot.index);
   }
   return {};
 }

@@ -21,8 +21,8 @@ inline constexpr int64_t kSlotAlignment = 64;
 
 // A range of device memory that steps refer to by its position in Plan::slots.
 struct Slot {
-  // kStopFlag is a u32 that is set when the run is cancelled.
-  enum class Space : uint8_t { kParameter, kResult, kConstants, kArena, kStopFlag };
+  // kStopFlag is a u32 that is set when the run is cancelled. kKept is for the slots of a KeptCopy.
+  enum class Space : uint8_t { kParameter, kResult, kConstants, kArena, kStopFlag, kKept };
   Space space = Space::kArena;
   int index = 0;  // Which parameter or result.
   int64_t offset = 0;
@@ -139,6 +139,16 @@ struct PooledConstant {
   Literal value;  // With every element stored.
 };
 
+// A packed copy of an argument or constant, which the runtime may keep from run to run. For each
+// run it binds the three slots.
+struct KeptCopy {
+  int parameter = -1;   // -1 for a constant.
+  uint64_t recipe = 0;  // Equal for equal copies of an argument, in any plan.
+  int32_t copy = -1;
+  int32_t must_fill = -1;  // An i32: 1 if this run is to make the copy, and otherwise 0.
+  int32_t has_copy = -1;   // A byte: 1 if `copy` has memory, and otherwise 0.
+};
+
 struct Explanation;
 struct Labels;
 
@@ -156,6 +166,7 @@ struct Plan {
   // slot to hold the argument at the start, and never use the parameter's own slot. So if a caller
   // keeps the argument, the executor copies it there. Parameter slots are never written.
   std::vector<int> result_donors;
+  std::vector<KeptCopy> kept_copies;
 
   // Estimates for one run. A loop of unknown length counts as one trip.
   double flops = 0;

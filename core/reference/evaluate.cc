@@ -52,6 +52,10 @@ std::optional<Arrays> EvaluateOp(const Context& context, const Op& op, const Arr
       return context.Call(*op.regions[0], x);
     case Opcode::kCase:
       return context.Call(BranchOf(op, x[0]), Arrays(x.begin() + 1, x.end()));
+    case Opcode::kKeep:
+      return Arrays{context.Call(*op.regions[0], x)[0], Array(op.shapes[1], Scalar{1})};
+    case Opcode::kPacked:
+      return Arrays{x[0]};
     case Opcode::kOptimizationBarrier:
     case Opcode::kSharding:
       return x;

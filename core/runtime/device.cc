@@ -11,6 +11,7 @@ constexpr int64_t kMaxMemory = int64_t{1} << 62;
 // Not for a device's own memory of known size. There a block that is given back cannot be had again
 // until the device has caught up, and a new address spoils a recorded sequence of launches.
 constexpr int64_t kMaxDefaultPoolSize = int64_t{2} << 30;
+constexpr int64_t kLimitOverCopies = 8;
 // Waking the sequencer's thread, and being woken by it, would add a tenth or more to such work.
 constexpr double kTinySeconds = 500e-6;
 
@@ -29,16 +30,27 @@ absl::StatusOr<std::vector<std::shared_ptr<Device>>> Device::AllOf(
     const int64_t most_kept = has_own_memory ? limit : kMaxDefaultPoolSize;
     TENON_ASSIGN_OR_RETURN(const int64_t pool_size,
                            options.Integer("pool_size", std::min(limit / 4, most_kept), 0));
-    devices.push_back(std::make_shared<Device>(backend, devices.size(), limit, pool_size));
+    // Devices that can keep copies share one memory.
+    const int64_t share = limit / kLimitOverCopies / std::ssize(backend->devices());
+    TENON_ASSIGN_OR_RETURN(const int64_t copies_size, options.Integer("copies_size", share, 0));
+    devices.push_back(
+        std::make_shared<Device>(backend, devices.size(), limit, pool_size, copies_size));
   }
   return devices;
 }
 
 Device::Device(std::shared_ptr<const Backend> backend, int index, int64_t memory_limit,
-               int64_t pool_size)
+               int64_t pool_size, int64_t copies_size)
     : backend_(std::move(backend)),
       index_(index),
-      memory_(*backend_, index, memory_limit, pool_size) {}
+      memory_(*backend_, index, memory_limit, pool_size),
+      copies_(memory_, copies_size) {
+  memory_.set_make_room([this] { return copies_.DropCopies(); });
+}
+
+void Device::ForgetCopiesOf(const void* original) {
+  if (!backend_->owning_process().is_inherited()) copies_.Forget(original);
+}
 
 std::byte* Device::HostAddress(const TenonBinding& range) const {
   if (range.size == 0 || !has_host_memory()) return nullptr;

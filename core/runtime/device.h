@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/runtime/execution/sequencer.h"
+#include "core/runtime/memory/copy_keeper.h"
 #include "core/runtime/memory/memory_pool.h"
 #include "core/runtime/plugins/backend.h"
 
@@ -18,14 +19,19 @@ class Device {
   static absl::StatusOr<std::vector<std::shared_ptr<Device>>> AllOf(
       const std::shared_ptr<const Backend>& backend);
 
-  Device(std::shared_ptr<const Backend> backend, int index, int64_t memory_limit,
-         int64_t pool_size);
+  Device(std::shared_ptr<const Backend> backend, int index, int64_t memory_limit, int64_t pool_size,
+         int64_t copies_size);
 
   const Backend& backend() const { return *backend_; }
   int index() const { return index_; }
   const TenonDeviceDescription& description() const { return backend_->devices()[index_]; }
   bool has_host_memory() const { return backend_->host_memory() != nullptr; }
   MemoryPool& memory() { return memory_; }
+  // Only a device that works in the host's memory, and is done when a call returns, can.
+  bool CanKeepCopies() const { return has_host_memory() && backend_->table().wait == nullptr; }
+  CopyKeeper& copies() { return copies_; }
+  // Unless this is a forked child, where another thread may have left the keeper locked.
+  void ForgetCopiesOf(const void* original);
   Sequencer& sequencer() { return sequencer_; }
 
   // Where a range is in host memory; null if it is empty or the device has memory of its own.
@@ -47,6 +53,7 @@ class Device {
   std::shared_ptr<const Backend> backend_;
   int index_;
   MemoryPool memory_;
+  CopyKeeper copies_;
   Sequencer sequencer_;
 };
 

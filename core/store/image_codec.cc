@@ -115,11 +115,16 @@ void Fields(auto& coder, Labels& labels) {
   coder(parts, addresses);
 }
 
+void Fields(auto& coder, KeptCopy& kept) {
+  auto& [parameter, recipe, copy, must_fill, has_copy] = kept;
+  coder(parameter, recipe, copy, must_fill, has_copy);
+}
+
 // Without the functions, the constants and the labels.
 void Fields(auto& coder, Plan& plan) {
   coder(plan.claims, plan.slots, plan.steps, plan.constant_bytes, plan.arena_bytes,
-        plan.result_donors, plan.flops, plan.bytes_accessed, plan.has_unbounded_loop,
-        plan.may_block, plan.communicates);
+        plan.result_donors, plan.kept_copies, plan.flops, plan.bytes_accessed,
+        plan.has_unbounded_loop, plan.may_block, plan.communicates);
 }
 
 namespace {
@@ -192,6 +197,7 @@ class PlanChecker {
     bool sound = plan_.constant_bytes >= 0 && plan_.arena_bytes >= 0 && HasSoundDonors() &&
                  HasSoundLabels() && std::ranges::all_of(plan_.slots, is_sound) &&
                  std::ranges::all_of(plan_.constants, is_sound) &&
+                 std::ranges::all_of(plan_.kept_copies, is_sound) &&
                  std::ranges::all_of(
                      plan_.claims, [](const ExternalCall& call) { return call.claim.has_value(); });
     ForEachStep(plan_.steps,
@@ -235,10 +241,17 @@ class PlanChecker {
 
   bool Accepts(const Slot& slot) const {
     const int64_t totals[] = {BytesAt(signature_.parameters, slot.index),
-                              BytesAt(signature_.results, slot.index), plan_.constant_bytes,
-                              plan_.arena_bytes, sizeof(uint32_t)};
-    return slot.space <= Slot::Space::kStopFlag &&
+                              BytesAt(signature_.results, slot.index),
+                              plan_.constant_bytes,
+                              plan_.arena_bytes,
+                              sizeof(uint32_t),
+                              slot.size};
+    return slot.space <= Slot::Space::kKept &&
            IsWithin(slot.offset, slot.size, totals[static_cast<int>(slot.space)]);
+  }
+  bool Accepts(const KeptCopy& kept) const {
+    return kept.parameter >= -1 && kept.parameter < std::ssize(signature_.parameters) &&
+           SizeOf(kept.copy) > 0 && SizeOf(kept.must_fill) == 4 && SizeOf(kept.has_copy) == 1;
   }
   bool Accepts(const PooledConstant& constant) const {
     return IsWithin(constant.offset, std::ssize(constant.value.bytes()), plan_.constant_bytes);

@@ -20,17 +20,6 @@ bool SuitsLibrary(const Op& op) {
          sizes.m * sizes.n >= kLeastResultElements;
 }
 
-// CPUs with vectors of 32 bytes or more have one instruction for that.
-bool MultipliesPairs(const Op& op, const Target& target) {
-  constexpr int64_t kLeastSide = 16;
-  const ElementType type = op.operands[0].type();
-  const bool fits = type == ElementType::kI16 || (IsInteger(type) && BitWidth(type) <= 8);
-  if (op.opcode != Opcode::kDot || !fits || target.is_gpu() || target.vector_bytes < 32)
-    return false;
-  const ProductSizes sizes = ProductSizesOf(op);
-  return std::min({sizes.m, sizes.n, sizes.k}) >= kLeastSide;
-}
-
 bool SuitsFactorOp(const TenonClaim& claim, const Target& target) {
   return !target.is_gpu() && HasFactorOp(claim) && cpu::ChooseLanes(claim, target);
 }

@@ -16,10 +16,6 @@ bool SuitsLibrary(const Op& op);
 // Whether a tenon.factor would do better than a library or an expansion.
 bool SuitsFactorOp(const TenonClaim& claim, const Target& target);
 
-// Whether the op is a dot of narrow integers that gains by tiles which take two steps in each lane.
-// Its operands are then to be i16, and it has no other strategy.
-bool MultipliesPairs(const Op& op, const Target& target);
-
 inline bool IsInnerProduct(const Op& op) {
   return op.opcode == Opcode::kDot && op.shape().elements() == 1;
 }
@@ -47,8 +43,6 @@ std::optional<Choice> Choose(const Op& op, const Target& target);
 int64_t Parts(const Op& op);
 // Whether its vectors run along the pixels, so that its features need not come last.
 bool KeepsLayoutOfConvolution(const Op& op, const Target& target);
-// For a product of few rows: the operand that repays a copy with its last axis first, if one does.
-std::optional<int> OperandToTranspose(const Op& op);
 // For a factorisation or solve. Nothing, if it is too large for a kernel to gain.
 std::optional<Choice> ChooseLanes(const TenonClaim& claim, const Target& target);
 // Whether combining two terms of a scan outweighs loading and storing them one by one.

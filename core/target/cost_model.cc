@@ -48,6 +48,8 @@ std::vector<double> TouchedElements(const Graph& region) {
   std::vector<double> touched(region.value_count);
   for (const auto& op : region.ops) {
     for (const Value operand : op->operands) {
+      // A copy is read in place of its original.
+      if (op->opcode == Opcode::kPacked && operand != op->operands[0]) continue;
       const auto all = static_cast<double>(operand.shape().elements());
       const bool picks = op->kind() == OpKind::kMovement || op->opcode == Opcode::kScatter;
       double& count = touched[operand.id()];

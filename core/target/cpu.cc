@@ -6,6 +6,8 @@
 #include "core/ir/reducer.h"
 #include "core/target/accuracy.h"
 #include "core/target/choice.h"
+#include "core/target/products.h"
+#include "core/target/winograd.h"
 
 namespace tenon::cpu {
 namespace {
@@ -37,17 +39,6 @@ const char* ObstacleToTiles(const Op& op, const Tuning& tuning) {
   return sizes.volume() < static_cast<double>(least) ? "too small for tiles" : nullptr;
 }
 
-// The one that has the product's longer side.
-int LargerOperand(const ProductSizes& sizes) { return sizes.m <= sizes.n ? 1 : 0; }
-
-// Whether vectors of the operand can only run along the depth.
-bool LiesAlongDepth(const Op& op, int operand) {
-  return std::ranges::none_of(LoopsOf(op), [&](const Loop& loop) {
-    const Loop::Walk* walk = loop.WalkOf(operand);
-    return loop.role == Loop::Role::kFree && walk && walk->axis == op.operands[operand].rank() - 1;
-  });
-}
-
 // The bounds were measured on two Zen 3 cores.
 bool SuitsFewRows(const Op& op, const Target& target) {
   // With fewer, the totals are most of the work, and a reduction unrolls its terms.
@@ -64,13 +55,36 @@ bool SuitsFewRows(const Op& op, const Target& target) {
   const int64_t bytes = rows * sizes.k * ByteSize(op.shape().type);
   if (rows > kMaxUncachedRows && bytes > kCachedBytes) return false;
   if (rows > kMaxStridedRows && bytes > target.cache_bytes / 2) return false;
-  return rows <= kMaxStridedRows || LiesAlongDepth(op, 1 - larger) || OperandToTranspose(op);
+  return rows <= kMaxStridedRows || LiesAlongDepth(op, 1 - larger) || OrderForSmallerOperand(op);
+}
+
+bool SuitsWinograd(const Op& op, const Tuning& tuning) {
+  // Smaller ones do not repay the time to compile it.
+  constexpr double kLeastMultiplications = 1 << 22;
+  // Each point's terms are one chain, and a task may hold all the transformed weights.
+  constexpr int64_t kMaxDepth = 1024, kMaxWeights = 1 << 18;
+  // Of the multiplications, which patches that stick out of an odd side add to.
+  constexpr double kMaxShare = 0.65;
+  const ProductSizes sizes = winograd::SizesOf(op);
+  const double multiplications = winograd::kPoints * sizes.volume();
+  return std::min(sizes.n, sizes.k) >= tuning.min_winograd_features &&
+         sizes.m >= tuning.min_winograd_patches && multiplications >= kLeastMultiplications &&
+         sizes.k <= kMaxDepth && sizes.k * sizes.n <= kMaxWeights &&
+         multiplications <= kMaxShare * ProductSizesOf(op).volume();
 }
 
 Choice ChooseForProduct(const Op& op, const Target& target) {
   if (target.vector_bytes == 0) return ChooseTiles("no vectors for tiles", /*can_tile=*/false);
-  if (op.operands[0].type() != op.shape().type) return {kTiledProduct, "it multiplies pairs"};
-  Choice choice = ChooseTiles(ObstacleToTiles(op, target.tuning), /*can_tile=*/true);
+  if (DotKindOf(op)) return {kTiledProduct, "dot instructions take its factors"};
+  const bool has_patches = winograd::Applies(op);
+  if (has_patches && SuitsWinograd(op, target.tuning)) {
+    return {kWinograd, "many features and patches", {kReduction, kTiledProduct}};
+  }
+  Choice choice = IsPacked(op.operands[1])
+                      ? Choice{kTiledProduct, "its right operand is packed beforehand"}
+                      : ChooseTiles(ObstacleToTiles(op, target.tuning), /*can_tile=*/true);
+  if (has_patches) choice.others.push_back(kWinograd);
+  if (IsPacked(op.operands[1])) return choice;
   const ProductSizes sizes = ProductSizesOf(op);
   const int64_t rows = std::min(sizes.m, sizes.n);
   if (rows < 2 || rows > 2 * target.tuning.max_unpacked_rows) return choice;
@@ -117,15 +131,6 @@ int64_t Parts(const Op& op) {
   const bool is_small =
       sizes.batch == 1 && std::min(sizes.m, sizes.n) > 1 && sizes.m * sizes.n <= kMostResults;
   return is_small && sizes.k >= kLeastParts * kPartDepth ? sizes.k / kPartDepth : 1;
-}
-
-std::optional<int> OperandToTranspose(const Op& op) {
-  constexpr int64_t kLeastUses = 32;
-  const ProductSizes sizes = ProductSizesOf(op);
-  const int larger = LargerOperand(sizes);
-  const bool gains = std::max(sizes.m, sizes.n) >= kLeastUses && LiesAlongDepth(op, larger) &&
-                     !LiesAlongDepth(op, 1 - larger);
-  return gains ? std::optional(1 - larger) : std::nullopt;
 }
 
 // The bounds were measured against OpenBLAS on two Zen 3 cores.

@@ -27,6 +27,9 @@ struct Target {
   int64_t shared_bytes = 0;
   int64_t max_loop_trips = 0;
   LoopStop loop_stop = LoopStop::kNever;
+  uint64_t dot_kinds = 0;
+  // Whether the runtime can keep a packed copy of an argument from one run to the next.
+  bool keeps_copies = false;
   Tuning tuning = is_gpu() ? kGpuTuning : kCpuTuning;
 
   bool is_gpu() const { return subgroup_size > 0; }

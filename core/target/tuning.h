@@ -60,6 +60,16 @@ namespace tenon {
   X(max_few_rows, 48, 0) \
   /* Up to this depth, it reads a left operand where it lies, whatever its strides. Measured. */ \
   X(max_strided_depth, 20, 0) \
+  /* A tiled product with more rows gains too little from a packed copy of its right operand, and */ \
+  /* one of fewer bytes is not worth keeping between runs. Then the most that a loop may hold. */ \
+  X(max_rows_for_copy, 512, 0) \
+  X(min_kept_bytes, 32'768, 0) \
+  X(max_copy_bytes_in_loop, 67'108'864, 0) \
+  /* Winograd's method needs so many features on both sides, and patches of 2 x 2 results. */ \
+  X(min_winograd_features, 32, 0) \
+  X(min_winograd_patches, 32, 0) \
+  /* A chain of products runs in tiles if its scores have so many bytes. */ \
+  X(min_chain_bytes, 1'048'576, 0) \
   /* Top-k inserts so many keys at most into a sorted list. */ \
   X(max_inserted_keys, 128, 0) \
   /* Rows of up to so many keys are sorted by a network, a row in each lane. Measured. */ \

@@ -97,6 +97,7 @@ typedef struct TenonOption {
  *   cache_min_ms  A quicker compilation is not written to it. Default 5.
  *   cache_size    Bytes of executables to keep after their last handle is gone. Default 64 MiB.
  *   pool_size     Bytes of freed memory that each device keeps for reuse, until it is long idle.
+ *   copies_size   Bytes of packed copies of arguments that each device keeps between runs.
  *   memory_limit  Bytes that each device may have in use. Default: its memory, within the cgroup's.
  *   timeout_ms    How long a device waits for another, or for a feed. Default 1800000.
  * Any other is the plugin's to read, such as `cpu_devices`. */

@@ -110,8 +110,20 @@ typedef enum TenonOpcode {
 
   /* Since 1.1, for a device with `can_poll`. (binding): its first U32, which another thread may
    * change meanwhile. It is read afresh each time, and orders no other access. */
-  TENON_OP_POLL = 52
+  TENON_OP_POLL = 52,
+  /* Since 1.1. (totals, a, b): a and b are U32s that each hold a group of factors, of the
+   * TenonDotKind imm, with the first in the low bits. It adds the products of a lane's groups to
+   * that lane's total. It has `vector_bytes` / 4 lanes, and a kind that is in `dot_kinds`. */
+  TENON_OP_DOT = 53
 } TenonOpcode;
+
+typedef enum TenonDotKind {
+  TENON_DOT_I16 = 0,   /* Pairs of I16, and I32 totals, which wrap. */
+  TENON_DOT_U8_I8 = 1, /* Four U8s in a and four I8s in b, and I32 totals, which wrap. */
+  /* Pairs of BF16, and F32 totals. The sums may round in any order, and subnormal factors and
+   * totals may count as zero. */
+  TENON_DOT_BF16 = 2
+} TenonDotKind;
 
 typedef struct TenonInstruction {
   uint16_t opcode;       /* A TenonOpcode. */
@@ -127,7 +139,7 @@ typedef struct TenonInstruction {
 /* Since 1.1. How much a function repays the time to optimise it. A plugin may ignore this. */
 typedef enum TenonEffort {
   TENON_EFFORT_FULL = 0,
-  TENON_EFFORT_LOW = 1, /* It spends nearly all of its time in subroutines. */
+  TENON_EFFORT_LOW = 1, /* It seldom runs, or spends nearly all of its time in subroutines. */
   TENON_EFFORT_NONE = 2 /* It takes about as long as its dispatch, however poor its code. */
 } TenonEffort;
 

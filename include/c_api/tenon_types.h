@@ -112,6 +112,8 @@ typedef struct TenonDeviceDescription {
    * cancelled. It needs the host's memory. Otherwise core cuts such a loop into several dispatches.
    */
   int64_t can_poll;
+  /* Since 1.1. Bit k is set if kernels may use TENON_OP_DOT with the TenonDotKind k. */
+  uint64_t dot_kinds;
 } TenonDeviceDescription;
 
 #endif /* TENON_TYPES_H_ */

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 
 #include "common/parallel_for.h"
 #include "common/serialization.h"
+#include "cpu/dot_instructions.h"
 #include "executor/kernel.h"
 #include "llvm/IR/Module.h"
 #include "llvm_common/chunks.h"
@@ -52,24 +54,29 @@ int64_t EffortFor(const TenonFunction& function) {
   return is_stated ? function.effort : int64_t{TENON_EFFORT_FULL};
 }
 
-void EmitSubroutine(const TenonFunction& source, llvm::Module& module) {
+Frame FrameFor(const Processor& target, llvm::IRBuilder<>& builder) {
+  return {.dot = std::bind_front(EmitDot, std::cref(target), std::ref(builder))};
+}
+
+void EmitSubroutine(const Processor& target, const TenonFunction& source, llvm::Module& module) {
   llvm::Function* function = Declare(source, module);
   llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.getContext(), "", function));
-  Frame frame;
+  Frame frame = FrameFor(target, builder);
   for (llvm::Argument& argument : function->args()) {
     (argument.getType()->isPointerTy() ? frame.bindings : frame.arguments).push_back(&argument);
   }
   EmitBody(source, frame, builder);
 }
 
-ObjectFiles::Kernel EmitKernel(const TenonFunction& source, const TenonModule& siblings,
-                               llvm::Module& module) {
+ObjectFiles::Kernel EmitKernel(const Processor& target, const TenonFunction& source,
+                               const TenonModule& siblings, llvm::Module& module) {
   llvm::Function* function = Declare(source, module);
   llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.getContext(), "", function));
   function->addFnAttr("stackrealign");
   ObjectFiles::Kernel kernel = {SymbolOf(source, module),
                                 static_cast<uint64_t>(source.binding_count)};
-  Frame frame = {.task = function->getArg(1)};
+  Frame frame = FrameFor(target, builder);
+  frame.task = function->getArg(1);
   for (int i = 0; i < source.binding_count; ++i) {
     llvm::Value* entry = builder.CreateConstGEP1_64(builder.getPtrTy(), function->getArg(0), i);
     frame.bindings.push_back(builder.CreateLoad(builder.getPtrTy(), entry));
@@ -118,9 +125,9 @@ ObjectFiles CompileToObjects(const TenonHost& host, const Processor& target,
       llvm_module.setOverrideStackAlignment(kStackAlignment);
       for (const size_t i : chunks[chunk]) {
         if (module.functions[i]->is_subroutine) {
-          EmitSubroutine(*module.functions[i], llvm_module);
+          EmitSubroutine(target, *module.functions[i], llvm_module);
         } else {
-          files.kernels[i] = EmitKernel(*module.functions[i], module, llvm_module);
+          files.kernels[i] = EmitKernel(target, *module.functions[i], module, llvm_module);
         }
       }
     });

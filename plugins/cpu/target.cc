@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "common/failure.h"
+#include "cpu/dot_instructions.h"
 #include "llvm-c/Target.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -149,6 +150,7 @@ void Describe(const Processor& target, int thread_count, TenonDeviceDescription&
   description.vector_registers = unit.registers;
   description.has_fast_fma = unit.has_fma;
   description.can_poll = 1;
+  description.dot_kinds = DotKindsOf(target);
   const int64_t cache_bytes = target.name == kHostTarget ? sysconf(_SC_LEVEL2_CACHE_SIZE) : 0;
   description.cache_bytes = cache_bytes > 0 ? cache_bytes : kTypicalCacheBytes;
 }

@@ -130,6 +130,8 @@ class BodyEmitter {
         return Access().Gather(Operand(2), OptionalOperand(3));
       case TENON_OP_POLL:
         return builder_.CreateLoad(ResultType(), Operand(0), /*isVolatile=*/true);
+      case TENON_OP_DOT:
+        return Dot();
       case TENON_OP_VARIABLE:
         return Variable();
       case TENON_OP_GET:
@@ -216,6 +218,14 @@ class BodyEmitter {
       default:
         Fail("no atomic has opcode " + std::to_string(current_.immediate));
     }
+  }
+
+  Value* Dot() {
+    if (!frame_.dot || current_.immediate < 0 || current_.immediate > TENON_DOT_BF16) {
+      Fail("the device has no such DOT");
+    }
+    return frame_.dot(static_cast<TenonDotKind>(current_.immediate), Operand(0), Operand(1),
+                      Operand(2));
   }
 
   Value* Constant() {

@@ -20,13 +20,15 @@ class GroupOps {
   virtual llvm::SyncScope::ID AtomicScope() = 0;
 };
 
-// What depends on a target's calling convention.
+// What depends on a target's instructions and calling convention.
 struct Frame {
   std::vector<llvm::Value*> bindings;
   std::vector<llvm::Value*> arguments;
   llvm::Value* task = nullptr;
   std::function<llvm::Value*(int64_t bytes)> scratch;
   std::function<llvm::Function*(int64_t position)> subroutine;
+  std::function<llvm::Value*(TenonDotKind, llvm::Value* totals, llvm::Value* a, llvm::Value* b)>
+      dot;
   GroupOps* group = nullptr;  // Set where tasks are groups of threads.
 };
 

@@ -47,6 +47,10 @@ namespace tenon {
 // - seed(): bits that differ each time that it runs.
 // - fusion(operands...): its region, computed in one loop nest.
 // - row_fusion(operands...) {rows}: its region, a series of fusions, computed row by row.
+// - packed(x, copy, has_copy): x. Where the scalar has_copy is true, a schedule may read `copy` in
+//   its place, which is laid out as core/target/products.h says. Otherwise `copy` has no memory.
+// - keep(x): what its region makes of x, an argument or constant, and whether the runtime has that.
+//   The region runs only when the runtime decides to keep its result for later runs.
 // - device_id(): the u32 number of the device that runs it.
 // - sharding(x) {sharding_table}: x, which is to be split as the table says (see sharding.h).
 // - manual(operands...) {sharding_table}: its region, run by each device on its own tiles.
@@ -140,6 +144,7 @@ namespace tenon {
   X(kDynamicUpdateSlice, "stablehlo.dynamic_update_slice", -1, kMovement, kArray, DynamicUpdateSlice) \
   X(kGather, "stablehlo.gather", 2, kMovement, kArray, Gather, \
     .attrs = {kGatherAxes, kSliceSizes}, .work = 8, .traits = kView) \
+  X(kPacked, "tenon.packed", 3, kMovement, kArray, Packed, .work = 0, .traits = kView) \
   X(kPad, "stablehlo.pad", 2, kMovement, kArray, Pad, \
     .attrs = {kEdgePaddingLow, kEdgePaddingHigh, kInteriorPadding}, .work = 3) \
   X(kReshape, "stablehlo.reshape", 1, kMovement, kArray, Reshape, .work = 0, .traits = kView) \
@@ -194,6 +199,7 @@ namespace tenon {
   X(kCustomCall, "stablehlo.custom_call", -1, kControl, kAny, Declared, \
     .attrs = {kCustomCallAttrs, kOnPartition}) \
   X(kFusion, "tenon.fusion", -1, kControl, kAny, Call, .regions = {1, 1}) \
+  X(kKeep, "tenon.keep", 1, kControl, kArray, Keep, .regions = {1, 1}) \
   X(kOptimizationBarrier, "stablehlo.optimization_barrier", -1, kControl, kAny, Forward) \
   X(kRowFusion, "tenon.row_fusion", -1, kControl, kAny, Call, .regions = {1, 1}, .attrs = kRows) \
   X(kWhile, "stablehlo.while", -1, kControl, kAny, While, .regions = {2, 2}, \

@@ -92,6 +92,17 @@ Inferred Call(const Op& op) {
   return ShapesOf(callee.results);
 }
 
+Inferred Keep(const Op& op) {
+  TENON_ASSIGN_OR_RETURN(const Shapes made, Call(op));
+  TENON_REQUIRE(made.size() == 1, "expected a region with 1 result, got ", made.size());
+  return Shapes{made[0], {ElementType::kBool, {}}};
+}
+
+Inferred Packed(const Op& op) {
+  TENON_RETURN_IF_ERROR(ExpectShape("has_copy", {ElementType::kBool, {}}, op.operands[2].shape()));
+  return Shapes{op.operands[0].shape()};
+}
+
 Inferred Case(const Op& op) {
   TENON_RETURN_IF_ERROR(ExpectOperandsAtLeast(op, 1));
   TENON_RETURN_IF_ERROR(ExpectShape("the index", {ElementType::kI32, {}}, op.operands[0].shape()));

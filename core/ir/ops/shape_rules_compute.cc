@@ -72,7 +72,11 @@ absl::StatusOr<Dims> FirstK(const Op& op) {
 
 // Checks what dot and convolution share.
 absl::StatusOr<ElementType> ProductType(const Op& op) {
-  TENON_RETURN_IF_ERROR(ExpectSameType(op.operands[0], op.operands[1]));
+  // Dot instructions multiply signed bytes by unsigned ones.
+  const auto is_byte = [](Value x) { return IsInteger(x.type()) && BitWidth(x.type()) == 8; };
+  if (!std::ranges::all_of(op.operands, is_byte)) {
+    TENON_RETURN_IF_ERROR(ExpectSameType(op.operands[0], op.operands[1]));
+  }
   if (op.shapes.empty()) return op.operands[0].type();
   TENON_ASSIGN_OR_RETURN(const Shape shape, DeclaredShape(op));
   return shape.type;

@@ -1,7 +1,9 @@
 // Dots and convolutions as a cache-blocked matrix product. A task owns a block of the result. For
 // each block of the depth it packs the right matrix into panels that fill half of its cache, and
 // passes the left matrix's rows over them, a tile's worth at a time. Packing evaluates the fused
-// producers, and the last pass over a row of tiles is followed by the fused consumers.
+// producers, and the last pass over a row of tiles is followed by the fused consumers. In a run
+// that has panels packed beforehand, it takes a few of those at a time, and fetches the next
+// meanwhile.
 //
 //                    panel: a tile's columns, over one block of the depth's steps
 //                    +----+----+----+
@@ -14,7 +16,8 @@
 #include <algorithm>
 
 #include "core/kernel/cpu/microkernel.h"
-#include "core/kernel/cpu/nest.h"
+#include "core/kernel/cpu/product_form.h"
+#include "core/kernel/emit/elementwise.h"
 #include "core/kernel/emit/product.h"
 #include "core/kernel/ir/reg_ops.h"
 
@@ -28,106 +31,10 @@ constexpr int64_t kMaxBlockRows = 2048;
 constexpr int64_t kPackedTiles = 16;
 // Packing fetches this many steps ahead, where each lies far from the last.
 constexpr int64_t kStepsAhead = 8;
-// Past this depth, storing a result transposed costs little beside computing it.
-constexpr int64_t kMinLongDepth = 128;
-constexpr int64_t kCacheLine = 64;
-// Addresses this far apart crowd into a few sets of a cache.
-constexpr int64_t kConflictingStride = 1024;
-// Beyond this, a matrix does not stay in the nearest caches.
-constexpr int64_t kSmallMatrixBytes = 64 << 10;
-
-// A product as it is computed: perhaps as its transpose, with the operands exchanged.
-struct Form : ProductSizes {
-  Form(const Op& product, bool transposed)
-      : ProductSizes(ProductSizesOf(product)),
-        transposed(transposed),
-        has_pairs(product.operands[0].type() != product.shape().type),
-        terms(k) {
-    if (transposed) std::swap(m, n);
-    if (has_pairs) k = CeilDiv(k, 2);
-  }
-
-  bool transposed;
-  bool has_pairs;  // Each step of the depth takes two terms, whose factors are i16.
-  int64_t terms;
-};
-
-// The factors of a step, given those of each term.
-Reg FactorsOfStep(IndexMath& math, const Form& sizes, const Index& step,
-                  const std::function<Reg(const Index& term)>& factor) {
-  if (!sizes.has_pairs) return factor(step);
-  const Range terms = {0, sizes.terms - 1};
-  const Reg first = Cast(factor(step * 2), ElementType::kI32);
-  const Reg second = Cast(factor(math.Clamp(step * 2 + 1, terms)), ElementType::kI32);
-  return (first & 0xffff) |
-         Select(math.IsWithin(step * 2 + 1, terms), second << 16, ConstantLike(second, 0));
-}
-
-// Whether an operand is cheaper to read in vectors along the depth than along its other axis.
-bool IsContiguousInDepth(const Nest& nest, bool lhs, const Form& sizes) {
-  const auto read_vector = [&](Nest& copy, bool along_depth) {
-    Emitter& emitter = copy.emitter;
-    const int lanes = emitter.LanesFor(copy.hero->shape().type);
-    const auto position = [&](int argument, int64_t size, bool is_vector) {
-      const int used = is_vector ? static_cast<int>(std::min<int64_t>(lanes, size)) : 1;
-      return emitter.math.Variable(emitter.code.Argument(argument), {0, size / used - 1}) * used +
-             emitter.math.Lane(used);
-    };
-    const Index step = position(0, sizes.k, along_depth);
-    const Index other = position(1, lhs ? sizes.m : sizes.n, !along_depth);
-    Matrices matrices(copy, sizes.transposed);
-    emitter.code.Store(copy.results[0].handle, emitter.code.Int(0),
-                       lhs ? matrices.Lhs(0, other, step) : matrices.Rhs(0, step, other));
-  };
-  const auto price = [&](bool along_depth) {
-    return EmitTrial(nest, [&](Nest& copy) { read_vector(copy, along_depth); }).instructions;
-  };
-  return price(true) < price(false);
-}
-
-// Whether the microkernel can read the left matrix where it lies, and at no cost in cache misses.
-bool CanReadLhsInPlace(const Nest& nest, const Form& sizes) {
-  if (sizes.has_pairs) return false;
-  bool in_place = false;
-  EmitTrial(nest, [&](Nest& copy) {
-    const auto any = [&](int argument, int64_t size) {
-      return copy.emitter.math.Variable(copy.emitter.code.Argument(argument), {0, size - 1});
-    };
-    Matrices matrices(copy, sizes.transposed);
-    if (!matrices.LocateLhs(0, 0, 0)) return;
-    const auto offset = [&](const Index& batch, const Index& row, const Index& step) {
-      return matrices.LocateLhs(batch, row, step)->offset;
-    };
-    const Index batch = any(0, sizes.batch);
-    const Index row = any(1, sizes.m);
-    const Index step = any(2, sizes.k);
-    const bool is_separable =
-        offset(batch, row, step) - offset(batch, row, 0) == offset(0, 0, step) - offset(0, 0, 0);
-    const int64_t stride = (offset(0, 0, 1) - offset(0, 0, 0)).constant;
-    const int64_t bytes = ByteSize(copy.hero->shape().type);
-    const bool is_local = std::abs(stride) * bytes <= kCacheLine ||
-                          sizes.k <= copy.emitter.target.tuning.max_strided_depth ||
-                          (stride * bytes % kConflictingStride != 0 &&
-                           (copy.hero->opcode == Opcode::kConvolution ||
-                            sizes.m * sizes.k * bytes <= kSmallMatrixBytes));
-    in_place = is_separable && is_local;
-  });
-  return in_place;
-}
-
-// Packing the right matrix pays off only over many rows. With few, and a right matrix that could be
-// read where it lies, the transposed product packs the small operand instead.
-Form ChooseForm(const Nest& nest) {
-  const Form plain(*nest.hero, /*transposed=*/false);
-  const Form other(*nest.hero, /*transposed=*/true);
-  const bool is_flat = nest.hero->opcode == Opcode::kDot &&
-                       plain.m <= nest.emitter.target.tuning.max_few_rows &&
-                       plain.n >= 2 * plain.m && plain.k >= kMinLongDepth;
-  return is_flat && IsContiguousInDepth(nest, /*lhs=*/false, plain) &&
-                 CanReadLhsInPlace(nest, other)
-             ? other
-             : plain;
-}
+// A row of tiles takes at least so many multiplications for each row, to repay its table.
+constexpr int64_t kLeastWorkOfCall = 16384;
+// It takes one more packed panel for each so many rows, which are read again for each call.
+constexpr int64_t kRowsPerPanelOfCall = 32;
 
 class TiledProduct {
  public:
@@ -138,7 +45,9 @@ class TiledProduct {
         type_(nest.hero->shape().type),
         sizes_(ChooseForm(nest)),
         matrices_(nest, sizes_.transposed),
-        tile_(ChooseTile(emitter_, type_, sizes_, sizes_.has_pairs)),
+        tile_(ChooseTile(nest, sizes_)),
+        packed_(PackedPanels::Of(nest)),
+        has_packed_(packed_ ? packed_->are_there : emitter_.code.Int(0, ElementType::kBool)),
         tile_count_(CeilDiv(sizes_.m, tile_.rows)),
         panel_count_(CeilDiv(sizes_.n, tile_.columns())),
         lhs_in_place_(CanReadLhsInPlace(nest, sizes_)),
@@ -172,13 +81,52 @@ class TiledProduct {
   }
 
  private:
-  Reg Lhs(const Index& row, const Index& step) {
-    return FactorsOfStep(math_, sizes_, step,
-                         [&](const Index& term) { return matrices_.Lhs(batch_, row, term); });
+  // The elements of an operand at some terms of the depth.
+  using Terms = std::function<Reg(const Index& term)>;
+  Terms Row(const Index& row) {
+    return [this, row](const Index& term) { return matrices_.Lhs(batch_, row, term); };
   }
-  Reg Rhs(const Index& step, const Index& column) {
-    return FactorsOfStep(math_, sizes_, step,
-                         [&](const Index& term) { return matrices_.Rhs(batch_, term, column); });
+  Terms Column(const Index& column) {
+    return [this, column](const Index& term) { return matrices_.Rhs(batch_, term, column); };
+  }
+
+  Reg BitsOfFactors(Reg factors) const {
+    const ElementType type = nest_.hero->operands[0].type();
+    const Reg stored = IsFloat(type) ? ToStorage(factors, type) : factors;
+    return Bitcast(stored, IntegerType(BitWidth(type), /*is_signed=*/false));
+  }
+
+  // One step, for a vector of rows or columns.
+  Reg StepOf(const Terms& terms, const Index& step) {
+    if (sizes_.factors == 1) return terms(step);
+    const Range all = {0, sizes_.terms - 1};
+    Reg word = emitter_.code.Int(0, ElementType::kU32);
+    for (int i = 0; i < sizes_.factors; ++i) {
+      const Index term = step * sizes_.factors + i;
+      const Reg bits = Cast(BitsOfFactors(terms(math_.Clamp(term, all))), ElementType::kU32);
+      word = word | Select(math_.IsWithin(term, all), bits << 32 / sizes_.factors * i,
+                           ConstantLike(bits, 0));
+    }
+    return word;
+  }
+
+  // The block's steps, a vector at a time. `body` gets the first and their number, and a function
+  // that gives them for a row or column.
+  using StepsOf = std::function<Reg(const Terms&)>;
+  void ForEachVectorOfSteps(const std::function<void(const Index&, int, const StepsOf&)>& body) {
+    const VectorLoop loop{sizes_.terms, tile_.lanes * sizes_.factors};
+    loop.Run(emitter_, step_vectors_, [&](const Index& first, int count) {
+      const auto steps = static_cast<int>(CeilDiv(count, sizes_.factors));
+      body(math_.DivMod(first, sizes_.factors).first, steps, [&](const Terms& terms) {
+        const Reg factors = emitter_.code.Widen(terms(first + math_.Lane(count)), count);
+        if (sizes_.factors == 1) return factors;
+        // Only memory can regroup the bytes of a vector.
+        const Memory words = emitter_.Scratch(ElementType::kU32, steps);
+        const Reg bits = PadLanes(BitsOfFactors(factors), steps * sizes_.factors);
+        emitter_.Store(words, bits.type, math_.Lane(bits.lanes), bits);
+        return emitter_.LoadInOrder(words, ElementType::kU32, math_.Lane(steps));
+      });
+    });
   }
 
   int64_t PanelSize() const { return block_depth_ * tile_.columns(); }
@@ -220,19 +168,16 @@ class TiledProduct {
     const int64_t vectors = block_depth_ / tile_.lanes;
     step_vectors_ = {depth_block * vectors,
                      math_.Clamp((depth_block + 1) * vectors, {0, CeilDiv(sizes_.k, tile_.lanes)})};
-    if (IsContiguousInDepth(nest_, /*lhs=*/false, sizes_)) {
-      PackRhsByColumns();
-    } else {
-      PackRhsByRows();
+    if (emitter_.code.ConstantBits(has_packed_) != 1) {
+      const bool by_columns = IsContiguousInDepth(nest_, /*lhs=*/false, sizes_);
+      emitter_.code.If(Not(has_packed_),
+                       [&] { by_columns ? PackRhsByColumns() : PackRhsByRows(); });
     }
     emitter_.For(steps_.begin, steps_.end, [&](const Index& step) {
       emitter_.Store(lhs_offsets_, ElementType::kI64, step - steps_.begin + 2 * tile_.rows,
                      math_.ToReg(LhsColumn(step)));
     });
-    if (lhs_in_place_) {
-      return emitter_.For(tiles_.begin, tiles_.end,
-                          [&](const Index& tile) { EmitTiles(tile, 0, depth_block); });
-    }
+    if (lhs_in_place_) return MultiplyTiles(tiles_, depth_block);
     const Index groups =
         math_.DivMod(tiles_.end - tiles_.begin + (kPackedTiles - 1), kPackedTiles).first;
     emitter_.For(0, groups, [&](const Index& group) {
@@ -240,8 +185,33 @@ class TiledProduct {
       const Reg end = Min(math_.ToReg(first + kPackedTiles), math_.ToReg(tiles_.end));
       const Interval packed = {first, math_.Variable(end, {0, tile_count_})};
       PackLhs(packed);
-      emitter_.For(packed.begin, packed.end,
-                   [&](const Index& tile) { EmitTiles(tile, tile - first, depth_block); });
+      MultiplyTiles(packed, depth_block);
+    });
+  }
+
+  int64_t PanelsOfCall() const {
+    return std::max(CeilDiv(sizes_.m, kRowsPerPanelOfCall), CeilDiv(kLeastWorkOfCall, PanelSize()));
+  }
+
+  void MultiplyTiles(const Interval& tiles, const Index& depth_block) {
+    const int64_t most = CeilDiv(panel_count_, column_blocks_);
+    const Reg at_once = Select(has_packed_, emitter_.code.Int(std::min(most, PanelsOfCall())),
+                               emitter_.code.Int(most));
+    const auto multiply = [&] {
+      emitter_.For(tiles.begin, tiles.end,
+                   [&](const Index& tile) { EmitTiles(tile, tile - tiles.begin, depth_block); });
+    };
+    active_panels_ = own_panels_;
+    if (emitter_.code.ConstantBits(at_once) == most) return multiply();
+    const Reg end = math_.ToReg(own_panels_.end);
+    const Reg next = emitter_.code.Variable(math_.ToReg(own_panels_.begin));
+    emitter_.code.Loop([&] {
+      const Reg first = emitter_.code.Get(next);
+      emitter_.code.BreakIf(Ge(first, end));
+      emitter_.code.Set(next, first + at_once);
+      active_panels_ = {math_.Variable(first, {0, panel_count_ - 1}),
+                        math_.Variable(Min(first + at_once, end), {0, panel_count_})};
+      multiply();
     });
   }
 
@@ -252,7 +222,7 @@ class TiledProduct {
   }
 
   bool IsLarge(int64_t extent) const {
-    return !sizes_.has_pairs && extent * sizes_.k * ByteSize(type_) > kSmallMatrixBytes &&
+    return sizes_.factors == 1 && extent * sizes_.k * ByteSize(type_) > kSmallMatrixBytes &&
            extent * ByteSize(type_) >= kConflictingStride;
   }
   Index StepAhead(const Index& step) { return math_.Clamp(step + kStepsAhead, {0, sizes_.k - 1}); }
@@ -268,8 +238,8 @@ class TiledProduct {
     emitter_.For(steps_.begin, steps_.end, [&](const Index& step) {
       VectorLoop{sizes_.n, width}.Run(emitter_, own_panels_, [&](const Index& first, int lanes) {
         if (IsLarge(sizes_.n)) Prefetch(matrices_.LocateRhs(batch_, StepAhead(step), first), lanes);
-        const Reg values = Rhs(step, first + math_.Lane(lanes));
-        emitter_.Store(panels_, type_,
+        const Reg values = StepOf(Column(first + math_.Lane(lanes)), step);
+        emitter_.Store(panels_, tile_.step_type(),
                        InPanel(math_.DivMod(first, width).first, step, math_.Lane(width)),
                        PadLanes(emitter_.code.Widen(values, lanes), width));
       });
@@ -281,17 +251,17 @@ class TiledProduct {
     const int side = tile_.lanes;
     const auto pack_columns = [&](const Index& vector) {
       const auto in_panel = math_.DivMod(vector, tile_.vectors);
-      VectorLoop{sizes_.k, side}.Run(emitter_, step_vectors_, [&](const Index& first, int lanes) {
+      ForEachVectorOfSteps([&](const Index& first, int lanes, const StepsOf& steps_of) {
         Regs square;
         for (int i = 0; i < side; ++i) {
           const Index column = math_.Clamp(vector * side + i, {0, sizes_.n - 1});
-          const Reg values = Rhs(first + math_.Lane(lanes), column);
-          square.push_back(PadLanes(emitter_.code.Widen(values, lanes), side));
+          square.push_back(PadLanes(steps_of(Column(column)), side));
         }
         square = TransposeSquare(square);
         for (int i = 0; i < lanes; ++i) {
           const Index columns = in_panel.second * side + math_.Lane(side);
-          emitter_.Store(panels_, type_, InPanel(in_panel.first, first + i, columns), square[i]);
+          emitter_.Store(panels_, tile_.step_type(), InPanel(in_panel.first, first + i, columns),
+                         square[i]);
         }
       });
     };
@@ -319,12 +289,11 @@ class TiledProduct {
     const Interval rows = RowsOf(tiles);
     if (packs_lhs_by_rows_) {
       return emitter_.For(rows.begin, rows.end, [&](const Index& row) {
-        VectorLoop{sizes_.k, tile_.lanes}.Run(
-            emitter_, step_vectors_, [&](const Index& first, int lanes) {
-              const Index step = first + math_.Lane(lanes);
-              emitter_.Store(packed_lhs_, type_,
-                             (row - rows.begin) * block_depth_ + LhsColumn(step), Lhs(row, step));
-            });
+        ForEachVectorOfSteps([&](const Index& first, int lanes, const StepsOf& steps_of) {
+          emitter_.Store(packed_lhs_, tile_.step_type(),
+                         (row - rows.begin) * block_depth_ + LhsColumn(first + math_.Lane(lanes)),
+                         steps_of(Row(row)));
+        });
       });
     }
     const Interval strips = {
@@ -334,8 +303,8 @@ class TiledProduct {
       VectorLoop{sizes_.m, StripRows()}.Run(emitter_, strips, [&](const Index& first, int lanes) {
         if (IsLarge(sizes_.m)) Prefetch(matrices_.LocateLhs(batch_, first, StepAhead(step)), lanes);
         const Index position = (first - rows.begin) * block_depth_ + LhsColumn(step);
-        emitter_.Store(packed_lhs_, type_, position + math_.Lane(lanes),
-                       Lhs(first + math_.Lane(lanes), step));
+        emitter_.Store(packed_lhs_, tile_.step_type(), position + math_.Lane(lanes),
+                       StepOf(Row(first + math_.Lane(lanes)), step));
       });
     });
   }
@@ -344,13 +313,14 @@ class TiledProduct {
   void EmitTiles(const Index& tile, const Index& packed_position, const Index& depth_block) {
     const Index first_row = tile * tile_.rows;
     const Index kept_tiles = depth_blocks_ == 1 ? Index() : tile - tiles_.begin;
-    TileRow tiles{.lhs = packed_lhs_.handle,
+    const Index skipped = active_panels_.begin - own_panels_.begin;
+    TileRow tiles{.lhs = packed_lhs_,
                   .lhs_offsets = lhs_offsets_.handle,
-                  .panels = panels_.handle,
+                  .panels = panels_,
                   .panel_size = PanelSize(),
-                  .panel_count = own_panels_.end - own_panels_.begin,
+                  .panel_count = active_panels_.end - active_panels_.begin,
                   .depth = steps_.end - steps_.begin,
-                  .sums = {sums_.handle, kept_tiles * sums_stride_},
+                  .sums = {sums_.handle, kept_tiles * sums_stride_ + skipped * tile_.size()},
                   .accumulate = depth_block};
     emitter_.For(0, 2 * tile_.rows, [&](const Index& i) {
       const Index row = math_.Clamp(first_row + i, {0, sizes_.m - 1});
@@ -359,12 +329,33 @@ class TiledProduct {
                         : Memory{packed_lhs_.handle,
                                  PackedRow(packed_position,
                                            math_.Clamp(row - first_row, {0, tile_.rows - 1}))};
-      tiles.lhs = start.handle;
+      tiles.lhs = {start.handle};
       emitter_.Store(lhs_offsets_, ElementType::kI64, i, math_.ToReg(start.offset));
     });
-    EmitTileRow(emitter_, tile_, tiles);
+    emitter_.code.If(Not(has_packed_), [&] { EmitTileRow(emitter_, tile_, tiles); });
+    emitter_.code.If(has_packed_,
+                     [&] { EmitTileRow(emitter_, tile_, OnPackedPanels(tiles, tile)); });
     emitter_.code.If(math_.IsWithin(depth_block, {depth_blocks_ - 1, depth_blocks_}),
                      [&] { EmitEpilogue(RowsOf({tile, tile + 1}), tiles.sums); });
+  }
+
+  TileRow OnPackedPanels(TileRow tiles, const Index& tile) {
+    tiles.panel_size = sizes_.k * tile_.columns();
+    const auto place = [&](const Index& panel, const Index& step) {
+      return (batch_ * panel_count_ + panel) * tiles.panel_size + step * tile_.columns();
+    };
+    const Index here = place(active_panels_.begin, steps_.begin);
+    tiles.panels = {packed_->memory.handle, packed_->memory.offset + here};
+    // Next come further panels, or else the next block of the depth, or else that of the columns.
+    const Reg next_block = Select(math_.IsWithin(steps_.end, {0, sizes_.k - 1}),
+                                  math_.ToReg(place(own_panels_.begin, steps_.end)),
+                                  math_.ToReg(place(own_panels_.end, 0)));
+    const Reg next = Select(Lt(math_.ToReg(active_panels_.end), math_.ToReg(own_panels_.end)),
+                            math_.ToReg(place(active_panels_.end, steps_.begin)), next_block);
+    const int64_t all = sizes_.batch * panel_count_ * tiles.panel_size;
+    tiles.distance_ahead = math_.Variable(next, {0, all}) - here;
+    tiles.number = tile - tiles_.begin;
+    return tiles;
   }
 
   void EmitEpilogue(const Interval& rows, const Memory& sums) {
@@ -373,13 +364,13 @@ class TiledProduct {
     const int registers = !is_wide ? 1 : tile_.vectors == 4 ? 2 : tile_.vectors;
     const VectorLoop columns{sizes_.n, registers * tile_.lanes};
     const int per_panel = tile_.vectors / registers;
-    const Interval steps = {own_panels_.begin * per_panel,
-                            math_.Clamp(own_panels_.end * per_panel, {0, columns.steps()})};
+    const Interval steps = {active_panels_.begin * per_panel,
+                            math_.Clamp(active_panels_.end * per_panel, {0, columns.steps()})};
     emitter_.For(rows.begin, rows.end, [&](const Index& row) {
       columns.Run(emitter_, steps, [&](const Index& first, int lanes) {
         const Index column = first + math_.Lane(lanes);
         const std::pair<Index, Index> place = math_.DivMod(column, tile_.columns());
-        const Index position = (place.first - own_panels_.begin) * tile_.size() +
+        const Index position = (place.first - active_panels_.begin) * tile_.size() +
                                (row - rows.begin) * tile_.columns() + place.second;
         matrices_.StoreResult(batch_, row, column, emitter_.LoadInOrder(sums, type_, position));
       });
@@ -393,6 +384,8 @@ class TiledProduct {
   const Form sizes_;
   Matrices matrices_;
   const Tile tile_;
+  const std::optional<PackedPanels> packed_;
+  const Reg has_packed_;
   const int64_t tile_count_;
   const int64_t panel_count_;
   const bool lhs_in_place_;
@@ -416,6 +409,7 @@ class TiledProduct {
   Index batch_;
   Interval tiles_;
   Interval own_panels_;
+  Interval active_panels_;
   Interval steps_;
   Interval step_vectors_;
 };

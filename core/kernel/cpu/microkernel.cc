@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/ir/rewrite.h"
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::cpu {
@@ -11,9 +12,15 @@ namespace {
 constexpr int kUnrolledSteps = 4;
 // A microkernel that the program has already is worth this much of its speed.
 constexpr double kReuseDiscount = 0.93;
+// So many rows of tiles share the fetching of a later panel.
+constexpr int kFetchingRows = 4;
+constexpr int kCacheLine = 64;
 
 enum MemoryArgument : uint8_t { kLhs, kLhsOffsets, kPanels, kSums, kMemoryCount };
 enum ScalarArgument : uint8_t {
+  kLhsOffset,
+  kPanelsOffset,
+  kFetchDistance,
   kPanelSize,
   kPanelCount,
   kDepth,
@@ -28,7 +35,8 @@ class Microkernel {
 
   Function Build() {
     const Code::StableLoads stable(code_);
-    for (int row = 0; row < tile_.rows; ++row) rows_.push_back(LhsOffset(code_.Int(row)));
+    for (int row = 0; row < tile_.rows; ++row)
+      rows_.push_back(LhsOffset(code_.Int(row)) + code_.Argument(kLhsOffset));
     code_.For(code_.Int(0), code_.Argument(kPanelCount), 1, [&](Reg panel) { EmitTile(panel); });
     Function function = code_.Finish();
     function.binding_count = kMemoryCount;
@@ -47,15 +55,17 @@ class Microkernel {
     for (int i = 0; i < tile_.rows * tile_.vectors; ++i) {
       sums_.push_back(code_.Variable(code_.Widen(code_.Number(tile_.type, 0), tile_.lanes)));
     }
-    const Reg start = panel * code_.Argument(kPanelSize);
+    const Reg start = panel * code_.Argument(kPanelSize) + code_.Argument(kPanelsOffset);
     const Reg sums = code_.Binding(kSums);
     const Reg first = code_.Argument(kSumsOffset) + panel * tile_.size();
     // Each of the first panels fetches a row of the next tile, which would otherwise start cold.
-    const Reg next_row = LhsOffset(Min(panel, tile_.rows - 1) + tile_.rows);
+    const Reg next_row =
+        LhsOffset(Min(panel, tile_.rows - 1) + tile_.rows) + code_.Argument(kLhsOffset);
     const Reg depth = code_.Argument(kDepth);
     const Reg unrolled = depth & -kUnrolledSteps;
     code_.For(code_.Int(0), unrolled, kUnrolledSteps, [&](Reg step) {
       code_.Prefetch(tile_.type, code_.Binding(kLhs), next_row + LhsColumn(step, 0));
+      if (tile_.fetches_panels) FetchAhead(start, step);
       for (int i = 0; i < kUnrolledSteps; ++i) EmitStep(start, step, i);
     });
     if (tile_.takes_any_depth)
@@ -70,6 +80,14 @@ class Microkernel {
     });
     for (int i = 0; i < std::ssize(sums_); ++i)
       code_.Store(sums, first + i * tile_.lanes, code_.Get(sums_[i]));
+  }
+
+  void FetchAhead(Reg panel_start, Reg step) {
+    const Reg first = panel_start + code_.Argument(kFetchDistance);
+    const int per_step = tile_.columns() / kFetchingRows;
+    for (int i = 0; i < kUnrolledSteps * per_step; i += kCacheLine / ByteSize(tile_.type)) {
+      code_.Prefetch(tile_.type, code_.Binding(kPanels), first + step * per_step + i);
+    }
   }
 
   void EmitStep(Reg panel_start, Reg step, int later) {
@@ -88,25 +106,14 @@ class Microkernel {
     }
   }
 
-  // Pairs come as twice the lanes.
   Reg Factors(MemoryArgument memory, Reg position, int lanes) {
-    if (!tile_.has_pairs) return code_.Load(tile_.type, code_.Binding(memory), position, lanes);
-    const Reg halves =
-        code_.Load(ElementType::kI16, code_.Binding(memory), position * 2, 2 * lanes);
-    std::vector<int32_t> picks(2 * tile_.lanes);
-    for (int lane = 0; lane < std::ssize(picks); ++lane) picks[lane] = lane % halves.lanes;
-    return Cast(code_.Shuffle(halves, halves, picks), tile_.type);
+    return code_.Load(tile_.step_type(), code_.Binding(memory), position, lanes);
   }
 
   Reg AddProduct(Reg lhs, Reg rhs, Reg sum) {
-    if (!tile_.has_pairs) return use_fma_ ? Fma(lhs, rhs, sum) : sum + lhs * rhs;
-    const Reg products = lhs * rhs;
-    const auto every_other = [&](int first) {
-      std::vector<int32_t> picks(tile_.lanes);
-      for (int lane = 0; lane < tile_.lanes; ++lane) picks[lane] = first + 2 * lane;
-      return code_.Shuffle(products, products, picks);
-    };
-    return sum + (every_other(0) + every_other(1));
+    if (!tile_.dot_kind) return use_fma_ ? Fma(lhs, rhs, sum) : sum + lhs * rhs;
+    if (tile_.has_unsigned_rhs) std::swap(lhs, rhs);
+    return code_.Dot(*tile_.dot_kind, sum, lhs, rhs);
   }
 
   const Tile tile_;
@@ -117,52 +124,66 @@ class Microkernel {
 };
 
 std::string NameOf(const Tile& tile) {
-  return absl::StrCat("tile_", tile.has_pairs ? "pairs" : TypeName(tile.type), "_", tile.rows, "x",
-                      tile.columns(), tile.takes_any_depth ? "_any" : "");
+  const std::string factors =
+      tile.dot_kind ? absl::StrCat("dot", *tile.dot_kind, tile.has_unsigned_rhs ? "u" : "")
+                    : std::string(TypeName(tile.type));
+  return absl::StrCat("tile_", factors, "_", tile.rows, "x", tile.columns(),
+                      tile.takes_any_depth ? "_any" : "", tile.fetches_panels ? "_ahead" : "");
 }
 
 }  // namespace
 
-Tile ChooseTile(const Emitter& emitter, ElementType type, const ProductSizes& sizes,
-                bool has_pairs) {
-  Tile best{};
-  double least = std::numeric_limits<double>::infinity();
-  for (const int rows : {6, 4, 8, 3}) {
-    for (const int vectors : {4, 2, 3, 1}) {
-      Tile tile{type, rows, vectors, emitter.LanesFor(type), has_pairs, /*takes_any_depth=*/true};
-      tile.takes_any_depth =
-          sizes.k % kUnrolledSteps != 0 || emitter.module.HasSubroutine(NameOf(tile));
-      const int sums = rows * vectors;
-      if (sums + vectors + (has_pairs ? 2 : 1) > emitter.target.vector_registers ||
-          tile.columns() > TENON_MAX_LANES) {
-        continue;
-      }
-      // Issue slots for one step: its multiply-adds, their latency, or its loads, plus a little
-      // for the loads in any case, since they do not always hit the first cache.
-      const double loads = rows + vectors + 1;
-      const double step = std::max({1.0 * sums, 9.0, loads}) + 0.1 * loads;
-      const double cost =
-          step * static_cast<double>(CeilDiv(sizes.m, rows) * CeilDiv(sizes.n, tile.columns())) *
-          (emitter.module.HasSubroutine(NameOf(tile)) ? kReuseDiscount : 1);
-      if (cost < least) {
-        least = cost;
-        best = tile;
-      }
-    }
-  }
-  return best;
+std::optional<PackedPanels> PackedPanels::Of(FusionBody& body) {
+  const Value rhs = body.hero->operands[1];
+  if (!IsPacked(rhs)) return std::nullopt;
+  const Value copy = rhs.op->operands[1];
+  const std::optional<Memory> memory = body.evaluator.Locate(copy, Indices(copy.rank()));
+  if (!memory) return std::nullopt;
+  return PackedPanels{*memory, body.evaluator.At(rhs.op->operands[2], {})};
+}
+
+Tile ChooseTile(const FusionBody& body, const ProductSizes& sizes) {
+  const Op& product = *body.hero;
+  const Emitter& emitter = body.emitter;
+  const Value rhs = product.operands[1];
+  const Value copy = IsPacked(rhs) ? rhs.op->operands[1] : Value();
+  // A loop's small copies stay in the cache.
+  const bool is_far = copy && (SplatOf(rhs.op->operands[2]) == nullptr ||
+                               copy.shape().bytes() > emitter.target.cache_bytes / 2);
+  const auto with_shape = [&](const TileShape& shape) {
+    Tile tile{shape,
+              product.shape().type,
+              DotKindOf(product),
+              rhs.type() == ElementType::kU8,
+              /*takes_any_depth=*/true,
+              is_far};
+    tile.takes_any_depth =
+        sizes.k % kUnrolledSteps != 0 || emitter.module.HasSubroutine(NameOf(tile));
+    return tile;
+  };
+  return with_shape(ChooseTileShape(product, sizes, emitter.target, [&](const TileShape& shape) {
+    if (copy && shape.columns() != copy.dims()[3]) return std::numeric_limits<double>::infinity();
+    return emitter.module.HasSubroutine(NameOf(with_shape(shape))) ? kReuseDiscount : 1;
+  }));
 }
 
 void EmitTileRow(Emitter& emitter, const Tile& tile, const TileRow& row) {
   const int subroutine = emitter.module.Subroutine(NameOf(tile), [&] {
     return Microkernel(tile, IsFloat(tile.type) && emitter.target.has_fast_fma).Build();
   });
-  Regs arguments;
+  IndexMath& math = emitter.math;
+  const Reg part =
+      math.ToReg(row.depth * (tile.columns() / kFetchingRows)) * math.ToReg(row.number);
+  // Later rows fetch what they are about to read anyway.
+  const Reg distance = Select(math.IsWithin(row.number, {0, kFetchingRows - 1}),
+                              math.ToReg(row.distance_ahead) + part, emitter.code.Int(0));
+  Regs arguments = {math.ToReg(row.lhs.offset), math.ToReg(row.panels.offset), distance};
   for (const Index& scalar :
        Indices{row.panel_size, row.panel_count, row.depth, row.sums.offset, row.accumulate}) {
-    arguments.push_back(emitter.math.ToReg(scalar));
+    arguments.push_back(math.ToReg(scalar));
   }
-  emitter.code.Call(subroutine, {row.lhs, row.lhs_offsets, row.panels, row.sums.handle}, arguments);
+  emitter.code.Call(
+      subroutine, {row.lhs.handle, row.lhs_offsets, row.panels.handle, row.sums.handle}, arguments);
 }
 
 }  // namespace tenon::cpu

@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "core/ir/fusion.h"
+#include "core/kernel/ir/reg_ops.h"
+#include "core/target/products.h"
 
 namespace tenon::cpu {
 namespace {
@@ -65,6 +67,28 @@ std::optional<VectorAxes> InWholeRows(const Nest& nest, const Dims& dims, Vector
   return VectorAxes{axes.begin, axes.end, native, {.vectors_per_step = static_cast<int>(vectors)}};
 }
 
+// One schedule serves both, so that every run sums in the same order.
+int64_t EmitWithAndWithoutCopies(Nest& nest, const Schedule& schedule) {
+  Code& code = nest.emitter.code;
+  Reg has_copies;
+  for (const auto& op : nest.region.ops) {
+    if (!PacksNibbles(*op)) continue;
+    const Reg has_own = nest.evaluator.At(op->operands[2], {});
+    has_copies = has_copies ? has_copies & has_own : has_own;
+  }
+  if (!has_copies) return schedule(nest);
+  int64_t tasks = 0;
+  for (const bool reads : {true, false}) {
+    code.If(reads ? has_copies : Not(has_copies), [&] {
+      const Code::StableLoads inside(code);
+      nest.evaluator.ReadPackedNibbles(reads);
+      tasks = schedule(nest);
+    });
+  }
+  nest.evaluator.ReadPackedNibbles(false);
+  return tasks;
+}
+
 }  // namespace
 
 int Nest::NativeLanes() const {
@@ -103,6 +127,7 @@ Estimate EmitTrial(const Nest& nest, const std::function<void(Nest&)>& emit) {
   Emitter emitter(nest.emitter.target, module);
   Nest copy({nest, emitter}, 1);
   copy.is_brief = nest.is_brief;
+  copy.evaluator.ReadPackedNibbles(true);
   {
     const Code::StableLoads stable(emitter.code);
     emit(copy);
@@ -122,7 +147,7 @@ int64_t EmitCheapest(Nest& nest, const std::vector<Candidate>& candidates) {
     }
     if (estimate.is_regular && candidate.fills_vectors) break;
   }
-  return best->refined ? best->refined(nest) : best->schedule(nest);
+  return EmitWithAndWithoutCopies(nest, best->refined ? best->refined : best->schedule);
 }
 
 bool FillsVectors(const Nest& nest, const Dims& dims, const VectorAxes& axes) {

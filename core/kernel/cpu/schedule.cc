@@ -6,6 +6,7 @@
 #include "core/kernel/emit/scheduler.h"
 #include "core/kernel/ir/trips.h"
 #include "core/target/cost_model.h"
+#include "core/target/products.h"
 
 namespace tenon::cpu {
 namespace {
@@ -18,10 +19,11 @@ int64_t TaskLimit(const Op& fusion, const Target& target) {
   return tasks > units ? tasks / units * units : tasks;
 }
 
-// Its packing and epilogue were measured to run no faster when they are optimised.
+// Its packing and epilogue were measured to run no faster when they are optimised, unless narrow
+// factors must be regrouped.
 bool IsTiledProduct(const Op& fusion) {
   const Op* hero = HeroOf(*fusion.regions[0]);
-  return hero != nullptr && StrategyOf(*hero) == Strategy::kTiledProduct;
+  return hero != nullptr && StrategyOf(*hero) == Strategy::kTiledProduct && !DotKindOf(*hero);
 }
 
 int64_t EmitNest(Nest nest) {

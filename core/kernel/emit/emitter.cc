@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/ir/reg_ops.h"
+#include "core/target/products.h"
 
 namespace tenon {
 namespace {
@@ -34,6 +36,15 @@ Reg LoadAndShuffle(Emitter& emitter, ElementType type, Reg memory, Reg base, con
     result = result ? code.Shuffle(result, spread, blend) : spread;
   }
   return result;
+}
+
+// Their number is a power of two.
+Reg JoinVectors(std::span<const Reg> vectors) {
+  if (vectors.size() == 1) return vectors[0];
+  const Reg low = JoinVectors(vectors.first(vectors.size() / 2));
+  std::vector<int32_t> picks(2 * static_cast<size_t>(low.lanes));
+  std::iota(picks.begin(), picks.end(), 0);
+  return low.code->Shuffle(low, JoinVectors(vectors.last(vectors.size() / 2)), picks);
 }
 
 }  // namespace
@@ -86,9 +97,7 @@ Memory Emitter::Scratch(ElementType type, int64_t elements) {
   return {code.Scratch(elements * ByteSize(type))};
 }
 
-int Emitter::LanesFor(ElementType type) const {
-  return std::max(1, target.vector_bytes / std::max(4, ByteSize(type)));
-}
+int Emitter::LanesFor(ElementType type) const { return cpu::LanesOf(type, target); }
 
 void Emitter::For(const Index& begin, const Index& end,
                   const std::function<void(const Index&)>& body) {
@@ -101,6 +110,37 @@ void Emitter::For(const Index& begin, const Index& end,
 void Emitter::Repeat(int64_t count, bool unroll, const std::function<void(const Index&)>& body) {
   if (!unroll) return For(0, count, body);
   for (int64_t i = 0; i < count; ++i) body(i);
+}
+
+Reg LoadColumn(Emitter& emitter, const Memory& memory, const Shape& shape, const Index& position) {
+  // Plugins shuffle shorter strides themselves, and small arrays do not repay the code.
+  constexpr int64_t kLeastWidth = 5, kMostWidth = 32, kLeastElements = 4096;
+  IndexMath& math = emitter.math;
+  const int lanes = math.LanesOf(position);
+  if (lanes < 4 || !std::has_single_bit<unsigned>(lanes) || emitter.target.is_gpu() ||
+      shape.elements() < kLeastElements) {
+    return {};
+  }
+  const int64_t width = math.Slope(position, math.Lane(lanes));
+  if (width < kLeastWidth || width > kMostWidth || shape.elements() % width != 0) return {};
+  const Index first = position - math.Lane(lanes) * width;
+  const auto keeps_column = [&](const Index::Term& term) { return term.factor % width == 0; };
+  if (math.LanesOf(first) > 1 || !std::ranges::all_of(first.terms, keeps_column)) return {};
+
+  const int64_t column = first.constant - FloorDiv(first.constant, width) * width;
+  const int64_t most = std::min({int64_t{lanes}, width, int64_t{emitter.LanesFor(shape.type)}});
+  const auto side = static_cast<int>(std::bit_floor<uint64_t>(most));
+  const int64_t start = std::min(column / side * side, width - side);
+  Regs squares;
+  for (int row = 0; row < side; ++row) {
+    Regs pieces;
+    for (int64_t own = row; own < lanes; own += side) {
+      const Index at = first + (own * width + start - column) + math.Lane(side);
+      pieces.push_back(emitter.Load(memory, StorageType(shape.type), at));
+    }
+    squares.push_back(JoinVectors(pieces));
+  }
+  return FromStorage(TransposeSquare(squares)[column - start], shape.type);
 }
 
 void StoreInterleaved(Emitter& emitter, const Memory& memory, ElementType type,
@@ -128,11 +168,12 @@ void StoreInterleaved(Emitter& emitter, const Memory& memory, ElementType type,
 // Each round exchanges the two off-diagonal blocks of every 2 x 2 arrangement of blocks.
 Regs TransposeSquare(Regs rows) {
   const int side = static_cast<int>(rows.size());
+  const int lanes = std::max(side, rows[0].lanes);
   for (int block = 1; block < side; block *= 2) {
-    std::vector<int32_t> upper(side);
-    std::vector<int32_t> lower(side);
-    for (int lane = 0; lane < side; ++lane) {
-      upper[lane] = (lane & block) != 0 ? side + lane - block : lane;
+    std::vector<int32_t> upper(lanes);
+    std::vector<int32_t> lower(lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      upper[lane] = (lane & block) != 0 ? lanes + lane - block : lane;
       lower[lane] = upper[lane] + block;
     }
     for (int row = 0; row < side; ++row) {

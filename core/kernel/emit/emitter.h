@@ -50,11 +50,15 @@ struct Emitter {
   std::vector<Access>* accesses = nullptr;  // If set, receives each Load and Store.
 };
 
+// Loads lanes that go down one column of an array of short rows, by transposing a few columns. The
+// loads of the others then share that work. Nothing, if `position` is not of that kind.
+Reg LoadColumn(Emitter& emitter, const Memory& memory, const Shape& shape, const Index& position);
+
 // Stores two values as elements 2 * position and 2 * position + 1.
 void StoreInterleaved(Emitter& emitter, const Memory& memory, ElementType type,
                       const Index& position, Reg first, Reg second);
 
-// Transposes a square of vectors whose side is a power of two.
+// Transposes a square of vectors whose side is a power of two. Longer vectors hold several squares.
 Regs TransposeSquare(Regs rows);
 // Extends a vector with zeros.
 Reg PadLanes(Reg vector, int lanes);

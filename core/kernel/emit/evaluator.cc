@@ -1,13 +1,50 @@
 #include "core/kernel/emit/evaluator.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/ir/reg_ops.h"
+#include "core/target/products.h"
 
 namespace tenon {
+namespace {
+
+// The elementwise ops that only one operand of an op needs, and the values that they start from.
+struct OwnOps {
+  std::vector<const Op*> ops;
+  Values inputs;
+  double work = 0;
+};
+
+OwnOps OwnOpsOf(const Graph& region, const Op& user, int operand) {
+  OwnOps own;
+  std::vector<int> other_uses = CountUses(region);
+  std::vector<bool> is_used(region.value_count);
+  const auto use = [&](Value value) {
+    --other_uses[value.id()];
+    is_used[value.id()] = true;
+  };
+  use(user.operands[operand]);
+  for (int id = user.operands[operand].op->id; id >= 0; --id) {
+    const Op& op = *region.ops[id];
+    for (const Value result : op.results()) {
+      if (!is_used[result.id()]) continue;
+      if (op.kind() != OpKind::kElementwise || other_uses[result.id()] > 0) {
+        own.inputs.push_back(result);
+        continue;
+      }
+      own.ops.push_back(&op);
+      own.work += ElementWork(op);
+      std::ranges::for_each(op.operands, use);
+    }
+  }
+  return own;
+}
+
+}  // namespace
 
 Indices Pick(const Indices& indices, const Dims& positions) {
   Indices picked;
@@ -17,7 +54,10 @@ Indices Pick(const Indices& indices, const Dims& positions) {
 }
 
 Evaluator::Evaluator(Emitter& emitter, const Graph& region, std::vector<Memory> parameters)
-    : emitter_(emitter), parameters_(std::move(parameters)), bound_(region.value_count) {}
+    : emitter_(emitter),
+      region_(region),
+      parameters_(std::move(parameters)),
+      bound_(region.value_count) {}
 
 Reg Evaluator::At(Value value, const Indices& indices, Reg mask) {
   if (bound_[value.id()]) return bound_[value.id()];
@@ -30,9 +70,10 @@ Reg Evaluator::Compute(Value value, const Indices& indices, Reg mask) {
   const Op& op = *value.op;
   const ElementType type = value.type();
   IndexMath& math = emitter_.math;
-  if (op.opcode == Opcode::kParameter) {
-    return emitter_.Load(parameters_[op.attrs.Int(Attr::kIndex)], type,
-                         math.Flatten(indices, value.dims()), mask);
+  if (op.opcode == Opcode::kParameter) return LoadParameter(value, indices, mask);
+  if (reads_packed_nibbles_ && cpu::PacksNibbles(op)) return UnpackNibbles(op, indices, mask);
+  if (const Reg chosen = op.opcode == Opcode::kSelect ? SelectLazily(op, indices, mask) : Reg()) {
+    return chosen;
   }
   if (!IsInlinable(op)) {
     emitter_.status.Update(Unimplemented(Describe(op), ": not supported in a function of scalars"));
@@ -63,6 +104,63 @@ Reg Evaluator::Compute(Value value, const Indices& indices, Reg mask) {
       return emitter_.code.Bits(RegisterType(type), 0);
     }
   }
+}
+
+Reg Evaluator::LoadParameter(Value parameter, const Indices& indices, Reg mask) {
+  const Memory& memory = parameters_[parameter.op->attrs.Int(Attr::kIndex)];
+  const Index position = emitter_.math.Flatten(indices, parameter.dims());
+  if (const Reg column = mask ? Reg() : LoadColumn(emitter_, memory, parameter.shape(), position)) {
+    return column;
+  }
+  return emitter_.Load(memory, parameter.type(), position, mask);
+}
+
+Reg Evaluator::UnpackNibbles(const Op& packed, const Indices& indices, Reg mask) {
+  IndexMath& math = emitter_.math;
+  const Value words = packed.operands[1];
+  const auto [line, lane] =
+      math.DivMod(math.Flatten(indices, packed.shape().dims), words.dims()[1]);
+  const auto [group, nibble] = math.DivMod(line, cpu::kNibblesPerWord);
+  const ElementType wide = IntegerType(32, IsSigned(packed.shape().type));
+  const Reg unused_bits = 28 - Cast(math.ToReg(nibble), wide) * 4;
+  const Reg value = Cast(At(words, {group, lane}, mask), wide) << unused_bits >> 28;
+  return Cast(value, RegisterType(packed.shape().type));
+}
+
+// Where all lanes take the same side, as in a mapped branch, a costly side is computed only if it
+// is taken. Nothing if neither is.
+Reg Evaluator::SelectLazily(const Op& select, const Indices& indices, Reg mask) {
+  constexpr double kLeastSkippedWork = 30;
+  if (emitter_.target.is_gpu() || select.shape().rank() == 0) return {};
+  const Reg condition = At(select.operands[0], indices, mask);
+  const int lanes = emitter_.math.LanesOf(emitter_.math.Flatten(indices, select.shape().dims));
+  if (condition.lanes > 1 || lanes == 1) return {};
+  Code& code = emitter_.code;
+  Regs sides;
+  for (const int operand : {1, 2}) {
+    const OwnOps own = OwnOpsOf(region_, select, operand);
+    const auto is_bound = [&](const Op* op) { return bound_[op->first_value_id].code != nullptr; };
+    if (own.work < kLeastSkippedWork || std::ranges::any_of(own.ops, is_bound)) {
+      sides.push_back(At(select.operands[operand], indices, mask));
+      continue;
+    }
+    // Only what depends on a variable stays inside a branch.
+    Regs inputs;
+    for (const Value input : own.inputs) {
+      const Reg value = At(input, indices, mask);
+      inputs.push_back(value.lanes > 1 ? code.Variable(value) : value);
+    }
+    const Reg side =
+        code.Variable(code.Widen(code.Bits(RegisterType(select.shape().type), 0), lanes));
+    code.If(operand == 1 ? condition : Not(condition), [&] {
+      Evaluator inside(emitter_, region_, parameters_);
+      for (size_t i = 0; i < inputs.size(); ++i)
+        inside.Bind(own.inputs[i], inputs[i].lanes > 1 ? code.Get(inputs[i]) : inputs[i]);
+      code.Set(side, inside.At(select.operands[operand], indices, mask));
+    });
+    sides.push_back(code.Get(side));
+  }
+  return Select(condition, sides[0], sides[1]);
 }
 
 const Loops& Evaluator::LoopsFor(const Op& op) {

@@ -25,6 +25,9 @@ class Evaluator {
     known_[{value.id(), Reg{}.id, indices}] = reg;
   }
 
+  // From now on, 4-bit integers come from their packed copies, or from their originals.
+  void ReadPackedNibbles(bool reads) { reads_packed_nibbles_ = reads; }
+
   // Where the element lies, if `value` is only a view of a parameter. Its position is the offset.
   std::optional<Memory> Locate(Value value, Indices indices);
 
@@ -43,11 +46,16 @@ class Evaluator {
 
  private:
   Reg Compute(Value value, const Indices& indices, Reg mask);
+  Reg LoadParameter(Value parameter, const Indices& indices, Reg mask);
+  Reg UnpackNibbles(const Op& packed, const Indices& indices, Reg mask);
+  Reg SelectLazily(const Op& select, const Indices& indices, Reg mask);
   // For a view, the indices of the same element in its operand.
   std::optional<Indices> ThroughView(const Op& op, const Indices& indices, Reg mask);
 
   Emitter& emitter_;
+  const Graph& region_;
   std::vector<Memory> parameters_;
+  bool reads_packed_nibbles_ = false;
   Regs bound_;
   std::map<int, Loops> loops_;  // By op id.
   std::map<std::tuple<int, int32_t, Indices>, Reg> known_;

@@ -6,19 +6,21 @@
 
 namespace tenon {
 
-void StorePiece(FusionBody& body, int operand, const Indices& indices) {
+Index PlaceOfPiece(FusionBody& body, int operand, Indices indices) {
   const Op& op = *body.hero;
-  IndexMath& math = body.emitter.math;
-  const Value piece = op.operands[operand];
-  Indices moved = indices;
   if (op.opcode == Opcode::kConcatenate) {
     const int64_t axis = op.attrs.Int(Attr::kDimension);
-    for (int i = 0; i < operand; ++i) moved[axis].constant += op.operands[i].dims()[axis];
+    for (int i = 0; i < operand; ++i) indices[axis].constant += op.operands[i].dims()[axis];
   } else {
-    moved = body.evaluator.InWindow(op, indices);
+    indices = body.evaluator.InWindow(op, indices);
   }
-  body.emitter.Store(body.results[0], piece.type(), math.Flatten(moved, op.shape().dims),
-                     body.evaluator.At(piece, indices));
+  return body.emitter.math.Flatten(indices, op.shape().dims);
+}
+
+void StorePiece(FusionBody& body, int operand, const Indices& indices) {
+  const Value piece = body.hero->operands[operand];
+  const Index place = PlaceOfPiece(body, operand, indices);
+  body.emitter.Store(body.results[0], piece.type(), place, body.evaluator.At(piece, indices));
 }
 
 Scatter::Scatter(FusionBody& body)

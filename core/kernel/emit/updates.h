@@ -8,6 +8,8 @@ namespace tenon {
 // Stores the element at `indices` of the hero's operand number `operand`: a piece of a
 // concatenation, or the update of a dynamic_update_slice.
 void StorePiece(FusionBody& body, int operand, const Indices& indices);
+// Where that element goes in the result.
+Index PlaceOfPiece(FusionBody& body, int operand, Indices indices);
 
 // An update is named by its indices along the updates' batch axes and along their offset axes.
 class Scatter {

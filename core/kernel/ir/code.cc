@@ -142,6 +142,14 @@ struct Code::State {
     return Apply(opcode, a.type, {OperandOf(a, opcode), Apply(opcode, a.type, {inner, constant})});
   }
 
+  // Whether an integer is known to fit another type, from a shift that leaves it few bits.
+  bool KeepsValue(Reg integer, ElementType type) const {
+    const Reg amount = OperandOf(integer, TENON_OP_SHR, 1);
+    const auto shift = amount ? code.ConstantBits(amount) : std::nullopt;
+    return shift && IsInteger(type) && IsSigned(type) == IsSigned(integer.type) &&
+           BitWidth(integer.type) - static_cast<int>(*shift) <= BitWidth(type);
+  }
+
   Reg Identity(TenonOpcode opcode, ElementType type, const Regs& operands) {
     const Reg first = operands[0];
     switch (opcode) {
@@ -153,6 +161,9 @@ struct Code::State {
                                                          IsInteger(first.type) &&
                                                          BitWidth(first.type) >= BitWidth(type)) {
           return source;
+        }
+        if (const Reg source = OperandOf(first, opcode); source && KeepsValue(source, first.type)) {
+          return Cast(source, type);
         }
         return first.type == type ? first : Reg{};
       case TENON_OP_BITCAST:
@@ -278,6 +289,15 @@ std::optional<uint64_t> Code::ConstantBits(Reg reg) const {
 
 Reg Code::Apply(TenonOpcode opcode, ElementType type, std::initializer_list<Reg> operands) {
   return state_->Apply(opcode, type, operands);
+}
+
+Reg Code::Dot(TenonDotKind kind, Reg totals, Reg a, Reg b) {
+  const int lanes = totals.lanes;
+  return state_->Pure({TENON_OP_DOT,
+                       totals.type,
+                       lanes,
+                       {totals.id, Widen(a, lanes).id, Widen(b, lanes).id},
+                       kind});
 }
 
 Reg Code::Ramp(ElementType type, int lanes) {

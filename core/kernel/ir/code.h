@@ -50,6 +50,7 @@ class Code {
 
   // An opcode from ADD to BITCAST that gives `type`. Scalar operands widen to the others' lanes.
   Reg Apply(TenonOpcode opcode, ElementType type, std::initializer_list<Reg> operands);
+  Reg Dot(TenonDotKind kind, Reg totals, Reg a, Reg b);
   Reg Ramp(ElementType type, int lanes);
   Reg Widen(Reg value, int lanes);  // Splats a scalar; a vector must have these lanes already.
   Reg Shuffle(Reg a, Reg b, std::span<const int32_t> picks);

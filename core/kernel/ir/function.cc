@@ -25,8 +25,8 @@ constexpr const char* kOpcodeNames[] = {"constant", "task",     "argument", "ram
                                         "ne",       "lt",       "le",       "select",
                                         "convert",  "bitcast",  "thread",   "shared",
                                         "barrier",  "exchange", "atomic",   "compare_exchange",
-                                        "poll"};
-static_assert(std::size(kOpcodeNames) == TENON_OP_POLL + 1);
+                                        "poll",     "dot"};
+static_assert(std::size(kOpcodeNames) == TENON_OP_DOT + 1);
 
 std::string ConstantText(ElementType type, uint64_t bits) {
   if (type == ElementType::kF32) return absl::StrFormat("%.9g", DecodeFloat(type, bits));
@@ -45,6 +45,7 @@ std::string ImmediateText(const Function& function, const TenonInstruction& inst
     }
     case TENON_OP_ARGUMENT:
     case TENON_OP_BINDING:
+    case TENON_OP_DOT:
       return absl::StrCat(" ", immediate);
     case TENON_OP_SCRATCH:
       return absl::StrCat(" ", immediate, " bytes");

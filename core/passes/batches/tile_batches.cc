@@ -6,72 +6,16 @@
 #include "core/ir/storage.h"
 #include "core/passes/batches/maps.h"
 #include "core/passes/batches/masked_loops.h"
+#include "core/passes/batches/shrink.h"
 #include "core/passes/batches/streams.h"
 #include "core/passes/batches/tile_choice.h"
 #include "core/passes/loops/trip_count.h"
 #include "core/passes/passes.h"
-#include "core/passes/resized_ops.h"
 
 namespace tenon {
 namespace {
 
 using Scope = AxisClasses::Scope;
-
-template <typename T>
-T OrFail(absl::StatusOr<T> outcome, Builder& builder, T otherwise = {}) {
-  if (!outcome.ok()) builder.Fail(outcome.status());
-  return std::move(outcome).value_or(std::move(otherwise));
-}
-
-// Copies graphs with the axes of one class shortened to a tile.
-class Shrinker {
- public:
-  Shrinker(const AxisClasses& classes, const TileChoice& choice)
-      : classes_(classes), choice_(choice) {}
-
-  Values Copy(const Scope& scope, const Values& arguments, Builder& builder) const {
-    ValueMap map(*scope.graph);
-    map.Set(scope.graph->parameters, arguments);
-    for (const auto& op : scope.graph->ops) {
-      if (op->opcode == Opcode::kParameter) continue;
-      map.Set(op->results(), builder.Add(Shrink(scope, *op, map.Of(op->operands), builder)));
-    }
-    return map.Of(scope.graph->results);
-  }
-
- private:
-  std::vector<Shape> TileShapes(const Scope& scope, const Values& values) const {
-    std::vector<Shape> shapes = ShapesOf(values);
-    for (size_t i = 0; i < values.size(); ++i) {
-      const std::optional<int64_t> axis = classes_.AxisOf(scope, values[i], choice_.batch);
-      if (axis) shapes[i].dims[*axis] = choice_.tiling.tile;
-    }
-    return shapes;
-  }
-
-  Op Shrink(const Scope& scope, const Op& op, Values operands, Builder& builder) const {
-    Op shrunk = op;
-    shrunk.operands = std::move(operands);
-    shrunk.shapes = TileShapes(scope, op.results());
-    FitSizesToOperand(shrunk);
-    if (op.opcode == Opcode::kConstant && shrunk.shapes != op.shapes) {
-      shrunk.attrs.Set(Attr::kValue, ConstantOf(op.result())->WithShape(shrunk.shape()));
-    }
-    for (size_t i = 0; i < scope.regions[op.id].size(); ++i) {
-      const Scope& region = scope.regions[op.id][i];
-      Builder inner;
-      Values parameters;
-      for (const Shape& shape : TileShapes(region, region.graph->parameters))
-        parameters.push_back(inner.Parameter(shape));
-      shrunk.regions[i] =
-          OrFail(inner.Finish(Copy(region, parameters, inner)), builder, op.regions[i]);
-    }
-    return shrunk;
-  }
-
-  const AxisClasses& classes_;
-  const TileChoice& choice_;
-};
 
 Tensors RunTile(const AxisClasses& classes, const TileChoice& choice,
                 const std::vector<TiledArray>& arrays, Tensor first, const Tensors& state) {
@@ -83,7 +27,8 @@ Tensors RunTile(const AxisClasses& classes, const TileChoice& choice,
     shape.dims[*arrays[i].axis] = choice.tiling.tile;
     tiles[i] = Splat(builder, shape, 0);
   }
-  const Values results = Shrinker(classes, choice).Copy(classes.outermost(), tiles, builder);
+  const Values results =
+      InlineShrunk(classes, {{choice.batch, choice.tiling.tile}}, tiles, builder);
   if (tiles == ToValues(state) || !builder.status().ok()) return ToTensors(builder, results);
   return LoopOnWholeStreams(*results[0].op, state, first);
 }

@@ -19,15 +19,17 @@ constexpr int kMaxFusedOps = 400;
 constexpr double kMaxDuplicatedOps = 48;
 constexpr int kMaxSearchedOps = 256;
 constexpr double kComparisonsOfKey = 32;
+constexpr double kReadsOfPixelInPatches = 4;
 // Cheaper terms cost more to pass between threads than to compute.
 constexpr double kMinSharedTermWork = 32;
 constexpr int64_t kMinRefilledStateBytes = 16 << 10;
 
 // One way in which a fusion evaluates a value.
 struct Evaluation {
-  int fusion;       // The id of its root.
-  uint64_t path;    // Equal paths lead to equal indices, and so share one evaluation.
-  double elements;  // How many elements are computed, repeats included.
+  int fusion;                // The id of its root.
+  uint64_t path;             // Equal paths lead to equal indices, and so share one evaluation.
+  double elements;           // How many elements are computed, repeats included.
+  bool is_fallback = false;  // It is needed only in runs that have no packed copy.
 };
 
 // All the inlinable ops behind a value, counted as a tree.
@@ -152,6 +154,8 @@ class ProducerFuser {
     if (stored_[op.id]) return !NeedsKernel(op);
     if (ReadsSmallPartOfUpdatedArray(op) || WouldLoseItsThreads(op, evaluations)) return false;
     const double elements = Elements(op.result());
+    if (std::ranges::all_of(evaluations, &Evaluation::is_fallback) || PadsPatches(op, evaluations))
+      return true;
     if (IsFree(op) || (evaluations.size() == 1 && computed <= elements)) return true;
 
     const InlinedCost& cost = inlined_costs_[op.id];
@@ -159,6 +163,17 @@ class ProducerFuser {
     const double access = AccessWork(op.shape(), target_);
     return cost.work * computed <= (cost.work + 2 * access) * elements + access * computed +
                                        static_cast<double>(target_.tuning.launch_work);
+  }
+
+  // Padding around whole pixels costs a patch next to nothing.
+  bool PadsPatches(const Op& op, const std::vector<Evaluation>& evaluations) const {
+    const auto reads_patches = [&](const Evaluation& evaluation) {
+      const Op& root = *graph_.ops[evaluation.fusion];
+      return root.opcode == Opcode::kConvolution && root.operands[0].op == &op &&
+             InfoOf(StrategyOf(root)).reads == StrategyInfo::Reads::kInPatches;
+    };
+    return op.opcode == Opcode::kPad && std::ranges::all_of(evaluations, reads_patches) &&
+           op.shape().dims.back() == op.operands[0].dims().back();
   }
 
   // A reduction to one result is one task. Threads can share its terms if those are stored.
@@ -229,6 +244,7 @@ class ProducerFuser {
         next.path = Extend(Extend(evaluation.path, op.id), shared ? 0 : i);
         next.elements = ElementsRead(op, i, evaluation.elements);
       }
+      next.is_fallback |= op.opcode == Opcode::kPacked && i == 0;
       evaluations_[operand.op->id].push_back(next);
     }
   }
@@ -251,6 +267,8 @@ class ProducerFuser {
         return op.regions.empty() ? all : kComparisonsOfKey * all;
       case kAtEachComparison:
         return kComparisonsOfKey * all;
+      case kInPatches:
+        return operand == 0 ? kReadsOfPixelInPatches * all : all;
       case kLargerOnce: {
         const ProductSizes sizes = ProductSizesOf(op);
         const int64_t side = operand == 0 ? sizes.n : sizes.m;

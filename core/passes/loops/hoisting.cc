@@ -212,4 +212,21 @@ class Chooser {
 
 Values ChooseHoisted(const Graph& body) { return Chooser(body).Run(); }
 
+Values InvariantCopies(const Graph& body, int64_t room) {
+  std::vector<Facts> facts;
+  Values copies;
+  for (const auto& op : body.ops) {
+    const Facts& known = facts.emplace_back(FactsOf(*op, body, facts));
+    if (!known.is_invariant || op->opcode != Opcode::kOptimizationBarrier ||
+        op->result_count() != 1) {
+      continue;
+    }
+    const int64_t counted = BytesOf(*op) < known.largest_input ? 0 : BytesOf(*op);
+    if (counted > room) continue;
+    room -= counted;
+    copies.push_back(op->result());
+  }
+  return copies;
+}
+
 }  // namespace tenon

@@ -37,8 +37,11 @@ void CopyMissing(const Graph& source, ValueMap& map, Builder& builder, bool with
 // Rebuilds one loop with only the state that matters, followed by the hoisted values.
 class LoopRebuilder {
  public:
-  LoopRebuilder(const Op& op, const Tensors& initial, Builder& outer)
-      : op_(op), loop_{*op.regions[0], *op.regions[1], initial}, outer_(outer) {}
+  LoopRebuilder(const Op& op, const Tensors& initial, Values hoisted, Builder& outer)
+      : op_(op),
+        loop_{*op.regions[0], *op.regions[1], initial},
+        outer_(outer),
+        hoisted_(std::move(hoisted)) {}
 
   Tensors Run(const std::vector<int>& uses) {
     Op current = op_;
@@ -46,7 +49,6 @@ class LoopRebuilder {
     trips_ = TripCountOf(current);
     if (trips_ == 0) return loop_.initial;
     if (trips_ == 1) return ToTensors(outer_, outer_.Inline(loop_.body, ToValues(loop_.initial)));
-    hoisted_ = ChooseHoisted(loop_.body);
     FindLiveState(uses);
 
     Tensors operands;
@@ -150,8 +152,8 @@ class LoopRebuilder {
   const Op& op_;
   const WhileParts loop_;
   Builder& outer_;
+  const Values hoisted_;
   std::optional<int64_t> trips_;
-  Values hoisted_;
   std::vector<int> kept_;
 };
 
@@ -161,11 +163,16 @@ absl::StatusOr<Region> OptimizeOwnLoops(const Graph& graph) {
       graph,
       [&](const Op& op, const Tensors& operands, Builder& builder) -> std::optional<Tensors> {
         if (op.opcode != Opcode::kWhile) return std::nullopt;
-        return LoopRebuilder(op, operands, builder).Run(uses);
+        return LoopRebuilder(op, operands, ChooseHoisted(*op.regions[1]), builder).Run(uses);
       });
 }
 
 }  // namespace
+
+Tensors HoistFromLoop(const Op& loop, const Tensors& initial, Values hoisted,
+                      const std::vector<int>& uses) {
+  return LoopRebuilder(loop, initial, std::move(hoisted), *initial[0].builder).Run(uses);
+}
 
 absl::StatusOr<Region> OptimizeLoops(const Graph& graph) {
   return ApplyInsideOut(graph, OptimizeOwnLoops, IsControlFlow);

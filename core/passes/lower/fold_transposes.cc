@@ -17,6 +17,15 @@ void AbsorbTranspose(Tensor& operand, Dims& batch, Dims& contracting) {
   operand = {operand.op->operands[0], operand.builder};
 }
 
+// Orders the contracting axes as they lie in one operand.
+void FollowMemory(DotAxes& axes, bool of_lhs) {
+  const Dims leading = of_lhs ? axes.lhs_contracting : axes.rhs_contracting;
+  Dims order = Sequence(std::ssize(leading));
+  std::ranges::sort(order, {}, [&](int64_t i) { return leading[i]; });
+  axes.lhs_contracting = Pick(axes.lhs_contracting, order);
+  axes.rhs_contracting = Pick(axes.rhs_contracting, order);
+}
+
 Tensors RebuildDot(const Op& dot, Tensor lhs, Tensor rhs, const DotAxes& axes, Shape shape) {
   Attributes attrs = dot.attrs;
   axes.WriteTo(attrs);
@@ -27,6 +36,7 @@ Tensors AbsorbOperandTransposes(const Op& dot, Tensor lhs, Tensor rhs) {
   DotAxes axes = DotAxes::Of(dot);
   AbsorbTranspose(lhs, axes.lhs_batch, axes.lhs_contracting);
   AbsorbTranspose(rhs, axes.rhs_batch, axes.rhs_contracting);
+  FollowMemory(axes, lhs.shape().elements() >= rhs.shape().elements());
   return RebuildDot(dot, lhs, rhs, axes, dot.shape());
 }
 

@@ -1,6 +1,6 @@
 // After this pass:
-// - A dot or convolution has a result of at least 32 bits, and operands of that type unless it
-//   multiplies pairs of i16.
+// - A dot or convolution has a result of at least 32 bits, and operands of that type unless dot
+//   instructions take them.
 // - A convolution has no padding, base dilation or reversal, and its result is [batch, spatial...,
 //   feature], unless a CPU's vectors run along its pixels.
 // - A concatenation has few pieces.
@@ -14,8 +14,8 @@
 #include "core/passes/lower/arg_extremum.h"
 #include "core/passes/lower/convolution.h"
 #include "core/passes/lower/indexing.h"
+#include "core/passes/lower/narrow_dots.h"
 #include "core/passes/passes.h"
-#include "core/target/choice.h"
 
 namespace tenon {
 namespace {
@@ -91,12 +91,8 @@ std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const T
       return LegalizeReduce(op, operands, target);
     case Opcode::kConvolution:
     case Opcode::kDot: {
-      if (AccumulatorType(op) == ElementType::kI32 && MultipliesPairs(op, target)) {
-        const Tensors halves = {Convert(operands[0], ElementType::kI16),
-                                Convert(operands[1], ElementType::kI16)};
-        const Shape sums = op.shape().WithType(ElementType::kI32);
-        return Tensors{
-            Convert(Emit(Opcode::kDot, halves, op.attrs, {}, {sums})[0], op.shape().type)};
+      if (const std::optional<Tensor> totals = DotOfNarrowFactors(op, operands, target)) {
+        return Tensors{Convert(*totals, op.shape().type)};
       }
       const Tensor lhs = Convert(operands[0], AccumulatorType(op));
       const Tensor rhs = Convert(operands[1], AccumulatorType(op));

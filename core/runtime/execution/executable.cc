@@ -37,6 +37,7 @@ Executable::Executable(Plan plan, std::shared_ptr<Device> device)
 }
 
 Executable::~Executable() {
+  if (!plan_.kept_copies.empty()) device_->ForgetCopiesOf(this);
   const Backend& backend = device_->backend();
   if (load_status_.ok() && !backend.owning_process().is_inherited()) {
     backend.table().unload(backend.handle(), program_);

@@ -3,6 +3,7 @@
 #include "core/runtime/cancellation.h"
 #include "core/runtime/collectives/collectives.h"
 #include "core/runtime/errors.h"
+#include "core/runtime/execution/kept_copies.h"
 
 namespace tenon {
 namespace {
@@ -121,7 +122,10 @@ class ExecutionWork final : public Work {
       slots.push_back(
           {MemoryOf(slot), static_cast<uint64_t>(slot.offset), static_cast<uint64_t>(slot.size)});
     }
+    KeptCopies copies;
+    TENON_RETURN_IF_ERROR(copies.Bind(*run_.executable, run_.arguments, slots));
     TENON_RETURN_IF_ERROR(runner_.Run({slots.data(), slots.size()}));
+    copies.Publish();
     if (stop_flag_ == nullptr) return absl::OkStatus();
     // A kernel that saw the flag has left its loop early.
     TENON_RETURN_IF_ERROR(runner_.Drain());
@@ -155,6 +159,8 @@ class ExecutionWork final : public Work {
         return run_.executable->constants();
       case Slot::Space::kStopFlag:
         return stop_flag_.get();
+      case Slot::Space::kKept:
+        return nullptr;
       case Slot::Space::kArena:
         break;
     }

@@ -1,6 +1,7 @@
 // Arrays on devices, and their transfers.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
@@ -21,6 +22,13 @@ struct Array {
   std::shared_ptr<TenonMemory> imported = {};
   // Whether later runs on the device may use it before it is ready. For the device's own thread.
   bool is_issued = false;
+  // A caller that has its address could write there, so no packed copy is made meanwhile.
+  std::atomic<int> loans = 0;
+  std::atomic<bool> may_have_copies = false;
+
+  ~Array() {
+    if (may_have_copies) device->ForgetCopiesOf(this);
+  }
 
   TenonMemory* memory() const { return imported ? imported.get() : allocation.get(); }
   TenonBinding binding() const { return {memory(), 0, static_cast<uint64_t>(shape->bytes())}; }

@@ -82,6 +82,13 @@ MemoryPool::~MemoryPool() {
 
 absl::StatusOr<Allocation> MemoryPool::Allocate(int64_t size, FirstUse use) {
   if (size == 0) return Allocation();
+  absl::StatusOr<Allocation> allocation = TryToAllocate(size, use);
+  const bool is_needed = use == FirstUse::kRun || use == FirstUse::kTransfer;
+  if (allocation.ok() || !is_needed || !make_room_ || !make_room_()) return allocation;
+  return TryToAllocate(size, use);
+}
+
+absl::StatusOr<Allocation> MemoryPool::TryToAllocate(int64_t size, FirstUse use) {
   absl::StatusOr<PooledBlock> block = Take(size, use);
   if (!block.ok()) return Refuse(size, block.status());
   if (group_ != nullptr && !block->freed_at) {

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -34,8 +35,9 @@ struct ReturnToPool {
 using Allocation = std::unique_ptr<TenonMemory, ReturnToPool>;
 
 // Transfers do not queue behind runs, so they need memory that no run still uses. A kernel could
-// take its scratch from the system, so that never makes another allocation exceed the limit.
-enum class FirstUse : uint8_t { kRun, kTransfer, kScratch };
+// take its scratch from the system, so that never makes another allocation exceed the limit. A
+// packed copy is given up when another use finds no room.
+enum class FirstUse : uint8_t { kRun, kTransfer, kScratch, kCopy };
 
 class MemoryPool {
  public:
@@ -44,6 +46,8 @@ class MemoryPool {
   ~MemoryPool();
 
   absl::StatusOr<Allocation> Allocate(int64_t size, FirstUse use = FirstUse::kTransfer);
+  // Called when an allocation fails. If it returns true, that is tried once more.
+  void set_make_room(std::function<bool()> make_room) { make_room_ = std::move(make_room); }
   int64_t limit() const { return limit_; }
   TenonMemoryStats Stats() const;
 
@@ -78,6 +82,7 @@ class MemoryPool {
     std::optional<Time> idle_since = {};  // Of the last that was given back, until one is missed.
   };
 
+  absl::StatusOr<Allocation> TryToAllocate(int64_t size, FirstUse use);
   absl::StatusOr<PooledBlock> Take(int64_t size, FirstUse use);
   absl::StatusOr<PooledBlock> Obtain(int64_t capacity, FirstUse use);
   void LearnFromMiss(int64_t capacity);
@@ -93,6 +98,7 @@ class MemoryPool {
   const int64_t limit_;
   const int64_t generation_limit_;
   const MemoryGroup* const group_;  // Null if the user has chosen the limit.
+  std::function<bool()> make_room_;
   std::atomic<int64_t> unchecked_bytes_ = 0;
 
   mutable std::mutex mutex_;

@@ -1,0 +1,209 @@
+#include "core/passes/chains/chains.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/ir/fusion.h"
+#include "core/ir/loops.h"
+#include "core/ir/rewrite.h"
+
+namespace tenon {
+namespace {
+
+// A statistic comes from a reduction of scores, as the maximum of a row does.
+enum class Role : uint8_t { kOther, kScores, kSink, kStatistic };
+
+struct Place {
+  Role role = Role::kOther;
+  int family = -1;  // The id of another of its ops, or of itself if it stands for them all.
+  int level = 0;    // How many chains must run one after another before it can.
+};
+
+bool KeepsElements(const Op& op) {
+  return op.kind() == OpKind::kElementwise || op.opcode == Opcode::kReshape ||
+         op.opcode == Opcode::kTranspose;
+}
+
+// Whether a few cheap ops make the value of broadcasts and iotas, as they do a mask.
+bool IsGenerated(Value value, int depth = 0) {
+  constexpr int kMaxDepth = 8;
+  const Op& op = *value.op;
+  if (op.opcode == Opcode::kBroadcast || op.opcode == Opcode::kIota || SplatOf(value)) return true;
+  return depth < kMaxDepth && KeepsElements(op) &&
+         ElementWork(op) <= InfoOf(Opcode::kMaximum).work &&
+         std::ranges::all_of(op.operands, [&](Value each) { return IsGenerated(each, depth + 1); });
+}
+
+class ChainFinder {
+ public:
+  ChainFinder(const Graph& graph, const Target& target)
+      : graph_(graph), target_(target), places_(graph.ops.size()) {}
+
+  absl::StatusOr<std::vector<Family>> Run() {
+    FindFamilies();
+    const std::vector<std::vector<int>> predecessors = PredecessorsOf(graph_);
+    std::map<int, std::map<int, std::vector<const Op*>>> sinks;  // By family and level.
+    for (const auto& op : graph_.ops) {
+      FindLevel(*op, predecessors[op->id]);
+      const Place& place = places_[op->id];
+      if (place.role == Role::kSink) sinks[place.family][place.level].push_back(op.get());
+    }
+    std::vector<Family> families;
+    for (const auto& [family, levels] : sinks) {
+      families.emplace_back();
+      for (const auto& [level, own] : levels) {
+        TENON_ASSIGN_OR_RETURN(families.back().emplace_back(), Extract(own));
+      }
+    }
+    return families;
+  }
+
+ private:
+  bool IsScores(Value value) const { return places_[value.op->id].role == Role::kScores; }
+
+  int Root(int id) {
+    while (places_[id].family != id) id = places_[id].family = places_[places_[id].family].family;
+    return id;
+  }
+
+  bool IsSink(const Op& op) const {
+    if (op.opcode == Opcode::kReduce) return ReductionSize(op) > 1;
+    const auto is_scores = [&](Value operand) { return IsScores(operand); };
+    return op.opcode == Opcode::kDot && std::ranges::count_if(op.operands, is_scores) == 1 &&
+           2 * op.shape().elements() <=
+               std::ranges::find_if(op.operands, is_scores)->shape().elements();
+  }
+
+  void FindFamilies() {
+    std::vector<int> escaping;
+    std::vector<int> products;
+    for (const auto& op : graph_.ops) {
+      Place& place = places_[op->id];
+      place.family = op->id;
+      bool takes_scores = false;
+      for (const Value operand : op->operands) {
+        takes_scores = takes_scores || IsScores(operand);
+        if (IsScores(operand)) places_[Root(operand.op->id)].family = op->id;
+      }
+      if (takes_scores ? KeepsElements(*op) : MakesScores(*op, target_)) {
+        place.role = Role::kScores;
+      } else if (takes_scores && IsSink(*op)) {
+        place.role = Role::kSink;
+        if (op->opcode == Opcode::kDot) products.push_back(op->id);
+      } else if (takes_scores) {
+        escaping.push_back(op->id);
+      }
+    }
+    for (const Value result : graph_.results) {
+      if (IsScores(result)) escaping.push_back(result.op->id);
+    }
+    std::set<int> chosen;
+    for (const int id : products) chosen.insert(Root(id));
+    for (const int id : escaping) chosen.erase(Root(id));
+    for (const auto& op : graph_.ops) {
+      places_[op->id].family = Root(op->id);
+      if (!chosen.contains(places_[op->id].family)) places_[op->id].role = Role::kOther;
+    }
+  }
+
+  bool IsStatistic(int id) const {
+    return places_[id].role == Role::kStatistic ||
+           (places_[id].role == Role::kSink && graph_.ops[id]->opcode == Opcode::kReduce);
+  }
+
+  // An op may share the level of one family's statistics, if it can be a part of that chain.
+  void FindLevel(const Op& op, const std::vector<int>& predecessors) {
+    Place& place = places_[op.id];
+    for (const int id : predecessors) {
+      const bool ends_chain = places_[id].role == Role::kSink && !IsStatistic(id);
+      place.level = std::max(place.level, places_[id].level + (ends_chain ? 1 : 0));
+    }
+    std::set<int> families;
+    for (const int id : predecessors) {
+      if (IsStatistic(id) && places_[id].level == place.level) families.insert(places_[id].family);
+    }
+    if (families.empty()) return;
+    if (families.size() == 1 && place.role == Role::kOther && IsInlinable(op)) {
+      place = {Role::kStatistic, *families.begin(), place.level};
+    } else if (place.role == Role::kOther || families != std::set{place.family}) {
+      ++place.level;
+    }
+  }
+
+  bool IsInside(Value operand, const Op& user, const Place& chain) const {
+    const Place& place = places_[operand.op->id];
+    const bool is_own = place.role != Role::kOther && place.family == chain.family;
+    return (is_own && (place.role == Role::kScores || place.level == chain.level)) ||
+           (user.opcode != Opcode::kDot && IsGenerated(operand));
+  }
+
+  std::set<int> MembersOf(const std::vector<const Op*>& sinks) const {
+    std::set<int> members;
+    for (std::vector<const Op*> pending = sinks; !pending.empty();) {
+      const Op& op = *pending.back();
+      pending.pop_back();
+      if (!members.insert(op.id).second) continue;
+      for (const Value operand : op.operands) {
+        if (IsInside(operand, op, places_[sinks[0]->id])) pending.push_back(operand.op);
+      }
+    }
+    return members;
+  }
+
+  absl::StatusOr<Chain> Extract(const std::vector<const Op*>& sinks) const {
+    Chain chain;
+    Builder builder;
+    std::map<int, Value> copies;  // By the id of a value.
+    const auto input = [&](Value value, const Shape& shape) {
+      chain.inputs.push_back(value);
+      return Tensor{builder.Parameter(shape), &builder};
+    };
+    for (const int id : MembersOf(sinks)) {
+      const Op& op = *graph_.ops[id];
+      builder.set_location(op.location);
+      Values operands;
+      for (const Value operand : op.operands) {
+        const bool is_inside = IsInside(operand, op, places_[sinks[0]->id]);
+        operands.push_back(is_inside ? copies[operand.id()] : input(operand, operand.shape()));
+      }
+      if (op.opcode == Opcode::kIota) {
+        const int64_t axis = op.attrs.Int(Attr::kIotaDimension);
+        const Tensor values = input(op.result(), {op.shape().type, {op.shape().dims[axis]}});
+        copies[op.first_value_id] = Broadcast(values, op.shape().dims, {axis});
+        continue;
+      }
+      for (const Value copy : builder.Clone(op, operands))
+        copies[op.first_value_id + copy.index] = copy;
+    }
+    for (const Op* sink : sinks) chain.results = Join(chain.results, sink->results());
+    Values results;
+    for (const Value result : chain.results) results.push_back(copies[result.id()]);
+    TENON_ASSIGN_OR_RETURN(chain.graph, builder.Finish(results));
+    return chain;
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  std::vector<Place> places_;  // By op id.
+};
+
+}  // namespace
+
+bool MakesScores(const Op& op, const Target& target) {
+  // Beside a deeper product, storing its result costs little.
+  constexpr int64_t kMaxDepth = 256;
+  if (op.opcode != Opcode::kDot || !IsFloat(op.shape().type) || op.shape().rank() == kMaxRank ||
+      op.shape().elements() * std::max(4, ByteSize(op.shape().type)) <
+          target.tuning.min_chain_bytes) {
+    return false;
+  }
+  const ProductSizes sizes = ProductSizesOf(op);
+  return sizes.k <= kMaxDepth && std::min(sizes.m, sizes.n) >= 2 * sizes.k;
+}
+
+absl::StatusOr<std::vector<Family>> FindChains(const Graph& graph, const Target& target) {
+  return ChainFinder(graph, target).Run();
+}
+
+}  // namespace tenon

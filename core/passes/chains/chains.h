@@ -1,0 +1,33 @@
+// Finds chains of ops such as attention, whose inner arrays are much larger than their inputs.
+//
+// A shallow product makes *scores*, and so does every elementwise op on them. A *sink* is a product
+// or reduction that takes scores to something smaller. All that scores link is one *family*. Its
+// sinks form one chain, unless some need what others have led to, as those of a gradient do. Each
+// further chain then computes its scores anew.
+#pragma once
+
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/ir/graph.h"
+#include "core/target/target.h"
+
+namespace tenon {
+
+struct Chain {
+  // A graph of its own, with a parameter for each use of an input.
+  Region graph;
+  // In the graph that it was found in. An iota whose parameter is a vector stands for its values.
+  Values inputs;
+  Values results;
+};
+
+using Family = std::vector<Chain>;
+
+// Whether the op is a product that could begin a chain.
+bool MakesScores(const Op& op, const Target& target);
+
+// The families whose scores go nowhere but into sinks.
+absl::StatusOr<std::vector<Family>> FindChains(const Graph& graph, const Target& target);
+
+}  // namespace tenon
