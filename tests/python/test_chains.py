@@ -67,10 +67,10 @@ def assert_tiles_agree(function, arguments, tolerance):
 @pytest.mark.parametrize(
     "batch, queries, keys, heads, groups",
     [
-        (1, 1031, 1200, 1, 1),
-        (1, 601, 700, 3, 1),
+        (1, 1531, 1400, 1, 1),
+        (1, 907, 800, 3, 1),
         (2, 512, 512, 2, 3),
-        (7, 100, 130, 13, 1),
+        (3, 300, 310, 13, 1),
     ],
 )
 def test_attention(batch, queries, keys, heads, groups, causal):
@@ -87,7 +87,7 @@ def test_attention_in_bf16_rounds_each_sum_once():
 
 
 def test_a_bias_for_each_key_gets_its_gradient():
-    assert_tiles_agree(attend, (*normal(3, 1, 809, 2, 16), normal(809)), 1e-5)
+    assert_tiles_agree(attend, (*normal(3, 1, 1109, 2, 16), normal(1109)), 1e-5)
 
 
 def test_two_layers_whose_keys_are_the_queries():
@@ -96,7 +96,7 @@ def test_two_layers_whose_keys_are_the_queries():
             x = x + jax.nn.softmax(between(x @ x.T) / 16) @ x
         return x
 
-    assert_tiles_agree(layers, (normal(1100, 8),), 1e-5)
+    assert_tiles_agree(layers, (normal(1500, 8),), 1e-5)
 
 
 def test_a_chain_without_a_softmax():
@@ -104,7 +104,7 @@ def test_a_chain_without_a_softmax():
         return jnp.tanh(between(x @ up)) @ down
 
     assert_tiles_agree(
-        perceptron, (normal(10_007, 8), normal(8, 128), normal(128, 8)), 1e-5
+        perceptron, (normal(20_011, 8), normal(8, 128), normal(128, 8)), 1e-5
     )
 
 

@@ -125,6 +125,7 @@ LoopOptions Nest::Options() const {
 Estimate EmitTrial(const Nest& nest, const std::function<void(Nest&)>& emit) {
   Module module;
   Emitter emitter(nest.emitter.target, module);
+  emitter.is_trial = true;
   Nest copy({nest, emitter}, 1);
   copy.is_brief = nest.is_brief;
   copy.evaluator.ReadPackedNibbles(true);

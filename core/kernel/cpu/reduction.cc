@@ -306,7 +306,9 @@ int64_t EmitReduction(Nest& nest) {
   const Dims dims = reducer.ResultDims();
   const Dims& space = reducer.space();
   const int64_t depth = Product(space);
-  const bool is_light = nest.region.ops.size() <= 12 && op.result_count() == 1;
+  // A step of four registers also takes a whole word of packed 4-bit weights.
+  const bool is_light =
+      nest.region.ops.size() <= (IsProduct(op) ? 32 : 12) && op.result_count() == 1;
   int registers = op.shape().elements() * depth < 4096 ? 1 : is_light ? kAccumulators : 2;
   // The totals of all rows must fit the registers, beside the terms.
   while (registers > 1 && (reducer.rows() + 1) * registers >= nest.emitter.target.vector_registers)

@@ -23,7 +23,8 @@ int64_t TaskLimit(const Op& fusion, const Target& target) {
 // factors must be regrouped.
 bool IsTiledProduct(const Op& fusion) {
   const Op* hero = HeroOf(*fusion.regions[0]);
-  return hero != nullptr && StrategyOf(*hero) == Strategy::kTiledProduct && !DotKindOf(*hero);
+  return hero != nullptr && IsProduct(*hero) && !DotKindOf(*hero) &&
+         (StrategyOf(*hero) == Strategy::kTiledProduct || StrategyOf(*hero) == Strategy::kWinograd);
 }
 
 int64_t EmitNest(Nest nest) {

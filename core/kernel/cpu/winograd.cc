@@ -25,6 +25,35 @@ constexpr int64_t kMostTilesOfBlock = 12;
 // Between the arrays of two points, so that they do not share the sets of a cache.
 constexpr int64_t kGap = 16;
 
+// The transforms are subroutines that all convolutions share, which leaves each little to compile.
+// They work in place, on arrays that have one plane for each point.
+struct Transform {
+  const char* name;
+  int inputs;
+  Regs (*apply)(Regs);
+};
+constexpr Transform kOfWeights = {"winograd_weights", kTaps* kTaps, winograd::PointsOfWeights<Reg>};
+constexpr Transform kOfPixels = {"winograd_pixels", kPoints, winograd::PointsOfPixels<Reg>};
+constexpr Transform kOfProducts = {"winograd_results", kPoints, winograd::ResultsOfPoints<Reg>};
+
+Function BuildTransform(const Transform& transform, int lanes) {
+  Code code;
+  const Reg planes = code.Binding(0);
+  const Reg stride = code.Argument(2);
+  code.For(code.Argument(0), code.Argument(1), lanes, [&](Reg first) {
+    const auto place = [&](int plane) { return stride * plane + first; };
+    Regs values;
+    for (int i = 0; i < transform.inputs; ++i)
+      values.push_back(code.Load(kType, planes, place(i), lanes));
+    values = transform.apply(values);
+    for (int i = 0; i < std::ssize(values); ++i) code.Store(planes, place(i), values[i]);
+  });
+  Function function = code.Finish();
+  function.binding_count = 1;
+  function.argument_count = 3;
+  return function;
+}
+
 class Winograd {
  public:
   explicit Winograd(Nest& nest)
@@ -47,7 +76,6 @@ class Winograd {
         emitter_.Scratch(kType, CeilDiv(panel_count_, column_parts_) * kPoints * PanelSize());
     pixels_ = emitter_.Scratch(kType, kPoints * PixelsOfPoint());
     sums_ = emitter_.Scratch(kType, kPoints * SumsOfPoint());
-    results_ = emitter_.Scratch(kType, int64_t{kResultSide} * kResultSide * tile_.columns());
     offsets_ = emitter_.Scratch(ElementType::kI64, 2 * tile_.rows + sizes_.k);
     return ForEachIndex(emitter_, {row_parts_, column_parts_}, {}, {.max_tasks = nest_.max_tasks},
                         [&](const Indices& part, int) {
@@ -58,7 +86,8 @@ class Winograd {
 
  private:
   int64_t PanelSize() const { return sizes_.k * tile_.columns(); }
-  int64_t PixelsOfPoint() const { return block_tiles_ * tile_.rows * sizes_.k + kGap; }
+  int64_t RowSize() const { return RoundUp(sizes_.k, tile_.lanes); }
+  int64_t PixelsOfPoint() const { return block_tiles_ * tile_.rows * RowSize() + kGap; }
   int64_t SumsOfPoint() const { return block_tiles_ * tile_.size() + kGap; }
 
   // More parts of the rows read the weights more often, and more of the columns transform the
@@ -91,7 +120,7 @@ class Winograd {
     const auto set_offset = [&](const Index& i, const Index& offset) {
       emitter_.Store(offsets_, ElementType::kI64, i, math_.ToReg(offset));
     };
-    emitter_.For(0, 2 * tile_.rows, [&](const Index& row) { set_offset(row, row * sizes_.k); });
+    emitter_.For(0, 2 * tile_.rows, [&](const Index& row) { set_offset(row, row * RowSize()); });
     emitter_.For(0, sizes_.k, [&](const Index& step) { set_offset(step + 2 * tile_.rows, step); });
     const Reg end = math_.ToReg(tiles.end);
     emitter_.code.For(math_.ToReg(tiles.begin), end, block_tiles_, [&](Reg first) {
@@ -104,9 +133,18 @@ class Winograd {
           {0, block_tiles_ * tile_.rows});
       emitter_.For(own_panels_.begin, own_panels_.end, [&](const Index& panel) {
         Multiply(panel, count);
-        emitter_.For(0, rows, [&](const Index& row) { TransformResults(row, panel); });
+        Apply(kOfProducts, sums_, {0, rows * tile_.columns()}, SumsOfPoint());
+        emitter_.For(0, rows, [&](const Index& row) { StorePatch(row, panel); });
       });
     });
+  }
+
+  void Apply(const Transform& transform, const Memory& planes, const Interval& part,
+             int64_t stride) {
+    const int subroutine = emitter_.module.Subroutine(
+        transform.name, [&] { return BuildTransform(transform, tile_.lanes); });
+    emitter_.code.Call(subroutine, {planes.handle},
+                       {math_.ToReg(part.begin), math_.ToReg(part.end), emitter_.code.Int(stride)});
   }
 
   Reg Element(int operand, const Dims& axes, const Indices& indices) {
@@ -116,23 +154,23 @@ class Winograd {
   // Columns past the end are zeros.
   void TransformWeights() {
     const int width = tile_.columns();
-    const Interval vectors = {own_panels_.begin * tile_.vectors, own_panels_.end * tile_.vectors};
+    const auto start_of = [&](const Index& panel, const Index& step) {
+      return (panel - own_panels_.begin) * (kPoints * PanelSize()) + step * width;
+    };
     emitter_.For(0, sizes_.k, [&](const Index& step) {
-      emitter_.For(vectors.begin, vectors.end, [&](const Index& vector) {
-        const Index column = vector * tile_.lanes + math_.Lane(tile_.lanes);
-        const Reg is_inside = math_.IsWithin(column, {0, sizes_.n - 1});
-        Regs taps;
-        for (int tap = 0; tap < kTaps * kTaps; ++tap) {
-          const Indices at = {column, step, tap / kTaps, tap % kTaps};
-          const Reg weight = nest_.evaluator.At(
-              op_.operands[1], Pick(at, InversePermutation(axes_.kernel)), is_inside);
-          taps.push_back(Select(is_inside, weight, ConstantLike(weight, 0)));
-        }
-        const auto [panel, place] = math_.DivMod(column, width);
-        const Index start = (panel - own_panels_.begin) * (kPoints * PanelSize()) + step * width;
-        const Regs points = winograd::PointsOfWeights(taps);
-        for (int point = 0; point < kPoints; ++point)
-          emitter_.Store(weights_, kType, start + place + point * PanelSize(), points[point]);
+      emitter_.For(0, kOfWeights.inputs, [&](const Index& tap) {
+        const std::pair<Index, Index> place = math_.DivMod(tap, kTaps);
+        VectorLoop{sizes_.n, width}.Run(emitter_, own_panels_, [&](const Index& first, int lanes) {
+          const Reg weights = Element(1, axes_.kernel,
+                                      {first + math_.Lane(lanes), step, place.first, place.second});
+          const Index start = start_of(math_.DivMod(first, width).first, step) + tap * PanelSize();
+          emitter_.Store(weights_, kType, start + math_.Lane(width),
+                         PadLanes(emitter_.code.Widen(weights, lanes), width));
+        });
+      });
+      emitter_.For(own_panels_.begin, own_panels_.end, [&](const Index& panel) {
+        Apply(kOfWeights, weights_, {start_of(panel, step), start_of(panel, step + 1)},
+              PanelSize());
       });
     });
   }
@@ -148,29 +186,29 @@ class Winograd {
   void TransformPixels(const Index& row) {
     const Indices patch = PatchOf(row);
     const Dims input = Pick(op_.operands[0].dims(), axes_.input);
-    const VectorLoop features{sizes_.k, tile_.lanes, /*may_repeat=*/true};
-    features.Run(emitter_, [&](const Index& first, int lanes) {
-      const Index feature = first + math_.Lane(lanes);
-      Regs pixels;
-      for (int i = 0; i < kPoints; ++i) {
-        pixels.push_back(
-            Element(0, axes_.input,
-                    {patch[0], feature, math_.Clamp(patch[1] + i / kPatchSide, {0, input[2] - 1}),
-                     math_.Clamp(patch[2] + i % kPatchSide, {0, input[3] - 1})}));
-      }
-      const Regs points = winograd::PointsOfPixels(pixels);
-      for (int point = 0; point < kPoints; ++point) {
-        emitter_.Store(pixels_, kType, row * sizes_.k + feature + point * PixelsOfPoint(),
-                       points[point]);
-      }
+    const VectorLoop features{sizes_.k, tile_.lanes * (sizes_.k % (2 * tile_.lanes) == 0 ? 2 : 1)};
+    emitter_.For(0, kPatchSide, [&](const Index& down) {
+      emitter_.For(0, kPatchSide, [&](const Index& across) {
+        const Index start = row * RowSize() + (down * kPatchSide + across) * PixelsOfPoint();
+        features.Run(emitter_, [&](const Index& first, int lanes) {
+          const Reg pixel = Element(
+              0, axes_.input,
+              {patch[0], first + math_.Lane(lanes), math_.Clamp(patch[1] + down, {0, input[2] - 1}),
+               math_.Clamp(patch[2] + across, {0, input[3] - 1})});
+          const auto whole = static_cast<int>(RoundUp(lanes, tile_.lanes));
+          emitter_.Store(pixels_, kType, start + first + math_.Lane(whole),
+                         PadLanes(emitter_.code.Widen(pixel, lanes), whole));
+        });
+      });
     });
+    Apply(kOfPixels, pixels_, {row * RowSize(), (row + 1) * RowSize()}, PixelsOfPoint());
   }
 
   void Multiply(const Index& panel, const Index& tile_count) {
     emitter_.For(0, kPoints, [&](const Index& point) {
       emitter_.For(0, tile_count, [&](const Index& tile) {
         TileRow row = {
-            .lhs = {pixels_.handle, point * PixelsOfPoint() + tile * (tile_.rows * sizes_.k)},
+            .lhs = {pixels_.handle, point * PixelsOfPoint() + tile * (tile_.rows * RowSize())},
             .lhs_offsets = offsets_.handle,
             .panel_size = PanelSize(),
             .panel_count = 1,
@@ -189,23 +227,12 @@ class Winograd {
     });
   }
 
-  void TransformResults(const Index& row, const Index& panel) {
-    const int width = tile_.columns();
-    emitter_.For(0, tile_.vectors, [&](const Index& vector) {
-      const Index column = vector * tile_.lanes + math_.Lane(tile_.lanes);
-      Regs products;
-      for (int point = 0; point < kPoints; ++point) {
-        products.push_back(
-            emitter_.LoadInOrder(sums_, kType, row * width + column + point * SumsOfPoint()));
-      }
-      const Regs results = winograd::ResultsOfPoints(products);
-      for (int i = 0; i < std::ssize(results); ++i)
-        emitter_.Store(results_, kType, column + int64_t{i} * width, results[i]);
-    });
+  void StorePatch(const Index& row, const Index& panel) {
     const Indices patch = PatchOf(row);
     emitter_.For(0, int64_t{kResultSide} * kResultSide, [&](const Index& i) {
       const auto [down, across] = math_.DivMod(i, kResultSide);
-      StorePixel({patch[0], patch[1] + down, patch[2] + across}, panel, i * width);
+      StorePixel({patch[0], patch[1] + down, patch[2] + across}, panel,
+                 i * SumsOfPoint() + row * tile_.columns());
     });
   }
 
@@ -223,7 +250,7 @@ class Winograd {
       columns.Run(emitter_, steps, [&](const Index& first, int lanes) {
         const Index column = first + math_.Lane(lanes);
         const Index place = start + column - panel * tile_.columns();
-        nest_.StoreResults(Join(pixel, {column}), {emitter_.LoadInOrder(results_, kType, place)});
+        nest_.StoreResults(Join(pixel, {column}), {emitter_.LoadInOrder(sums_, kType, place)});
       });
     });
   }
@@ -247,7 +274,6 @@ class Winograd {
   Memory weights_;  // As [panel][point][step][column], in a run without packed ones.
   Memory pixels_;   // As [point][patch][step].
   Memory sums_;     // As [point][patch][column].
-  Memory results_;  // Of one patch, as [pixel][column].
   Memory offsets_;
 
   // The part being emitted.

@@ -11,6 +11,32 @@
 namespace tenon {
 namespace {
 
+// Their number is a power of two.
+Reg JoinVectors(std::span<const Reg> vectors) {
+  if (vectors.size() == 1) return vectors[0];
+  const Reg low = JoinVectors(vectors.first(vectors.size() / 2));
+  std::vector<int32_t> picks(2 * static_cast<size_t>(low.lanes));
+  std::iota(picks.begin(), picks.end(), 0);
+  return low.code->Shuffle(low, JoinVectors(vectors.last(vectors.size() / 2)), picks);
+}
+
+// Lanes that are alike within each register, as the scales of blocks are: a load can fill one by
+// itself. Nothing for any others.
+Reg LoadSplats(Emitter& emitter, ElementType type, Reg memory, Reg base, const Dims& offsets) {
+  const size_t run = emitter.LanesFor(type);
+  if (offsets.size() <= run || !std::has_single_bit(offsets.size()) || ByteSize(type) < 4)
+    return {};
+  for (size_t lane = 0; lane < offsets.size(); ++lane) {
+    if (offsets[lane] != offsets[lane / run * run]) return {};
+  }
+  Regs splats;
+  for (size_t lane = 0; lane < offsets.size(); lane += run) {
+    const Reg value = emitter.code.Load(type, memory, base + emitter.code.Int(offsets[lane]));
+    splats.push_back(emitter.code.Widen(value, static_cast<int>(run)));
+  }
+  return JoinVectors(splats);
+}
+
 // Lanes at constant offsets that lie close together: loads the span that they cover in whole
 // vectors, of which the last steps back, and shuffles those. Nothing if that would not pay.
 Reg LoadAndShuffle(Emitter& emitter, ElementType type, Reg memory, Reg base, const Dims& offsets) {
@@ -38,15 +64,6 @@ Reg LoadAndShuffle(Emitter& emitter, ElementType type, Reg memory, Reg base, con
   return result;
 }
 
-// Their number is a power of two.
-Reg JoinVectors(std::span<const Reg> vectors) {
-  if (vectors.size() == 1) return vectors[0];
-  const Reg low = JoinVectors(vectors.first(vectors.size() / 2));
-  std::vector<int32_t> picks(2 * static_cast<size_t>(low.lanes));
-  std::iota(picks.begin(), picks.end(), 0);
-  return low.code->Shuffle(low, JoinVectors(vectors.last(vectors.size() / 2)), picks);
-}
-
 }  // namespace
 
 Reg Emitter::Load(const Memory& memory, ElementType type, const Index& position, Reg mask) {
@@ -55,8 +72,9 @@ Reg Emitter::Load(const Memory& memory, ElementType type, const Index& position,
   const ElementType stored = StorageType(type);
   if (at.offsets && !target.is_gpu() && (!mask || code.ConstantBits(mask) == 1)) {
     const Dims offsets = math.LaneOffsets(memory.offset + position);
-    if (const Reg value = LoadAndShuffle(*this, stored, memory.handle, at.base, offsets)) {
-      return FromStorage(value, type);
+    for (const auto load : {LoadSplats, LoadAndShuffle}) {
+      if (const Reg value = load(*this, stored, memory.handle, at.base, offsets))
+        return FromStorage(value, type);
     }
   }
   // An index that is the same in all lanes is in bounds if any lane's is.

@@ -46,7 +46,8 @@ struct Emitter {
   Module& module;
   Code code{target};
   IndexMath math{code};
-  absl::Status status;                      // The first error.
+  absl::Status status;    // The first error.
+  bool is_trial = false;  // The code is only to be priced, so what most runs skip may be left out.
   std::vector<Access>* accesses = nullptr;  // If set, receives each Load and Store.
 };
 

@@ -153,6 +153,7 @@ Reg Evaluator::SelectLazily(const Op& select, const Indices& indices, Reg mask) 
     const Reg side =
         code.Variable(code.Widen(code.Bits(RegisterType(select.shape().type), 0), lanes));
     code.If(operand == 1 ? condition : Not(condition), [&] {
+      if (emitter_.is_trial) return;
       Evaluator inside(emitter_, region_, parameters_);
       for (size_t i = 0; i < inputs.size(); ++i)
         inside.Bind(own.inputs[i], inputs[i].lanes > 1 ? code.Get(inputs[i]) : inputs[i]);

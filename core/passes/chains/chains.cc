@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "core/ir/fusion.h"
 #include "core/ir/loops.h"
 #include "core/ir/rewrite.h"
+#include "core/passes/exchanged_dot.h"
 
 namespace tenon {
 namespace {
@@ -38,7 +40,7 @@ bool IsGenerated(Value value, int depth = 0) {
 class ChainFinder {
  public:
   ChainFinder(const Graph& graph, const Target& target)
-      : graph_(graph), target_(target), places_(graph.ops.size()) {}
+      : graph_(graph), target_(target), uses_(CountUses(graph)), places_(graph.ops.size()) {}
 
   absl::StatusOr<std::vector<Family>> Run() {
     FindFamilies();
@@ -53,7 +55,7 @@ class ChainFinder {
     for (const auto& [family, levels] : sinks) {
       families.emplace_back();
       for (const auto& [level, own] : levels) {
-        TENON_ASSIGN_OR_RETURN(families.back().emplace_back(), Extract(own));
+        TENON_ASSIGN_OR_RETURN(families.back().emplace_back(), Extract(own, levels.size() > 1));
       }
     }
     return families;
@@ -151,7 +153,23 @@ class ChainFinder {
     return members;
   }
 
-  absl::StatusOr<Chain> Extract(const std::vector<const Op*>& sinks) const {
+  // The members whose results other ops use, directly or by way of other members.
+  std::set<int> WantedOutside(const std::set<int>& members) const {
+    std::map<int, int> inner_uses;  // By the id of a value.
+    std::set<int> wanted;
+    for (const int id : std::views::reverse(members)) {
+      const Op& op = *graph_.ops[id];
+      const auto is_wanted = [&](Value result) {
+        return uses_[result.id()] > inner_uses[result.id()];
+      };
+      if (std::ranges::any_of(op.results(), is_wanted)) wanted.insert(id);
+      if (wanted.contains(id) && places_[id].role != Role::kSink) continue;
+      for (const Value operand : op.operands) ++inner_uses[operand.id()];
+    }
+    return wanted;
+  }
+
+  absl::StatusOr<Chain> Extract(const std::vector<const Op*>& sinks, bool has_relatives) const {
     Chain chain;
     Builder builder;
     std::map<int, Value> copies;  // By the id of a value.
@@ -159,7 +177,8 @@ class ChainFinder {
       chain.inputs.push_back(value);
       return Tensor{builder.Parameter(shape), &builder};
     };
-    for (const int id : MembersOf(sinks)) {
+    const std::set<int> members = MembersOf(sinks);
+    for (const int id : members) {
       const Op& op = *graph_.ops[id];
       builder.set_location(op.location);
       Values operands;
@@ -173,10 +192,20 @@ class ChainFinder {
         copies[op.first_value_id] = Broadcast(values, op.shape().dims, {axis});
         continue;
       }
+      // A tiled product reads rows of scores where they lie, if they are its left operand.
+      if (op.opcode == Opcode::kDot && IsScores(op.operands[1]) && ReducesLastAxis(op, 1)) {
+        copies[op.first_value_id] = ExchangedDot(op, ToTensors(builder, operands));
+        chain.orders[op.first_value_id] = InversePermutation(ExchangedAxes(op));
+        continue;
+      }
       for (const Value copy : builder.Clone(op, operands))
         copies[op.first_value_id + copy.index] = copy;
     }
-    for (const Op* sink : sinks) chain.results = Join(chain.results, sink->results());
+    const std::set<int> wanted = WantedOutside(members);
+    for (const Op* sink : sinks) {
+      if (has_relatives || wanted.contains(sink->id))
+        chain.results = Join(chain.results, sink->results());
+    }
     Values results;
     for (const Value result : chain.results) results.push_back(copies[result.id()]);
     TENON_ASSIGN_OR_RETURN(chain.graph, builder.Finish(results));
@@ -185,6 +214,7 @@ class ChainFinder {
 
   const Graph& graph_;
   const Target& target_;
+  const std::vector<int> uses_;
   std::vector<Place> places_;  // By op id.
 };
 

@@ -6,6 +6,7 @@
 // further chain then computes its scores anew.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "core/base/status.h"
@@ -20,6 +21,8 @@ struct Chain {
   // In the graph that it was found in. An iota whose parameter is a vector stands for its values.
   Values inputs;
   Values results;
+  // By the id of a result: the transpose that makes it of the graph's, if it needs one.
+  std::map<int, Dims> orders;
 };
 
 using Family = std::vector<Chain>;

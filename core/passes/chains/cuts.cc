@@ -129,16 +129,13 @@ class CutChooser {
   }
 
   // Scores that dwarf their factors must not be stored. Others gain by staying in the cache, if the
-  // factors do too, and if computing them again costs less than reading them would.
+  // factors do too, but not enough to compute them twice.
   bool Pays(const ProductSizes& tile, bool repeats_scores) const {
-    constexpr int64_t kLeastExcess = 8, kMaxRepeatedDepth = 64;
-    const int64_t least = target_.tuning.min_chain_bytes;
-    if (sizes_.m * sizes_.n >= kLeastExcess * sizes_.k * (sizes_.m + sizes_.n) &&
-        score_bytes_ >= kLeastExcess * least) {
-      return true;
-    }
-    return 2 * std::max(tile.m, tile.n) * tile.k * element_bytes_ <= target_.cache_bytes &&
-           (!repeats_scores || (sizes_.k <= kMaxRepeatedDepth && score_bytes_ >= 4 * least));
+    constexpr int64_t kLeastExcess = 8;
+    const bool dwarfs = sizes_.m * sizes_.n >= kLeastExcess * sizes_.k * (sizes_.m + sizes_.n) &&
+                        score_bytes_ >= kLeastExcess * target_.tuning.min_chain_bytes;
+    const int64_t factor_bytes = 2 * std::max(tile.m, tile.n) * tile.k * element_bytes_;
+    return dwarfs || (!repeats_scores && factor_bytes <= target_.cache_bytes);
   }
 
   // Of the partial sums that trips leave.

@@ -241,8 +241,14 @@ class ChainReplacer {
       const Shape& shape = tiled->chain.graph->parameters[i].shape();
       if (inputs[i].shape() != shape) inputs[i] = Iota(builder_, shape, 0);
     }
-    map_.Set(tiled->chain.results, ToValues(ChainLoops(*tiled).Build(inputs)));
-    for (const Value result : tiled->chain.results) is_done_[result.op->id] = true;
+    const Tensors made = ChainLoops(*tiled).Build(inputs);
+    for (size_t i = 0; i < made.size(); ++i) {
+      const Value result = tiled->chain.results[i];
+      const auto order = tiled->chain.orders.find(result.id());
+      map_[result] =
+          order == tiled->chain.orders.end() ? made[i] : Transpose(made[i], order->second);
+      is_done_[result.op->id] = true;
+    }
   }
 
   const Graph& graph_;

@@ -48,6 +48,15 @@ double Elements(Value value) { return static_cast<double>(value.shape().elements
 // Whether evaluating the op is only index arithmetic.
 bool IsFree(const Op& op) { return op.opcode == Opcode::kIota || ElementWork(op) == 0; }
 
+// Whether each feature of a convolution's result comes from the same one of its input, on the last
+// axis.
+bool IsDepthwise(const Op& convolution) {
+  const ConvAxes axes = ConvAxes::Of(convolution);
+  const int64_t last = convolution.shape().rank() - 1;
+  return axes.input[1] == last && axes.output[1] == last &&
+         axes.feature_groups == convolution.shape().dims.back() && axes.feature_groups > 1;
+}
+
 class ProducerFuser {
  public:
   ProducerFuser(const Graph& graph, const Target& target)
@@ -154,7 +163,7 @@ class ProducerFuser {
     if (stored_[op.id]) return !NeedsKernel(op);
     if (ReadsSmallPartOfUpdatedArray(op) || WouldLoseItsThreads(op, evaluations)) return false;
     const double elements = Elements(op.result());
-    if (std::ranges::all_of(evaluations, &Evaluation::is_fallback) || PadsPatches(op, evaluations))
+    if (std::ranges::all_of(evaluations, &Evaluation::is_fallback) || PadsPixels(op, evaluations))
       return true;
     if (IsFree(op) || (evaluations.size() == 1 && computed <= elements)) return true;
 
@@ -165,14 +174,15 @@ class ProducerFuser {
                                        static_cast<double>(target_.tuning.launch_work);
   }
 
-  // Padding around whole pixels costs a patch next to nothing.
-  bool PadsPatches(const Op& op, const std::vector<Evaluation>& evaluations) const {
-    const auto reads_patches = [&](const Evaluation& evaluation) {
+  // Padding around whole pixels costs next to nothing, where vectors run along their features.
+  bool PadsPixels(const Op& op, const std::vector<Evaluation>& evaluations) const {
+    const auto reads_pixels = [&](const Evaluation& evaluation) {
       const Op& root = *graph_.ops[evaluation.fusion];
       return root.opcode == Opcode::kConvolution && root.operands[0].op == &op &&
-             InfoOf(StrategyOf(root)).reads == StrategyInfo::Reads::kInPatches;
+             (InfoOf(StrategyOf(root)).reads == StrategyInfo::Reads::kInPatches ||
+              (!target_.is_gpu() && StrategyOf(root) == Strategy::kReduction && IsDepthwise(root)));
     };
-    return op.opcode == Opcode::kPad && std::ranges::all_of(evaluations, reads_patches) &&
+    return op.opcode == Opcode::kPad && std::ranges::all_of(evaluations, reads_pixels) &&
            op.shape().dims.back() == op.operands[0].dims().back();
   }
 

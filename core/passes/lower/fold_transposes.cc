@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/ir/rewrite.h"
+#include "core/passes/exchanged_dot.h"
 #include "core/passes/passes.h"
 
 namespace tenon {
@@ -26,18 +27,14 @@ void FollowMemory(DotAxes& axes, bool of_lhs) {
   axes.rhs_contracting = Pick(axes.rhs_contracting, order);
 }
 
-Tensors RebuildDot(const Op& dot, Tensor lhs, Tensor rhs, const DotAxes& axes, Shape shape) {
-  Attributes attrs = dot.attrs;
-  axes.WriteTo(attrs);
-  return Emit(Opcode::kDot, {lhs, rhs}, std::move(attrs), {}, {std::move(shape)});
-}
-
 Tensors AbsorbOperandTransposes(const Op& dot, Tensor lhs, Tensor rhs) {
   DotAxes axes = DotAxes::Of(dot);
   AbsorbTranspose(lhs, axes.lhs_batch, axes.lhs_contracting);
   AbsorbTranspose(rhs, axes.rhs_batch, axes.rhs_contracting);
   FollowMemory(axes, lhs.shape().elements() >= rhs.shape().elements());
-  return RebuildDot(dot, lhs, rhs, axes, dot.shape());
+  Attributes attrs = dot.attrs;
+  axes.WriteTo(attrs);
+  return Emit(Opcode::kDot, {lhs, rhs}, std::move(attrs), {}, dot.shapes);
 }
 
 // Exchanging a dot's operands transposes its result. Do so if it leaves the last axis in place,
@@ -51,12 +48,8 @@ std::optional<Tensors> AbsorbResultTranspose(const Op& transpose, Tensor product
   const Dims& permutation = transpose.attrs.Ints(Attr::kPermutation);
   if (rows == 0 || columns == 0 || permutation.back() != batch + rows - 1) return std::nullopt;
 
-  const Dims exchange =
-      Join(Join(Sequence(batch), Sequence(columns, batch + rows)), Sequence(rows, batch));
-  const Tensors operands = ToTensors(*product.builder, dot.operands);
-  const Tensor exchanged = RebuildDot(dot, operands[1], operands[0], axes.Swapped(),
-                                      {product.type(), Pick(product.dims(), exchange)})[0];
-  return Tensors{Transpose(exchanged, Pick(InversePermutation(exchange), permutation))};
+  const Tensor exchanged = ExchangedDot(dot, ToTensors(*product.builder, dot.operands));
+  return Tensors{Transpose(exchanged, Pick(InversePermutation(ExchangedAxes(dot)), permutation))};
 }
 
 absl::StatusOr<Region> FoldOwnTransposes(const Graph& graph) {

@@ -1,12 +1,30 @@
 #include "core/passes/lower/indexing.h"
 
 #include <algorithm>
+#include <set>
+
+#include "core/ir/fusion.h"
+#include "core/passes/loops/trip_count.h"
 
 namespace tenon {
 namespace {
 
 constexpr int64_t kMaxComponents = 4;
 constexpr int64_t kMinIndices = 256;
+
+// Whether a fusion that computes `value` would read `array`.
+bool IsComputedFrom(Value value, Value array) {
+  constexpr size_t kMaxSearchedOps = 64;
+  std::set<const Op*> searched;
+  for (Values pending = {value}; !pending.empty() && searched.size() < kMaxSearchedOps;) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (next == array) return true;
+    if (IsInlinable(*next.op) && searched.insert(next.op).second)
+      pending = Join(pending, next.op->operands);
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -60,6 +78,29 @@ std::optional<Tensors> ScatterBeforeTranspose(const Op& scatter, const Tensors& 
   const Tensor result = Emit(Opcode::kScatter, {array, operands[1], Transpose(updates, order)},
                              attrs, scatter.regions)[0];
   return Tensors{Transpose(result, permutation)};
+}
+
+std::optional<Tensors> UpdateOutOfPlace(const Op& update, const Tensors& operands) {
+  constexpr int64_t kLeastElements = 16384;
+  const Tensor x = operands[0];
+  const Tensor window = operands[1];
+  if (window.shape().elements() < std::max(kLeastElements, x.shape().elements() / 4 * 3) ||
+      !IsComputedFrom(update.operands[1], update.operands[0])) {
+    return std::nullopt;
+  }
+  Dims low, high;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const std::optional<int64_t> start = SmallInteger(operands[2 + axis]);
+    if (!start) return std::nullopt;
+    const int64_t slack = x.dims()[axis] - window.dims()[axis];
+    low.push_back(std::clamp<int64_t>(*start, 0, slack));
+    high.push_back(slack - low.back());
+  }
+  const auto padded = [&](Tensor inner) {
+    return Pad(inner, Splat(*x.builder, {inner.type(), {}}, 0), low, high);
+  };
+  const Tensor inside = Splat(*x.builder, {ElementType::kBool, window.dims()}, 1);
+  return Tensors{Select(padded(inside), padded(window), x)};
 }
 
 }  // namespace tenon

@@ -84,6 +84,8 @@ std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const T
   switch (op.opcode) {
     case Opcode::kScatter:
       return ScatterBeforeTranspose(op, operands);
+    case Opcode::kDynamicUpdateSlice:
+      return target.is_gpu() ? std::nullopt : UpdateOutOfPlace(op, operands);
     case Opcode::kConcatenate:
       if (auto choice = ChooseAmongComponents(op, operands)) return choice;
       return Tensors{ConcatenateInGroups(operands, op.attrs.Int(Attr::kDimension))};

@@ -2,6 +2,8 @@
 // has no such axes and keeps its axes in order.
 #include <algorithm>
 
+#include "core/ir/reducer.h"
+#include "core/passes/expand/expansions.h"
 #include "core/passes/simplify/rules.h"
 
 namespace tenon {
@@ -115,31 +117,53 @@ std::optional<Tensor> SimplifyDynamicSlice(const Op& op, const Tensors& operands
   return Slice(x, starts, limits);
 }
 
+// The window with its updates combined in. One that is all of the array or is put into a splat
+// needs no array of its own. Others are best combined in place, by the scatter.
+std::optional<Tensor> CombineWindow(const Graph& combiner, Tensor x, Tensor updates,
+                                    const Dims& starts) {
+  const Literal* splat = SplatOf(x);
+  // A longer combiner of narrow floats must round only once.
+  if (!IsElementwiseRegion(combiner) || (IsNarrowFloat(x.type()) && !SimpleReducer(combiner)))
+    return std::nullopt;
+  if (updates.dims() == x.dims()) return ApplyToElements(combiner, {x, updates})[0];
+  if (splat == nullptr || 2 * updates.shape().elements() < x.shape().elements())
+    return std::nullopt;
+  Dims high = x.dims();
+  for (int axis = 0; axis < x.rank(); ++axis) high[axis] -= starts[axis] + updates.dims()[axis];
+  const Tensor filler = Constant(*x.builder, splat->WithShape({x.type(), {}}));
+  return Pad(ApplyToElements(combiner, {Broadcast(filler, updates.dims()), updates})[0], filler,
+             starts, high);
+}
+
 // `x.at[1:3].set(y)` arrives as a scatter of one window to a constant place.
 std::optional<Tensor> SimplifyScatter(const Op& op, const Tensors& operands) {
   const Graph& combiner = *op.regions[0];
   const Tensor x = operands[0];
   const GatherAxes axes = GatherAxes::Of(op);
-  if (operands.size() != 3 || combiner.results[0] != combiner.parameters[1] ||
-      x.type() != op.shape().type || !axes.operand_batch.empty()) {
+  if (operands.size() != 3 || x.type() != op.shape().type || !axes.operand_batch.empty()) {
     return std::nullopt;
   }
   const Literal* indices = ConstantOf(operands[1]);
   const Dims& indexed = axes.indexed;
   const Dims window = Pick(operands[2].dims(), axes.offsets);
-  if (indices == nullptr || Product(window) != operands[2].shape().elements()) return std::nullopt;
+  if ((indices == nullptr && !indexed.empty()) || Product(window) != operands[2].shape().elements())
+    return std::nullopt;
 
   Dims sizes(x.rank(), 1);
   const Dims window_axes = axes.WindowAxes(x.rank());
   for (size_t i = 0; i < window.size(); ++i) sizes[window_axes[i]] = window[i];
-  const Shape scalar{ElementType::kI64, {}};
-  Tensors starts(x.rank(), Splat(*x.builder, scalar, 0));
+  Dims corner(x.rank(), 0);
   for (size_t i = 0; i < indexed.size(); ++i) {
-    const int64_t start = StartAt(*indices, static_cast<int64_t>(i));
+    const int64_t start = corner[indexed[i]] = StartAt(*indices, static_cast<int64_t>(i));
     if (start < 0 || start > x.dims()[indexed[i]] - sizes[indexed[i]]) return x;
-    starts[indexed[i]] = Constant(*x.builder, Literal::SplatBits(scalar, start));
   }
-  return DynamicUpdateSlice(x, Reshape(operands[2], sizes), starts);
+  const Tensor updates = Reshape(operands[2], sizes);
+  if (combiner.results[0] != combiner.parameters[1])
+    return CombineWindow(combiner, x, updates, corner);
+  Tensors starts;
+  for (const int64_t start : corner)
+    starts.push_back(Constant(*x.builder, Literal::SplatBits({ElementType::kI64, {}}, start)));
+  return DynamicUpdateSlice(x, updates, starts);
 }
 
 bool PutsBackWhatWasThere(const Op& update) {
