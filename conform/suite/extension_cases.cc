@@ -1,5 +1,6 @@
 // The extensions that a plugin offers. The ops that it claims are among the op cases.
 #include <atomic>
+#include <bit>
 #include <thread>
 
 #include "c_api/tenon_claims.h"
@@ -71,6 +72,48 @@ void CheckPoll(Device& device) {
   device.Execute(code, {TENON_COMMAND_DISPATCH, 0, 1}, {lent, seen});
   device.Free(lent.memory);
   RequireEqual(device.Download<Ints>(seen), {7}, "the flag");
+}
+
+// The factors are small enough to be exact, apart from one lane of integers with all extremes.
+void CheckDot(Device& device, TenonDotKind kind) {
+  if ((device.description().dot_kinds >> kind & 1) == 0) throw Skip("dot_kinds lacks it");
+  const int lanes = device.description().vector_bytes / 4;
+  const int bits = kind == TENON_DOT_U8_I8 ? 8 : 16;
+  const bool is_float = kind == TENON_DOT_BF16;
+  const auto encode = [&](int32_t value) {
+    return is_float ? std::bit_cast<uint32_t>(static_cast<float>(value))
+                    : static_cast<uint32_t>(value);
+  };
+  const auto field = [&](int32_t value) {
+    return encode(value) >> (is_float ? 16 : 0) & ((1U << bits) - 1);
+  };
+  std::vector<uint32_t> a(lanes), b(lanes), totals(lanes), expected(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    int64_t sum = 1000 * lane - 7;
+    totals[lane] = encode(static_cast<int32_t>(sum));
+    for (int i = 0; i < 32 / bits; ++i) {
+      const bool is_extreme = lane == 1 && !is_float;
+      const int32_t lowest = -(1 << (bits - 1));
+      const int32_t x = is_extreme ? (bits == 8 ? 255 : lowest) : lane + 3 * i + 1;
+      const int32_t y = is_extreme ? lowest : 5 * i - lane;
+      a[lane] |= field(x) << bits * i;
+      b[lane] |= field(y) << bits * i;
+      sum += int64_t{x} * y;
+    }
+    expected[lane] = encode(static_cast<int32_t>(sum));
+  }
+  const auto add_products = [&](Code& code) {
+    const auto load = [&](int binding, ElementType type) {
+      return code.Load(type, code.Binding(binding), code.Int(0), lanes);
+    };
+    code.Store(code.Binding(0), code.Int(0),
+               code.Dot(kind, load(0, is_float ? ElementType::kF32 : ElementType::kI32),
+                        load(1, ElementType::kU32), load(2, ElementType::kU32)));
+  };
+  const TenonBinding result = device.Upload(totals);
+  device.Execute(device.Compile({device.Kernel(3, add_products)}).code,
+                 {TENON_COMMAND_DISPATCH, 0, 1}, {result, device.Upload(a), device.Upload(b)});
+  RequireEqual(device.Download<std::vector<uint32_t>>(result), expected, "the totals' bits");
 }
 
 void CheckTrim(Device& device) {
@@ -167,6 +210,12 @@ void AddExtensionCases(Suite& suite) {
   });
   suite.AddRule(Rule::kExtensions, "host_memory", CheckHostMemory);
   suite.Add("opcode/poll", Rule::kOpcodes, CheckPoll);
+  for (const auto& [name, kind] :
+       {std::pair("i16", TENON_DOT_I16), std::pair("u8_i8", TENON_DOT_U8_I8),
+        std::pair("bf16", TENON_DOT_BF16)}) {
+    suite.Add(std::string("opcode/dot/") + name, Rule::kOpcodes,
+              [kind = kind](Device& device) { CheckDot(device, kind); });
+  }
   suite.AddRule(Rule::kAllocation, "trim", CheckTrim);
   suite.AddRule(Rule::kExtensions, "peer_copy", CheckPeerCopy);
   suite.AddRule(Rule::kExtensions, "claims", CheckClaims);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/ir/rewrite.h"
+#include "core/passes/loops/trip_count.h"
 #include "core/passes/pipeline.h"
 #include "core/plan/actions.h"
 #include "core/plan/arena.h"
@@ -94,19 +95,28 @@ void AppendCall(const Action& action, Steps& steps, std::vector<ExternalCall>& c
   claims.push_back(std::move(call));
 }
 
-absl::StatusOr<Steps> MakeSteps(const Actions& actions, KernelMaker& kernels,
+// How often each block of a loop or branch is likely to run.
+double RunsOfBlocks(const Action& action) {
+  if (action.kind == Action::Kind::kLoop) {
+    return static_cast<double>(std::max<int64_t>(action.most_trips.value_or(kGuessedTrips), 1));
+  }
+  return action.op != nullptr && action.op->opcode == Opcode::kKeep ? 0 : 1;
+}
+
+absl::StatusOr<Steps> MakeSteps(const Actions& actions, double runs, KernelMaker& kernels,
                                 std::vector<ExternalCall>& claims, PartActions& parts) {
   Steps steps;
   for (const Action& action : actions) {
     if (kernels.IsKernel(action)) {
-      TENON_ASSIGN_OR_RETURN(Command command, kernels.Make(action));
+      TENON_ASSIGN_OR_RETURN(Command command, kernels.Make(action, runs));
       AppendCommand(std::move(command), steps);
       parts.push_back(&action);
       continue;
     }
     std::vector<Steps> blocks;
     for (const Actions& block : action.blocks) {
-      TENON_ASSIGN_OR_RETURN(blocks.emplace_back(), MakeSteps(block, kernels, claims, parts));
+      TENON_ASSIGN_OR_RETURN(blocks.emplace_back(),
+                             MakeSteps(block, runs * RunsOfBlocks(action), kernels, claims, parts));
     }
     if (action.kind == Action::Kind::kCopy) {
       AppendCommand({.kind = Command::Kind::kCopy, .slots = {action.reads[0], action.writes[0]}},
@@ -156,7 +166,7 @@ absl::StatusOr<Plan> CompileToPlan(const Program& program, Target target,
   Plan plan{.result_donors = buffered.result_donors, .kept_copies = buffered.kept_copies};
   KernelMaker kernels(buffered, target);
   PartActions parts;
-  TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, kernels, plan.claims, parts));
+  TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, 1, kernels, plan.claims, parts));
   plan.functions = kernels.ReleaseFunctions();
   options.end_phase("schedule-kernels");
   AddSlots(buffered.buffers, plan);

@@ -103,7 +103,7 @@ class KernelEmitter {
     }
   }
 
-  absl::StatusOr<Command> Finish(std::string name, bool runs_seldom = false) {
+  absl::StatusOr<Command> Finish(std::string name, double dispatches) {
     TENON_RETURN_IF_ERROR(emitter_.status);
     Function function = code_.Finish();
     // A plugin without vectors would compute one lane and say nothing.
@@ -113,7 +113,8 @@ class KernelEmitter {
       return Internal("the kernel '", name, "' has vectors, and its device has none");
     }
     function.name = std::move(name);
-    function.effort = runs_seldom ? TENON_EFFORT_LOW : scheduler_->EffortFor(function);
+    function.effort =
+        dispatches < 1 ? TENON_EFFORT_LOW : scheduler_->EffortFor(function, dispatches);
     function.binding_count = static_cast<int>(command_.slots.size());
     command_.kernel = emitter_.module.Add(std::move(function));
     return std::move(command_);
@@ -197,20 +198,20 @@ bool KernelMaker::FitsLoopLimit(const Action& loop) const {
   Module trial;
   KernelEmitter emitter(buffers_, target_, trial);
   emitter.EmitWholeLoop(loop, mentions_);
-  const absl::StatusOr<Command> command = emitter.Finish(KernelName(loop));
+  const absl::StatusOr<Command> command = emitter.Finish(KernelName(loop), 1);
   return command.ok() &&
          MostTrips(trial.Release()[command->kernel]) <= static_cast<double>(target_.max_loop_trips);
 }
 
-absl::StatusOr<Command> KernelMaker::Make(const Action& action) {
-  if (action.kind != Action::Kind::kLoop) return MakeFusion(action);
+absl::StatusOr<Command> KernelMaker::Make(const Action& action, double dispatches) {
+  if (action.kind != Action::Kind::kLoop) return MakeFusion(action, dispatches);
   KernelEmitter emitter(buffers_, target_, module_);
   emitter.EmitWholeLoop(action, mentions_);
-  return emitter.Finish(KernelName(action));
+  return emitter.Finish(KernelName(action), dispatches);
 }
 
 // A network's layers are alike, and need lowering only once.
-absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action) {
+absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action, double dispatches) {
   const Op& fusion = *action.op;
   BufferIds slots;
   std::vector<int> sharing;
@@ -221,7 +222,8 @@ absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action) {
   const size_t hash = HashOf(*fusion.regions[0]);
   for (auto [entry, end] = lowered_.equal_range(hash); entry != end; ++entry) {
     const Lowered& other = entry->second;
-    if (other.sharing == sharing && other.fusion->attrs == fusion.attrs &&
+    if (other.sharing == sharing && other.dispatches >= dispatches &&
+        other.fusion->attrs == fusion.attrs &&
         SameRegion(other.fusion->regions[0], fusion.regions[0])) {
       Command command = other.command;
       command.slots = std::move(slots);
@@ -232,8 +234,8 @@ absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action) {
   emitter.EmitParallel(action);
   const bool is_kept = buffers_[action.writes[0]].space == Slot::Space::kKept;
   TENON_ASSIGN_OR_RETURN(Command command,
-                         emitter.Finish(is_kept ? "pack" : KernelName(action), is_kept));
-  lowered_.emplace(hash, Lowered{&fusion, std::move(sharing), command});
+                         emitter.Finish(is_kept ? "pack" : KernelName(action), dispatches));
+  lowered_.emplace(hash, Lowered{&fusion, std::move(sharing), dispatches, command});
   return command;
 }
 

@@ -17,14 +17,15 @@ class KernelMaker {
   // Whether the action is a fusion, or a loop of so little work a trip that it is best run whole
   // by one task.
   bool IsKernel(const Action& action) const;
-  // The dispatch of such an action's kernel. Its slots are buffer ids.
-  absl::StatusOr<Command> Make(const Action& action);
+  // The dispatch of such an action's kernel. Its slots are buffer ids. A run repeats it about
+  // `dispatches` times.
+  absl::StatusOr<Command> Make(const Action& action, double dispatches);
 
   std::vector<Function> ReleaseFunctions() { return module_.Release(); }
 
  private:
   bool FitsLoopLimit(const Action& loop) const;
-  absl::StatusOr<Command> MakeFusion(const Action& action);
+  absl::StatusOr<Command> MakeFusion(const Action& action, double dispatches);
 
   const std::vector<Buffer>& buffers_;
   const Target& target_;
@@ -35,6 +36,7 @@ class KernelMaker {
   struct Lowered {
     const Op* fusion;
     std::vector<int> sharing;
+    double dispatches;
     Command command;
   };
   std::unordered_multimap<size_t, Lowered> lowered_;  // By the hash of its region.

@@ -22,7 +22,8 @@ bool EndsInPixels(const Op& op) {
          op.attrs.Ints(Attr::kOutputAxes).back() == last;
 }
 
-const char* ObstacleToTiles(const Op& op, const Tuning& tuning) {
+const char* ObstacleToTiles(const Op& op, const Target& target) {
+  const Tuning& tuning = target.tuning;
   const ProductSizes sizes = ProductSizesOf(op);
   const bool is_transposed = ReducesLastAxis(op, 1);
   if (sizes.m < tuning.min_tiled_rows) return "too few rows for tiles";
@@ -30,7 +31,10 @@ const char* ObstacleToTiles(const Op& op, const Tuning& tuning) {
   // Each row of tiles has a cost of its own, which a few short terms do not repay, and a result
   // that ends in pixels would have to be transposed.
   constexpr int64_t kMaxNarrowColumns = 32, kLeastPixels = 16;
-  const bool is_narrow = sizes.n <= kMaxNarrowColumns && sizes.n % 4 == 0 && !is_transposed;
+  // A vector that spans several rows must shuffle the left operand for each term.
+  const int64_t shuffles = sizes.k * (LanesOf(op.shape().type, target) / sizes.n);
+  const bool is_narrow = sizes.n <= kMaxNarrowColumns && sizes.n % 4 == 0 && !is_transposed &&
+                         shuffles <= 2 * kMaxUnrolledTerms;
   const bool fills_vectors = EndsInPixels(op) ? op.shape().dims.back() >= kLeastPixels : is_narrow;
   if (sizes.k < 4 || (sizes.k <= kMaxUnrolledTerms && fills_vectors))
     return "too shallow for tiles";
@@ -82,7 +86,7 @@ Choice ChooseForProduct(const Op& op, const Target& target) {
   }
   Choice choice = IsPacked(op.operands[1])
                       ? Choice{kTiledProduct, "its right operand is packed beforehand"}
-                      : ChooseTiles(ObstacleToTiles(op, target.tuning), /*can_tile=*/true);
+                      : ChooseTiles(ObstacleToTiles(op, target), /*can_tile=*/true);
   if (has_patches) choice.others.push_back(kWinograd);
   if (IsPacked(op.operands[1])) return choice;
   const ProductSizes sizes = ProductSizesOf(op);

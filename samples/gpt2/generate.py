@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from huggingface_hub import snapshot_download
-from model import Config, generate
+from model import Config, generate, quantize
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
@@ -48,6 +48,9 @@ def main() -> None:
         help="a name on Hugging Face, or a folder",
     )
     parser.add_argument(
+        "--bits", type=int, choices=[32, 8, 4], default=32, help="of each weight"
+    )
+    parser.add_argument(
         "--check", action="store_true", help="compare the tokens with XLA:CPU's"
     )
     args = parser.parse_args()
@@ -71,6 +74,8 @@ def main() -> None:
     weights = {
         name.removeprefix("transformer."): array for name, array in stored.items()
     }
+    if args.bits < 32:
+        weights = quantize(weights, args.bits)
 
     tokens = run("tenon", weights, prompt, args.tokens, config)
     print(tokenizer.decode(prompt + tokens))

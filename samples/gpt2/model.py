@@ -5,9 +5,14 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-Weights = dict[str, Array]  # By their names in the checkpoint.
+BLOCK = 32  # So many inputs of a quantised matrix share a scale.
+
+# By their names in the checkpoint. A quantised matrix is [output, block, input] instead, under
+# NAME.values, and has NAME.scales.
+Weights = dict[str, Array]
 Cache = tuple[Array, Array]  # Keys and values, each [head, position, feature].
 
 
@@ -18,6 +23,37 @@ class Config:
     epsilon: float
 
 
+def quantize(weights: dict[str, np.ndarray], bits: int) -> dict[str, np.ndarray]:
+    """Rounds the matrices to 8 or 4 bits. The embedding, which suffers most, keeps 8."""
+    rounded = {}
+    for name, array in weights.items():
+        layer, is_embedding = name.removesuffix(".weight"), name == "wte.weight"
+        if not is_embedding and not (name.startswith("h.") and array.ndim == 2):
+            rounded[name] = array
+            continue
+        dtype = jnp.int8 if bits == 8 or is_embedding else jnp.int4
+        matrix = array if is_embedding else array.T
+        blocks = matrix.reshape(len(matrix), -1, BLOCK)
+        largest = np.abs(blocks).max(-1, keepdims=True)
+        scales = np.where(largest > 0, largest / jnp.iinfo(dtype).max, 1)
+        rounded[f"{layer}.values"] = (
+            np.round(blocks / scales).astype(np.int8).astype(dtype)
+        )
+        rounded[f"{layer}.scales"] = scales.astype(np.float16)
+    return rounded
+
+
+def _widen(values: Array, scales: Array) -> Array:
+    blocks = values.astype(jnp.float32) * scales.astype(jnp.float32)
+    return blocks.reshape(len(values), -1)
+
+
+def _embed(w: Weights, tokens: Array | slice = np.s_[:]) -> Array:
+    if "wte.values" in w:
+        return _widen(w["wte.values"][tokens], w["wte.scales"][tokens])
+    return w["wte.weight"][tokens]
+
+
 def _normalize(w: Weights, name: str, x: Array, config: Config) -> Array:
     centred = x - x.mean(-1, keepdims=True)
     scale = lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + config.epsilon)
@@ -25,7 +61,11 @@ def _normalize(w: Weights, name: str, x: Array, config: Config) -> Array:
 
 
 def _project(w: Weights, name: str, x: Array) -> Array:
-    return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+    if f"{name}.values" in w:
+        matrix = _widen(w[f"{name}.values"], w[f"{name}.scales"]).T
+    else:
+        matrix = w[f"{name}.weight"]
+    return x @ matrix + w[f"{name}.bias"]
 
 
 def _attend(
@@ -47,7 +87,7 @@ def _next_token(
     w: Weights, tokens: Array, caches: list[Cache], start: Array, config: Config
 ) -> tuple[Array, list[Cache]]:
     """Reads the tokens at positions from `start`, and picks the likeliest one to follow."""
-    x = w["wte.weight"][tokens] + lax.dynamic_slice_in_dim(
+    x = _embed(w, tokens) + lax.dynamic_slice_in_dim(
         w["wpe.weight"], start, len(tokens)
     )
     updated = []
@@ -58,14 +98,14 @@ def _next_token(
         x += attended
         hidden = _project(w, f"h.{i}.mlp.c_fc", _normalize(w, f"h.{i}.ln_2", x, config))
         x += _project(w, f"h.{i}.mlp.c_proj", jax.nn.gelu(hidden))
-    logits = w["wte.weight"] @ _normalize(w, "ln_f", x[-1], config)
+    logits = _embed(w) @ _normalize(w, "ln_f", x[-1], config)
     return logits.argmax(), updated
 
 
 @functools.partial(jax.jit, static_argnames=("count", "config"))
 def generate(w: Weights, prompt: Array, count: int, config: Config) -> Array:
     """Returns the `count` tokens that follow the prompt."""
-    width = w["wte.weight"].shape[1] // config.heads
+    width = w["wpe.weight"].shape[1] // config.heads
     empty = jnp.zeros((config.heads, len(prompt) + count, width))
     first, caches = _next_token(
         w, prompt, [(empty, empty)] * config.layers, jnp.int32(0), config

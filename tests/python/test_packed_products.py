@@ -84,7 +84,7 @@ def test_weights_that_are_constants():
 @pytest.mark.parametrize("rows, width", [(4, 40), (7, 128), (20, 99), (64, 300)])
 def test_weights_of_nested_loops(rows, width):
     def run(h, w):
-        inner = lambda _, h: jnp.tanh(h @ w) + jnp.tanh(h @ w.T)  # noqa: E731
+        inner = lambda _, h: jnp.tanh(h @ w) + jnp.tanh(h @ w.T)
         return lax.fori_loop(0, 2, lambda _, h: lax.fori_loop(0, 3, inner, h), h)
 
     h = RNG.standard_normal((rows, width)).astype(np.float32)
@@ -116,7 +116,7 @@ def test_narrow_integers_are_exact_over_their_whole_range(spec, left, right):
     )
     product = lambda a, b: jnp.einsum(
         spec + "->mn", a.astype(np.int32), b.astype(np.int32)
-    )  # noqa: E731
+    )
     got = result_of_each_call(product, a.astype(left), b.astype(right))
     np.testing.assert_array_equal(got, np.einsum(spec + "->mn", a, b).astype(np.int32))
 
@@ -131,7 +131,7 @@ def test_bf16_factors_are_summed_in_f32(spec, depth):
     )
     product = lambda a, b: jnp.einsum(
         spec + "->bmn", a, b, preferred_element_type=np.float32
-    )  # noqa: E731
+    )
     want = np.einsum(spec + "->bmn", a.astype(np.float64), b.astype(np.float64))
     np.testing.assert_array_equal(result_of_each_call(product, a, b), want)
 
@@ -191,7 +191,7 @@ def convolve_in_numpy(x, w, margin):
 def test_3x3_convolutions_of_small_integers_are_exact(shape, features, kernel, margin):
     x, w = small_integers(shape), small_integers((3, 3, shape[-1], features))
     stored = w.transpose(["HWIO".index(axis) for axis in kernel])
-    layer = lambda x, w: jax.nn.relu(convolve(x, w, [(margin, margin)] * 2, kernel) + 1)  # noqa: E731
+    layer = lambda x, w: jax.nn.relu(convolve(x, w, [(margin, margin)] * 2, kernel) + 1)
     want = np.maximum(convolve_in_numpy(x, w, margin) + 1, 0)
     np.testing.assert_array_equal(result_of_each_call(layer, x, stored), want)
 

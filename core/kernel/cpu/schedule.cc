@@ -86,7 +86,9 @@ class CpuScheduler final : public Scheduler {
     return emitter_.LoadInOrder(memory, type, 0);
   }
 
-  TenonEffort EffortFor(const Function& kernel) const override {
+  TenonEffort EffortFor(const Function& kernel, double dispatches) const override {
+    // However often it runs, so short a kernel takes no longer than its dispatch.
+    constexpr double kInstructionsOfDispatch = 200;
     double instructions = 0;
     bool has_tasks = false;
     const bool is_counted = ForEachInstruction(
@@ -94,9 +96,9 @@ class CpuScheduler final : public Scheduler {
           instructions += entries;
           has_tasks = has_tasks || instruction.opcode == TENON_OP_TASK;
         });
-    const bool is_tiny =
-        is_counted && !has_tasks &&
-        instructions < static_cast<double>(emitter_.target.tuning.tiny_instructions);
+    const bool is_tiny = is_counted && !has_tasks &&
+                         (instructions - kInstructionsOfDispatch) * dispatches <
+                             static_cast<double>(emitter_.target.tuning.tiny_instructions);
     return is_tiny ? TENON_EFFORT_NONE : effort_;
   }
 

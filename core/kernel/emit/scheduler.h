@@ -26,8 +26,10 @@ class Scheduler {
   // Reads a scalar that decides which step comes next.
   virtual Reg EmitRead(const Memory& memory, ElementType type) = 0;
 
-  // For the finished kernel.
-  virtual TenonEffort EffortFor(const Function& /*kernel*/) const { return TENON_EFFORT_FULL; }
+  // For the finished kernel, which a run dispatches about so many times.
+  virtual TenonEffort EffortFor(const Function& /*kernel*/, double /*dispatches*/) const {
+    return TENON_EFFORT_FULL;
+  }
 };
 
 // Vectorised loops, shared among a few tasks.

@@ -8,8 +8,6 @@
 namespace tenon {
 namespace {
 
-constexpr int64_t kGuessedTrips = 16;
-
 std::optional<int> PositionOf(Value value) {
   if (value.op->opcode != Opcode::kParameter) return std::nullopt;
   return static_cast<int>(value.op->attrs.Int(Attr::kIndex));

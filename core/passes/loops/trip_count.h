@@ -7,6 +7,9 @@
 
 namespace tenon {
 
+// For estimates of a loop whose trips are not known.
+inline constexpr int64_t kGuessedTrips = 16;
+
 // The value of an integer splat, if sums and differences of a few such cannot overflow.
 std::optional<int64_t> SmallInteger(Value value);
 
