@@ -275,7 +275,10 @@ TEST(PrinterTest, EveryOpReadsBackAsItWasPrinted) {
     %square = stablehlo.reshape %t : (tensor<2x2xf32>) -> tensor<1x2x2xf32>
     %lower = "tenon.factor"(%square) {tenon.claimed_op = 10, tenon.claim_flags = 1}
         : (tensor<1x2x2xf32>) -> tensor<1x2x2xf32>
-    %r = "tenon.row_fusion"(%v, %3, %4#1, %lower) ({
+    %copy:2 = "tenon.keep"(%v) ({ ^bb0(%original: $V): stablehlo.return %original : $V })
+        : ($V) -> ($V, tensor<i1>)
+    %packed = "tenon.packed"(%v, %copy#0, %copy#1) : ($V, $V, tensor<i1>) -> $V
+    %r = "tenon.row_fusion"(%packed, %3, %4#1, %lower) ({
     ^bb0(%a: $V, %b: tensor<1xi32>, %c: tensor<1x2x1xf32>, %e: tensor<1x2x2xf32>):
       %5 = "tenon.fusion"(%a) ({ ^bb0(%d: $V): stablehlo.return %d : $V }) : ($V) -> $V
       stablehlo.return %5 : $V

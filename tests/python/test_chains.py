@@ -115,6 +115,25 @@ def test_scores_that_are_a_result_are_still_right():
     np.testing.assert_array_equal(mixed, q @ k.T @ k)
 
 
+@pytest.mark.parametrize(
+    "sink",
+    [
+        lambda t, v: t @ v,
+        lambda t, v: v + t.max(1)[:, None],
+        lambda t, v: v + t.argmax(1)[:, None],
+    ],
+)
+def test_scores_that_only_a_later_chain_joins(sink):
+    def joined(q, k, a, b, v):
+        s, t = q @ k.T, a @ b.T
+        first, second = s @ v, sink(t, v)
+        return first, second, (s * t) @ (first > second).astype(v.dtype)
+
+    arguments = RNG.integers(-1, 2, (5, 2048, 16)).astype(np.float32)
+    for got, want in zip(jax.jit(joined)(*arguments), joined(*arguments), strict=True):
+        np.testing.assert_array_equal(got, want)
+
+
 @pytest.mark.parametrize("heads", [1, 4])
 @pytest.mark.parametrize("transform", [lambda f: f, with_gradient])
 def test_long_attention_needs_under_an_eighth_of_its_scores(heads, transform):

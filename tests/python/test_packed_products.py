@@ -1,5 +1,7 @@
 """Products that read packed copies, use dot instructions or take Winograd's method."""
 
+import gc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +16,8 @@ def small_integers(shape, dtype=np.float32, low=-4, high=5):
 
 
 def on_device(*arrays):
-    return jax.device_put(arrays, may_alias=False)
+    """`device_put` may share the host's memory, of which no copy is kept."""
+    return [jnp.array(array).block_until_ready() for array in arrays]
 
 
 def result_of_each_call(function, *arrays):
@@ -56,6 +59,7 @@ def test_copies_change_no_result(spec, left, right, dtype):
 
 def test_a_copy_is_made_at_the_second_use_and_goes_with_its_array():
     x, w = on_device(small_integers((16, 256)), small_integers((256, 512)))
+    gc.collect()
     product, before = jax.jit(jnp.dot), bytes_in_use()
     growth = []
     for _ in range(3):
@@ -166,6 +170,32 @@ def test_four_bit_weights(dtype, rows, spec, in_loop):
     np.testing.assert_array_equal(
         got, np.einsum(spec, x, w * scales.astype(np.float32))
     )
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.int8])
+def test_four_bit_weights_that_a_thin_and_a_tall_product_share(dtype):
+    x, w = (
+        small_integers((33, 256), dtype, -1, 2),
+        small_integers((256, 256), np.int8, -1, 2),
+    )
+
+    def products(x, w):
+        widened = w.astype(dtype)
+        return jnp.concatenate([x[:1] @ widened, x[1:] @ widened])
+
+    got = result_of_each_call(products, x, w.astype(jnp.int4))
+    np.testing.assert_array_equal(got.astype(np.int32), x.astype(np.int32) @ w)
+
+
+def test_weights_that_a_loop_spreads_from_one_four_bit_number():
+    def run(h, number):
+        spread = lambda i: jnp.full(
+            (64, 64), (number + i.astype(jnp.int4)).astype(np.float32)
+        )  # noqa: E731
+        return lax.fori_loop(0, 2, lambda i, h: h @ spread(i), h)
+
+    got = jax.jit(run)(np.ones((1, 64), np.float32), np.array(2, jnp.int4))
+    np.testing.assert_array_equal(got, 64 * 2 * 64 * 3)
 
 
 def convolve(x, w, padding="SAME", kernel="HWIO", precision=None):

@@ -13,6 +13,9 @@
 namespace tenon {
 namespace {
 
+// Each chain of a family computes the scores again.
+constexpr size_t kMaxChainsOfFamily = 3;
+
 // A statistic comes from a reduction of scores, as the maximum of a row does.
 enum class Role : uint8_t { kOther, kScores, kSink, kStatistic };
 
@@ -53,6 +56,7 @@ class ChainFinder {
     }
     std::vector<Family> families;
     for (const auto& [family, levels] : sinks) {
+      if (levels.size() > kMaxChainsOfFamily) continue;
       families.emplace_back();
       for (const auto& [level, own] : levels) {
         TENON_ASSIGN_OR_RETURN(families.back().emplace_back(), Extract(own, levels.size() > 1));

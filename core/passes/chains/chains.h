@@ -30,7 +30,7 @@ using Family = std::vector<Chain>;
 // Whether the op is a product that could begin a chain.
 bool MakesScores(const Op& op, const Target& target);
 
-// The families whose scores go nowhere but into sinks.
+// The families whose scores go nowhere but into the sinks of a few chains.
 absl::StatusOr<std::vector<Family>> FindChains(const Graph& graph, const Target& target);
 
 }  // namespace tenon

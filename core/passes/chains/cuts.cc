@@ -71,6 +71,7 @@ class CutChooser {
   std::optional<Cut> CutAlong(int64_t axis) const {
     Cut cut = {{}, product_.shape().dims[axis]};
     std::set<AxisClasses::Class> pending = {classes_.ClassOf(scope_, product_.result(), axis)};
+    std::set<const Op*> sums;
     while (!pending.empty()) {
       const AxisClasses::Class which = pending.extract(pending.begin()).value();
       if (!cut.classes.insert(which).second) continue;
@@ -82,11 +83,18 @@ class CutChooser {
         }
         std::set<AxisClasses::Class> summed = SummedWith(*op, which);
         if (summed.empty()) return std::nullopt;
-        cut.is_summed = true;
+        sums.insert(op.get());
         pending.merge(summed);
       }
     }
-    return IsOneAxisOfEachArray(cut) ? std::optional(cut) : std::nullopt;
+    cut.is_summed = !sums.empty();
+    // Every tile would compute the whole of any other result.
+    const auto is_reached = [&](Value result) {
+      return cut.AxisOf(classes_, result) || sums.contains(result.op);
+    };
+    return std::ranges::all_of(graph_.results, is_reached) && IsOneAxisOfEachArray(cut)
+               ? std::optional(cut)
+               : std::nullopt;
   }
 
   bool IsOneAxisOfEachArray(const Cut& cut) const {

@@ -13,9 +13,6 @@
 namespace tenon {
 namespace {
 
-// Each chain of a family computes the scores again.
-constexpr size_t kMaxChainsOfFamily = 3;
-
 struct TiledChain {
   Chain chain;
   AxisClasses classes;
@@ -116,7 +113,7 @@ class ChainLoops {
     }
     inner = CountedLoop(tiling_.blocks, Join(inner, places),
                         [&](Tensor block, const Tensors& now) { return Block(block, now); });
-    for (size_t i = 0; i < graph_.results.size(); ++i) {
+    for (size_t i = 0; i < graph_.results.size() && trip.builder->status().ok(); ++i) {
       const Value result = graph_.results[i];
       Tensor& stored = state[inputs + i];
       stored = Lacks(result, last_) ? Put(result, stored, inner[inputs + i], places, trip)
@@ -183,7 +180,6 @@ absl::StatusOr<std::vector<TiledChain>> ChooseChains(const Graph& graph, const T
   for (const Family& family : families) {
     std::vector<TiledChain> tiled;
     for (const Chain& chain : family) {
-      if (family.size() > kMaxChainsOfFamily) break;
       TENON_ASSIGN_OR_RETURN(AxisClasses classes, AxisClasses::Of(*chain.graph));
       std::optional<ChainTiling> tiling = ChooseCuts(classes, family.size() > 1, target);
       if (tiling) tiled.push_back({chain, std::move(classes), *std::move(tiling)});

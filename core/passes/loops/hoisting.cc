@@ -217,13 +217,12 @@ Values InvariantCopies(const Graph& body, int64_t room) {
   Values copies;
   for (const auto& op : body.ops) {
     const Facts& known = facts.emplace_back(FactsOf(*op, body, facts));
+    if (op->opcode == Opcode::kKeep) copies = Join(copies, op->results());
     if (!known.is_invariant || op->opcode != Opcode::kOptimizationBarrier ||
-        op->result_count() != 1) {
+        op->result_count() != 1 || BytesOf(*op) > room) {
       continue;
     }
-    const int64_t counted = BytesOf(*op) < known.largest_input ? 0 : BytesOf(*op);
-    if (counted > room) continue;
-    room -= counted;
+    room -= BytesOf(*op);
     copies.push_back(op->result());
   }
   return copies;

@@ -9,8 +9,7 @@ namespace tenon {
 // storing. Views and values that outgrow their inputs are cheaper to redo in a fusion.
 Values ChooseHoisted(const Graph& body);
 
-// The invariant copies that barriers make in a loop's body, up to so many bytes. Those that are
-// smaller than their source do not count.
+// The invariant copies that barriers make in a loop's body, up to so many bytes, and all kept ones.
 Values InvariantCopies(const Graph& body, int64_t room);
 
 // Builds the loop anew on `initial`, with these invariant values of its body computed before it.

@@ -13,6 +13,10 @@ std::optional<Derivation> Derivation::Of(Value value) {
   const auto is_varied = [](Value operand) { return SplatOf(operand) == nullptr; };
   while (IsInlinable(*value.op)) {
     const Op& op = *value.op;
+    if (op.opcode == Opcode::kPacked) {
+      value = op.operands[0];
+      continue;
+    }
     if (std::ranges::count_if(op.operands, is_varied) != 1 || op.opcode == Opcode::kBroadcast ||
         derivation.ops_.size() == kMaxOps) {
       return std::nullopt;

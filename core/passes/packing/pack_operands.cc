@@ -26,20 +26,15 @@ bool IsThin(Strategy strategy) {
 
 Tensor Stored(Tensor x) { return Apply(Opcode::kOptimizationBarrier, {x}); }
 
+// For how long a value may stay the same. Each implies the one before.
+enum class Steadiness : uint8_t { kNone, kThroughLoop, kBetweenRuns };
+
 // Where a graph runs.
 struct Setting {
-  enum class Kind : uint8_t { kProgram, kLoop, kOnce };
-  Kind kind = Kind::kOnce;
-  std::vector<bool> is_steady = {};  // By parameter: whether it may be the same the next time.
+  bool in_loop = false;
+  Steadiness constants = Steadiness::kNone;
+  std::vector<Steadiness> parameters = {};  // Empty if none is steady.
 };
-
-Setting SettingOf(const Op& control_flow, size_t region) {
-  if (!IsLoop(control_flow) || region == 0) return {};
-  Setting setting = {Setting::Kind::kLoop};
-  for (const Value state : control_flow.results())
-    setting.is_steady.push_back(!UpdatedOperand(state));
-  return setting;
-}
 
 class Packer {
  public:
@@ -48,14 +43,14 @@ class Packer {
 
   absl::StatusOr<Region> Run() {
     for (const auto& op : graph_.ops) {
-      if (op->opcode == Opcode::kDot) FindNibbleReaders(*op);
+      if (op->opcode == Opcode::kDot) FindNibbleReader(*op);
     }
     return Rewrite(graph_, [&](const Op& op, Tensors operands, Builder& builder) {
       if (IsControlFlow(op)) return Enter(op, operands, builder);
       if (IsProduct(op)) PackForProduct(op, operands);
       if (nibble_readers_.contains(op.id)) {
         const int lanes = cpu::LanesOf(ElementType::kF32, target_);
-        operands[0] = WithCopy(op.operands[0], operands[0], {lanes},
+        operands[0] = WithCopy(op.operands[0], operands[0], Steadiness::kBetweenRuns, {lanes},
                                [&](Tensor x) { return PackNibbles(x, lanes); });
       }
       return ToTensors(builder, builder.Clone(op, ToValues(operands)));
@@ -63,7 +58,25 @@ class Packer {
   }
 
  private:
-  bool in_loop() const { return setting_.kind == Setting::Kind::kLoop; }
+  bool in_loop() const { return setting_.in_loop; }
+
+  // Of a parameter or a constant.
+  Steadiness SteadinessOf(Value source) const {
+    if (ConstantOf(source) != nullptr && SplatOf(source) == nullptr) return setting_.constants;
+    const bool is_listed = source.op->opcode == Opcode::kParameter && !setting_.parameters.empty();
+    return is_listed ? setting_.parameters[source.op->attrs.Int(Attr::kIndex)] : Steadiness::kNone;
+  }
+
+  Setting SettingOf(const Op& control_flow, size_t region) const {
+    if (!IsLoop(control_flow) || region == 0) return {};
+    Setting setting = {.in_loop = true, .constants = Steadiness::kThroughLoop};
+    for (const Value state : control_flow.results()) {
+      const Steadiness before = SteadinessOf(control_flow.operands[state.index]);
+      setting.parameters.push_back(
+          UpdatedOperand(state) ? Steadiness::kNone : std::max(before, Steadiness::kThroughLoop));
+    }
+    return setting;
+  }
 
   Tensors Enter(const Op& op, const Tensors& operands, Builder& builder) const {
     Op entered = op;
@@ -79,31 +92,40 @@ class Packer {
     return HoistFromLoop(entered, operands, copies, uses_);
   }
 
-  bool IsSteady(Value value) const {
+  bool IsSteady(Value value, Steadiness needed) const {
     const std::optional<Derivation> derivation = Derivation::Of(value);
-    if (!derivation || setting_.kind == Setting::Kind::kOnce) return false;
-    if (!in_loop() && value.shape().bytes() < target_.tuning.min_kept_bytes) return false;
-    const Op& source = *derivation->source().op;
-    return source.opcode == Opcode::kConstant || setting_.is_steady[source.attrs.Int(Attr::kIndex)];
+    if (!derivation || SteadinessOf(derivation->source()) < needed) return false;
+    return needed == Steadiness::kThroughLoop ||
+           value.shape().bytes() >= target_.tuning.min_kept_bytes;
   }
 
-  // The ops that take the 4-bit weights of a thin dot from memory. Such a dot is bound by the bytes
-  // that it reads.
-  void FindNibbleReaders(const Op& dot) {
+  Steadiness LifeOfPanels() const {
+    return in_loop() ? Steadiness::kThroughLoop : Steadiness::kBetweenRuns;
+  }
+
+  // The op that takes the 4-bit weights of a thin dot from memory. Such a dot is bound by the bytes
+  // that it reads. The weights may fill most of memory, so even a loop's copy is one that the
+  // runtime keeps within its budget.
+  void FindNibbleReader(const Op& dot) {
     const std::optional<Choice> choice = ChooseStrategy(dot, target_);
+    if (!choice || !IsThin(choice->strategy)) return;
+    // Scales and zero points come by broadcasts.
+    const auto is_spread = [](Value x) {
+      return x.op->opcode == Opcode::kBroadcast || SplatOf(x) != nullptr;
+    };
+    const Op* reader = nullptr;
     Value weights = dot.operands[cpu::LargerOperand(ProductSizesOf(dot))];
-    while (choice && IsThin(choice->strategy) && IsInlinable(*weights.op) &&
-           !weights.op->operands.empty()) {
-      const Op& reader = *weights.op;
-      // Scales and zero points come by broadcasts.
-      weights = *std::ranges::min_element(reader.operands, {}, [](Value operand) {
-        return operand.op->opcode == Opcode::kBroadcast || SplatOf(operand) != nullptr;
-      });
-      if (IsInteger(weights.type()) && BitWidth(weights.type()) == 4 && !IsInlinable(*weights.op) &&
-          weights == reader.operands[0] && IsSteady(weights) &&
-          weights.dims().back() % cpu::LanesOf(ElementType::kF32, target_) == 0) {
-        nibble_readers_.insert(reader.id);
-      }
+    while (IsInlinable(*weights.op) && !weights.op->operands.empty() && !is_spread(weights)) {
+      reader = weights.op;
+      weights = *std::ranges::min_element(reader->operands, {}, is_spread);
+    }
+    if (reader == nullptr || weights != reader->operands[0] || IsInlinable(*weights.op) ||
+        !IsInteger(weights.type()) || BitWidth(weights.type()) != 4 || weights.rank() == 0) {
+      return;
+    }
+    if (IsSteady(weights, Steadiness::kBetweenRuns) &&
+        weights.dims().back() % cpu::LanesOf(ElementType::kF32, target_) == 0) {
+      nibble_readers_.insert(reader->id);
     }
   }
 
@@ -112,13 +134,13 @@ class Packer {
     if (!choice) return;
     if (choice->strategy == Strategy::kWinograd) {
       // Its copy is slow to make, which only many runs repay.
-      if (in_loop() || !IsSteady(op.operands[1])) return;
+      if (!IsSteady(op.operands[1], Steadiness::kBetweenRuns)) return;
       const int columns = cpu::ChooseTileShape(op, winograd::SizesOf(op), target_).columns();
-      operands[1] = WithCopy(op.operands[1], operands[1], {op.id},
+      operands[1] = WithCopy(op.operands[1], operands[1], Steadiness::kBetweenRuns, {op.id},
                              [&](Tensor x) { return PackWinogradWeights(op, x, columns); });
     } else if (GainsFromPanels(op, choice->strategy) && TakeRoom(op.operands[1].shape().bytes())) {
       const int columns = cpu::ChooseTileShape(op, ProductSizesOf(op), target_).columns();
-      operands[1] = WithCopy(op.operands[1], operands[1], PanelsKey(op, columns),
+      operands[1] = WithCopy(op.operands[1], operands[1], LifeOfPanels(), PanelsKey(op, columns),
                              [&](Tensor x) { return PackPanels(op, x, columns); });
     } else if (IsThin(choice->strategy)) {
       ReorderSmallerOperand(op, choice->strategy, operands);
@@ -130,7 +152,11 @@ class Packer {
     const ProductSizes sizes = ProductSizesOf(op);
     const Tuning& tuning = target_.tuning;
     const bool has_groups = op.opcode == Opcode::kConvolution && sizes.batch > 1;
-    if (!IsSteady(rhs) || has_groups || sizes.m > tuning.max_rows_for_copy) return false;
+    // An argument that is multiplied by itself is data, not weights.
+    const bool is_squared = !in_loop() && rhs == op.operands[0];
+    if (!IsSteady(rhs, LifeOfPanels()) || is_squared || has_groups ||
+        sizes.m > tuning.max_rows_for_copy)
+      return false;
     // Narrow weights are quicker to widen again than to read at twice their size.
     const bool is_widened = ByteSize(Derivation::Of(rhs)->source().type()) < ByteSize(rhs.type());
     const bool is_cached = rhs.shape().bytes() <= target_.cache_bytes;
@@ -163,12 +189,13 @@ class Packer {
   }
 
   // `old` is the same value as `x`, in the graph that is being read.
-  Tensor WithCopy(Value old, Tensor x, Dims key, const Layout& layout) {
+  Tensor WithCopy(Value old, Tensor x, Steadiness life, Dims key, const Layout& layout) {
     const auto [entry, is_new] = copies_.try_emplace({old.id(), std::move(key)});
     if (!is_new) return entry->second;
     const Tensors copy =
-        in_loop() ? Tensors{Stored(layout(x)), Splat(*x.builder, {ElementType::kBool, {}}, 1)}
-                  : Kept(x, layout);
+        life == Steadiness::kThroughLoop
+            ? Tensors{Stored(layout(x)), Splat(*x.builder, {ElementType::kBool, {}}, 1)}
+            : Kept(x, layout);
     return entry->second = Apply(Opcode::kPacked, Join({x}, copy));
   }
 
@@ -215,10 +242,12 @@ class Packer {
 
 absl::StatusOr<Region> PackOperands(const Graph& graph, const Target& target,
                                     const std::vector<bool>& is_donated) {
-  Setting setting = {target.keeps_copies ? Setting::Kind::kProgram : Setting::Kind::kOnce,
-                     is_donated};
-  setting.is_steady.resize(graph.parameters.size());
-  setting.is_steady.flip();
+  Setting setting = {.constants =
+                         target.keeps_copies ? Steadiness::kBetweenRuns : Steadiness::kNone};
+  for (size_t i = 0; target.keeps_copies && i < graph.parameters.size(); ++i) {
+    const bool changes = i < is_donated.size() && is_donated[i];
+    setting.parameters.push_back(changes ? Steadiness::kNone : Steadiness::kBetweenRuns);
+  }
   return Packer(graph, std::move(setting), target).Run();
 }
 

@@ -10,6 +10,7 @@ static TenonPlugin table;
 static TenonError* describe_device(TenonBackend* backend, int32_t device,
                                    TenonDeviceDescription* description) {
   TenonError* error = cpu->describe_device(backend, device, description);
+  if (description->vector_bytes != VECTOR_BYTES) description->dot_kinds = 0;
   description->vector_bytes = VECTOR_BYTES;
   description->vector_registers = 32;
   return error;
