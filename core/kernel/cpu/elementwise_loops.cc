@@ -172,7 +172,7 @@ std::vector<Matrix> MatricesOf(const Dims& dims, int lanes) {
 int64_t EmitElements(Nest& nest, const Elements& elements) {
   const Dims dims = nest.Inner(elements.dims);
   std::vector<Candidate> candidates =
-      LoopCandidates(nest, dims, [&](Nest& each, const Indices& at) {
+      LoopCandidates(nest, elements.dims, [&](Nest& each, const Indices& at) {
         Regs values = elements.compute(each, at);
         for (size_t i = 0; i < values.size(); ++i)
           values[i] = ToStorage(values[i], elements.types[i]);

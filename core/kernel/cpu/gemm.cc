@@ -25,6 +25,8 @@ namespace tenon::cpu {
 namespace {
 
 constexpr int64_t kMaxBlockColumns = 2048;
+// For a product that is shallow or has few rows, so that its sums stay in the first cache.
+constexpr int64_t kMaxColumnsOfLightBlock = 512;
 // Partial sums wait in scratch between blocks of the depth; this bounds their rows.
 constexpr int64_t kMaxBlockRows = 2048;
 // The tiles of the left matrix that are packed together, so that whole cache lines are used.
@@ -140,7 +142,10 @@ class TiledProduct {
         RoundUp(CeilDiv(sizes_.k, CeilDiv(sizes_.k, max_depth)), std::max(4, tile_.lanes));
     depth_blocks_ = CeilDiv(sizes_.k, block_depth_);
     const int64_t cache = std::max<int64_t>(emitter_.target.cache_bytes, 256 << 10);
-    const int64_t columns = std::min(kMaxBlockColumns, cache / 2 / block_depth_ / ByteSize(type_));
+    const bool is_light =
+        sizes_.k < kMinLongDepth || sizes_.m <= emitter_.target.tuning.max_few_rows;
+    const int64_t columns = std::min(is_light ? kMaxColumnsOfLightBlock : kMaxBlockColumns,
+                                     cache / 2 / block_depth_ / ByteSize(type_));
     column_blocks_ = CeilDiv(panel_count_, std::max<int64_t>(1, columns / tile_.columns()));
     row_blocks_ = depth_blocks_ == 1 ? 1 : CeilDiv(sizes_.m, kMaxBlockRows);
 

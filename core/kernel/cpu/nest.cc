@@ -191,8 +191,9 @@ std::optional<VectorAxes> WithMargins(const Nest& nest, const Dims& dims, Vector
   return axes;
 }
 
-std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& dims,
+std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& whole,
                                       const std::function<void(Nest&, const Indices&)>& body) {
+  const Dims dims = nest.Inner(whole);
   std::vector<Candidate> candidates;
   const auto add = [&](const VectorAxes& axes, bool fills_vectors) {
     const auto schedule = [=](Nest& each) {
@@ -201,7 +202,7 @@ std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& dims,
     };
     candidates.push_back({schedule, fills_vectors});
   };
-  for (VectorAxes axes : VectorChoices(dims, nest.UnrolledLanes(Product(DomainOf(nest.region))))) {
+  for (VectorAxes axes : VectorChoices(dims, nest.UnrolledLanes(Product(whole)))) {
     if (const std::optional<VectorAxes> inner = WithMargins(nest, dims, axes)) add(*inner, false);
     for (const int lanes : LaneChoices(nest, dims, axes)) {
       axes.lanes = lanes;

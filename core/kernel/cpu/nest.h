@@ -47,9 +47,9 @@ bool FillsVectors(const Nest& nest, const Dims& dims, const VectorAxes& axes);
 // The same vectors along the last axis, but kept clear of padding, so that they need no masks.
 std::optional<VectorAxes> WithMargins(const Nest& nest, const Dims& dims, VectorAxes axes);
 
-// The ways to run `body` for every index of `dims`, which exclude the row. It is given whole
-// indices, the row's included.
-std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& dims,
+// The ways to run `body` for every index of `whole` in the nest's row. It is given whole indices,
+// the row's included.
+std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& whole,
                                       const std::function<void(Nest&, const Indices&)>& body);
 
 // Each returns the number of tasks. The first is for a fusion without a hero.

@@ -176,6 +176,9 @@ class Chooser {
     const Facts& facts = facts_[op.id];
     const int64_t elements = value.shape().elements();
     if (!facts.is_invariant || IsView(op)) return false;
+    // The simplifier is about to fold such an index, which a kernel then knows.
+    if (elements == 1 && facts.largest_input == 0 && IsInlinable(op) && !IsFloat(value.type()))
+      return false;
     if (elements <= kAlwaysHoistedElements) return true;
     if (elements > 2 * facts.largest_input) return false;
     if (hoisted_copies_.contains(&op)) return true;
