@@ -11,6 +11,7 @@
 namespace tenon::winograd {
 
 inline constexpr int kTaps = 3;
+inline constexpr int kWeights = kTaps * kTaps;
 inline constexpr int kPatchSide = 4;
 inline constexpr int kResultSide = 2;
 inline constexpr int kPoints = kPatchSide * kPatchSide;

@@ -32,7 +32,8 @@ struct Transform {
   int inputs;
   Regs (*apply)(Regs);
 };
-constexpr Transform kOfWeights = {"winograd_weights", kTaps* kTaps, winograd::PointsOfWeights<Reg>};
+constexpr Transform kOfWeights = {"winograd_weights", winograd::kWeights,
+                                  winograd::PointsOfWeights<Reg>};
 constexpr Transform kOfPixels = {"winograd_pixels", kPoints, winograd::PointsOfPixels<Reg>};
 constexpr Transform kOfProducts = {"winograd_results", kPoints, winograd::ResultsOfPoints<Reg>};
 
@@ -95,14 +96,12 @@ class Winograd {
   void ChooseBlocks() {
     const int64_t units = std::min<int64_t>(nest_.max_tasks, emitter_.target.parallel_units);
     const int64_t cache = emitter_.target.cache_bytes;
-    const auto rows_cost_less = [&](int64_t columns) {
-      return 2 * sizes_.m * columns * columns / units >= sizes_.n;
+    const auto cost = [&](int64_t parts) {
+      return 2 * sizes_.m * parts + sizes_.n * (units / parts);
     };
-    while (!rows_cost_less(column_parts_) && column_parts_ < std::min(units, panel_count_)) {
-      do ++column_parts_;
-      while (units % column_parts_ != 0);
+    for (int64_t parts = 2; parts <= std::min(units, panel_count_); ++parts) {
+      if (units % parts == 0 && cost(parts) < cost(column_parts_)) column_parts_ = parts;
     }
-    column_parts_ = std::min(column_parts_, panel_count_);
     row_parts_ = std::clamp<int64_t>(units / column_parts_, 1, tile_count_);
     const int64_t bytes = kPoints * ByteSize(kType);
     const bool has_cached_weights = bytes * sizes_.k * sizes_.n / column_parts_ <= cache / 2;

@@ -36,12 +36,12 @@ Tensor PackPanels(const Op& product, Tensor rhs, int64_t columns) {
 Tensor PackWinogradWeights(const Op& convolution, Tensor kernel, int64_t columns) {
   const Dims axes = ConvAxes::Of(convolution).kernel;
   const ProductSizes sizes = winograd::SizesOf(convolution);
-  constexpr int64_t kTapCount = int64_t{winograd::kTaps} * winograd::kTaps;
   const Tensor by_tap =
-      Reshape(Transpose(kernel, Pick(axes, {2, 3, 1, 0})), {kTapCount, sizes.k, sizes.n});
+      Reshape(Transpose(kernel, Pick(axes, {2, 3, 1, 0})), {winograd::kWeights, sizes.k, sizes.n});
   const Tensor panels = Transpose(CutAxis(by_tap, 2, columns), {2, 0, 1, 3});
   Tensors taps;
-  for (int64_t tap = 0; tap < kTapCount; ++tap) taps.push_back(SliceAxis(panels, 1, tap, tap + 1));
+  for (int64_t tap = 0; tap < winograd::kWeights; ++tap)
+    taps.push_back(SliceAxis(panels, 1, tap, tap + 1));
   const Tensors points = winograd::PointsOfWeights(taps);
   // Selects keep all points in one small loop, which compiles far faster than a concatenation.
   Dims dims = panels.dims();

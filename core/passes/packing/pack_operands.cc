@@ -29,6 +29,10 @@ Tensor Stored(Tensor x) { return Apply(Opcode::kOptimizationBarrier, {x}); }
 // For how long a value may stay the same. Each implies the one before.
 enum class Steadiness : uint8_t { kNone, kThroughLoop, kBetweenRuns };
 
+// Uses of one value with equal keys can share a copy.
+enum class CopyKind : uint8_t { kNibbles, kPanels, kWinograd, kReordered };
+using CopyKey = std::pair<CopyKind, Dims>;
+
 // Where a graph runs.
 struct Setting {
   bool in_loop = false;
@@ -50,8 +54,9 @@ class Packer {
       if (IsProduct(op)) PackForProduct(op, operands);
       if (nibble_readers_.contains(op.id)) {
         const int lanes = cpu::LanesOf(ElementType::kF32, target_);
-        operands[0] = WithCopy(op.operands[0], operands[0], Steadiness::kBetweenRuns, {lanes},
-                               [&](Tensor x) { return PackNibbles(x, lanes); });
+        operands[0] =
+            WithCopy(op.operands[0], operands[0], Steadiness::kBetweenRuns,
+                     {CopyKind::kNibbles, {}}, [&](Tensor x) { return PackNibbles(x, lanes); });
       }
       return ToTensors(builder, builder.Clone(op, ToValues(operands)));
     });
@@ -136,7 +141,8 @@ class Packer {
       // Its copy is slow to make, which only many runs repay.
       if (!IsSteady(op.operands[1], Steadiness::kBetweenRuns)) return;
       const int columns = cpu::ChooseTileShape(op, winograd::SizesOf(op), target_).columns();
-      operands[1] = WithCopy(op.operands[1], operands[1], Steadiness::kBetweenRuns, {op.id},
+      operands[1] = WithCopy(op.operands[1], operands[1], Steadiness::kBetweenRuns,
+                             {CopyKind::kWinograd, {op.id}},
                              [&](Tensor x) { return PackWinogradWeights(op, x, columns); });
     } else if (GainsFromPanels(op, choice->strategy) && TakeRoom(op.operands[1].shape().bytes())) {
       const int columns = cpu::ChooseTileShape(op, ProductSizesOf(op), target_).columns();
@@ -171,15 +177,14 @@ class Packer {
     return strategy == Strategy::kTiledProduct && (in_loop() || !may_transpose);
   }
 
-  // Products with equal keys can share a copy.
-  static Dims PanelsKey(const Op& op, int columns) {
-    Dims key = {-1, columns};
+  static CopyKey PanelsKey(const Op& op, int columns) {
+    Dims key = {columns};
     for (const Loop& loop : LoopsOf(op)) {
       if (const Loop::Walk* walk = loop.WalkOf(1))
         key.insert(key.end(),
                    {walk->axis, static_cast<int64_t>(loop.role), loop.WalkOf(0) ? 1 : 0});
     }
-    return key;
+    return {CopyKind::kPanels, key};
   }
 
   bool TakeRoom(int64_t bytes) {
@@ -189,7 +194,7 @@ class Packer {
   }
 
   // `old` is the same value as `x`, in the graph that is being read.
-  Tensor WithCopy(Value old, Tensor x, Steadiness life, Dims key, const Layout& layout) {
+  Tensor WithCopy(Value old, Tensor x, Steadiness life, CopyKey key, const Layout& layout) {
     const auto [entry, is_new] = copies_.try_emplace({old.id(), std::move(key)});
     if (!is_new) return entry->second;
     const Tensors copy =
@@ -221,7 +226,7 @@ class Packer {
     if (!order || (strategy == Strategy::kReduction && (!is_dot || sizes.k < kLeastDepth))) return;
     const int smaller = 1 - cpu::LargerOperand(sizes);
     const auto [entry, is_new] =
-        copies_.try_emplace({op.operands[smaller].id(), Join({-2}, *order)});
+        copies_.try_emplace({op.operands[smaller].id(), {CopyKind::kReordered, *order}});
     if (is_new) {
       entry->second =
           Transpose(Stored(Transpose(operands[smaller], *order)), InversePermutation(*order));
@@ -233,8 +238,8 @@ class Packer {
   const Setting setting_;
   const Target& target_;
   const std::vector<int> uses_;
-  absl::flat_hash_set<int> nibble_readers_;        // Their ids.
-  std::map<std::pair<int, Dims>, Tensor> copies_;  // By the id of a value, and a key of its layout.
+  absl::flat_hash_set<int> nibble_readers_;           // Their ids.
+  std::map<std::pair<int, CopyKey>, Tensor> copies_;  // By the id of a value.
   int64_t copied_bytes_ = 0;
 };
 
