@@ -31,11 +31,11 @@ def quantize(weights: dict[str, np.ndarray], bits: int) -> dict[str, np.ndarray]
         if not is_embedding and not (name.startswith("h.") and array.ndim == 2):
             rounded[name] = array
             continue
-        dtype = jnp.int8 if bits == 8 or is_embedding else jnp.int4
+        dtype, most = (jnp.int8, 127) if bits == 8 or is_embedding else (jnp.int4, 7)
         matrix = array if is_embedding else array.T
         blocks = matrix.reshape(len(matrix), -1, BLOCK)
         largest = np.abs(blocks).max(-1, keepdims=True)
-        scales = np.where(largest > 0, largest / jnp.iinfo(dtype).max, 1)
+        scales = np.where(largest > 0, largest / most, 1)
         rounded[f"{layer}.values"] = (
             np.round(blocks / scales).astype(np.int8).astype(dtype)
         )

@@ -191,7 +191,7 @@ def test_weights_that_a_loop_spreads_from_one_four_bit_number():
     def run(h, number):
         spread = lambda i: jnp.full(
             (64, 64), (number + i.astype(jnp.int4)).astype(np.float32)
-        )  # noqa: E731
+        )
         return lax.fori_loop(0, 2, lambda i, h: h @ spread(i), h)
 
     got = jax.jit(run)(np.ones((1, 64), np.float32), np.array(2, jnp.int4))

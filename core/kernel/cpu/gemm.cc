@@ -105,9 +105,9 @@ class TiledProduct {
     Reg word = emitter_.code.Int(0, ElementType::kU32);
     for (int i = 0; i < sizes_.factors; ++i) {
       const Index term = step * sizes_.factors + i;
+      const int shift = 32 / sizes_.factors * i;
       const Reg bits = Cast(BitsOfFactors(terms(math_.Clamp(term, all))), ElementType::kU32);
-      word = word | Select(math_.IsWithin(term, all), bits << 32 / sizes_.factors * i,
-                           ConstantLike(bits, 0));
+      word = word | Select(math_.IsWithin(term, all), bits << shift, ConstantLike(bits, 0));
     }
     return word;
   }
