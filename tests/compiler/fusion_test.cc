@@ -109,6 +109,17 @@ TEST(FuseRows, LeavesAFewLongRowsToAllThreads) {
   }
 }
 
+TEST(FuseRows, KeepsTheColumnsOfAReductionInVectors) {
+  const Program spread = Build({{kF32, {272, 8, 8, 40}}}, [](const Tensors& x) -> Tensors {
+    const Tensor sum = Reduce(x[0], Opcode::kAdd, {0});
+    return {sum, Reduce(x[0] * x[0], Opcode::kAdd, {0}) / sum};
+  });
+  const Region fused = WithRows(spread);
+  ASSERT_EQ(Outline(*fused), "[[reduce] [multiply reduce divide]]");
+  const int64_t columns_per_row = 8 * 8 * 40 / fused->results[0].op->attrs.Int(Attr::kRows);
+  EXPECT_GE(columns_per_row, kVectorTarget.tuning.min_row_elements);
+}
+
 TEST(RowGranularities, FollowEitherOperandOfAProduct) {
   const Program program = Build({{kF32, {32}}, {kF32, {100, 32}}}, [](const Tensors& x) -> Tensors {
     return {Dot(x[0], x[1], {{}, {}, {0}, {1}})};

@@ -88,7 +88,21 @@ class RowFuser {
       if (uses_[result.id()] == 0) stages_[fusion.id].passed.push_back(result);
     }
     granularities_[fusion.id] = RowGranularities(region);
-    if (target_.is_gpu()) KeepRowsContiguous(fusion);
+    if (target_.is_gpu()) {
+      KeepRowsContiguous(fusion);
+    } else if (hero != nullptr && hero->opcode == Opcode::kReduce) {
+      KeepColumnsTogether(*hero, stages_[fusion.id].row_counts);
+    }
+  }
+
+  // A reduction down columns takes them in vectors, so a row must have enough of them.
+  void KeepColumnsTogether(const Op& reduce, Dims& row_counts) const {
+    const Dims& axes = reduce.attrs.Ints(Attr::kDimensions);
+    if (axes.empty()) return;
+    const int64_t adjacent = RowMajorStrides(reduce.operands[0].dims())[std::ranges::max(axes)];
+    const int64_t least = std::min(adjacent, target_.tuning.min_row_elements);
+    std::erase_if(row_counts,
+                  [&](int64_t rows) { return reduce.shape().elements() / rows < least; });
   }
 
   // Rows that cut across a large operand, as a column's sum does, would not coalesce its reads.
