@@ -70,16 +70,16 @@ class TiledProduct {
     panels_ = emitter_.Scratch(type_, panels * PanelSize());
     lhs_offsets_ = emitter_.Scratch(ElementType::kI64, 2 * tile_.rows + block_depth_);
     if (!lhs_in_place_) packed_lhs_ = emitter_.Scratch(type_, kPackedTiles * PackedTileSize());
-    return ForEachIndex(emitter_, {sizes_.batch, row_blocks_, column_blocks_}, {},
-                        {.max_tasks = nest_.max_tasks}, [&](const Indices& block, int) {
-                          batch_ = block[0];
-                          const Interval strips =
-                              Share(emitter_, strip_count_, block[1], row_blocks_);
-                          tiles_ = {strips.begin * tiles_per_strip_,
-                                    math_.Clamp(strips.end * tiles_per_strip_, {0, tile_count_})};
-                          own_panels_ = Share(emitter_, panel_count_, block[2], column_blocks_);
-                          emitter_.For(0, depth_blocks_, [&](const Index& i) { EmitBlock(i); });
-                        });
+    return ForEachIndex(
+        emitter_, {sizes_.batch, row_blocks_, column_blocks_}, {},
+        {.max_tasks = std::min<int64_t>(nest_.max_tasks, tasks_)}, [&](const Indices& block, int) {
+          batch_ = block[0];
+          const Interval strips = Share(emitter_, strip_count_, block[1], row_blocks_);
+          tiles_ = {strips.begin * tiles_per_strip_,
+                    math_.Clamp(strips.end * tiles_per_strip_, {0, tile_count_})};
+          own_panels_ = Share(emitter_, panel_count_, block[2], column_blocks_);
+          emitter_.For(0, depth_blocks_, [&](const Index& i) { EmitBlock(i); });
+        });
   }
 
  private:
@@ -153,11 +153,16 @@ class TiledProduct {
     // which costs as much if that is packed too.
     const int64_t units = std::min<int64_t>(nest_.max_tasks, emitter_.target.parallel_units);
     for (;;) {
-      const int64_t blocks = sizes_.batch * row_blocks_ * column_blocks_;
-      if (blocks % units == 0 || blocks >= 8 * units) break;
       const int64_t width = (lhs_in_place_ ? 2 : 1) * sizes_.n / column_blocks_;
       const bool is_tall = sizes_.m / row_blocks_ >= std::min(width, 8 * sizes_.k);
-      if (row_blocks_ < strip_count_ && (is_tall || column_blocks_ == panel_count_)) {
+      const bool cuts_rows =
+          row_blocks_ < strip_count_ && (is_tall || column_blocks_ == panel_count_);
+      // A shallow product mostly stores. Threads that shared its rows would each prefetch the
+      // other's part of them.
+      const bool needs_own_rows = cuts_rows && is_tall && sizes_.k < kMinLongDepth;
+      tasks_ = sizes_.batch * row_blocks_ * (needs_own_rows ? 1 : column_blocks_);
+      if (tasks_ % units == 0 || tasks_ >= 8 * units) break;
+      if (cuts_rows) {
         ++row_blocks_;
       } else if (column_blocks_ < panel_count_) {
         ++column_blocks_;
@@ -403,6 +408,7 @@ class TiledProduct {
   int64_t depth_blocks_ = 0;
   int64_t row_blocks_ = 0;
   int64_t column_blocks_ = 0;
+  int64_t tasks_ = 0;  // At most one for each block.
 
   Memory panels_;
   Memory packed_lhs_;
