@@ -198,10 +198,10 @@ def test_weights_that_a_loop_spreads_from_one_four_bit_number():
     np.testing.assert_array_equal(got, 64 * 2 * 64 * 3)
 
 
-def convolve(x, w, padding="SAME", kernel="HWIO", precision=None):
+def convolve(x, w, padding="SAME", kernel="HWIO"):
     layout = ("NHWC", kernel, "NHWC")
     return lax.conv_general_dilated(
-        x, w, (1, 1), padding, dimension_numbers=layout, precision=precision
+        x, w, (1, 1), padding, dimension_numbers=layout
     )
 
 
@@ -235,9 +235,23 @@ def test_a_nan_stays_within_the_windows_that_hold_it():
     )
 
 
-def test_an_infinity_stays_one_at_the_highest_precision():
-    x, w = np.ones((1, 24, 24, 64), np.float32), np.ones((3, 3, 64, 64), np.float32)
-    x[0, 9, 9, 0] = np.inf
+@pytest.mark.parametrize("features", [64, 70])
+def test_infinities_and_huge_pixels_give_what_a_direct_convolution_does(features):
+    x, w = small_integers((1, 25, 24, 64)), small_integers((3, 3, 64, features))
+    x[0, 0, 0, 1], x[0, 9, 9, 0], x[0, 10, 11, 5] = np.inf, np.inf, -np.inf
+    x[0, 24, 23, 63] = np.inf
+    # Their difference overflows, though no result does.
+    x[0, 17, 3, 7], x[0, 19, 3, 7] = 2.0**127, -(2.0**127)
+    w[:, :, 7] = 0
+    with np.errstate(invalid="ignore"):
+        want = convolve_in_numpy(x, w, 1)
+    assert np.isinf(want).any() and np.isnan(want).any()
+    np.testing.assert_array_equal(result_of_each_call(convolve, x, w), want)
+
+
+def test_an_infinite_weight_gives_infinities():
+    x, w = np.ones((1, 26, 26, 64), np.float32), np.ones((3, 3, 64, 64), np.float32)
+    w[0, 0, 2, 9] = np.inf
     np.testing.assert_array_equal(
-        convolve(x, w, precision="highest"), convolve_in_numpy(x, w, 1)
+        convolve(x, w, "VALID"), convolve_in_numpy(x, w, 0)
     )

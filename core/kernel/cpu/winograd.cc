@@ -1,13 +1,19 @@
 // A convolution of 3 x 3 by Winograd's method. A task owns some patches and some panels of the
 // features. It transforms the pixels of a block of patches, takes one product with a panel for each
 // of the 16 points, and transforms those back for the fused consumers. All of that stays in cache.
+// The transforms turn an infinity into NaN, and may overflow where the result does not. So a result
+// that is not finite is computed again, directly.
 #include "core/target/winograd.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/ir/ops/views.h"
+#include "core/kernel/cpu/lanes.h"
 #include "core/kernel/cpu/microkernel.h"
 #include "core/kernel/cpu/nest.h"
+#include "core/kernel/emit/reduction.h"
+#include "core/kernel/emit/totals.h"
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::cpu {
@@ -24,6 +30,11 @@ constexpr int64_t kLeastTilesOfBlock = 4;
 constexpr int64_t kMostTilesOfBlock = 12;
 // Between the arrays of two points, so that they do not share the sets of a cache.
 constexpr int64_t kGap = 16;
+constexpr int kResults = kResultSide * kResultSide;
+
+// NaN if `x` is not finite, and else 0.
+Reg Probe(Reg x) { return x - x; }
+Reg IsNotFinite(Reg x) { return Ne(Probe(x), 0); }
 
 // The transforms are subroutines that all convolutions share, which leaves each little to compile.
 // They work in place, on arrays that have one plane for each point.
@@ -31,16 +42,21 @@ struct Transform {
   const char* name;
   int inputs;
   Regs (*apply)(Regs);
+  // Whether the plane after its last result starts with a vector that is finite only if they all
+  // are.
+  bool is_probed = false;
 };
 constexpr Transform kOfWeights = {"winograd_weights", winograd::kWeights,
                                   winograd::PointsOfWeights<Reg>};
 constexpr Transform kOfPixels = {"winograd_pixels", kPoints, winograd::PointsOfPixels<Reg>};
-constexpr Transform kOfProducts = {"winograd_results", kPoints, winograd::ResultsOfPoints<Reg>};
+constexpr Transform kOfProducts = {"winograd_results", kPoints, winograd::ResultsOfPoints<Reg>,
+                                   true};
 
 Function BuildTransform(const Transform& transform, int lanes) {
   Code code;
   const Reg planes = code.Binding(0);
   const Reg stride = code.Argument(2);
+  const Reg probes = code.Variable(code.Widen(code.Number(kType, 0), lanes));
   code.For(code.Argument(0), code.Argument(1), lanes, [&](Reg first) {
     const auto place = [&](int plane) { return stride * plane + first; };
     Regs values;
@@ -48,7 +64,11 @@ Function BuildTransform(const Transform& transform, int lanes) {
       values.push_back(code.Load(kType, planes, place(i), lanes));
     values = transform.apply(values);
     for (int i = 0; i < std::ssize(values); ++i) code.Store(planes, place(i), values[i]);
+    if (!transform.is_probed) return;
+    code.Set(probes, code.Get(probes) +
+                         Probe(std::accumulate(values.begin() + 1, values.end(), values[0])));
   });
+  if (transform.is_probed) code.Store(planes, stride * kResults, code.Get(probes));
   Function function = code.Finish();
   function.binding_count = 1;
   function.argument_count = 3;
@@ -133,7 +153,15 @@ class Winograd {
       emitter_.For(own_panels_.begin, own_panels_.end, [&](const Index& panel) {
         Multiply(panel, count);
         Apply(kOfProducts, sums_, {0, rows * tile_.columns()}, SumsOfPoint());
-        emitter_.For(0, rows, [&](const Index& row) { StorePatch(row, panel); });
+        const Reg probes =
+            emitter_.LoadInOrder(sums_, kType, math_.Lane(tile_.lanes) + kResults * SumsOfPoint());
+        emitter_.code.If(AnyLane(IsNotFinite(probes)), [&] {
+          ForEachResult(rows, panel,
+                        [&](const Indices& at, const Index& place) { Mend(at, place); });
+        });
+        ForEachResult(rows, panel, [&](const Indices& at, const Index& place) {
+          nest_.StoreResults(at, {emitter_.LoadInOrder(sums_, kType, place)});
+        });
       });
     });
   }
@@ -226,16 +254,36 @@ class Winograd {
     });
   }
 
-  void StorePatch(const Index& row, const Index& panel) {
-    const Indices patch = PatchOf(row);
-    emitter_.For(0, int64_t{kResultSide} * kResultSide, [&](const Index& i) {
-      const auto [down, across] = math_.DivMod(i, kResultSide);
-      StorePixel({patch[0], patch[1] + down, patch[2] + across}, panel,
-                 i * SumsOfPoint() + row * tile_.columns());
+  void Mend(const Indices& at, const Index& place) {
+    Code& code = emitter_.code;
+    const Reg result = emitter_.LoadInOrder(sums_, kType, place);
+    code.If(AnyLane(IsNotFinite(result)), [&] {
+      Reducer reducer(nest_);
+      const Totals direct(reducer.Initial(), result.lanes);
+      ForEachIndex(emitter_, reducer.space(), {}, {}, [&](const Indices& term, int) {
+        direct.Set(reducer.Accumulate(direct.Get(), at, term));
+      });
+      emitter_.Store(sums_, kType, place,
+                     Select(IsNotFinite(result), Cast(direct.Get()[0], kType), result));
     });
   }
 
-  void StorePixel(Indices pixel, const Index& panel, const Index& start) {
+  // Gets the indices of a vector of results, and where that lies among the sums.
+  using ResultBody = std::function<void(const Indices& at, const Index& place)>;
+
+  void ForEachResult(const Index& rows, const Index& panel, const ResultBody& body) {
+    emitter_.For(0, rows, [&](const Index& row) {
+      const Indices patch = PatchOf(row);
+      emitter_.For(0, kResults, [&](const Index& i) {
+        const auto [down, across] = math_.DivMod(i, kResultSide);
+        ForEachResultOfPixel({patch[0], patch[1] + down, patch[2] + across}, panel,
+                             i * SumsOfPoint() + row * tile_.columns(), body);
+      });
+    });
+  }
+
+  void ForEachResultOfPixel(Indices pixel, const Index& panel, const Index& start,
+                            const ResultBody& body) {
     Reg is_inside = emitter_.code.Int(1, ElementType::kBool);
     for (int axis = 1; axis < std::ssize(pixel); ++axis) {
       const Range all = {0, op_.shape().dims[axis] - 1};
@@ -248,8 +296,7 @@ class Winograd {
     emitter_.code.If(is_inside, [&] {
       columns.Run(emitter_, steps, [&](const Index& first, int lanes) {
         const Index column = first + math_.Lane(lanes);
-        const Index place = start + column - panel * tile_.columns();
-        nest_.StoreResults(Join(pixel, {column}), {emitter_.LoadInOrder(sums_, kType, place)});
+        body(Join(pixel, {column}), start + column - panel * tile_.columns());
       });
     });
   }
