@@ -20,6 +20,7 @@ namespace tenon {
   X(TiledProduct, "tiled", kDot, kForEachBlock, kWithEpilogue) \
   X(Update, "update", kDynamicUpdateSlice, kOnce, kAlone)
 #define TENON_CPU_STRATEGIES(X) \
+  X(Depthwise, "depthwise", kConvolution, kInPatches, kWithEpilogue) \
   X(FewRows, "few-rows", kDot, kLargerOnce, kWithEpilogue) \
   X(InsertionSort, "insertion-sort", kSortOrder, kOnce, kAlone) \
   X(MatricesInLanes, "matrices-in-lanes", kFactor, kOnce, kAlone) \
@@ -51,7 +52,7 @@ struct StrategyInfo {
     kAtEachStep,
     kAtEachComparison,
     kForEachBlock,  // Of the other operand.
-    kInPatches,     // Of 4 by 4 pixels for every 2 by 2 results, and the weights once.
+    kInPatches,     // Each pixel for a few patches of results.
     kLargerOnce,    // The operand with a product's shorter side, at each step.
   };
   // Whether elementwise ops may follow it in its fusion, and whether it can run one row at a time.

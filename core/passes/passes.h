@@ -40,6 +40,9 @@ absl::StatusOr<Region> LayBatchesInLanes(const Graph& graph, const Target& targe
 // Puts sorts, contractions and reductions into the forms that have kernels.
 absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target);
 
+// Runs a few convolutions with large arrays between them band by band.
+absl::StatusOr<Region> TileLayers(const Graph& graph, const Target& target);
+
 // Cuts long ops into parts. For a GPU it also makes each sort a series of kernels.
 absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target);
 bool MayNeedSplitting(const Op& op, const Target& target);

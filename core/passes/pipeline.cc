@@ -82,6 +82,10 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"legalize", for_target(Legalize)},
       simplify,
       {"fold-transposes", FoldTransposes, true, IsProduct},
+      {"tile-layers", has_lanes ? for_target(TileLayers) : nullptr, true,
+       [&](const Op& op) {
+         return op.opcode == Opcode::kConvolution && op.shape().bytes() > target.cache_bytes / 2;
+       }},
       {"split", for_target(SplitOps), false,
        [&](const Op& op) { return MayNeedSplitting(op, target); }},
       {"optimize-loops", OptimizeLoops, true, IsControlFlow},

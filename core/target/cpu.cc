@@ -3,6 +3,7 @@
 
 #include "c_api/tenon_kernel.h"
 #include "core/ir/ops/factorization.h"
+#include "core/ir/ops/views.h"
 #include "core/ir/reducer.h"
 #include "core/target/accuracy.h"
 #include "core/target/choice.h"
@@ -77,9 +78,26 @@ bool SuitsWinograd(const Op& op, const Tuning& tuning) {
          multiplications <= kMaxShare * ProductSizesOf(op).volume();
 }
 
+// Whether each feature of the result comes from the same one of the input, on the last axis.
+bool IsDepthwise(const Op& op) {
+  constexpr int64_t kMaxUnrolledTaps = 9;
+  if (op.opcode != Opcode::kConvolution || op.shape().rank() < 3) return false;
+  const ConvAxes axes = ConvAxes::Of(op);
+  const int64_t last = op.shape().rank() - 1;
+  return axes.input[1] == last && axes.output[1] == last && axes.output.back() == last - 1 &&
+         axes.feature_groups == op.shape().dims.back() && axes.feature_groups > 1 &&
+         op.operands[0].dims().back() == axes.feature_groups &&
+         op.operands[1].dims()[axes.kernel.back()] <= kMaxUnrolledTaps;
+}
+
 Choice ChooseForProduct(const Op& op, const Target& target) {
   if (target.vector_bytes == 0) return ChooseTiles("no vectors for tiles", /*can_tile=*/false);
   if (DotKindOf(op)) return {kTiledProduct, "dot instructions take its factors"};
+  if (IsDepthwise(op)) {
+    if (2 * op.shape().dims.back() < LanesOf(op.shape().type, target))
+      return {kReduction, "too few features for a vector", {kDepthwise}};
+    return {kDepthwise, "its features fill vectors", {kReduction}};
+  }
   const bool has_patches = winograd::Applies(op);
   if (has_patches && SuitsWinograd(op, target.tuning)) {
     return {kWinograd, "many features and patches", {kReduction, kTiledProduct}};

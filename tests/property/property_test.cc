@@ -102,8 +102,9 @@ TEST(RandomPrograms, MatchTheReferenceWithWideVectors) {
 
 // Each case runs in a process of its own, whose environment it may change.
 TEST(RandomPrograms, MatchTheReferenceWithEachStrategyForced) {
-  for (const char* strategy : {"tiled", "reduction", "few-rows", "insertion-sort", "merge-sort",
-                               "radix-sort", "sorting-network", "scatter-in-blocks", "winograd"}) {
+  for (const char* strategy :
+       {"tiled", "reduction", "few-rows", "insertion-sort", "merge-sort", "radix-sort",
+        "sorting-network", "scatter-in-blocks", "winograd", "depthwise"}) {
     SCOPED_TRACE(strategy);
     ExpectForAllSeeds(40, {.max_elements = 20000}, [&](const Case& test) {
       setenv("TENON_TUNING", absl::StrCat("strategy=", strategy).c_str(), /*replace=*/1);

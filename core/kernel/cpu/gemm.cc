@@ -154,7 +154,10 @@ class TiledProduct {
     const int64_t units = std::min<int64_t>(nest_.max_tasks, emitter_.target.parallel_units);
     for (;;) {
       const int64_t width = (lhs_in_place_ ? 2 : 1) * sizes_.n / column_blocks_;
-      const bool is_tall = sizes_.m / row_blocks_ >= std::min(width, 8 * sizes_.k);
+      const int64_t rows = sizes_.m / row_blocks_;
+      // With a packed copy only the bytes count, and a thread's rows tend to be in its cache.
+      const bool is_tall = packed_ ? rows * (sizes_.k + sizes_.n) >= sizes_.k * sizes_.n
+                                   : rows >= std::min(width, 8 * sizes_.k);
       const bool cuts_rows =
           row_blocks_ < strip_count_ && (is_tall || column_blocks_ == panel_count_);
       // A shallow product mostly stores. Threads that shared its rows would each prefetch the

@@ -43,7 +43,11 @@ bool MayRunInTiles(const Op& op) {
 Tensors ForEachTile(const std::vector<TiledArray>& arrays, Tiling tiling, const TileBody& body) {
   Builder& builder = *arrays[0].whole.builder;
   Tensors state = {Splat(builder, {ElementType::kI32, {}}, 0)};
-  for (const TiledArray& array : arrays) state.push_back(FilledUp(array, tiling));
+  Dims unread;
+  for (const TiledArray& array : arrays) {
+    if (array.is_unread) unread.push_back(std::ssize(state));
+    state.push_back(FilledUp(array, tiling));
+  }
   const std::vector<Shape> shapes = ShapesOf(ToValues(state));
   const Region condition = MakeRegion(builder, shapes, [&](const Tensors& now) {
     return Tensors{Lt(now[0], static_cast<double>(tiling.count()))};
@@ -67,6 +71,7 @@ Tensors ForEachTile(const std::vector<TiledArray>& arrays, Tiling tiling, const 
   Attributes attrs;
   attrs.Set(Attr::kTripCount, tiling.count());
   attrs.Set(Attr::kIndependentTrips, true);
+  if (!unread.empty()) attrs.Set(Attr::kUnreadStates, unread);
   state = Emit(Opcode::kWhile, state, attrs, {condition, trip}, shapes);
   Tensors results;
   for (size_t i = 0; i < arrays.size(); ++i) {

@@ -19,7 +19,13 @@ struct TiledArray {
   bool is_updated = false;
   // A trip gets a copy of its tile. Otherwise it gets all, and must change only its own part.
   bool is_cut = axis.has_value();
+  bool is_unread = false;  // The trips overwrite all of it.
 };
+
+// An array that the trips fill, each its own part.
+inline TiledArray OverwrittenArray(Builder& builder, const Shape& shape) {
+  return {.whole = Splat(builder, shape, 0), .is_updated = true, .is_unread = true};
+}
 
 struct Tiling {
   int64_t size;  // Of the axes.

@@ -38,8 +38,7 @@ class ChainLoops {
     std::vector<TiledArray> arrays;
     for (const Tensor input : inputs) arrays.push_back({input});
     for (const Value result : graph_.results) {
-      arrays.push_back(
-          {.whole = Splat(*inputs[0].builder, StoredShape(result), 0), .is_updated = true});
+      arrays.push_back(OverwrittenArray(*inputs[0].builder, StoredShape(result)));
     }
     const Tensors all =
         ForEachTile(arrays, {Product(counts_), 1},

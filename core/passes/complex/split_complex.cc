@@ -176,6 +176,8 @@ class Splitter {
   std::vector<Parts> SplitList(const Op& op, const std::vector<Parts>& x) {
     Op split = op;
     split.shapes.clear();
+    // The states move, so these would name others.
+    if (op.attrs.Has(Attr::kUnreadStates)) split.attrs.Set(Attr::kUnreadStates, Dims());
     for (const Shape& shape : op.shapes) {
       split.shapes.insert(split.shapes.end(), IsComplexShape(shape) ? 2 : 1, PartShape(shape));
     }

@@ -48,21 +48,14 @@ double Elements(Value value) { return static_cast<double>(value.shape().elements
 // Whether evaluating the op is only index arithmetic.
 bool IsFree(const Op& op) { return op.opcode == Opcode::kIota || ElementWork(op) == 0; }
 
-// Whether each feature of a convolution's result comes from the same one of its input, on the last
-// axis.
-bool IsDepthwise(const Op& convolution) {
-  const ConvAxes axes = ConvAxes::Of(convolution);
-  const int64_t last = convolution.shape().rank() - 1;
-  return axes.input[1] == last && axes.output[1] == last &&
-         axes.feature_groups == convolution.shape().dims.back() && axes.feature_groups > 1;
-}
-
 class ProducerFuser {
  public:
   ProducerFuser(const Graph& graph, const Target& target)
       : graph_(graph),
         target_(target),
+        uses_(CountUses(graph)),
         inlined_costs_(graph.ops.size()),
+        epilogue_sources_(graph.ops.size()),
         evaluations_(graph.ops.size()),
         fusion_sizes_(graph.ops.size()),
         fusion_arrays_(graph.ops.size()),
@@ -72,6 +65,7 @@ class ProducerFuser {
   absl::StatusOr<Region> Run() {
     for (const auto& op : graph_.ops) {
       inlined_costs_[op->id] = CostToInline(*op);
+      epilogue_sources_[op->id] = EpilogueSource(*op);
       NoteUpdates(*op);
     }
     for (const Value result : graph_.results) stored_[result.op->id] = true;
@@ -126,6 +120,31 @@ class ProducerFuser {
     return cost;
   }
 
+  // The product whose results go into this op alone, element by element.
+  const Op* EpilogueSource(const Op& op) const {
+    if (IsProduct(op)) return &op;
+    if (!IsInlinable(op) || !KeepsFlatOrder(op)) return nullptr;
+    for (const Value operand : op.operands) {
+      const Op* product = epilogue_sources_[operand.op->id];
+      if (product != nullptr && uses_[operand.id()] == std::ranges::count(op.operands, operand) &&
+          operand.shape().elements() == op.shape().elements()) {
+        return product;
+      }
+    }
+    return nullptr;
+  }
+
+  // Between two products one array is stored in any case. Work before that is done once, while work
+  // after it is repeated, and keeps the second product from reading its operand in place.
+  bool EndsEpilogue(const Op& op, const std::vector<Evaluation>& evaluations) const {
+    const Op* product = epilogue_sources_[op.id];
+    const auto is_in_product = [&](const Evaluation& evaluation) {
+      return IsProduct(*graph_.ops[evaluation.fusion]);
+    };
+    return product != nullptr && !IsFree(op) && op.shape().bytes() <= product->shape().bytes() &&
+           std::ranges::any_of(evaluations, is_in_product);
+  }
+
   void Decide(const Op& op) {
     std::vector<Evaluation> evaluations = std::move(evaluations_[op.id]);
     const auto key = [](const Evaluation& evaluation) {
@@ -161,7 +180,9 @@ class ProducerFuser {
       computed += evaluation.elements;
     }
     if (stored_[op.id]) return !NeedsKernel(op);
-    if (ReadsSmallPartOfUpdatedArray(op) || WouldLoseItsThreads(op, evaluations)) return false;
+    if (ReadsSmallPartOfUpdatedArray(op) || WouldLoseItsThreads(op, evaluations) ||
+        EndsEpilogue(op, evaluations))
+      return false;
     const double elements = Elements(op.result());
     if (std::ranges::all_of(evaluations, &Evaluation::is_fallback) || PadsPixels(op, evaluations))
       return true;
@@ -178,9 +199,10 @@ class ProducerFuser {
   bool PadsPixels(const Op& op, const std::vector<Evaluation>& evaluations) const {
     const auto reads_pixels = [&](const Evaluation& evaluation) {
       const Op& root = *graph_.ops[evaluation.fusion];
-      return root.opcode == Opcode::kConvolution && root.operands[0].op == &op &&
-             (InfoOf(StrategyOf(root)).reads == StrategyInfo::Reads::kInPatches ||
-              (!target_.is_gpu() && StrategyOf(root) == Strategy::kReduction && IsDepthwise(root)));
+      if (root.opcode != Opcode::kConvolution) return false;
+      const Op* input = root.operands[0].op;
+      if (input->opcode == Opcode::kDynamicSlice) input = input->operands[0].op;
+      return input == &op && InfoOf(StrategyOf(root)).reads == StrategyInfo::Reads::kInPatches;
     };
     return op.opcode == Opcode::kPad && std::ranges::all_of(evaluations, reads_pixels) &&
            op.shape().dims.back() == op.operands[0].dims().back();
@@ -367,8 +389,10 @@ class ProducerFuser {
 
   const Graph& graph_;
   const Target& target_;
+  const std::vector<int> uses_;
   // All by op id.
   std::vector<InlinedCost> inlined_costs_;
+  std::vector<const Op*> epilogue_sources_;
   std::vector<std::vector<Evaluation>> evaluations_;
   std::vector<int> fusion_sizes_;
   std::vector<int64_t> fusion_arrays_;  // An upper bound on its operands and results.

@@ -58,7 +58,7 @@ class LoopRebuilder {
     const std::vector<Shape> shapes = ShapesOf(ToValues(operands));
     Attributes attrs = op_.attrs;
     if (trips_) attrs.Set(Attr::kTripCount, *trips_);
-    const Dims unread = KeptPositionsOf(StacksOf(current, trips_.value_or(0)));
+    const Dims unread = UnreadStates(StacksOf(current, trips_.value_or(0)));
     if (!unread.empty() || attrs.Has(Attr::kUnreadStates)) attrs.Set(Attr::kUnreadStates, unread);
     const Region condition = MakeRegion(outer_, shapes, [&](auto& x) { return Condition(x); });
     const Region body = MakeRegion(outer_, shapes, [&](auto& x) { return Body(x); });
@@ -72,10 +72,14 @@ class LoopRebuilder {
   }
 
  private:
-  Dims KeptPositionsOf(const std::vector<int>& states) const {
+  // By their new positions: the stacks, and those that the loop's maker has named.
+  Dims UnreadStates(const std::vector<int>& stacks) const {
+    const Dims named =
+        op_.attrs.Has(Attr::kUnreadStates) ? op_.attrs.Ints(Attr::kUnreadStates) : Dims();
     Dims positions = Sequence(std::ssize(kept_));
-    std::erase_if(positions,
-                  [&](int64_t i) { return !std::ranges::binary_search(states, kept_[i]); });
+    std::erase_if(positions, [&](int64_t i) {
+      return !std::ranges::binary_search(stacks, kept_[i]) && !Contains(named, kept_[i]);
+    });
     return positions;
   }
 
