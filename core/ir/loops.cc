@@ -100,7 +100,9 @@ class LoopLister {
         return AddIndexedWindows();
       case kMap:
         return AddBatch(rank, result_);
+      case kFilled:
       case kPacked:
+      case kPrefix:
         for (int axis = 0; axis < rank; ++axis) Add({{result_, axis}, {0, axis}});
         return;
       case kPad:

@@ -63,6 +63,15 @@ bool AreDistinctAxes(const Dims& axes, int rank) {
   return true;
 }
 
+std::optional<int64_t> AxisAfterReshape(const Dims& from, int64_t axis, const Dims& to) {
+  const int64_t stride = RowMajorStrides(from)[axis];
+  const Dims strides = RowMajorStrides(to);
+  for (int64_t i = 0; i < std::ssize(to); ++i) {
+    if (strides[i] == stride && to[i] == from[axis]) return i;
+  }
+  return std::nullopt;
+}
+
 bool Contains(const Dims& values, int64_t value) {
   return std::find(values.begin(), values.end(), value) != values.end();
 }

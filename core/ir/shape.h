@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,8 @@ Dims OtherAxes(int rank, const Dims& axes);            // Those not in `axes`, a
 Dims InversePermutation(const Dims& permutation);
 inline Dims Reversed(const Dims& values) { return {values.rbegin(), values.rend()}; }
 bool AreDistinctAxes(const Dims& axes, int rank);
+// The axis of `to` that has the same elements as this one of `from`, which has more than one.
+std::optional<int64_t> AxisAfterReshape(const Dims& from, int64_t axis, const Dims& to);
 bool Contains(const Dims& values, int64_t value);
 
 template <typename T = int64_t>

@@ -30,6 +30,14 @@ Values SelectAmongBranches(const Op& op, Builder& builder) {
   return ToValues(chosen);
 }
 
+// A tenon.filled in plain ops, for a program that was dumped after the pass that makes them.
+Tensor SelectFill(const Op& op, Builder& builder) {
+  const Tensors x = ToTensors(builder, op.operands);
+  const Dims& dims = x[0].dims();
+  const Tensor place = Iota(builder, {ElementType::kI32, dims}, op.attrs.Int(Attr::kDimension));
+  return Select(Lt(place, Broadcast(x[1], dims)), x[0], Broadcast(x[2], dims));
+}
+
 // A function of scalars, such as a reducer, runs in the lanes of a vector if it does not branch.
 // `call` is the location of the innermost call around the graph.
 absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location call) {
@@ -42,7 +50,8 @@ absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location 
       call = std::move(outer);
       return results;
     }
-    if (op.opcode == Opcode::kPacked) return Values{op.operands[0]};
+    if (op.opcode == Opcode::kPacked || op.opcode == Opcode::kPrefix) return Values{op.operands[0]};
+    if (op.opcode == Opcode::kFilled) return Values{SelectFill(op, builder)};
     if (op.opcode == Opcode::kKeep) {
       return Values{builder.Inline(*op.regions[0], op.operands)[0],
                     Splat(builder, op.shapes[1], 1)};

@@ -43,6 +43,9 @@ absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target);
 // Runs a few convolutions with large arrays between them band by band.
 absl::StatusOr<Region> TileLayers(const Graph& graph, const Target& target);
 
+// Lets the kernels of an attention end at the last key that its mask shows.
+absl::StatusOr<Region> SkipTails(const Graph& graph);
+
 // Cuts long ops into parts. For a GPU it also makes each sort a series of kernels.
 absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target);
 bool MayNeedSplitting(const Op& op, const Target& target);

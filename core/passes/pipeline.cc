@@ -11,6 +11,7 @@
 #include "core/ir/verifier.h"
 #include "core/passes/calls/calls.h"
 #include "core/passes/chains/chains.h"
+#include "core/passes/masks/tails.h"
 #include "core/passes/partition/collective_passes.h"
 #include "core/passes/passes.h"
 #include "core/passes/updates/patch.h"
@@ -86,6 +87,8 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
        [&](const Op& op) {
          return op.opcode == Opcode::kConvolution && op.shape().bytes() > target.cache_bytes / 2;
        }},
+      {"skip-tails", has_lanes ? GraphPass(SkipTails) : nullptr, true,
+       [](const Op& op) { return AxisOfKeys(op).has_value(); }},
       {"split", for_target(SplitOps), false,
        [&](const Op& op) { return MayNeedSplitting(op, target); }},
       {"optimize-loops", OptimizeLoops, true, IsControlFlow},

@@ -55,6 +55,7 @@ std::optional<Arrays> EvaluateOp(const Context& context, const Op& op, const Arr
     case Opcode::kKeep:
       return Arrays{context.Call(*op.regions[0], x)[0], Array(op.shapes[1], Scalar{1})};
     case Opcode::kPacked:
+    case Opcode::kPrefix:
       return Arrays{x[0]};
     case Opcode::kOptimizationBarrier:
     case Opcode::kSharding:

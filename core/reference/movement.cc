@@ -89,6 +89,13 @@ Array DynamicUpdateSlice(const Arrays& x) {
   return result;
 }
 
+Array Filled(const Op& op, const Arrays& x) {
+  return Tabulate(op.shape(), [&](const Dims& index) {
+    const bool is_kept = index[op.attrs.Int(Attr::kDimension)] < x[1].elements[0].integer;
+    return is_kept ? x[0][index] : x[2].elements[0];
+  });
+}
+
 Array Gather(const Op& op, const Array& x, const Array& indices) {
   const Indexing indexing(op, indices, op.shape().rank());
   return Tabulate(op.shape(), [&](const Dims& index) {
@@ -180,6 +187,8 @@ std::optional<Array> EvaluateMovement(const Op& op, const Arrays& x) {
       return DynamicSlice(op, x);
     case Opcode::kDynamicUpdateSlice:
       return DynamicUpdateSlice(x);
+    case Opcode::kFilled:
+      return Filled(op, x);
     case Opcode::kGather:
       return Gather(op, x[0], x[1]);
     case Opcode::kPad:

@@ -46,13 +46,13 @@ VectorUnit VectorUnitOf(const Processor& target) {
 }
 
 // Core has hoisted, shared and simplified already, and processors reorder instructions themselves.
-// These passes would take a third of the compile time to find next to nothing.
+// These passes would take a third of the compile time to find next to nothing. One that hoists
+// stays, since only it can take the loads of constants out of a loop.
 void SkipNeedlessPasses() {
   SetLlvmOptions({{"disable-lsr", "true"},
                   {"disable-cgp", "true"},
                   {"enable-misched", "false"},
                   {"disable-machine-cse", "true"},
-                  {"disable-machine-licm", "true"},
                   {"disable-constant-hoisting", "true"},
                   {"disable-post-ra", "true"},
                   {"disable-postra-machine-licm", "true"},

@@ -9,6 +9,8 @@
 
 namespace tenon {
 
+inline constexpr int64_t kStepOfCounts = 64;
+
 // X(enumerator, name, operand count or -1, kind, operand types, shape rule, fields of OpInfo...)
 // op_table.cc defines the sets of attributes that several rows share.
 //
@@ -51,6 +53,10 @@ namespace tenon {
 //   its place, which is laid out as core/target/products.h says. Otherwise `copy` has no memory.
 // - keep(x): what its region makes of x, an argument or constant, and whether the runtime has that.
 //   The region runs only when the runtime decides to keep its result for later runs.
+// - prefix(x, count) {dimension}: x, of which no user needs the elements from the i32 `count` on
+//   along that axis. They may have any values. The count is the axis's size, or else a positive
+//   multiple of kStepOfCounts.
+// - filled(x, count, fill) {dimension}: x, with the scalar `fill` in place of those elements.
 // - device_id(): the u32 number of the device that runs it.
 // - sharding(x) {sharding_table}: x, which is to be split as the table says (see sharding.h).
 // - manual(operands...) {sharding_table}: its region, run by each device on its own tiles.
@@ -142,11 +148,13 @@ namespace tenon {
   X(kDynamicSlice, "stablehlo.dynamic_slice", -1, kMovement, kArray, DynamicSlice, \
     .attrs = kSliceSizes, .work = 0, .traits = kView) \
   X(kDynamicUpdateSlice, "stablehlo.dynamic_update_slice", -1, kMovement, kArray, DynamicUpdateSlice) \
+  X(kFilled, "tenon.filled", 3, kMovement, kArray, Limited, .stated = {kDimension}, .work = 0) \
   X(kGather, "stablehlo.gather", 2, kMovement, kArray, Gather, \
     .attrs = {kGatherAxes, kSliceSizes}, .work = 8, .traits = kView) \
   X(kPacked, "tenon.packed", 3, kMovement, kArray, Packed, .work = 0, .traits = kView) \
   X(kPad, "stablehlo.pad", 2, kMovement, kArray, Pad, \
     .attrs = {kEdgePaddingLow, kEdgePaddingHigh, kInteriorPadding}, .work = 3) \
+  X(kPrefix, "tenon.prefix", 2, kMovement, kArray, Limited, .stated = {kDimension}, .traits = kView) \
   X(kReshape, "stablehlo.reshape", 1, kMovement, kArray, Reshape, .work = 0, .traits = kView) \
   X(kReverse, "stablehlo.reverse", 1, kMovement, kArray, Reverse, \
     .attrs = kDimensions, .work = 0, .traits = kView) \

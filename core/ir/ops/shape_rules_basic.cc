@@ -103,6 +103,17 @@ Inferred Packed(const Op& op) {
   return Shapes{op.operands[0].shape()};
 }
 
+Inferred Limited(const Op& op) {
+  const Shape& shape = op.operands[0].shape();
+  const int64_t axis = op.attrs.Int(Attr::kDimension);
+  if (axis < 0 || axis >= shape.rank()) return InvalidArgument("there is no axis ", axis);
+  TENON_RETURN_IF_ERROR(ExpectShape("the count", {ElementType::kI32, {}}, op.operands[1].shape()));
+  if (op.opcode == Opcode::kFilled) {
+    TENON_RETURN_IF_ERROR(ExpectShape("the fill", {shape.type, {}}, op.operands[2].shape()));
+  }
+  return Shapes{shape};
+}
+
 Inferred Case(const Op& op) {
   TENON_RETURN_IF_ERROR(ExpectOperandsAtLeast(op, 1));
   TENON_RETURN_IF_ERROR(ExpectShape("the index", {ElementType::kI32, {}}, op.operands[0].shape()));

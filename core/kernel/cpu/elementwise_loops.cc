@@ -72,8 +72,8 @@ class TransposedTiles {
         emitter_.math.Unflatten(*row + down, dims.first(matrix_.middle).subspan(matrix_.first));
     const Indices of_column =
         emitter_.math.Unflatten(corner.back() + across, dims.subspan(matrix_.columns));
-    return Join(Join(Join(nest_.row, {corner.begin(), row}), of_row),
-                Join(Indices(row + 1, corner.end() - 1), of_column));
+    return nest_.Whole(Join(Join(Indices(corner.begin(), row), of_row),
+                            Join(Indices(row + 1, corner.end() - 1), of_column)));
   }
 
   void Transpose(const Indices& corner) {

@@ -46,6 +46,7 @@ class TiledProduct {
         math_(emitter_.math),
         type_(nest.hero->shape().type),
         sizes_(ChooseForm(nest)),
+        live_(nest, sizes_),
         matrices_(nest, sizes_.transposed),
         tile_(ChooseTile(nest, sizes_)),
         packed_(PackedPanels::Of(nest)),
@@ -75,10 +76,11 @@ class TiledProduct {
         {.max_tasks = std::min<int64_t>(nest_.max_tasks, tasks_)}, [&](const Indices& block, int) {
           batch_ = block[0];
           const Interval strips = Share(emitter_, strip_count_, block[1], row_blocks_);
-          tiles_ = {strips.begin * tiles_per_strip_,
-                    math_.Clamp(strips.end * tiles_per_strip_, {0, tile_count_})};
-          own_panels_ = Share(emitter_, panel_count_, block[2], column_blocks_);
-          emitter_.For(0, depth_blocks_, [&](const Index& i) { EmitBlock(i); });
+          const Interval panels = Share(emitter_, panel_count_, block[2], column_blocks_);
+          tiles_ = TilesOf(Limited(emitter_, strips, live_.m, StripRows()));
+          own_panels_ = Limited(emitter_, panels, live_.n, tile_.columns());
+          emitter_.For(0, LiveDepthBlocks(), [&](const Index& i) { EmitBlock(i); });
+          if (live_.has_zeros) EmitZeros(TilesOf(strips), panels);
         });
   }
 
@@ -131,6 +133,12 @@ class TiledProduct {
     });
   }
 
+  Interval TilesOf(const Interval& strips) {
+    return {strips.begin * tiles_per_strip_,
+            math_.Clamp(strips.end * tiles_per_strip_, {0, tile_count_})};
+  }
+  Index LiveDepthBlocks() { return math_.DivMod(live_.k + (block_depth_ - 1), block_depth_).first; }
+
   int64_t PanelSize() const { return block_depth_ * tile_.columns(); }
   int StripRows() const { return tiles_per_strip_ * tile_.rows; }
   int64_t PackedTileSize() const { return block_depth_ * tile_.rows; }
@@ -176,11 +184,13 @@ class TiledProduct {
   }
 
   void EmitBlock(const Index& depth_block) {
-    steps_ = {depth_block * block_depth_,
-              math_.Clamp((depth_block + 1) * block_depth_, {0, sizes_.k})};
-    const int64_t vectors = block_depth_ / tile_.lanes;
-    step_vectors_ = {depth_block * vectors,
-                     math_.Clamp((depth_block + 1) * vectors, {0, CeilDiv(sizes_.k, tile_.lanes)})};
+    const auto part = [&](int64_t step_size) {
+      const int64_t count = block_depth_ / step_size;
+      const Index end = math_.Clamp((depth_block + 1) * count, {0, CeilDiv(sizes_.k, step_size)});
+      return Limited(emitter_, {depth_block * count, end}, live_.k, step_size);
+    };
+    steps_ = part(1);
+    step_vectors_ = part(tile_.lanes);
     if (emitter_.code.ConstantBits(has_packed_) != 1) {
       const bool by_columns = IsContiguousInDepth(nest_, /*lhs=*/false, sizes_);
       emitter_.code.If(Not(has_packed_),
@@ -348,7 +358,7 @@ class TiledProduct {
     emitter_.code.If(Not(has_packed_), [&] { EmitTileRow(emitter_, tile_, tiles); });
     emitter_.code.If(has_packed_,
                      [&] { EmitTileRow(emitter_, tile_, OnPackedPanels(tiles, tile)); });
-    emitter_.code.If(math_.IsWithin(depth_block, {depth_blocks_ - 1, depth_blocks_}),
+    emitter_.code.If(math_.IsWithin(LiveDepthBlocks() - depth_block, {0, 1}),
                      [&] { EmitEpilogue(RowsOf({tile, tile + 1}), tiles.sums); });
   }
 
@@ -385,7 +395,28 @@ class TiledProduct {
         const std::pair<Index, Index> place = math_.DivMod(column, tile_.columns());
         const Index position = (place.first - active_panels_.begin) * tile_.size() +
                                (row - rows.begin) * tile_.columns() + place.second;
-        matrices_.StoreResult(batch_, row, column, emitter_.LoadInOrder(sums, type_, position));
+        Reg sum = emitter_.LoadInOrder(sums, type_, position);
+        if (live_.has_zeros) {
+          const Reg is_live = math_.IsWithin(live_.m - row, {1, sizes_.m}) &
+                              math_.IsWithin(live_.n - column, {1, sizes_.n});
+          sum = Select(is_live, sum, ConstantLike(sum, 0));
+        }
+        matrices_.StoreResult(batch_, row, column, sum);
+      });
+    });
+  }
+
+  // For the block's results beyond the tiles that were multiplied.
+  void EmitZeros(const Interval& tiles, const Interval& panels) {
+    const bool limits_rows = live_.m != sizes_.m;
+    const Interval rows = RowsOf({limits_rows ? tiles_.end : tiles.begin, tiles.end});
+    const VectorLoop columns{sizes_.n, tile_.lanes};
+    const Interval steps = {(limits_rows ? panels.begin : own_panels_.end) * tile_.vectors,
+                            math_.Clamp(panels.end * tile_.vectors, {0, columns.steps()})};
+    emitter_.For(rows.begin, rows.end, [&](const Index& row) {
+      columns.Run(emitter_, steps, [&](const Index& first, int lanes) {
+        matrices_.StoreResult(batch_, row, first + math_.Lane(lanes),
+                              emitter_.code.Widen(emitter_.code.Number(type_, 0), lanes));
       });
     });
   }
@@ -395,6 +426,7 @@ class TiledProduct {
   IndexMath& math_;
   const ElementType type_;
   const Form sizes_;
+  const LiveSizes live_;
   Matrices matrices_;
   const Tile tile_;
   const std::optional<PackedPanels> packed_;
@@ -430,6 +462,9 @@ class TiledProduct {
 
 }  // namespace
 
-int64_t EmitTiledProduct(Nest& nest) { return TiledProduct(nest).Emit(); }
+int64_t EmitTiledProduct(Nest& nest) {
+  SkipFill(nest);
+  return TiledProduct(nest).Emit();
+}
 
 }  // namespace tenon::cpu

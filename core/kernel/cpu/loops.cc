@@ -54,6 +54,7 @@ class LoopNest {
         axes_(axes.begin < axes.end ? axes : VectorAxes{Rank(), Rank(), 1}),
         vector_{ExtentOf(dims, axes_), axes_.lanes, options.may_repeat, axes_.pattern},
         vector_steps_{0, vector_.steps()},
+        limit_(options.limit),
         body_(body),
         indices_(dims.size()) {
     vector_.unroll = Product(dims) / vector_.extent * vector_.steps() <= options.max_unrolled;
@@ -84,7 +85,10 @@ class LoopNest {
       emitter_.For(share.begin, share.end, [&](const Index& position) {
         std::ranges::copy(emitter_.math.Unflatten(position, std::span(dims_).first(shared_axes)),
                           indices_.begin());
-        RunFrom(shared_axes, 1);
+        if (!limit_ || limit_->axis >= shared_axes) return RunFrom(shared_axes, 1);
+        IndexMath& math = emitter_.math;
+        emitter_.code.If(Lt(math.ToReg(indices_[limit_->axis]), math.ToReg(limit_->count)),
+                         [&] { RunFrom(shared_axes, 1); });
       });
     });
     return tasks;
@@ -93,15 +97,25 @@ class LoopNest {
  private:
   int Rank() const { return static_cast<int>(dims_.size()); }
 
+  Interval VectorSteps() const {
+    if (!limit_ || limit_->axis != axes_.begin || axes_.pattern != VectorPattern())
+      return vector_steps_;
+    return Limited(emitter_, vector_steps_,
+                   limit_->count * ExtentOf(dims_, {axes_.begin + 1, axes_.end}), axes_.lanes);
+  }
+
   void RunFrom(int axis, int lanes) {
     if (axis == Rank()) return body_(indices_, lanes);
     if (axis != axes_.begin) {
-      return emitter_.Repeat(dims_[axis], vector_.unroll, [&](const Index& index) {
+      const auto step = [&](const Index& index) {
         indices_[axis] = index;
         RunFrom(axis + 1, lanes);
-      });
+      };
+      const bool is_limited = limit_ && limit_->axis == axis;
+      return is_limited ? emitter_.For(0, limit_->count, step)
+                        : emitter_.Repeat(dims_[axis], vector_.unroll, step);
     }
-    vector_.Run(emitter_, vector_steps_, [&](const Index& first, int step_lanes) {
+    vector_.Run(emitter_, VectorSteps(), [&](const Index& first, int step_lanes) {
       const auto merged = std::span(dims_).subspan(axis, axes_.end - axis);
       std::ranges::copy(emitter_.math.Unflatten(first + emitter_.math.Lane(step_lanes), merged),
                         indices_.begin() + axis);
@@ -114,6 +128,7 @@ class LoopNest {
   const VectorAxes axes_;
   VectorLoop vector_;
   Interval vector_steps_;
+  const std::optional<Limit> limit_;
   const ElementBody& body_;
   Indices indices_;
 };
@@ -124,7 +139,8 @@ int64_t ExtentOf(const Dims& dims, const VectorAxes& axes) {
   return Product(std::span(dims).subspan(axes.begin, axes.end - axes.begin));
 }
 
-std::vector<VectorAxes> VectorChoices(const Dims& dims, int lanes) {
+std::vector<VectorAxes> VectorChoices(const Dims& dims, int lanes,
+                                      const std::optional<Limit>& limit) {
   std::vector<VectorAxes> choices;
   const auto add = [&](int begin, int end) {
     const int64_t extent = ExtentOf(dims, {begin, end});
@@ -135,7 +151,9 @@ std::vector<VectorAxes> VectorChoices(const Dims& dims, int lanes) {
     if (dims[axis] > 1) axes.push_back(axis);
   }
   if (lanes == 1 || axes.empty()) return {VectorAxes{}};
-  for (const int axis : axes) add(axis, static_cast<int>(dims.size()));
+  for (const int axis : axes) {
+    if (!limit || axis >= limit->axis) add(axis, static_cast<int>(dims.size()));
+  }
   for (size_t i = axes.size() - 1; i-- > 0;) add(axes[i], axes[i] + 1);
   return choices;
 }
@@ -148,6 +166,15 @@ int64_t ForEachIndex(Emitter& emitter, const Dims& dims, const VectorAxes& axes,
 Interval Share(Emitter& emitter, int64_t count, const Index& part, int64_t parts) {
   return {emitter.math.DivMod(part * count, parts).first,
           emitter.math.DivMod((part + 1) * count, parts).first};
+}
+
+Interval Limited(Emitter& emitter, const Interval& steps, const Index& count, int64_t step_size) {
+  IndexMath& math = emitter.math;
+  const Index wanted = math.DivMod(count + (step_size - 1), step_size).first;
+  const Range ends = math.RangeOf(steps.end);
+  if (math.RangeOf(wanted).low >= ends.high) return steps;
+  const Reg end = Max(Min(math.ToReg(steps.end), math.ToReg(wanted)), math.ToReg(steps.begin));
+  return {steps.begin, math.Variable(end, {math.RangeOf(steps.begin).low, ends.high})};
 }
 
 int64_t VectorLoop::steps() const {
@@ -170,7 +197,8 @@ void VectorLoop::Run(Emitter& emitter, const Interval& of_steps, const Body& bod
                 [&](const Index& step) { body(step * lanes, lanes); });
   }
   if (tail == 0) return;
-  emitter.code.If(math.IsWithin(of_steps.end, {whole + 1, INT64_MAX}),
+  emitter.code.If(math.IsWithin(of_steps.end, {whole + 1, INT64_MAX}) &
+                      math.IsWithin(of_steps.begin, {0, whole}),
                   [&] { body(whole * lanes, tail); });
 }
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/kernel/emit/emitter.h"
+#include "core/kernel/emit/limits.h"
 
 namespace tenon::cpu {
 
@@ -27,7 +27,9 @@ struct VectorAxes {
 };
 
 // The sensible choices for `dims`, likeliest first: its last axes merged, then each other alone.
-std::vector<VectorAxes> VectorChoices(const Dims& dims, int lanes);
+// None merges a limited axis into an earlier one.
+std::vector<VectorAxes> VectorChoices(const Dims& dims, int lanes,
+                                      const std::optional<Limit>& limit = {});
 int64_t ExtentOf(const Dims& dims, const VectorAxes& axes);
 
 struct LoopOptions {
@@ -37,6 +39,7 @@ struct LoopOptions {
   bool may_repeat = false;
   // A nest of at most this many steps is unrolled.
   int64_t max_unrolled = 1;
+  std::optional<Limit> limit = {};
 };
 
 using ElementBody = std::function<void(const Indices& indices, int lanes)>;
@@ -54,6 +57,9 @@ struct Interval {
 
 // The part-th of `parts` nearly equal intervals that cover [0, count).
 Interval Share(Emitter& emitter, int64_t count, const Index& part, int64_t parts);
+
+// The part of an interval of steps that starts within the first `count` elements.
+Interval Limited(Emitter& emitter, const Interval& steps, const Index& count, int64_t step_size);
 
 // `extent` elements in steps of `lanes`, of which the last may be partial.
 struct VectorLoop {

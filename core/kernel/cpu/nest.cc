@@ -191,18 +191,21 @@ std::optional<VectorAxes> WithMargins(const Nest& nest, const Dims& dims, Vector
   return axes;
 }
 
-std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& whole,
+std::vector<Candidate> LoopCandidates(Nest& nest, const Dims& whole,
                                       const std::function<void(Nest&, const Indices&)>& body) {
   const Dims dims = nest.Inner(whole);
   std::vector<Candidate> candidates;
   const auto add = [&](const VectorAxes& axes, bool fills_vectors) {
     const auto schedule = [=](Nest& each) {
-      return ForEachIndex(each.emitter, dims, axes, each.Options(),
-                          [&](const Indices& inner, int) { body(each, Join(each.row, inner)); });
+      LoopOptions options = each.Options();
+      options.limit = InnerLimitOfResults(each);
+      return ForEachIndex(each.emitter, dims, axes, options,
+                          [&](const Indices& inner, int) { body(each, each.Whole(inner)); });
     };
     candidates.push_back({schedule, fills_vectors});
   };
-  for (VectorAxes axes : VectorChoices(dims, nest.UnrolledLanes(Product(whole)))) {
+  for (VectorAxes axes :
+       VectorChoices(dims, nest.UnrolledLanes(Product(whole)), InnerLimitOfResults(nest))) {
     if (const std::optional<VectorAxes> inner = WithMargins(nest, dims, axes)) add(*inner, false);
     for (const int lanes : LaneChoices(nest, dims, axes)) {
       axes.lanes = lanes;

@@ -49,7 +49,7 @@ std::optional<VectorAxes> WithMargins(const Nest& nest, const Dims& dims, Vector
 
 // The ways to run `body` for every index of `whole` in the nest's row. It is given whole indices,
 // the row's included.
-std::vector<Candidate> LoopCandidates(const Nest& nest, const Dims& whole,
+std::vector<Candidate> LoopCandidates(Nest& nest, const Dims& whole,
                                       const std::function<void(Nest&, const Indices&)>& body);
 
 // Each returns the number of tasks. The first is for a fusion without a hero.

@@ -6,6 +6,47 @@
 #include "core/target/products.h"
 
 namespace tenon::cpu {
+namespace {
+
+enum class Side : uint8_t { kRows, kColumns, kDepth };
+
+struct LimitOfSide {
+  Side side;
+  Index count;
+};
+
+// Nothing, unless the loop is the outermost of those that make up one side.
+std::optional<LimitOfSide> SideOf(Nest& nest, const std::optional<Limit>& limit) {
+  if (!limit) return std::nullopt;
+  const Loops& loops = nest.evaluator.LoopsFor(*nest.hero);
+  const ProductAxes axes(loops);
+  const std::optional<Limit> of_depth = limit->After(nest.hero->shape().rank());
+  const int64_t axis = of_depth ? of_depth->axis : limit->axis;
+  const Side side = of_depth ? Side::kDepth : axes.rows[axis] > 1 ? Side::kRows : Side::kColumns;
+  const Dims dims = of_depth              ? TripsOf(loops, Loop::Role::kReduced)
+                    : side == Side::kRows ? axes.rows
+                                          : axes.columns;
+  if (dims[axis] == 1 || Product(std::span(dims).first(axis)) > 1) return std::nullopt;
+  return LimitOfSide{side, limit->count * RowMajorStrides(dims)[axis]};
+}
+
+}  // namespace
+
+LiveSizes::LiveSizes(Nest& nest, const Form& form) : m(form.m), n(form.n), k(form.k) {
+  const std::optional<LimitOfSide> filled = SideOf(nest, LimitOfHero(nest));
+  const std::optional<LimitOfSide> limit = filled ? filled : SideOf(nest, LimitOfResults(nest));
+  if (!limit) return;
+  if (limit->side == Side::kDepth) {
+    k = nest.emitter.math.DivMod(limit->count + (form.factors - 1), form.factors).first;
+  } else {
+    ((limit->side == Side::kRows) != form.transposed ? m : n) = limit->count;
+    has_zeros = filled.has_value();
+  }
+}
+
+void SkipFill(Nest& nest) {
+  if (SideOf(nest, LimitOfHero(nest))) nest.evaluator.IgnoreFill(FilledOperandOf(*nest.hero));
+}
 
 Form::Form(const Op& product, bool transposed)
     : ProductSizes(ProductSizesOf(product)),

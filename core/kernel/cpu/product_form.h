@@ -23,6 +23,19 @@ struct Form : ProductSizes {
   int64_t terms;
 };
 
+// How many rows, columns and steps of a product matter in this run.
+struct LiveSizes {
+  LiveSizes(Nest& nest, const Form& form);
+
+  Index m;
+  Index n;
+  Index k;
+  bool has_zeros = false;  // Whether the other results are needed, and are zero.
+};
+
+// Lets the nest read a tenon.filled operand as it lies, if LiveSizes keeps it within the count.
+void SkipFill(Nest& nest);
+
 Form ChooseForm(const Nest& nest);
 
 // Whether an operand is cheaper to read in vectors along the depth than along its other axis.

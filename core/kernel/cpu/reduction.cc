@@ -23,9 +23,16 @@ constexpr int64_t kStreamedRows = 8;
 constexpr int64_t kStreamedColumns = 2048;
 // Rows of up to so many vectors have their lanes combined together.
 constexpr int64_t kMaxShortRowVectors = 48;
+constexpr int64_t kMaxTotalsOfShortRows = 4;
 
 int64_t MaxUnrolledSteps(const Nest& nest) {
   return std::clamp<int64_t>(128 / std::ssize(nest.region.ops), 1, kMaxUnrolledTerms);
+}
+
+// Among the reduced axes.
+std::optional<Limit> LimitOfTerms(Nest& nest) {
+  const std::optional<Limit> limit = LimitOfHero(nest);
+  return limit ? limit->After(nest.hero->shape().rank()) : std::nullopt;
 }
 
 // The more instructions a term takes, the fewer loads a processor has under way by itself.
@@ -68,7 +75,8 @@ Regs TotalsInLanes(Nest& nest, Reducer& reducer, const Indices& out, const Vecto
     totals.Set(SelectEach(math.IsWithin(lane, {axes.lanes - lanes, axes.lanes}),
                           reducer.Accumulate(before, out, at), before));
   };
-  ForEachIndex(nest.emitter, reducer.space(), axes, {.max_unrolled = MaxUnrolledSteps(nest) / 4},
+  ForEachIndex(nest.emitter, reducer.space(), axes,
+               {.max_unrolled = MaxUnrolledSteps(nest) / 4, .limit = LimitOfTerms(nest)},
                accumulate);
   return totals.Get();
 }
@@ -126,10 +134,11 @@ using ReduceOne = Regs (*)(Nest&, Reducer&, const Indices& out, const VectorAxes
 
 Schedule AlongReducedAxes(const VectorAxes& axes, ReduceOne reduce) {
   return [=](Nest& nest) {
-    return ForEachIndex(nest.emitter, Reducer(nest).ResultDims(), {}, {.max_tasks = nest.max_tasks},
+    return ForEachIndex(nest.emitter, Reducer(nest).ResultDims(), {},
+                        {.max_tasks = nest.max_tasks, .limit = InnerLimitOfResults(nest)},
                         [&](const Indices& inner, int) {
                           Reducer reducer(nest, axes.lanes);
-                          const Indices out = Join(nest.row, inner);
+                          const Indices out = nest.Whole(inner);
                           reducer.Store(out, reduce(nest, reducer, out, axes));
                         });
   };
@@ -137,50 +146,79 @@ Schedule AlongReducedAxes(const VectorAxes& axes, ReduceOne reduce) {
 
 // Reduces a vector of neighbouring results, each along its own terms. Combining the lanes of all of
 // them together takes a fraction of the work, and the epilogue gets whole vectors.
-int64_t EmitShortRows(Nest& nest, const VectorAxes& along, bool guards) {
+Regs ReduceShortRows(Nest& nest, Reducer& reducer, const VectorAxes& along, int count,
+                     const std::function<Indices(const Index& row)>& result_of) {
   Emitter& emitter = nest.emitter;
-  IndexMath& math = emitter.math;
-  const Dims dims = nest.Inner(nest.hero->shape().dims);
   const int side = nest.NativeLanes();
-  const auto reduce_rows = [&](const Indices& flat, int lanes) {
-    Reducer reducer(nest, side);
-    const ElementType type = reducer.total_type();
-    const auto combine = [&](Reg a, Reg b) { return reducer.Combine({a}, {b})[0]; };
-    const Memory square = emitter.Scratch(type, int64_t{side} * side);
-    const Index first = flat[0] - math.Lane(lanes);
-    const auto reduce = [&] {
-      emitter.For(0, lanes, [&](const Index& row) {
-        const Indices out = Join(nest.row, math.Unflatten(first + row, dims));
-        const Reg wide = TotalsInLanes(nest, reducer, out, along)[0];
-        Reg total = emitter.code.Lanes(wide, 0, side);
-        if (along.lanes > side) total = combine(total, emitter.code.Lanes(wide, side, side));
-        emitter.Store(square, type, math.Lane(side) + row * side, total);
-      });
-      Regs rows;
-      for (int64_t row = 0; row < side; ++row) {
-        const int64_t start = std::min<int64_t>(row, lanes - 1) * side;
-        rows.push_back(emitter.LoadInOrder(square, type, math.Lane(side) + start));
-      }
-      return emitter.code.Lanes(CombineEachVector(rows, combine), 0, lanes);
-    };
-    reducer.Store(Join(nest.row, math.Unflatten(flat[0], dims)),
-                  {guards ? SumWithinRange(nest, reducer, lanes, reduce) : reduce()});
+  const ElementType type = reducer.total_type();
+  const auto combine = [&](Reg a, Reg b) { return reducer.Combine({a}, {b})[0]; };
+  const Memory squares = emitter.Scratch(type, reducer.rows() * side * side);
+  const auto place = [&](int64_t total, const Index& row) {
+    return (row + total * side) * side + emitter.math.Lane(side);
   };
-  LoopOptions options = nest.Options();
-  options.max_unrolled = 1;
-  return ForEachIndex(emitter, {Product(dims)}, {0, 1, side}, options, reduce_rows);
+  emitter.For(0, count, [&](const Index& row) {
+    const Regs wide = TotalsInLanes(nest, reducer, result_of(row), along);
+    for (int64_t i = 0; i < reducer.rows(); ++i) {
+      Reg total = wide[i];
+      while (total.lanes > side) {
+        const int half = total.lanes / 2;
+        total = combine(emitter.code.Lanes(total, 0, half), emitter.code.Lanes(total, half, half));
+      }
+      emitter.Store(squares, type, place(i, row), total);
+    }
+  });
+  Regs totals;
+  for (int64_t i = 0; i < reducer.rows(); ++i) {
+    Regs rows;
+    for (int row = 0; row < side; ++row)
+      rows.push_back(emitter.LoadInOrder(squares, type, place(i, std::min(row, count - 1))));
+    totals.push_back(emitter.code.Lanes(CombineEachVector(rows, combine), 0, count));
+  }
+  return totals;
 }
 
-std::optional<Candidate> ShortRowsCandidate(const Nest& nest, const Reducer& reducer) {
-  const Dims dims = reducer.ResultDims();
+int64_t EmitShortRows(Nest& nest, const VectorAxes& along, bool guards) {
+  IndexMath& math = nest.emitter.math;
+  const int side = nest.NativeLanes();
+  const Dims dims = Reducer(nest).ResultDims();
+  LoopOptions options = nest.Options();
+  options.max_unrolled = 1;
+  options.limit = InnerLimitOfResults(nest);
+  // The axes from this one on run as one.
+  const int merged = options.limit ? static_cast<int>(options.limit->axis) : 0;
+  const Dims rest(dims.begin() + merged, dims.end());
+  if (options.limit) options.limit->count = options.limit->count * (Product(rest) / rest[0]);
+  const auto reduce_rows = [&](const Indices& at, int lanes) {
+    Reducer reducer(nest, side);
+    const auto result_of = [&](const Index& row) {
+      return nest.Whole(Join(Indices(at.begin(), at.end() - 1),
+                             math.Unflatten(at.back() - math.Lane(lanes) + row, rest)));
+    };
+    const auto reduce = [&] { return ReduceShortRows(nest, reducer, along, lanes, result_of); };
+    reducer.Store(result_of(math.Lane(lanes)),
+                  guards ? Regs{SumWithinRange(nest, reducer, lanes, [&] { return reduce()[0]; })}
+                         : reduce());
+  };
+  return ForEachIndex(nest.emitter,
+                      Join(Dims(dims.begin(), dims.begin() + merged), {Product(rest)}),
+                      {merged, merged + 1, side}, options, reduce_rows);
+}
+
+std::optional<Candidate> ShortRowsCandidate(Nest& nest, const Reducer& reducer, int registers) {
   const Dims& space = reducer.space();
   const int side = nest.NativeLanes();
   const int64_t depth = Product(space);
-  if (depth < side || depth > kMaxShortRowVectors * side || Product(dims) < 2 * int64_t{side} ||
-      nest.is_brief || reducer.rows() > 1) {
+  const int64_t least_results = nest.row.block > 0 ? side : 2 * side;
+  if (depth < side || depth > kMaxShortRowVectors * side ||
+      Product(reducer.ResultDims()) < least_results || nest.is_brief ||
+      reducer.rows() > kMaxTotalsOfShortRows || LimitOfTerms(nest)) {
     return std::nullopt;
   }
-  const int lanes = depth >= 8 * int64_t{side} ? 2 * side : side;
+  const int wide = IsProduct(*nest.hero) && registers == kAccumulators &&
+                           depth % (int64_t{registers} * side) == 0
+                       ? registers
+                       : 2;
+  const int lanes = depth >= 8 * int64_t{side} ? std::min(wide * side, TENON_MAX_LANES) : side;
   const VectorAxes along = {0, static_cast<int>(space.size()), lanes};
   const bool guards = MayCancelHugeTerms(*nest.hero);
   return Candidate{[=](Nest& each) { return EmitShortRows(each, along, false); }, true,
@@ -189,11 +227,13 @@ std::optional<Candidate> ShortRowsCandidate(const Nest& nest, const Reducer& red
 
 int64_t EmitAcrossResults(Nest& nest, const VectorAxes& axes) {
   Reducer reducer(nest);
-  const LoopOptions inner_options = {.max_unrolled = MaxUnrolledSteps(nest)};
+  const LoopOptions inner_options = {.max_unrolled = MaxUnrolledSteps(nest),
+                                     .limit = LimitOfTerms(nest)};
   LoopOptions options = nest.Options();
+  options.limit = InnerLimitOfResults(nest);
   options.max_unrolled = MaxUnrolledSteps(nest) / Product(reducer.space());
   const auto reduce = [&](const Indices& inner, int lanes) {
-    const Indices out = Join(nest.row, inner);
+    const Indices out = nest.Whole(inner);
     if (reducer.NeedsBlocks(Product(reducer.space()))) {
       return reducer.Store(out, reducer.ReduceInBlocks(out, lanes));
     }
@@ -231,7 +271,7 @@ class StreamedColumns {
     const Memory scratch = emitter_.Scratch(type_, reducer_.rows() * row_stride_);
     return ForEachIndex(emitter_, Join(dims_, {chunks}), {}, {.max_tasks = nest_.max_tasks},
                         [&](const Indices& indices, int) {
-                          leading_ = Join(nest_.row, {indices.begin(), indices.end() - 1});
+                          leading_.assign(indices.begin(), indices.end() - 1);
                           steps_ = Share(emitter_, columns_.steps(), indices.back(), chunks);
                           totals_ = {scratch.handle, steps_.begin * -columns_.lanes};
                           EmitChunk();
@@ -244,7 +284,11 @@ class StreamedColumns {
     ForEachColumn([&](const Index& column, const Indices& out) {
       SetTotals(column, SumRows(out, 0, rows % kStreamedRows));
     });
-    emitter_.For(0, rows / kStreamedRows, [&](const Index& block) {
+    Interval blocks = {0, rows / kStreamedRows};
+    if (const std::optional<Limit> limit = LimitOfTerms(nest_);
+        limit && reducer_.space()[limit->axis] == rows)
+      blocks = Limited(emitter_, blocks, limit->count, kStreamedRows);
+    emitter_.For(0, blocks.end, [&](const Index& block) {
       ForEachColumn([&](const Index& column, const Indices& out) {
         const Regs part = SumRows(out, block * kStreamedRows + rows % kStreamedRows, kStreamedRows);
         Regs totals;
@@ -271,7 +315,7 @@ class StreamedColumns {
   void ForEachColumn(const std::function<void(const Index&, const Indices&)>& body) {
     columns_.Run(emitter_, steps_, [&](const Index& first, int lanes) {
       const Index column = first + emitter_.math.Lane(lanes);
-      body(column, Join(leading_, emitter_.math.Unflatten(column, merged_)));
+      body(column, nest_.Whole(Join(leading_, emitter_.math.Unflatten(column, merged_))));
     });
   }
 
@@ -315,14 +359,15 @@ int64_t EmitReduction(Nest& nest) {
     registers /= 2;
 
   std::vector<Candidate> candidates;
-  for (VectorAxes axes : VectorChoices(dims, nest.NativeLanes())) {
+  for (VectorAxes axes : VectorChoices(dims, nest.NativeLanes(), InnerLimitOfResults(nest))) {
     const int64_t extent = ExtentOf(dims, axes);
     if (axes.lanes > 1) {
       const int64_t last = dims[axes.end - 1];
       axes.lanes = nest.LanesForExtent(last >= nest.NativeLanes() ? last : extent, registers);
     }
     const bool streams = StartsFromIdentity(op) && axes.end == std::ssize(dims) &&
-                         extent > axes.lanes && depth >= 64 && axes.lanes > 1;
+                         extent > axes.lanes && depth >= 64 && axes.lanes > 1 &&
+                         !InnerLimitOfResults(nest);
     if (const std::optional<VectorAxes> inner = WithMargins(nest, dims, axes)) {
       candidates.push_back({[=](Nest& each) { return EmitAcrossResults(each, *inner); }, false});
     }
@@ -342,8 +387,9 @@ int64_t EmitReduction(Nest& nest) {
     candidates.push_back({AlongReducedAxes(stretches, ReduceStretches), true});
     return EmitCheapest(nest, candidates);
   }
-  if (auto rows = ShortRowsCandidate(nest, reducer)) candidates.push_back(*std::move(rows));
-  for (VectorAxes axes : VectorChoices(space, nest.NativeLanes())) {
+  if (auto rows = ShortRowsCandidate(nest, reducer, registers))
+    candidates.push_back(*std::move(rows));
+  for (VectorAxes axes : VectorChoices(space, nest.NativeLanes(), LimitOfTerms(nest))) {
     axes.lanes = nest.LanesForExtent(ExtentOf(space, axes), registers);
     candidates.push_back(
         {AlongReducedAxes(axes, ReduceAlongVectors), FillsVectors(nest, space, axes)});

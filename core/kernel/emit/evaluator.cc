@@ -44,6 +44,11 @@ OwnOps OwnOpsOf(const Graph& region, const Op& user, int operand) {
   return own;
 }
 
+bool ConvertsNibblesToF32(const Op& op) {
+  return op.opcode == Opcode::kConvert && op.shape().type == ElementType::kF32 &&
+         cpu::PacksNibbles(*op.operands[0].op);
+}
+
 }  // namespace
 
 Indices Pick(const Indices& indices, const Dims& positions) {
@@ -72,6 +77,8 @@ Reg Evaluator::Compute(Value value, const Indices& indices, Reg mask) {
   IndexMath& math = emitter_.math;
   if (op.opcode == Opcode::kParameter) return LoadParameter(value, indices, mask);
   if (reads_packed_nibbles_ && cpu::PacksNibbles(op)) return UnpackNibbles(op, indices, mask);
+  if (reads_packed_nibbles_ && ConvertsNibblesToF32(op))
+    return NibblesAsF32(*op.operands[0].op, indices, mask);
   if (const Reg chosen = op.opcode == Opcode::kSelect ? SelectLazily(op, indices, mask) : Reg()) {
     return chosen;
   }
@@ -88,6 +95,11 @@ Reg Evaluator::Compute(Value value, const Indices& indices, Reg mask) {
     case Opcode::kIota: {
       const Reg position = math.ToNarrowReg(indices[op.attrs.Int(Attr::kIotaDimension)]);
       return EmitConvert(position, position.type, type);
+    }
+    case Opcode::kFilled: {
+      const Reg place = math.ToNarrowReg(indices[op.attrs.Int(Attr::kDimension)]);
+      return Select(Lt(place, Cast(At(op.operands[1], {}), place.type)),
+                    At(op.operands[0], indices, mask), At(op.operands[2], {}));
     }
     case Opcode::kPad: {
       Dims spacing = op.attrs.Ints(Attr::kInteriorPadding);
@@ -115,16 +127,30 @@ Reg Evaluator::LoadParameter(Value parameter, const Indices& indices, Reg mask) 
   return emitter_.Load(memory, parameter.type(), position, mask);
 }
 
-Reg Evaluator::UnpackNibbles(const Op& packed, const Indices& indices, Reg mask) {
+Evaluator::Nibble Evaluator::LoadNibble(const Op& packed, const Indices& indices, Reg mask) {
   IndexMath& math = emitter_.math;
   const Value words = packed.operands[1];
   const auto [line, lane] =
       math.DivMod(math.Flatten(indices, packed.shape().dims), words.dims()[1]);
   const auto [group, nibble] = math.DivMod(line, cpu::kNibblesPerWord);
   const ElementType wide = IntegerType(32, IsSigned(packed.shape().type));
-  const Reg unused_bits = 28 - Cast(math.ToReg(nibble), wide) * 4;
-  const Reg value = Cast(At(words, {group, lane}, mask), wide) << unused_bits >> 28;
-  return Cast(value, RegisterType(packed.shape().type));
+  return {Cast(At(words, {group, lane}, mask), wide), Cast(math.ToReg(nibble), wide) * 4};
+}
+
+Reg Evaluator::UnpackNibbles(const Op& packed, const Indices& indices, Reg mask) {
+  const auto [word, shift] = LoadNibble(packed, indices, mask);
+  return Cast(word << (28 - shift) >> 28, RegisterType(packed.shape().type));
+}
+
+// The nibble stays where it is, in the mantissa of a power of two whose unit lies there. A signed
+// one is first made 8 larger. That takes fewer instructions than shifts and a conversion do.
+Reg Evaluator::NibblesAsF32(const Op& packed, const Indices& indices, Reg mask) {
+  constexpr int kMantissaBits = 23, kExponentBias = 127;
+  const auto [word, shift] = LoadNibble(packed, indices, mask);
+  const Reg power = (kExponentBias + kMantissaBits - shift) << kMantissaBits;
+  const Reg zero = power | (ConstantLike(shift, IsSigned(word.type) ? 8 : 0) << shift);
+  const Reg bits = (word & (ConstantLike(shift, 15) << shift)) ^ zero;
+  return Bitcast(bits, ElementType::kF32) - Bitcast(zero, ElementType::kF32);
 }
 
 // Where all lanes take the same side, as in a mapped branch, a costly side is computed only if it
@@ -211,6 +237,7 @@ Indices Evaluator::InWindow(const Op& op, Indices trips, Reg mask) {
 }
 
 std::optional<Indices> Evaluator::ThroughView(const Op& op, const Indices& indices, Reg mask) {
+  if (&op == ignored_fill_) return indices;
   if (!InfoOf(op.opcode).Is(kView)) return std::nullopt;
   if (op.opcode != Opcode::kReshape) return InWindow(op, indices, mask);
   IndexMath& math = emitter_.math;

@@ -28,6 +28,10 @@ class Evaluator {
   // From now on, 4-bit integers come from their packed copies, or from their originals.
   void ReadPackedNibbles(bool reads) { reads_packed_nibbles_ = reads; }
 
+  // From now on this tenon.filled is its operand, for a schedule that heeds its count itself.
+  void IgnoreFill(const Op* filled) { ignored_fill_ = filled; }
+  const Op* ignored_fill() const { return ignored_fill_; }
+
   // Where the element lies, if `value` is only a view of a parameter. Its position is the offset.
   std::optional<Memory> Locate(Value value, Indices indices);
 
@@ -45,9 +49,16 @@ class Evaluator {
              Reg mask = {});
 
  private:
+  struct Nibble {
+    Reg word;
+    Reg shift;  // To its lowest bit.
+  };
+
   Reg Compute(Value value, const Indices& indices, Reg mask);
   Reg LoadParameter(Value parameter, const Indices& indices, Reg mask);
+  Nibble LoadNibble(const Op& packed, const Indices& indices, Reg mask);
   Reg UnpackNibbles(const Op& packed, const Indices& indices, Reg mask);
+  Reg NibblesAsF32(const Op& packed, const Indices& indices, Reg mask);
   Reg SelectLazily(const Op& select, const Indices& indices, Reg mask);
   // For a view, the indices of the same element in its operand.
   std::optional<Indices> ThroughView(const Op& op, const Indices& indices, Reg mask);
@@ -56,6 +67,7 @@ class Evaluator {
   const Graph& region_;
   std::vector<Memory> parameters_;
   bool reads_packed_nibbles_ = false;
+  const Op* ignored_fill_ = nullptr;
   Regs bound_;
   std::map<int, Loops> loops_;  // By op id.
   std::map<std::tuple<int, int32_t, Indices>, Reg> known_;

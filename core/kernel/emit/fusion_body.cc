@@ -14,17 +14,21 @@ Memories Bindings(Code& code, size_t first, size_t count) {
   return memories;
 }
 
-// The indices along the leading axes of `dims` that make up row number `row` of `rows`.
-Indices RowIndices(IndexMath& math, const Index& row, int64_t rows, const Dims& dims) {
+// Row number `row` of `rows`.
+Row RowOf(IndexMath& math, const Index& row, int64_t rows, const Dims& dims) {
   size_t axes = 0;
-  for (int64_t count = 1; count < rows; ++axes) count *= dims[axes];
-  return math.Unflatten(row, std::span(dims).first(axes));
+  int64_t count = 1;
+  while (count < rows) count *= dims[axes++];
+  if (count == rows) return {math.Unflatten(row, std::span(dims).first(axes))};
+  const int64_t block = count / rows;
+  const auto [outer, number] = math.DivMod(row, dims[axes - 1] / block);
+  return {math.Unflatten(outer, std::span(dims).first(axes - 1)), block, number};
 }
 
 }  // namespace
 
 FusionBody::FusionBody(Emitter& emitter, const Graph& region, const Memories& operands,
-                       Memories results, Indices row)
+                       Memories results, Row row)
     : emitter(emitter),
       region(region),
       hero(HeroOf(region)),
@@ -42,10 +46,25 @@ FusionBody::FusionBody(const FusionBody& original, Emitter& trial)
     : FusionBody(trial, original.region, Bindings(trial.code, 0, original.region.parameters.size()),
                  Bindings(trial.code, original.region.parameters.size(), original.results.size()),
                  {}) {
-  for (const Index& index : original.row) {
-    const Reg unknown = trial.code.Argument(static_cast<int>(row.size()));
-    row.push_back(trial.math.Variable(unknown, original.emitter.math.RangeOf(index)));
-  }
+  const auto unknown = [&](const Index& index) {
+    const Reg argument = trial.code.Argument(static_cast<int>(row.axes()));
+    return trial.math.Variable(argument, original.emitter.math.RangeOf(index));
+  };
+  for (const Index& index : original.row.leading) row.leading.push_back(unknown(index));
+  row.block = original.row.block;
+  if (row.block > 0) row.block_number = unknown(original.row.block_number);
+  evaluator.IgnoreFill(original.evaluator.ignored_fill());
+}
+
+Dims FusionBody::Inner(const Dims& dims) const {
+  Dims inner(dims.begin() + row.axes(), dims.end());
+  if (row.block > 0) inner[0] = row.block;
+  return inner;
+}
+
+Indices FusionBody::Whole(Indices inner) const {
+  if (row.block > 0) inner[0] = inner[0] + row.block_number * row.block;
+  return Join(row.leading, inner);
 }
 
 Regs FusionBody::ComputeResults(const Indices& indices) {
@@ -96,7 +115,7 @@ void ForEachStage(Emitter& emitter, const Op& fusion, const Index& row, const Me
     if (stage->opcode != Opcode::kFusion) continue;
     const Graph& inner = *stage->regions[0];
     emit({emitter, inner, memories_of(stage->operands), memories_of(stage->results()),
-          RowIndices(emitter.math, row, rows, DomainOf(inner))});
+          RowOf(emitter.math, row, rows, DomainOf(inner))});
   }
 }
 

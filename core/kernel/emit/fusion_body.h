@@ -9,15 +9,27 @@ namespace tenon {
 
 using Memories = std::vector<Memory>;
 
+// The part of a fusion's domain that an enclosing loop has chosen.
+struct Row {
+  int64_t axes() const { return std::ssize(leading); }
+
+  Indices leading;
+  // If not 0, it has only so many elements of the next axis. They are block number `block_number`.
+  int64_t block = 0;
+  Index block_number = {};
+};
+
 struct FusionBody {
   FusionBody(Emitter& emitter, const Graph& region, const Memories& operands, Memories results,
-             Indices row);
+             Row row);
   // A copy in another emitter, for trying things out. Its operands are that emitter's first
   // bindings, and its results the next.
   FusionBody(const FusionBody& original, Emitter& trial);
 
   // What is left of `dims` for this fusion's own loops.
-  Dims Inner(const Dims& dims) const { return {dims.begin() + std::ssize(row), dims.end()}; }
+  Dims Inner(const Dims& dims) const;
+  // From the indices of those loops to the domain's.
+  Indices Whole(Indices inner) const;
 
   // Every result at these indices of the domain.
   Regs ComputeResults(const Indices& indices);
@@ -28,7 +40,7 @@ struct FusionBody {
   const Graph& region;
   const Op* hero;
   Memories results;
-  Indices row;  // Leading indices of the domain, which an enclosing loop runs over.
+  Row row;
   bool overwrites_operand = false;
   Evaluator evaluator;
 };

@@ -52,7 +52,7 @@ Dims Scan::other_dims() const {
 }
 
 Indices Scan::IndicesAt(const Indices& others, const Index& step) const {
-  Indices indices = Join(body_.row, others);
+  Indices indices = body_.Whole(others);
   indices.insert(indices.begin() + axis_,
                  op_.attrs.Bool(Attr::kReverse) ? length() - 1 - step : step);
   return indices;

@@ -16,7 +16,7 @@ class Scan {
   // The fusion's own axes, without the scanned one.
   Dims other_dims() const;
   // How many of those come before it.
-  int outer_axes() const { return static_cast<int>(axis_ - std::ssize(body_.row)); }
+  int outer_axes() const { return static_cast<int>(axis_ - body_.row.axes()); }
 
   Regs Elements(const Indices& others, const Index& step);
   Regs Combine(Regs earlier, const Regs& later);

@@ -13,7 +13,7 @@ namespace {
 using ElementBody = std::function<void(FusionBody&, const Indices&)>;
 
 void RunAt(FusionBody& body, const Dims& dims, const Index& position, const ElementBody& element) {
-  element(body, Join(body.row, body.emitter.math.Unflatten(position, dims)));
+  element(body, body.Whole(body.emitter.math.Unflatten(position, dims)));
 }
 
 int ChooseLanes(const Nest& nest, const Dims& dims, const ElementBody& element) {

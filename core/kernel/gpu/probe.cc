@@ -18,7 +18,7 @@ constexpr double kMaxVectorWork = 600;
 Probe::Probe(const FusionBody& original)
     : emitter_(original.emitter.target, module_),
       body_(original, emitter_),
-      arguments_(static_cast<int>(body_.row.size())) {
+      arguments_(static_cast<int>(body_.row.axes())) {
   emitter_.accesses = &accesses_;
   int binding = 0;
   for (const Values* values : {&body_.region.parameters, &body_.region.results}) {

@@ -48,7 +48,7 @@ class Planner {
  private:
   static void Touch(Probe& probe, const Indices& out, const Indices& at) {
     Reducer reducer(probe.body());
-    reducer.Accumulate(reducer.Initial(), Join(probe.body().row, out), at);
+    reducer.Accumulate(reducer.Initial(), probe.body().Whole(out), at);
   }
 
   bool RunsAlongTerms() const {
@@ -147,7 +147,7 @@ class SlicedReduction {
  private:
   Indices Out(const Index& vector) {
     const Index position = vector * layout_.result_lanes + math_.Lane(layout_.result_lanes);
-    return Join(nest_.row, math_.Unflatten(position, dims_));
+    return nest_.Whole(math_.Unflatten(position, dims_));
   }
 
   Indices At(const Index& step) {

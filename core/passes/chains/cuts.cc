@@ -1,6 +1,7 @@
 #include "core/passes/chains/cuts.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/ir/loops.h"
 #include "core/ir/reducer.h"
@@ -160,13 +161,23 @@ class CutChooser {
     return bytes;
   }
 
+  // The number near `wanted` with which the products compute the fewest rows in vain.
+  static int64_t ChooseBlocks(const Cut& cut, int64_t chunks, int64_t wanted) {
+    constexpr int64_t kRowsOfMicrokernel = 6;
+    const auto cost = [&](int64_t blocks) {
+      const int64_t tile = CeilDiv(cut.size, chunks * blocks);
+      // A sum must leave out the rows that come twice.
+      const bool masks = cut.is_summed && tile * chunks * blocks > cut.size;
+      return blocks * (RoundUp(tile, kRowsOfMicrokernel) + 1 + (masks ? tile / 8 : 0));
+    };
+    return std::ranges::min(std::views::iota(CeilDiv(2 * wanted, 3), wanted + wanted / 4 + 1), {},
+                            cost);
+  }
+
   void DivideLastCut(ChainTiling& tiling) const {
     constexpr int64_t kScoresOverChunks = 32;
     Cut& last = tiling.cuts.back();
-    int64_t count = last.size / last.tile;
-    for (int64_t fewer = count; 3 * fewer > 2 * count; --fewer) {
-      if (last.size % fewer == 0) count = std::exchange(fewer, 0);
-    }
+    const int64_t count = last.size / last.tile;
     const int64_t members = tiling.members();
     const int64_t least = members % 2 == 0 ? 1 : 2;
     tiling.chunks = std::min(RoundUp(CeilDiv(kWantedTrips, members), least), count);
@@ -176,7 +187,7 @@ class CutChooser {
     }
     // Tiles that step back must stay within the last chunk.
     for (;; --tiling.chunks) {
-      tiling.blocks = CeilDiv(count, tiling.chunks);
+      tiling.blocks = ChooseBlocks(last, tiling.chunks, CeilDiv(count, tiling.chunks));
       last.tile = CeilDiv(last.size, tiling.chunks * tiling.blocks);
       if ((tiling.chunks - 1) * tiling.blocks * last.tile + last.tile <= last.size) return;
     }

@@ -180,6 +180,8 @@ class ProducerFuser {
       computed += evaluation.elements;
     }
     if (stored_[op.id]) return !NeedsKernel(op);
+    // The hero's kernel must see which of its results are needed.
+    if (op.opcode == Opcode::kPrefix && IsHero(*op.operands[0].op)) return false;
     if (ReadsSmallPartOfUpdatedArray(op) || WouldLoseItsThreads(op, evaluations) ||
         EndsEpilogue(op, evaluations))
       return false;
@@ -269,7 +271,8 @@ class ProducerFuser {
       Evaluation next = evaluation;
       if (operand.shape().elements() == 1) {
         next = {.fusion = evaluation.fusion, .path = 0, .elements = 1};
-      } else if (!KeepsFlatOrder(op)) {
+      } else if (!KeepsFlatOrder(op) && op.opcode != Opcode::kPrefix &&
+                 op.opcode != Opcode::kFilled) {
         // These read all their operands at one index.
         const bool shared = op.opcode == Opcode::kReduce || op.opcode == Opcode::kReduceWindow ||
                             op.opcode == Opcode::kDft || (InterleavesPair(op) && !target_.is_gpu());

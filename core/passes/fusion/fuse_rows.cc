@@ -12,6 +12,8 @@ namespace tenon {
 namespace {
 
 constexpr size_t kMaxStages = 16;
+// Rows that each have one result of a product go in blocks, which leave a vector for its epilogue.
+constexpr int64_t kRowsOfBlock = 16;
 
 // The numbers of rows that a fusion's loops can be cut into, ascending; none if it cannot join.
 Dims RowCountsOf(const Graph& region) {
@@ -27,6 +29,17 @@ Dims RowCountsOf(const Graph& region) {
     if (size > 1) counts.push_back(counts.back() * size);
   }
   return counts;
+}
+
+// Those of the counts whose rows its schedule can also take in blocks.
+Dims CountsInBlocks(const Graph& region, const Dims& counts) {
+  const Op* hero = HeroOf(region);
+  if (hero != nullptr && StrategyOf(*hero) != Strategy::kReduction) return {};
+  Dims suitable;
+  for (size_t i = 1; i < counts.size(); ++i) {
+    if (counts[i] / counts[i - 1] % kRowsOfBlock == 0) suitable.push_back(counts[i]);
+  }
+  return suitable;
 }
 
 class RowFuser {
@@ -53,7 +66,7 @@ class RowFuser {
         .describe =
             [&](int cluster, Op& holder) {
               holder.opcode = Opcode::kRowFusion;
-              holder.attrs.Set(Attr::kRows, ChooseRows(stages_[cluster]));
+              holder.attrs.Set(Attr::kRows, ChooseBlocks(stages_[cluster]));
             },
     });
   }
@@ -66,6 +79,8 @@ class RowFuser {
     int64_t most_steps = 0;  // Of any one stage's loops.
     int64_t arrays = 0;      // The operands and results of all stages.
     Values passed = {};      // From stage to stage.
+    Dims counts_in_blocks = {};
+    int64_t product_results = 0;  // The most that any product has.
 
     int64_t passed_bytes() const {
       int64_t bytes = 0;
@@ -83,6 +98,9 @@ class RowFuser {
         .work = TotalWork(fusion, target_),
         .most_steps = fusion.shape().elements() * std::min(depth, target_.tuning.min_row_elements),
         .arrays = std::ssize(fusion.operands) + fusion.result_count()};
+    stages_[fusion.id].counts_in_blocks = CountsInBlocks(region, stages_[fusion.id].row_counts);
+    if (hero != nullptr && IsProduct(*hero))
+      stages_[fusion.id].product_results = hero->shape().elements();
     // A result that nothing uses is stored like one that passes.
     for (const Value result : fusion.results()) {
       if (uses_[result.id()] == 0) stages_[fusion.id].passed.push_back(result);
@@ -128,6 +146,15 @@ class RowFuser {
     return 0;
   }
 
+  int64_t ChooseBlocks(const Stages& stages) const {
+    const int64_t rows = ChooseRows(stages);
+    const bool takes_blocks =
+        !target_.is_gpu() && rows == stages.product_results &&
+        Contains(stages.counts_in_blocks, rows) && rows / kRowsOfBlock >= target_.tuning.min_rows &&
+        stages.passed_bytes() / rows * kRowsOfBlock <= target_.cache_bytes / 16;
+    return takes_blocks ? rows / kRowsOfBlock : rows;
+  }
+
   // A row has at most one group of threads, however long it is.
   int64_t ChooseRowsOnGpu(const Stages& stages) const {
     if (stages.row_counts.empty() || stages.arrays > target_.max_kernel_arrays()) return 0;
@@ -148,7 +175,10 @@ class RowFuser {
     Stages merged{.work = first.work + second.work,
                   .most_steps = std::max(first.most_steps, second.most_steps),
                   .arrays = first.arrays + second.arrays,
-                  .passed = first.passed};
+                  .passed = first.passed,
+                  .product_results = std::max(first.product_results, second.product_results)};
+    std::ranges::set_intersection(first.counts_in_blocks, second.counts_in_blocks,
+                                  std::back_inserter(merged.counts_in_blocks));
     merged.passed.insert(merged.passed.end(), second.passed.begin(), second.passed.end());
     std::ranges::set_intersection(first.row_counts, second.row_counts,
                                   std::back_inserter(merged.row_counts));
