@@ -49,7 +49,7 @@ TileShape ChooseTileShape(const Op& product, const ProductSizes& sizes, const Ta
   const int spare_registers = DotKindOf(product) == TENON_DOT_I16 ? 2 : 1;
   TileShape best{};
   double least = std::numeric_limits<double>::infinity();
-  for (const int rows : {6, 4, 8, 3}) {
+  for (const int rows : {6, 4, 8, 3, 7, 5}) {
     for (const int vectors : {4, 2, 3, 1}) {
       const TileShape tile{rows, vectors, LanesOf(product.shape().type, target)};
       const int sums = rows * vectors;

@@ -278,7 +278,12 @@ TEST(PrinterTest, EveryOpReadsBackAsItWasPrinted) {
     %copy:2 = "tenon.keep"(%v) ({ ^bb0(%original: $V): stablehlo.return %original : $V })
         : ($V) -> ($V, tensor<i1>)
     %packed = "tenon.packed"(%v, %copy#0, %copy#1) : ($V, $V, tensor<i1>) -> $V
-    %r = "tenon.row_fusion"(%packed, %3, %4#1, %lower) ({
+    %count = stablehlo.constant dense<2> : tensor<i32>
+    %fill = stablehlo.constant dense<0.0> : tensor<f32>
+    %prefix = "tenon.prefix"(%packed, %count) {dimension = 0} : ($V, tensor<i32>) -> $V
+    %filled = "tenon.filled"(%prefix, %count, %fill) {dimension = 0}
+        : ($V, tensor<i32>, tensor<f32>) -> $V
+    %r = "tenon.row_fusion"(%filled, %3, %4#1, %lower) ({
     ^bb0(%a: $V, %b: tensor<1xi32>, %c: tensor<1x2x1xf32>, %e: tensor<1x2x2xf32>):
       %5 = "tenon.fusion"(%a) ({ ^bb0(%d: $V): stablehlo.return %d : $V }) : ($V) -> $V
       stablehlo.return %5 : $V

@@ -6,12 +6,14 @@
 #include <optional>
 
 #include "core/ir/reducer.h"
+#include "core/ir/storage.h"
 #include "core/kernel/cpu/lanes.h"
 #include "core/kernel/cpu/nest.h"
 #include "core/kernel/emit/elementwise.h"
 #include "core/kernel/emit/totals.h"
 #include "core/kernel/ir/reg_ops.h"
 #include "core/target/choice.h"
+#include "core/target/products.h"
 
 namespace tenon::cpu {
 namespace {
@@ -35,25 +37,20 @@ std::optional<Limit> LimitOfTerms(Nest& nest) {
   return limit ? limit->After(nest.hero->shape().rank()) : std::nullopt;
 }
 
-// The more instructions a term takes, the fewer loads a processor has under way by itself.
-// A plain sum has enough, and prefetching only slows it.
-void PrefetchTerms(Nest& nest, Reducer& reducer, const Indices& out, const Indices& at) {
-  constexpr int64_t kMinUncachedBytes = 16 << 20, kBytesAhead = 1024, kCacheLine = 64;
-  const Shape& terms = nest.hero->operands[reducer.StreamedOperand()].shape();
-  const std::optional<Memory> memory =
-      terms.bytes() >= kMinUncachedBytes ? reducer.Locate(out, at) : std::nullopt;
-  const bool is_plain_sum = IsProduct(*nest.hero)
-                                ? reducer.rows() == 1
-                                : SimpleReducer(*nest.hero->regions[0]) == Opcode::kAdd;
-  if (!memory || is_plain_sum) return;
-  const Address address = nest.emitter.math.ToAddress(memory->offset);
-  if (address.stride != 1 || address.offsets) return;
-  const int64_t size = ByteSize(terms.type);
-  const int64_t line = kCacheLine / size, ahead = kBytesAhead / size;
-  for (int64_t lane = 0; lane + line <= address.lanes; lane += line) {
-    nest.emitter.code.Prefetch(StorageType(terms.type), memory->handle,
-                               address.base + static_cast<double>(ahead + lane));
-  }
+// The more instructions a term takes, the fewer loads a processor has under way by itself. A plain
+// sum has enough, and prefetching only slows it. Weights that must be decoded gain even if they are
+// small, since a model's do not all fit the cache.
+int64_t LeastPrefetchedElements(const Nest& nest, const Reducer& reducer) {
+  constexpr int64_t kMinUncachedBytes = 16 << 20, kMinWeights = 64 << 10;
+  const Op& op = *nest.hero;
+  const Value terms = op.operands[reducer.StreamedOperand()];
+  const bool is_stored = BeforeReshapes(terms).op->opcode == Opcode::kParameter;
+  if (IsProduct(op) && !is_stored && terms.shape().elements() >= kMinWeights)
+    return terms.shape().elements() / kNibblesPerWord;
+  const bool is_plain_sum =
+      IsProduct(op) ? reducer.rows() == 1 : SimpleReducer(*op.regions[0]) == Opcode::kAdd;
+  return is_plain_sum || terms.shape().bytes() < kMinUncachedBytes ? INT64_MAX
+                                                                   : terms.shape().elements();
 }
 
 // A last partial vector steps back to be whole, and only its new lanes count.
@@ -70,14 +67,16 @@ Regs TotalsInLanes(Nest& nest, Reducer& reducer, const Indices& out, const Vecto
       std::ranges::copy(math.Unflatten(lane + (Product(merged) - axes.lanes), merged),
                         at.begin() + axes.begin);
     }
-    PrefetchTerms(nest, reducer, out, at);
     const Regs before = totals.Get();
     totals.Set(SelectEach(math.IsWithin(lane, {axes.lanes - lanes, axes.lanes}),
                           reducer.Accumulate(before, out, at), before));
   };
+  nest.evaluator.FetchAheadInArraysOf(
+      nest.emitter.is_trial ? INT64_MAX : LeastPrefetchedElements(nest, reducer));
   ForEachIndex(nest.emitter, reducer.space(), axes,
                {.max_unrolled = MaxUnrolledSteps(nest) / 4, .limit = LimitOfTerms(nest)},
                accumulate);
+  nest.evaluator.FetchAheadInArraysOf(INT64_MAX);
   return totals.Get();
 }
 

@@ -124,7 +124,21 @@ Reg Evaluator::LoadParameter(Value parameter, const Indices& indices, Reg mask) 
   if (const Reg column = mask ? Reg() : LoadColumn(emitter_, memory, parameter.shape(), position)) {
     return column;
   }
+  if (parameter.shape().elements() >= least_fetched_elements_)
+    FetchAhead(memory, parameter.type(), position);
   return emitter_.Load(memory, parameter.type(), position, mask);
+}
+
+void Evaluator::FetchAhead(const Memory& memory, ElementType type, const Index& position) {
+  constexpr int64_t kCacheLine = 64, kBytesAhead = 2048;
+  const Address address = emitter_.math.ToAddress(memory.offset + position);
+  const Dims offsets = emitter_.math.LaneOffsets(position);
+  if (offsets.size() < 2 || offsets[1] != offsets[0] + 1) return;
+  const int64_t size = ByteSize(type);
+  for (int64_t lane = 0; lane < std::ranges::max(offsets); lane += kCacheLine / size) {
+    emitter_.code.Prefetch(StorageType(type), memory.handle,
+                           address.base + static_cast<double>(kBytesAhead / size + lane));
+  }
 }
 
 Evaluator::Nibble Evaluator::LoadNibble(const Op& packed, const Indices& indices, Reg mask) {

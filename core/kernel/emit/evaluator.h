@@ -32,6 +32,9 @@ class Evaluator {
   void IgnoreFill(const Op* filled) { ignored_fill_ = filled; }
   const Op* ignored_fill() const { return ignored_fill_; }
 
+  // From now on, a vector's load from an array of so many elements also fetches what lies ahead.
+  void FetchAheadInArraysOf(int64_t elements) { least_fetched_elements_ = elements; }
+
   // Where the element lies, if `value` is only a view of a parameter. Its position is the offset.
   std::optional<Memory> Locate(Value value, Indices indices);
 
@@ -56,6 +59,7 @@ class Evaluator {
 
   Reg Compute(Value value, const Indices& indices, Reg mask);
   Reg LoadParameter(Value parameter, const Indices& indices, Reg mask);
+  void FetchAhead(const Memory& memory, ElementType type, const Index& position);
   Nibble LoadNibble(const Op& packed, const Indices& indices, Reg mask);
   Reg UnpackNibbles(const Op& packed, const Indices& indices, Reg mask);
   Reg NibblesAsF32(const Op& packed, const Indices& indices, Reg mask);
@@ -68,6 +72,7 @@ class Evaluator {
   std::vector<Memory> parameters_;
   bool reads_packed_nibbles_ = false;
   const Op* ignored_fill_ = nullptr;
+  int64_t least_fetched_elements_ = INT64_MAX;
   Regs bound_;
   std::map<int, Loops> loops_;  // By op id.
   std::map<std::tuple<int, int32_t, Indices>, Reg> known_;

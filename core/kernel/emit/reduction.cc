@@ -207,13 +207,6 @@ int Reducer::StreamedOperand() const {
              : 0;
 }
 
-std::optional<Memory> Reducer::Locate(const Indices& out, const Indices& at) {
-  if (op_.opcode == Opcode::kReduceWindow) return std::nullopt;
-  const int operand = StreamedOperand();
-  return body_.evaluator.Locate(op_.operands[operand],
-                                body_.evaluator.IndicesOf(op_, operand, Join(InRow(out, 0), at)));
-}
-
 Reg Reducer::Term(int operand, const Indices& out, const Indices& at) {
   const Indices indices = body_.evaluator.IndicesOf(op_, operand, Join(out, at));
   if (op_.opcode != Opcode::kReduceWindow)

@@ -55,8 +55,6 @@ class Reducer {
   Regs Elements(const Indices& out, const Indices& at);
   // The first operand of a reduce, or the larger of a product.
   int StreamedOperand() const;
-  // Where a term of that lies, if it is read as it is.
-  std::optional<Memory> Locate(const Indices& out, const Indices& at);
   Regs Accumulate(const Regs& totals, const Indices& out, const Indices& at);
   Regs Combine(Regs a, const Regs& b);
   // By halves, or by neighbours where the order matters.

@@ -19,7 +19,7 @@ constexpr size_t kMaxLayersOfRun = 4;
 constexpr int64_t kLeastBands = 4;
 // Storing an element far from the core and loading it again, in multiply-adds. It is about 8 where
 // the cores share a cache, and 40 where they do not.
-constexpr double kCostOfPassing = 16;
+constexpr double kCostOfPassing = 12;
 // The same for starting the kernels of one layer.
 constexpr double kCostOfKernels = 20000;
 
@@ -125,8 +125,9 @@ double GainOf(const LayerRun& run, const Target& target) {
       gain += kCostOfPassing * static_cast<double>(whole.elements());
     rows = ExtentOfTrips(op, 0, 1, rows);
   }
-  // The last layer's band is copied to its place.
-  gain -= kCostOfPassing / 4 * static_cast<double>(Product(dims));
+  // The last layer's band is copied to its place, and the whole once more if a band sticks out.
+  gain -=
+      kCostOfPassing * (dims[1] % run.rows == 0 ? 0.25 : 0.75) * static_cast<double>(Product(dims));
   return bytes <= 3 * target.cache_bytes / 4 ? gain : 0;
 }
 
