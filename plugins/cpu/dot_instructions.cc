@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "common/failure.h"
+#include "llvm/IR/IntrinsicsAArch64.h"
 #include "llvm/IR/IntrinsicsX86.h"
 
 namespace tenon::plugin::cpu {
@@ -31,9 +32,28 @@ std::optional<intrinsic::ID> InstructionFor(const Processor& target, TenonDotKin
   return std::nullopt;
 }
 
+// Without i8mm, both factors must be signed. So the unsigned one is made 128 smaller, and a second
+// instruction makes up for that.
+llvm::Value* EmitArmDot(const Processor& target, llvm::IRBuilder<>& builder, llvm::Value* totals,
+                        llvm::Value* a, llvm::Value* b) {
+  llvm::Type* bytes = llvm::FixedVectorType::get(builder.getInt8Ty(), 16);
+  const auto dot = [&](intrinsic::ID instruction, llvm::Value* sums, llvm::Value* left) {
+    return builder.CreateIntrinsic(instruction, {sums->getType(), bytes},
+                                   {sums, left, builder.CreateBitCast(b, bytes)});
+  };
+  a = builder.CreateBitCast(a, bytes);
+  if (target.Has("i8mm")) return dot(intrinsic::aarch64_neon_usdot, totals, a);
+  llvm::Value* minus_128 = llvm::ConstantInt::get(bytes, 0x80);
+  return builder.CreateSub(
+      dot(intrinsic::aarch64_neon_sdot, totals, builder.CreateXor(a, minus_128)),
+      dot(intrinsic::aarch64_neon_sdot, llvm::Constant::getNullValue(totals->getType()),
+          minus_128));
+}
+
 }  // namespace
 
 uint64_t DotKindsOf(const Processor& target) {
+  if (target.Has("dotprod")) return uint64_t{1} << TENON_DOT_U8_I8;
   uint64_t kinds = 0;
   for (const TenonDotKind kind : {TENON_DOT_I16, TENON_DOT_U8_I8, TENON_DOT_BF16}) {
     if (InstructionFor(target, kind)) kinds |= uint64_t{1} << kind;
@@ -43,6 +63,10 @@ uint64_t DotKindsOf(const Processor& target) {
 
 llvm::Value* EmitDot(const Processor& target, llvm::IRBuilder<>& builder, TenonDotKind kind,
                      llvm::Value* totals, llvm::Value* a, llvm::Value* b) {
+  if (target.Has("dotprod") && kind == TENON_DOT_U8_I8 &&
+      totals->getType() == llvm::FixedVectorType::get(builder.getInt32Ty(), 4)) {
+    return EmitArmDot(target, builder, totals, a, b);
+  }
   const std::optional<intrinsic::ID> instruction = InstructionFor(target, kind);
   llvm::FunctionType* type =
       instruction ? intrinsic::getType(builder.getContext(), *instruction) : nullptr;

@@ -1,5 +1,6 @@
 #include "cpu/target.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/xxhash.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
 #include "os/memory.h"
 
 namespace tenon::plugin::cpu {
@@ -66,6 +68,17 @@ void SkipNeedlessPasses() {
                   {"x86-machine-combiner", "false"}});
 }
 
+// LLVM does not look for Arm's dot instructions.
+llvm::StringMap<bool> HostFeatures() {
+  llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+  if (llvm::Triple(llvm::sys::getProcessTriple()).isAArch64()) {
+    constexpr int kDotProductBit = 20, kMatrixBit = 13;
+    features["dotprod"] = (getauxval(AT_HWCAP) >> kDotProductBit & 1) != 0;
+    features["i8mm"] = (getauxval(AT_HWCAP2) >> kMatrixBit & 1) != 0;
+  }
+  return features;
+}
+
 Processor DetectHost() {
   ThrowOnFatalLlvmErrors();
   SkipNeedlessPasses();
@@ -74,7 +87,7 @@ Processor DetectHost() {
   Processor host = {kHostTarget,
                     {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str()}};
   std::vector<std::string> features;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+  for (const auto& feature : HostFeatures()) {
     features.push_back((feature.second ? "+" : "-") + feature.first().str());
     if (feature.second) host.extensions.push_back(feature.first().str());
   }
@@ -98,10 +111,6 @@ std::unique_ptr<llvm::MCSubtargetInfo> SubtargetOf(const std::string& cpu) {
 
 }  // namespace
 
-bool Processor::Has(const std::string& extension) const {
-  return std::ranges::binary_search(extensions, extension);
-}
-
 const Processor& HostTarget() {
   static const Processor host = DetectHost();
   return host;
@@ -115,7 +124,7 @@ Processor TargetNamed(const std::string& name) {
                                        host.machine.triple + "; this one is " + host.machine.cpu);
   }
   // The features that can be detected on a host are extensions; the rest are for tuning.
-  const llvm::StringMap<bool> detectable = llvm::sys::getHostCPUFeatures();
+  const llvm::StringMap<bool> detectable = HostFeatures();
   const auto subtarget = SubtargetOf(name);
   Processor target = {name, {host.machine.triple, name}};
   for (const llvm::SubtargetFeatureKV& feature : subtarget->getAllProcessorFeatures()) {

@@ -1,6 +1,7 @@
 // The CPUs that code can be generated for.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,9 @@ struct Processor {
   Machine machine;
   std::vector<std::string> extensions;  // Of the instruction set, sorted: "avx2", "neon".
 
-  bool Has(const std::string& extension) const;
+  bool Has(const std::string& extension) const {
+    return std::ranges::binary_search(extensions, extension);
+  }
 };
 
 // The first call also initialises LLVM.
