@@ -31,6 +31,6 @@ install(CODE [[
 # The terms of the code that is bundled or linked in, where the system keeps them as Debian does.
 string(REGEX MATCH "llvm-[0-9]+" llvm ${LLVM_DIR})
 foreach(package libabsl-dev libzstd-dev ${llvm}-dev libxxhash-dev
-                libprotozero-dev libcli11-dev nlohmann-json3-dev)
+                libprotozero-dev libcli11-dev nlohmann-json3-dev libxbyak-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION licenses RENAME ${package} OPTIONAL)
 endforeach()

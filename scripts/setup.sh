@@ -59,7 +59,7 @@ install_build_packages() {
   choose_llvm
   install_packages g++ cmake ninja-build ccache lld pkg-config "$llvm" zlib1g-dev libzstd-dev \
     libabsl-dev libxxhash-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libgtest-dev \
-    libgmock-dev libgloo-dev libopenblas0-pthread libvulkan-dev spirv-headers
+    libgmock-dev libgloo-dev libopenblas0-pthread libvulkan-dev spirv-headers libxbyak-dev
 }
 
 build() {

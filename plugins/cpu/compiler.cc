@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <set>
+#include <span>
 
 #include "common/parallel_for.h"
 #include "common/serialization.h"
 #include "cpu/dot_instructions.h"
+#include "cpu/x86/disassembler.h"
+#include "cpu/x86/generator.h"
 #include "executor/kernel.h"
 #include "llvm/IR/Module.h"
 #include "llvm_common/chunks.h"
@@ -106,14 +110,16 @@ ObjectFiles::Kernel EmitKernel(const Processor& target, const TenonFunction& sou
   return kernel;
 }
 
-}  // namespace
+void AppendListing(const TenonCompileOutput& output, const char* suffix, const std::string& text) {
+  output.append_listing(output.context, suffix, text.data(), text.size());
+}
 
-ObjectFiles CompileToObjects(const TenonHost& host, const Processor& target,
-                             const TenonModule& module, const std::string& library,
-                             const TenonCompileOutput& output) {
-  const std::vector<Chunk> chunks = SplitIntoChunks(module, std::max(host.thread_count, 1));
+void AddObjects(const TenonHost& host, const Processor& target, const TenonModule& module,
+                Chunk positions, const std::string& library, const TenonCompileOutput& output,
+                ObjectFiles& files) {
+  const std::vector<Chunk> chunks =
+      SplitIntoChunks(module, std::move(positions), std::max(host.thread_count, 1));
   const bool with_listings = output.append_listing != nullptr;
-  ObjectFiles files = {target.extensions, std::vector<ObjectFiles::Kernel>(module.function_count)};
   std::vector<GeneratedCode> parts(chunks.size());
   ParallelFor(host, std::ssize(chunks), [&](int64_t chunk) {
     Machine machine = target.machine;
@@ -136,16 +142,57 @@ ObjectFiles CompileToObjects(const TenonHost& host, const Processor& target,
   for (GeneratedCode& part : parts) {
     files.objects.push_back(std::move(part.object));
     if (!with_listings) continue;
-    output.append_listing(output.context, "ll", part.ir.data(), part.ir.size());
-    output.append_listing(output.context, "s", part.assembly.data(), part.assembly.size());
+    AppendListing(output, "ll", part.ir);
+    AppendListing(output, "s", part.assembly);
   }
+}
+
+// Returns the kernels that are left, with the subroutines that they call.
+Chunk AddDirectCode(const TenonHost& host, const Processor& target, const TenonModule& module,
+                    const TenonCompileOutput& output, ObjectFiles& files) {
+  x86::Generated generated = x86::Generate(host, target, module);
+  if (output.append_listing != nullptr)
+    AppendListing(output, "s", x86::Disassemble(target, module, generated));
+  std::set<size_t> left;
+  for (size_t i = 0; i < module.function_count; ++i) {
+    const TenonFunction& function = *module.functions[i];
+    if (function.is_subroutine) continue;
+    if (const auto& made = generated.functions[i]) {
+      files.kernels[i] = {"", static_cast<uint64_t>(function.binding_count), made->scratch_bytes,
+                          made->entry};
+      continue;
+    }
+    left.insert(i);
+    for (const TenonInstruction& instruction :
+         std::span(function.instructions, function.instruction_count)) {
+      const auto callee = static_cast<size_t>(instruction.immediate);
+      if (instruction.opcode == TENON_OP_CALL && callee < module.function_count)
+        left.insert(callee);
+    }
+  }
+  files.direct_code = std::move(generated.code);
+  return {left.begin(), left.end()};
+}
+
+}  // namespace
+
+ObjectFiles CompileToObjects(const TenonHost& host, const Processor& target,
+                             const TenonModule& module, const std::string& library,
+                             const TenonCompileOutput& output) {
+  ObjectFiles files = {target.extensions, std::vector<ObjectFiles::Kernel>(module.function_count)};
+  AddObjects(host, target, module, AllFunctionsOf(module), library, output, files);
   return files;
 }
 
 void Compile(const TenonHost& host, const Processor& target, const TenonModule& module,
-             const TenonCompileOutput& output) {
+             bool may_generate_directly, const TenonCompileOutput& output) {
+  ObjectFiles files = {target.extensions, std::vector<ObjectFiles::Kernel>(module.function_count)};
+  Chunk left = may_generate_directly && x86::Supports(target)
+                   ? AddDirectCode(host, target, module, output, files)
+                   : AllFunctionsOf(module);
+  AddObjects(host, target, module, std::move(left), "tenon", output, files);
   Writer write(ObjectFiles::kMagic);
-  write(CompileToObjects(host, target, module, "tenon", output));
+  write(files);
   output.append_code(output.context, write.bytes().data(), write.bytes().size());
 }
 

@@ -13,8 +13,9 @@ ObjectFiles CompileToObjects(const TenonHost& host, const Processor& target,
                              const TenonModule& module, const std::string& library,
                              const TenonCompileOutput& output);
 
-// Does that, and appends the serialised files too.
+// Appends the serialised files to `output`. LLVM gets only what the plugin's own generator
+// declines, if that may be used.
 void Compile(const TenonHost& host, const Processor& target, const TenonModule& module,
-             const TenonCompileOutput& output);
+             bool may_generate_directly, const TenonCompileOutput& output);
 
 }  // namespace tenon::plugin::cpu

@@ -90,4 +90,22 @@ void* LinkedCode::AddressOf(const std::string& symbol) {
   return found->getAddress().toPtr<void*>();
 }
 
+MappedCode::MappedCode(const std::string& code) {
+  using llvm::sys::Memory;
+  if (code.empty()) return;
+  std::error_code error;
+  block_ = llvm::sys::OwningMemoryBlock(Memory::allocateMappedMemory(
+      code.size(), nullptr, Memory::MF_READ | Memory::MF_WRITE, error));
+  if (error)
+    throw Failure(TENON_RESOURCE_EXHAUSTED, "cannot map the compiled code: " + error.message());
+  std::memcpy(block_.base(), code.data(), code.size());
+  error = Memory::protectMappedMemory(block_.getMemoryBlock(), Memory::MF_READ | Memory::MF_EXEC);
+  if (error) Fail(error.message());
+}
+
+void* MappedCode::AddressOf(uint64_t offset) const {
+  if (offset >= block_.allocatedSize()) Fail("a kernel lies outside it");
+  return static_cast<char*>(block_.base()) + offset;
+}
+
 }  // namespace tenon::plugin::cpu

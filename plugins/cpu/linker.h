@@ -1,9 +1,11 @@
-// Links object files into this process.
+// Brings compiled code into this process.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <vector>
+
+#include "llvm/Support/Memory.h"
 
 namespace tenon::plugin::cpu {
 
@@ -18,6 +20,17 @@ class LinkedCode {
  private:
   struct Session;
   std::unique_ptr<Session> session_;
+};
+
+// The same for code that needs no linking.
+class MappedCode {
+ public:
+  explicit MappedCode(const std::string& code);
+
+  void* AddressOf(uint64_t offset) const;
+
+ private:
+  llvm::sys::OwningMemoryBlock block_;
 };
 
 }  // namespace tenon::plugin::cpu

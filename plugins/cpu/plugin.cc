@@ -43,8 +43,10 @@ int32_t DeviceCount(TenonBackend* backend) { return backend->device_count; }
 
 TenonError* DescribeTarget(TenonBackend* backend, const char* target,
                            TenonDeviceDescription* description) {
-  return Guard(backend->host,
-               [&] { Describe(TargetNamed(target), backend->host.thread_count, *description); });
+  return Guard(backend->host, [&] {
+    Describe(TargetNamed(target), backend->host.thread_count, backend->generates_directly,
+             *description);
+  });
 }
 
 TenonError* DescribeDevice(TenonBackend* backend, int32_t /*device*/,
@@ -54,8 +56,9 @@ TenonError* DescribeDevice(TenonBackend* backend, int32_t /*device*/,
 
 TenonError* CompileModule(TenonBackend* backend, const char* target, const TenonModule* module,
                           const TenonCompileOutput* output) {
-  return Guard(backend->host,
-               [&] { Compile(backend->host, TargetNamed(target), *module, *output); });
+  return Guard(backend->host, [&] {
+    Compile(backend->host, TargetNamed(target), *module, backend->generates_directly, *output);
+  });
 }
 
 TenonError* CompileStandalone(TenonBackend* backend, const char* target,

@@ -14,7 +14,8 @@
 #include "llvm/Support/MathExtras.h"
 #include "os/float_mode.h"
 
-TenonProgram::TenonProgram(const tenon::plugin::cpu::ObjectFiles& files) : code(files.objects) {
+TenonProgram::TenonProgram(const tenon::plugin::cpu::ObjectFiles& files)
+    : direct_code(files.direct_code) {
   using namespace tenon::plugin;
   for (const std::string& extension : files.extensions) {
     if (cpu::HostTarget().Has(extension)) continue;
@@ -22,7 +23,12 @@ TenonProgram::TenonProgram(const tenon::plugin::cpu::ObjectFiles& files) : code(
                   "the code was compiled for a CPU with " + extension + ", which this one lacks");
   }
   for (const cpu::ObjectFiles::Kernel& kernel : files.kernels) {
-    void* address = kernel.symbol.empty() ? nullptr : code.AddressOf(kernel.symbol);
+    void* address = nullptr;
+    if (kernel.entry != cpu::ObjectFiles::kNoEntry) address = direct_code.AddressOf(kernel.entry);
+    if (!kernel.symbol.empty()) {
+      if (!linked_code) linked_code.emplace(files.objects);
+      address = linked_code->AddressOf(kernel.symbol);
+    }
     kernels.push_back(
         {reinterpret_cast<KernelFunction*>(address), kernel.binding_count, kernel.scratch_bytes});
   }

@@ -1,6 +1,7 @@
 // Loaded kernels, and the commands that run them.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "c_api/tenon_plugin.h"
@@ -17,7 +18,8 @@ struct TenonProgram {
 
   explicit TenonProgram(const tenon::plugin::cpu::ObjectFiles& files);
 
-  tenon::plugin::cpu::LinkedCode code;
+  tenon::plugin::cpu::MappedCode direct_code;
+  std::optional<tenon::plugin::cpu::LinkedCode> linked_code;
   std::vector<Kernel> kernels;
 };
 

@@ -136,14 +136,16 @@ Processor TargetNamed(const std::string& name) {
   return target;
 }
 
-void Describe(const Processor& target, int thread_count, TenonDeviceDescription& description) {
+void Describe(const Processor& target, int thread_count, bool generates_directly,
+              TenonDeviceDescription& description) {
   const VectorUnit unit = VectorUnitOf(target);
   const Machine& machine = target.machine;
   std::snprintf(description.name, sizeof description.name, "%s (%s)", machine.cpu.c_str(),
                 unit.name);
   std::snprintf(description.target, sizeof description.target, "%s", target.name.c_str());
-  std::snprintf(description.fingerprint, sizeof description.fingerprint, "%s llvm-%s %s %s",
-                TENON_VERSION, LLVM_VERSION_STRING, machine.cpu.c_str(),
+  std::snprintf(description.fingerprint, sizeof description.fingerprint, "%s%s llvm-%s %s %s",
+                TENON_VERSION, generates_directly ? " direct" : "", LLVM_VERSION_STRING,
+                machine.cpu.c_str(),
                 llvm::utohexstr(llvm::xxh3_64bits(machine.triple + machine.features)).c_str());
   for (const TenonType type : kKernelTypes) description.element_types |= uint64_t{1} << type;
   if (target.Has("f16c") || target.Has("neon"))

@@ -28,6 +28,7 @@ const Processor& HostTarget();
 // "host", or LLVM's name for a CPU of the host's architecture, such as "x86-64-v3".
 Processor TargetNamed(const std::string& name);
 
-void Describe(const Processor& target, int thread_count, TenonDeviceDescription& description);
+void Describe(const Processor& target, int thread_count, bool generates_directly,
+              TenonDeviceDescription& description);
 
 }  // namespace tenon::plugin::cpu

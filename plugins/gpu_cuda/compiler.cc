@@ -191,7 +191,8 @@ void AppendListings(const std::vector<GeneratedCode>& parts, const TenonCompileO
 void Compile(const TenonHost& host, const Target& target, const TenonModule& module,
              const TenonCompileOutput& output) {
   const Machine machine = MachineFor(target);
-  const std::vector<Chunk> chunks = SplitIntoChunks(module, std::max(host.thread_count, 1));
+  const std::vector<Chunk> chunks =
+      SplitIntoChunks(module, AllFunctionsOf(module), std::max(host.thread_count, 1));
   const bool with_listings = output.append_listing != nullptr;
   Image image = {static_cast<uint64_t>(target.capability),
                  std::vector<Image::Kernel>(module.function_count)};

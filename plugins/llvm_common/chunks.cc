@@ -16,20 +16,25 @@ constexpr size_t kChunksPerThread = 2;
 
 }  // namespace
 
-std::vector<Chunk> SplitIntoChunks(const TenonModule& module, size_t thread_count) {
+Chunk AllFunctionsOf(const TenonModule& module) {
+  Chunk all(module.function_count);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+std::vector<Chunk> SplitIntoChunks(const TenonModule& module, Chunk positions,
+                                   size_t thread_count) {
   const auto cost = [&](size_t i) {
     return kCostOfFunction + module.functions[i]->instruction_count;
   };
-  Chunk order(module.function_count);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), cost);
+  std::ranges::stable_sort(positions, std::greater(), cost);
   size_t total = 0;
-  for (const size_t i : order) total += cost(i);
+  for (const size_t i : positions) total += cost(i);
 
   const size_t wanted = std::max(thread_count * kChunksPerThread, total / kMostCostOfChunk);
-  std::vector<Chunk> chunks(std::min({order.size(), wanted, total / kLeastCostOfChunk + 1}));
+  std::vector<Chunk> chunks(std::min({positions.size(), wanted, total / kLeastCostOfChunk + 1}));
   std::vector<size_t> loads(chunks.size());
-  for (const size_t i : order) {
+  for (const size_t i : positions) {
     const auto lightest = std::ranges::min_element(loads);
     *lightest += cost(i);
     chunks[lightest - loads.begin()].push_back(i);

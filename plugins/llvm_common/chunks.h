@@ -9,7 +9,9 @@ namespace tenon::plugin {
 
 using Chunk = std::vector<size_t>;  // Positions in the module.
 
-// Deals the functions out, the largest first, each to the chunk that has least so far.
-std::vector<Chunk> SplitIntoChunks(const TenonModule& module, size_t thread_count);
+Chunk AllFunctionsOf(const TenonModule& module);
+
+// Deals these functions out, the largest first, each to the chunk that has least so far.
+std::vector<Chunk> SplitIntoChunks(const TenonModule& module, Chunk positions, size_t thread_count);
 
 }  // namespace tenon::plugin

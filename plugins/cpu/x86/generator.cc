@@ -1,0 +1,87 @@
+#include "cpu/x86/generator.h"
+
+#include <algorithm>
+#include <span>
+
+#include "common/parallel_for.h"
+#include "cpu/x86/encoder.h"
+#include "cpu/x86/lowering.h"
+#include "cpu/x86/tidy.h"
+
+namespace tenon::plugin::cpu::x86 {
+namespace {
+
+// With fewer in all, waking a thread takes longer than the work.
+constexpr size_t kLeastSharedInstructions = 600;
+
+struct Outcome {
+  Encoded encoded;
+  uint64_t scratch_bytes = 0;
+  const char* declined = nullptr;
+};
+
+bool HasAll(const Processor& target, std::initializer_list<const char*> extensions) {
+  return std::ranges::all_of(extensions, [&](const char* each) { return target.Has(each); });
+}
+
+Features FeaturesOf(const Processor& target) {
+  const bool has_avx512 = target.Has("avx512bw");
+  return {has_avx512, target.Has(has_avx512 ? "avx512vnni" : "avxvnni"),
+          has_avx512 && target.Has("avx512bf16")};
+}
+
+Outcome GenerateFunction(const TenonFunction& function, const Features& features) {
+  try {
+    Lowered lowered = Lower(Source(function), features);
+    Tidy(lowered.function);
+    const Allocation allocation = Allocate(lowered.function);
+    return {Encode(lowered.function, allocation), lowered.scratch_bytes};
+  } catch (const Declined& declined) {
+    return {.declined = declined.reason};
+  }
+}
+
+}  // namespace
+
+bool Supports(const Processor& target) {
+  return HasAll(target, {"avx2", "bmi2", "f16c", "fma", "lzcnt", "popcnt"}) &&
+         (!target.Has("avx512bw") || HasAll(target, {"avx512dq", "avx512vl"}));
+}
+
+Generated Generate(const TenonHost& host, const Processor& target, const TenonModule& module) {
+  const std::span functions(module.functions, module.function_count);
+  const Features features = FeaturesOf(target);
+  std::vector<Outcome> outcomes(functions.size());
+  size_t instructions = 0;
+  for (const TenonFunction* function : functions) instructions += function->instruction_count;
+  const size_t per_task =
+      instructions < kLeastSharedInstructions ? std::max<size_t>(functions.size(), 1) : 1;
+  ParallelFor(host, static_cast<int64_t>(functions.size() / per_task), [&](int64_t task) {
+    for (size_t i = task * per_task; i < (task + 1) * per_task; ++i)
+      outcomes[i] = GenerateFunction(*functions[i], features);
+  });
+
+  Generated generated;
+  for (Outcome& outcome : outcomes) {
+    const auto is_there = [&](const Reference& call) {
+      return call.target >= 0 && call.target < std::ssize(generated.functions) &&
+             generated.functions[call.target] && functions[call.target]->is_subroutine;
+    };
+    if (!std::ranges::all_of(outcome.encoded.calls, is_there))
+      outcome.declined = "a call of a subroutine that LLVM has";
+    generated.reasons.emplace_back(outcome.declined != nullptr ? outcome.declined : "");
+    generated.functions.emplace_back();
+    if (outcome.declined != nullptr) continue;
+    std::string& code = generated.code;
+    const size_t start = code.size() + -code.size() % kCodeAlignment;
+    code.resize(start);
+    code += outcome.encoded.bytes;
+    for (const Reference& call : outcome.encoded.calls)
+      Resolve(code.data(), start + call.end, generated.functions[call.target]->entry);
+    generated.functions.back() = {start + outcome.encoded.entry, code.size(),
+                                  outcome.scratch_bytes};
+  }
+  return generated;
+}
+
+}  // namespace tenon::plugin::cpu::x86
