@@ -1,7 +1,6 @@
 #include "cpu/compiler.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <functional>
 #include <set>
 #include <span>
@@ -9,6 +8,7 @@
 #include "common/parallel_for.h"
 #include "common/serialization.h"
 #include "cpu/dot_instructions.h"
+#include "cpu/effort.h"
 #include "cpu/x86/disassembler.h"
 #include "cpu/x86/generator.h"
 #include "executor/kernel.h"
@@ -51,11 +51,6 @@ llvm::Function* Declare(const TenonFunction& source, llvm::Module& module) {
   // Core has chosen the vector width already.
   function->addFnAttr("prefer-vector-width", "512");
   return function;
-}
-
-int64_t EffortFor(const TenonFunction& function) {
-  const bool is_stated = function.struct_size > offsetof(TenonFunction, effort);
-  return is_stated ? function.effort : int64_t{TENON_EFFORT_FULL};
 }
 
 Frame FrameFor(const Processor& target, llvm::IRBuilder<>& builder) {

@@ -173,10 +173,13 @@ Function Microkernel() {
 }
 
 TEST(CpuTest, KeepsAMicrokernelInRegisters) {
-  const auto listings = Device("cpu").Compile({Microkernel()}, "x86-64-v3").listings;
-  EXPECT_PRED2(Mentions, listings.at("ll"), "llvm.fma.v8f32");
-  EXPECT_PRED2(Mentions, listings.at("s"), "vfmadd231ps");
-  EXPECT_FALSE(Mentions(listings.at("s"), "(%rsp), %ymm")) << listings.at("s");
+  for (const char* is_direct : {"0", "1"}) {
+    const auto listings =
+        Device("cpu", {{"direct_code", is_direct}}).Compile({Microkernel()}, "x86-64-v3").listings;
+    EXPECT_EQ(listings.contains("ll"), is_direct[0] == '0');
+    EXPECT_PRED2(Mentions, listings.at("s"), "vfmadd231ps");
+    EXPECT_FALSE(Mentions(listings.at("s"), "(%rsp), %ymm")) << listings.at("s");
+  }
 }
 
 TEST(CpuTest, DescribesAndCompilesForOtherCpus) {

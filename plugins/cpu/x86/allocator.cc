@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -112,12 +111,11 @@ class Allocator {
 
   // Wherever a register lies, an instruction that uses it takes one of the processor's.
   void CountUses() {
-    constexpr int kLogOfTrips = 3, kDeepestLoop = 24;
     for (size_t i = 0; i < function_.code.size(); ++i) {
       const Instruction& each = function_.code[i];
       if (each.kind == Kind::kCall) Clobber(WriteMoment(i));
       if (each.kind == Kind::kMove && each.result == each.sources[0]) continue;
-      const float runs = std::ldexp(1.0F, kLogOfTrips * std::min<int>(each.depth, kDeepestLoop));
+      const float runs = RunsAtDepth(each.depth);
       const auto use = [&](Reg reg, int moment, float cost) {
         ++demand_[BankOf(reg)][moment];
         if (registers_[reg].is_constant) return;

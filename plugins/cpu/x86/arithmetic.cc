@@ -20,10 +20,15 @@ Value UnsignedQuotient(Builder& builder, const Value& x, uint64_t divisor) {
     return ApplyWith(builder, TENON_OP_SHR, x, std::countr_zero(divisor));
   const int bits = 8 * SizeOf(x.type);
   const int log = std::bit_width(divisor);
-  const auto factor =
-      static_cast<uint64_t>((((__uint128_t{1} << log) - divisor) << bits) / divisor + 1);
-  const Value high = (x.is_integer_register() ? HighProductOfScalars : HighProductOfVectors)(
-      builder, x, builder.ConstantLike(x, factor));
+  const auto high_product = [&](__uint128_t factor) {
+    return (x.is_integer_register() ? HighProductOfScalars : HighProductOfVectors)(
+        builder, x, builder.ConstantLike(x, static_cast<uint64_t>(factor)));
+  };
+  const __uint128_t power = __uint128_t{1} << (bits + log - 1);
+  if (divisor - power % divisor <= uint64_t{1} << (log - 1))
+    return ApplyWith(builder, TENON_OP_SHR, high_product(power / divisor + 1), log - 1);
+  // The factor needs a bit more than there is.
+  const Value high = high_product((((__uint128_t{1} << log) - divisor) << bits) / divisor + 1);
   const Value rest = ApplyWith(builder, TENON_OP_SHR, Apply(builder, TENON_OP_SUB, x, high), 1);
   return ApplyWith(builder, TENON_OP_SHR, Apply(builder, TENON_OP_ADD, rest, high), log - 1);
 }

@@ -6,6 +6,7 @@
 
 #include "cpu/x86/liveness.h"
 #include "cpu/x86/operands.h"
+#include "llvm/Support/MathExtras.h"
 
 namespace tenon::plugin::cpu::x86 {
 namespace {
@@ -16,6 +17,7 @@ using namespace Xbyak::util;
 constexpr size_t kMaxBytesOfInstruction = 128;
 constexpr size_t kMaxBytesOfEnds = 256;
 constexpr int kLoopAlignment = 32;
+constexpr int kFrameAlignment = 64;
 // Of the integer registers. A subroutine keeps all that it uses.
 constexpr uint32_t kKeptByKernels = 0xf028;
 
@@ -71,22 +73,31 @@ class Encoder {
     for (int number = 0; number < 16; ++number) {
       if ((kept >> number & 1) != 0) x_.push(Xbyak::Reg64(number));
     }
-    // A vector that is read from the frame's end may be wider than its value.
-    const Xbyak::Reg64 caller = function_.is_subroutine ? rbp : rax;
-    if (function_.is_subroutine) x_.push(rbp);
-    x_.mov(caller, rsp);
-    x_.sub(rsp, static_cast<uint32_t>(function_.frame_bytes + kCodeAlignment));
-    x_.and_(rsp, static_cast<uint32_t>(-kCodeAlignment));
-    x_.mov(ptr[rsp + frame::kCaller], caller);
-    x_.mov(ptr[rsp + frame::kArguments], function_.is_subroutine ? rdx : rdi);
+    if (!function_.is_subroutine) x_.mov(rax, rsp);
+    x_.sub(rsp, FrameBytes(kept));
     if (function_.is_subroutine) return;
+    x_.and_(rsp, static_cast<uint32_t>(-kFrameAlignment));
+    x_.mov(ptr[rsp + frame::kCaller], rax);
     x_.mov(ptr[rsp + frame::kTask], rsi);
     x_.mov(ptr[rsp + frame::kScratch], rdx);
+    x_.mov(rdx, rdi);
+  }
+
+  // It has room to read a vector that is wider than the last value. Below a kernel's frame, a
+  // subroutine's is aligned too.
+  uint32_t FrameBytes(uint32_t kept) const {
+    const int64_t pushed = 8 * (1 + int64_t{std::popcount(kept)});
+    return llvm::alignTo(function_.frame_bytes + kFrameAlignment + pushed, kFrameAlignment) -
+           pushed;
   }
 
   void Epilogue(uint32_t kept) {
-    x_.mov(rsp, ptr[rsp + frame::kCaller]);
-    function_.is_subroutine ? x_.pop(rbp) : x_.vzeroupper();
+    if (function_.is_subroutine) {
+      x_.add(rsp, FrameBytes(kept));
+    } else {
+      x_.mov(rsp, ptr[rsp + frame::kCaller]);
+      x_.vzeroupper();
+    }
     for (int number = 16; number-- > 0;) {
       if ((kept >> number & 1) != 0) x_.pop(Xbyak::Reg64(number));
     }
@@ -99,10 +110,19 @@ class Encoder {
     return ptr[rsp + allocation_.places[reg].offset];
   }
 
+  bool IsZero(const Register& vector) const {
+    return vector.is_constant && std::string_view(function_.constants)
+                                         .substr(vector.value, vector.bytes)
+                                         .find_first_not_of('\0') == std::string_view::npos;
+  }
+
   void Load(int number, Reg reg) {
     const Register& info = InfoOf(reg);
-    if (info.bank == Bank::kVector)
-      return x_.vmovups(VectorRegister(number, info.bytes), MemoryOf(reg));
+    if (info.bank == Bank::kVector) {
+      const Xbyak::Xmm low(number);
+      return IsZero(info) ? x_.vxorps(low, low, low)
+                          : x_.vmovups(VectorRegister(number, info.bytes), MemoryOf(reg));
+    }
     if (info.bank == Bank::kMask) return x_.kmovw(Xbyak::Opmask(number), MemoryOf(reg));
     info.is_constant ? x_.mov(Xbyak::Reg64(number), info.value)
                      : x_.mov(Xbyak::Reg64(number), MemoryOf(reg));

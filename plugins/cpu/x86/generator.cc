@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/parallel_for.h"
+#include "cpu/effort.h"
 #include "cpu/x86/encoder.h"
 #include "cpu/x86/lowering.h"
 #include "cpu/x86/tidy.h"
@@ -30,9 +31,28 @@ Features FeaturesOf(const Processor& target) {
           has_avx512 && target.Has("avx512bf16")};
 }
 
+// Each of those lanes takes four bytes here, where LLVM fits four times as many into a register.
+bool IsMostlyNarrowLanes(const Source& source) {
+  double narrow = 0;
+  double all = 0;
+  for (int position = 0; position < source.size(); ++position) {
+    const TenonInstruction& instruction = source[position];
+    if (instruction.lanes <= 1 || instruction.type == TENON_TYPE_BOOL ||
+        instruction.opcode == TENON_OP_BITCAST)
+      continue;
+    const double weight = double{RunsAtDepth(source.LoopDepth(position))} * instruction.lanes;
+    all += weight;
+    narrow += SizeOf(instruction.type) < 4 ? weight : 0;
+  }
+  return narrow > all / 2;
+}
+
 Outcome GenerateFunction(const TenonFunction& function, const Features& features) {
   try {
-    Lowered lowered = Lower(Source(function), features);
+    const Source source(function);
+    if (EffortFor(function) == TENON_EFFORT_FULL && IsMostlyNarrowLanes(source))
+      throw Declined{"many lanes of 8 or 16 bits"};
+    Lowered lowered = Lower(source, features);
     Tidy(lowered.function);
     const Allocation allocation = Allocate(lowered.function);
     return {Encode(lowered.function, allocation), lowered.scratch_bytes};

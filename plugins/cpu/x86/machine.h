@@ -95,26 +95,34 @@ struct Instruction {
   }
 };
 
+// A guess at how often code runs that is in so many loops.
+inline float RunsAtDepth(int depth) {
+  constexpr int kLogOfTrips = 3, kDeepestLoop = 20;
+  return static_cast<float>(uint64_t{1} << kLogOfTrips * std::min(depth, kDeepestLoop));
+}
+
 // What every frame starts with, as offsets from the stack pointer.
 namespace frame {
 inline constexpr int kMaxArguments = 24;  // Of a call. They come first.
-// The prologue leaves here where the function's own arguments or bindings are, a kernel's task and
-// scratch, and the caller's stack pointer.
-inline constexpr int kArguments = 8 * kMaxArguments;
-inline constexpr int kTask = kArguments + 8;
+// A kernel's prologue leaves here its task, its scratch and the caller's stack pointer. Any
+// prologue leaves the address of the function's own bindings and arguments in rdx.
+inline constexpr int kTask = 8 * kMaxArguments;
 inline constexpr int kScratch = kTask + 8;
 inline constexpr int kCaller = kScratch + 8;
 inline constexpr int kSpareWords = kCaller + 8;  // Two, for use within one instruction.
-inline constexpr int kSpareLanes = 256;          // Room for any one value.
-inline constexpr int kFixedBytes = kSpareLanes + 512;
+inline constexpr int kZero = kSpareWords + 16;
+// Room for any one value, and for a mask as U32s.
+inline constexpr int kSpareLanes = 256;
+inline constexpr int kSpareMask = kSpareLanes + 512;
+inline constexpr int kFixedBytes = kSpareMask + 256;
 }  // namespace frame
 
 struct Function {
   bool is_subroutine = false;
   bool has_avx512 = false;
   std::vector<Register> registers = {{Bank::kInteger, 8}};
-  std::vector<Instruction> code;
-  std::string constants;
+  std::vector<Instruction> code = {};
+  std::string constants = {};
   int label_count = 0;
   int64_t frame_bytes = frame::kFixedBytes;
 

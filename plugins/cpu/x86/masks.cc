@@ -6,8 +6,6 @@ namespace {
 #define TENON_X86_COMPARE(name) \
   Form{[](Operands& o) { o.x.name(o.Mask(0), o.Vector(1), o.VectorOrMemory(2), o.Byte()); }, 1}
 #define TENON_X86_ON_MASKS(name) TENON_X86(o.x.name(o.Mask(0), o.Mask(1), o.Mask(2)))
-#define TENON_X86_BLEND(name) \
-  Form{[](Operands& o) { o.x.name(o.Vector(0) | o.Mask(3), o.Vector(1), o.VectorOrMemory(2)); }, 1}
 
 Value BlankMask(int lanes, int lane_bytes) { return {TENON_TYPE_BOOL, lanes, lane_bytes}; }
 

@@ -74,6 +74,9 @@ class Operands {
   }
 #define TENON_X86_BINARY_WITH_BYTE(name) \
   Form{[](Operands& o) { o.x.name(o.Vector(0), o.Vector(1), o.VectorOrMemory(2), o.Byte()); }, 1}
+// The third source is a mask, which picks the second.
+#define TENON_X86_BLEND(name) \
+  Form{[](Operands& o) { o.x.name(o.Vector(0) | o.Mask(3), o.Vector(1), o.VectorOrMemory(2)); }, 1}
 // Any other, as statements on the Operands `o`.
 #define TENON_X86(...)               \
   Form {                             \

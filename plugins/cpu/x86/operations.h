@@ -33,7 +33,7 @@ Value Truncated(Builder& builder, int type, Value wide);
 Value ApplyToVectors(Builder& builder, int opcode, const Value& a, const Value& b);
 Value HighProductOfVectors(Builder& builder, const Value& a, const Value& b);  // Of U32s.
 Value MultiplyAdd(Builder& builder, const Value& a, const Value& b, const Value& c);
-Value Dot(Builder& builder, TenonDotKind kind, const Value& totals, const Value& a, const Value& b);
+Value Dot(Builder& builder, int64_t kind, const Value& totals, const Value& a, const Value& b);
 // With AVX-512: outer(inner(a, b), c) for two of AND, OR and XOR, and a rotation of U32s or U64s.
 Value CombineBits(Builder& builder, int outer, int inner, const Value& a, const Value& b,
                   const Value& c);
@@ -78,14 +78,22 @@ Value Bitcast(Builder& builder, Value value, int type);
 // The lanes of a part of a narrow type, side by side as in memory.
 Reg Packed(Builder& builder, Reg part, int lanes, int type);
 
-// memory.cc
+// variables.cc: registers that are written more than once. Needless copies go with the allocation.
 
+Value NewVariable(Builder& builder, int type, int lanes);
+void Assign(Builder& builder, const Value& variable, const Value& value);
+Value CopyOf(Builder& builder, const Value& value);
+
+// accesses.cc
+
+inline Address InFrame(int32_t offset) { return {.base = kStackPointer, .offset = offset}; }
 Address Moved(Address address, int64_t bytes);
 Reg AddressIn(Builder& builder, const Address& address);
 Value Load(Builder& builder, int type, int lanes, const Address& address, int64_t stride = 1);
 Value LoadMasked(Builder& builder, int type, const Address& address, int64_t stride,
                  const Value& mask);
-Value Gather(Builder& builder, int type, const Address& address, const Value& offsets);
+Value Gather(Builder& builder, int type, const Address& address, const Value& offsets,
+             const Value* mask);
 // A register of the full size with the element of 4 or 8 bytes in every lane.
 Reg LoadSplat(Builder& builder, int type, const Address& address);
 void Store(Builder& builder, const Value& value, const Address& address, int64_t stride = 1);

@@ -21,13 +21,23 @@ void SetIf(Operands& o) {
   o.x.movzx(o.Word(0), dl);
 }
 
-void MoveIf(Operands& o) {
-  Compare(o);
+void MoveOnFlags(Operands& o, int source) {
   const int to = o.numbers[0];
-  const int from = o.numbers[3];
+  const int from = o.numbers[source];
   for (const int byte :
        {0x48 | to / 8 << 2 | from / 8, 0x0f, 0x40 | o.Byte(), 0xc0 | to % 8 << 3 | from % 8})
     o.x.db(byte);
+}
+
+void MoveIf(Operands& o) {
+  Compare(o);
+  MoveOnFlags(o, 3);
+}
+
+// Takes the source if the result's earlier value passes the test against it.
+void ReplaceIf(Operands& o) {
+  o.x.cmp(o.Integer(0), o.Integer(1));
+  MoveOnFlags(o, 1);
 }
 
 // The immediate says whether it is signed, and whether the remainder is wanted.
@@ -159,9 +169,11 @@ Value ApplyToScalars(Builder& builder, int opcode, const Value& a, const Value& 
                                              (IsSigned(a.type) ? kIsSigned : 0) |
                                                  (opcode == TENON_OP_REM ? kWantsRemainder : 0)));
     case TENON_OP_MIN:
-      return SelectScalars(builder, !CompareScalars(TENON_OP_LT, a, b), b, a);
-    case TENON_OP_MAX:
-      return SelectScalars(builder, CompareScalars(TENON_OP_LT, a, b), b, a);
+    case TENON_OP_MAX: {
+      const int less = IsSigned(a.type) ? kLess : kBelow;
+      return ValueIn(a.type, builder.Update(a.reg(), 0, {ReplaceIf}, b.reg(),
+                                            opcode == TENON_OP_MAX ? less : less ^ 1));
+    }
     case TENON_OP_AND:
       return ValueIn(a.type, in_place(TENON_X86_IN_PLACE(and_)));
     case TENON_OP_OR:

@@ -95,14 +95,18 @@ Reg FromTwo(Builder& builder, Wanted words, Reg a, Reg b) {
   if (pattern &&
       ForAll(words, [&](int i, Word word) { return word.reg == (i % kGroup < 2 ? a : b); }))
     return builder.Vector(bytes, TENON_X86_BINARY_WITH_BYTE(vshufps), {a, b}, *pattern);
-  if (builder.features.has_avx512)
-    return builder.Update(a, bytes, TENON_X86_BINARY(vpermt2ps),
-                          {Numbers(builder, words, bytes, b), b});
-  if (const std::optional<int> halves = PatternOfHalves(words, b))
-    return builder.Vector(32, TENON_X86(o.x.vperm2f128(o.Ymm(0), o.Ymm(1), o.Ymm(2), o.Byte())),
-                          {a, b}, *halves);
   int from_b = 0;
   for (size_t i = 0; i < words.size(); ++i) from_b |= (words[i].reg == b ? 1 : 0) << i;
+  const bool stay = ForAll(words, [](int i, Word word) { return word.number == i; });
+  if (builder.features.has_avx512) {
+    return stay ? builder.Vector(bytes, TENON_X86_BLEND(vblendmps),
+                                 {a, b, builder.MaskConstant(from_b)})
+                : builder.Update(a, bytes, TENON_X86_BINARY(vpermt2ps),
+                                 {Numbers(builder, words, bytes, b), b});
+  }
+  if (const std::optional<int> halves = PatternOfHalves(words, b); halves && !stay)
+    return builder.Vector(32, TENON_X86(o.x.vperm2f128(o.Ymm(0), o.Ymm(1), o.Ymm(2), o.Byte())),
+                          {a, b}, *halves);
   return builder.Vector(
       Builder::RegisterBytes(4 * static_cast<int>(words.size())),
       TENON_X86_BINARY_WITH_BYTE(vblendps),

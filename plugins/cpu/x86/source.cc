@@ -6,27 +6,93 @@ namespace tenon::plugin::cpu::x86 {
 
 Source::Source(const TenonFunction& function)
     : function(function), facts_(function.instruction_count) {
+  FindBlocks();
+  FindPieces();
+  FindRepeats();
+  CountUses();
+}
+
+void Source::FindBlocks() {
   std::vector<int> depths = {0};  // Within each open block.
-  Pieces pieces;
   for (int position = 0; position < size(); ++position) {
-    const TenonInstruction& instruction = (*this)[position];
-    const int opcode = instruction.opcode;
+    const int opcode = (*this)[position].opcode;
     if (opcode == TENON_OP_FOR || opcode == TENON_OP_LOOP || opcode == TENON_OP_IF)
       depths.push_back(depths.back() + (opcode == TENON_OP_IF ? 0 : 1));
     if (opcode == TENON_OP_END) depths.pop_back();
-    if (depths.empty() || depths.back() > UINT8_MAX || instruction.lanes > TENON_MAX_LANES)
+    if (depths.empty() || depths.back() > UINT8_MAX || (*this)[position].lanes > TENON_MAX_LANES)
       throw Declined{"a malformed instruction"};
-    facts_[position].loop_depth = depths.back();
-    for (int number = 0; number < instruction.operand_count; ++number) {
-      const int operand = Operand(position, number);
-      Facts& facts = facts_[operand];
-      ++facts.uses;
-      facts.is_splatted = facts.is_splatted || opcode == TENON_OP_SPLAT;
-      if ((*this)[operand].opcode == TENON_OP_SCRATCH && !facts.needs_memory)
-        facts.needs_memory = !AccessesPiece(position, pieces);
-    }
+    facts_[position] = {.original = position, .loop_depth = depths.back()};
   }
   if (depths.size() > 1) throw Declined{"a malformed instruction"};
+}
+
+void Source::FindPieces() {
+  Pieces pieces;
+  for (int position = 0; position < size(); ++position) {
+    const TenonInstruction& own = (*this)[position];
+    for (int number = 0; number < own.operand_count; ++number) {
+      Facts& scratch = facts_[Operand(position, number)];
+      if ((*this)[scratch.original].opcode != TENON_OP_SCRATCH || scratch.has_varying_access)
+        continue;
+      const bool is_plain =
+          (own.opcode == TENON_OP_LOAD && own.operand_count == 2) || own.opcode == TENON_OP_STORE;
+      const std::optional<int64_t> index = is_plain && (own.lanes == 1 || own.immediate == 1)
+                                               ? ConstantAt(Operand(position, 1))
+                                               : std::nullopt;
+      scratch.has_varying_access = !index;
+      scratch.has_overlaps = scratch.has_overlaps ||
+                             (index && !LiesApart(position, *index * SizeOf(own.type), pieces));
+    }
+  }
+}
+
+// Core shares equal instructions, but cannot see that two loads of a scratch give one value. This
+// finds those loads, and what is computed from them again, between one loop's head or end and the
+// next.
+void Source::FindRepeats() {
+  using Key = std::tuple<int, int, int, std::array<int64_t, 3>>;
+  std::map<Key, int> known;
+  std::vector<bool> follows_piece(size());
+  for (int position = 0; position < size(); ++position) {
+    const TenonInstruction& own = (*this)[position];
+    if (own.opcode == TENON_OP_FOR || own.opcode == TENON_OP_LOOP || own.opcode == TENON_OP_END)
+      known.clear();
+    const bool is_access = own.opcode == TENON_OP_LOAD || own.opcode == TENON_OP_STORE;
+    if (is_access && IsVariables(Operand(position, 0))) {
+      int& value = known
+                       .try_emplace({TENON_OP_LOAD,
+                                     own.type,
+                                     own.lanes,
+                                     {Operand(position, 0), *ConstantAt(Operand(position, 1))}},
+                                    position)
+                       .first->second;
+      if (own.opcode == TENON_OP_STORE) value = Operand(position, 2);
+      if (own.opcode == TENON_OP_LOAD) facts_[position].original = value;
+      follows_piece[value] = true;
+    }
+    const bool is_pure = own.opcode == TENON_OP_SPLAT ||
+                         (own.opcode >= TENON_OP_ADD && own.opcode <= TENON_OP_BITCAST);
+    if (!is_pure || own.operand_count > 3) continue;
+    std::array<int64_t, 3> operands = {-1, -1, -1};
+    for (int number = 0; number < own.operand_count; ++number) {
+      operands[number] = Operand(position, number);
+      if (follows_piece[operands[number]]) follows_piece[position] = true;
+    }
+    if (follows_piece[position])
+      facts_[position].original =
+          known.try_emplace({own.opcode, own.type, own.lanes, operands}, position).first->second;
+  }
+}
+
+void Source::CountUses() {
+  for (int position = 0; position < size(); ++position) {
+    for (int number = 0; !IsRepeat(position) && number < (*this)[position].operand_count;
+         ++number) {
+      Facts& facts = facts_[Operand(position, number)];
+      ++facts.uses;
+      facts.is_splatted = facts.is_splatted || (*this)[position].opcode == TENON_OP_SPLAT;
+    }
+  }
 }
 
 int Source::Operand(int position, int number) const {
@@ -35,7 +101,7 @@ int Source::Operand(int position, int number) const {
                           ? function.operands[instruction.first_operand + number]
                           : -1;
   if (operand < 0 || operand >= position) throw Declined{"a malformed instruction"};
-  return operand;
+  return facts_[operand].original;
 }
 
 std::optional<int64_t> Source::ConstantAt(int position) const {
@@ -44,16 +110,31 @@ std::optional<int64_t> Source::ConstantAt(int position) const {
                                                  : std::nullopt;
 }
 
-bool Source::AccessesPiece(int access, Pieces& pieces) const {
+std::optional<uint64_t> Source::FixedMaskAt(int position) const {
+  const TenonInstruction& own = (*this)[position];
+  if (own.opcode < TENON_OP_EQ || own.opcode > TENON_OP_LE) return std::nullopt;
+  const bool has_ramp_first = (*this)[Operand(position, 0)].opcode == TENON_OP_RAMP;
+  const TenonInstruction& ramp = (*this)[Operand(position, has_ramp_first ? 0 : 1)];
+  const std::optional<int64_t> bound = ConstantAt(Operand(position, has_ramp_first ? 1 : 0));
+  if (ramp.opcode != TENON_OP_RAMP || IsFloat(ramp.type) || !bound || *bound < 0 ||
+      *bound > TENON_MAX_LANES)
+    return std::nullopt;
+  uint64_t mask = 0;
+  for (int64_t lane = 0; lane < own.lanes; ++lane) {
+    const int64_t rise = has_ramp_first ? *bound - lane : lane - *bound;
+    const bool holds = own.opcode == TENON_OP_EQ   ? rise == 0
+                       : own.opcode == TENON_OP_NE ? rise != 0
+                       : own.opcode == TENON_OP_LT ? rise > 0
+                                                   : rise >= 0;
+    mask |= uint64_t{holds} << lane;
+  }
+  return mask;
+}
+
+// Whether the access is to a piece of its own, or is like an earlier one.
+bool Source::LiesApart(int access, int64_t first_byte, Pieces& pieces) const {
   const TenonInstruction& own = (*this)[access];
-  const bool is_plain =
-      (own.opcode == TENON_OP_LOAD && own.operand_count == 2) || own.opcode == TENON_OP_STORE;
-  const std::optional<int64_t> index = is_plain && (own.lanes == 1 || own.immediate == 1)
-                                           ? ConstantAt(Operand(access, 1))
-                                           : std::nullopt;
-  if (!index) return false;
-  const int scratch = Operand(access, 0);
-  const auto [piece, is_new] = pieces.try_emplace({scratch, *index * SizeOf(own.type)}, access);
+  const auto [piece, is_new] = pieces.try_emplace({Operand(access, 0), first_byte}, access);
   if (!is_new)
     return (*this)[piece->second].type == own.type && (*this)[piece->second].lanes == own.lanes;
   const auto overlap = [&](const auto& low, const auto& high) {

@@ -16,7 +16,9 @@ class Source {
 
   int size() const { return static_cast<int>(function.instruction_count); }
   const TenonInstruction& operator[](int position) const { return function.instructions[position]; }
+  // The position of an operand, or of the earliest instruction that has the same value.
   int Operand(int position, int number) const;
+  bool IsRepeat(int position) const { return facts_[position].original != position; }
 
   int LoopDepth(int position) const { return facts_[position].loop_depth; }
   // Whether a user at that position could do its work too, and so spare its instructions.
@@ -25,24 +27,37 @@ class Source {
   }
   bool IsSplatted(int position) const { return facts_[position].is_splatted; }
   std::optional<int64_t> ConstantAt(int position) const;
+  // For a comparison of a ramp with a constant: a bit for each lane in which it holds.
+  std::optional<uint64_t> FixedMaskAt(int position) const;
 
-  // Whether a scratch is only loaded and stored in fixed pieces that lie apart, which can be
-  // variables.
-  bool IsVariables(int scratch) const { return !facts_[scratch].needs_memory; }
+  // Whether it is a scratch that is only loaded and stored in fixed pieces.
+  bool HasFixedAccesses(int memory) const {
+    return (*this)[memory].opcode == TENON_OP_SCRATCH && !facts_[memory].has_varying_access;
+  }
+  // Whether those also lie apart, and so can be variables.
+  bool IsVariables(int memory) const {
+    return HasFixedAccesses(memory) && !facts_[memory].has_overlaps;
+  }
 
   const TenonFunction& function;
 
  private:
   struct Facts {
+    int original = 0;
     int uses = 0;
     int loop_depth = 0;
     bool is_splatted = false;
-    bool needs_memory = false;
+    bool has_varying_access = false;
+    bool has_overlaps = false;
   };
   // By scratch and first byte: the first access to each piece.
   using Pieces = std::map<std::pair<int, int64_t>, int>;
 
-  bool AccessesPiece(int access, Pieces& pieces) const;
+  void FindBlocks();
+  void FindPieces();
+  void FindRepeats();
+  void CountUses();
+  bool LiesApart(int access, int64_t first_byte, Pieces& pieces) const;
 
   std::vector<Facts> facts_;
 };

@@ -161,14 +161,14 @@ Value MultiplyAdd(Builder& builder, const Value& a, const Value& b, const Value&
   });
 }
 
-Value Dot(Builder& builder, TenonDotKind kind, const Value& totals, const Value& a,
-          const Value& b) {
+Value Dot(Builder& builder, int64_t kind, const Value& totals, const Value& a, const Value& b) {
   const Features& features = builder.features;
   if (kind == TENON_DOT_I16 && !features.has_vnni) {
     return ApplyToVectors(builder, TENON_OP_ADD, totals,
                           builder.Map(TENON_X86_BINARY(vpmaddwd), {&a, &b}));
   }
-  if (kind > TENON_DOT_BF16 || !(kind == TENON_DOT_BF16 ? features.has_bf16 : features.has_vnni))
+  if (kind < 0 || kind > TENON_DOT_BF16 ||
+      !(kind == TENON_DOT_BF16 ? features.has_bf16 : features.has_vnni))
     throw Declined{"an unknown dot"};
 #define TENON_X86_VNNI(name)                                \
   TENON_X86(o.x.name(o.Vector(0), o.Vector(1), o.Vector(2), \

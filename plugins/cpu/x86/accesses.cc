@@ -14,6 +14,11 @@ constexpr Address kSpareLanes = {.base = kStackPointer, .offset = frame::kSpareL
 
 int WordsOfLane(int type) { return SizeOf(type) == 8 ? 2 : 1; }
 
+int64_t Distance(int lanes, int64_t stride, int type) {
+  if (stride < INT32_MIN || stride > INT32_MAX) throw Declined{"an offset of over 2 GiB"};
+  return lanes * stride * SizeOf(type);
+}
+
 Reg LoadScalar(Builder& builder, int type, const Address& address) {
   Form form = TENON_X86(o.x.mov(o.Integer(0), o.Memory()));
   if (SizeOf(type) == 1) {
@@ -30,6 +35,13 @@ Reg LoadScalar(Builder& builder, int type, const Address& address) {
 }
 
 void StoreScalar(Builder& builder, int type, Reg reg, const Address& address) {
+  const Register& info = builder.function().registers[reg];
+  if (info.IsImmediate() && SizeOf(type) == 8) {
+    builder
+        .Append(Kind::kEffect, TENON_X86(o.x.mov(qword[o.address], o.immediate)), {}, 0, info.value)
+        .address = address;
+    return;
+  }
   builder.Store(SizeOf(type), TENON_X86(o.x.mov(o.Memory(), o.Integer(1).changeBit(8 * o.bytes))),
                 address, reg);
 }
@@ -166,13 +178,45 @@ Reg FirstOfMask(Builder& builder, Reg mask, int lanes, int lane_bytes) {
       .reg();
 }
 
+// A lane that is masked off reads a zero in the frame, which needs no branch.
+template <typename AddressOf>
+Value LoadMaskedLanes(Builder& builder, int type, const Value& mask, const AddressOf& address_of) {
+  const auto as_scalar = [](Reg reg) { return Value{TENON_TYPE_I64, 1, 0, {reg}}; };
+  const Address zero = InFrame(frame::kZero);
+  StoreScalar(builder, TENON_TYPE_I64, builder.IntegerConstant(0), zero);
+  const Value nowhere = as_scalar(AddressIn(builder, zero));
+  Store(builder, Convert(builder, mask, TENON_TYPE_U32), InFrame(frame::kSpareMask));
+  const auto place_of = [&](int lane) {
+    const Reg is_wanted =
+        LoadScalar(builder, TENON_TYPE_U32, InFrame(frame::kSpareMask + 4 * lane));
+    return Address{SelectScalars(builder, {is_wanted, builder.IntegerConstant(0), kEqual}, nowhere,
+                                 as_scalar(AddressIn(builder, address_of(lane))))
+                       .reg()};
+  };
+  return FromWords(builder, Builder::Blank(type, mask.lanes),
+                   LoadLanes(builder, type, mask.lanes, place_of));
+}
+
+// Loads the whole span, under a mask that leaves out the gaps too.
+Value LoadMaskedWithGaps(Builder& builder, int type, const Address& address, int stride,
+                         const Value& mask) {
+  llvm::SmallVector<int32_t, TENON_MAX_LANES> spread((mask.lanes - 1) * stride + 1, mask.lanes);
+  llvm::SmallVector<int32_t, TENON_MAX_LANES> picks;
+  for (int lane = 0; lane < mask.lanes; ++lane) spread[picks.emplace_back(lane * stride)] = lane;
+  const Value span = LoadMasked(builder, type, address, 1,
+                                Shuffle(builder, mask, builder.ConstantLike(mask, 0), spread));
+  return Shuffle(builder, span, span, picks);
+}
+
+bool HasMaskedLoad(const Builder& builder, int type) {
+  return builder.features.has_avx512 || SizeOf(type) >= 4;
+}
+
 #define TENON_X86_MASKED_LOAD(name) TENON_X86(o.x.name(o.Vector(0) | o.Mask(1) | T_z, o.Memory()))
 
 Form MaskedLoadOf(const Builder& builder, int type) {
-  if (!builder.features.has_avx512) {
-    if (SizeOf(type) < 4) throw Declined{"a masked load of narrow lanes"};
+  if (!builder.features.has_avx512)
     return TENON_X86(o.x.vmaskmovps(o.Vector(0), o.Vector(1), o.Memory()));
-  }
   if (SizeOf(type) == 1)
     return IsSigned(type) ? TENON_X86_MASKED_LOAD(vpmovsxbd) : TENON_X86_MASKED_LOAD(vpmovzxbd);
   if (SizeOf(type) == 2)
@@ -189,6 +233,8 @@ Address Moved(Address address, int64_t bytes) {
 }
 
 Reg AddressIn(Builder& builder, const Address& address) {
+  if (address.base != kStackPointer && address.index == kNone && address.offset == 0)
+    return address.base;
   return builder.Load(Bank::kInteger, 0, TENON_X86(o.x.lea(o.Integer(0), o.Memory())), address);
 }
 
@@ -196,8 +242,7 @@ Value Load(Builder& builder, int type, int lanes, const Address& address, int64_
   Value value = Builder::Blank(type, lanes);
   if (value.is_integer_register()) return {type, 1, 0, {LoadScalar(builder, type, address)}};
   if (lanes > 1 && stride != 1) {
-    const auto address_of = [&](int lane) { return Moved(address, lane * stride * SizeOf(type)); };
-    if (std::abs(stride) > INT32_MAX) throw Declined{"an offset of over 2 GiB"};
+    const auto address_of = [&](int lane) { return Moved(address, Distance(lane, stride, type)); };
     return FromWords(builder, value,
                      std::abs(stride) <= kMaxInterleavedStride
                          ? LoadInterleaved(builder, type, lanes, address, static_cast<int>(stride))
@@ -214,7 +259,14 @@ Value Load(Builder& builder, int type, int lanes, const Address& address, int64_
 
 Value LoadMasked(Builder& builder, int type, const Address& address, int64_t stride,
                  const Value& mask) {
-  if (stride != 1 || mask.lanes == 1) throw Declined{"a masked load of lanes that lie apart"};
+  if (mask.lanes == 1) throw Declined{"a masked load of one lane"};
+  if (stride > 1 && stride <= kMaxInterleavedStride && mask.lanes * stride <= TENON_MAX_LANES &&
+      HasMaskedLoad(builder, type))
+    return LoadMaskedWithGaps(builder, type, address, static_cast<int>(stride), mask);
+  if (stride != 1 || !HasMaskedLoad(builder, type)) {
+    return LoadMaskedLanes(builder, type, mask,
+                           [&](int lane) { return Moved(address, Distance(lane, stride, type)); });
+  }
   const Value blank = Builder::Blank(type, mask.lanes);
   const Value masks = InForm(builder, mask, blank.lane_bytes);
   const Form form = MaskedLoadOf(builder, type);
@@ -227,13 +279,15 @@ Value LoadMasked(Builder& builder, int type, const Address& address, int64_t str
   });
 }
 
-Value Gather(Builder& builder, int type, const Address& address, const Value& offsets) {
+Value Gather(Builder& builder, int type, const Address& address, const Value& offsets,
+             const Value* mask) {
   if (offsets.lanes == 1) throw Declined{"a gather of one lane"};
   const Reg base = AddressIn(builder, address);
   SetAside(builder, offsets);
   const auto address_of = [&](int lane) {
     return Address{base, LaneSetAside(builder, offsets, lane), SizeOf(type)};
   };
+  if (mask != nullptr) return LoadMaskedLanes(builder, type, *mask, address_of);
   return FromWords(builder, Builder::Blank(type, offsets.lanes),
                    LoadLanes(builder, type, offsets.lanes, address_of));
 }
@@ -262,11 +316,10 @@ void Store(Builder& builder, const Value& value, const Address& address, int64_t
     return Store(builder, Shuffle(builder, value, value, reversed),
                  Moved(address, int64_t{1 - value.lanes} * SizeOf(type)));
   }
-  if (std::abs(stride) > INT32_MAX) throw Declined{"an offset of over 2 GiB"};
   SetAside(builder, value);
   for (int lane = 0; lane < value.lanes; ++lane)
     StoreScalar(builder, type, LaneSetAside(builder, value, lane),
-                Moved(address, lane * stride * SizeOf(type)));
+                Moved(address, Distance(lane, stride, type)));
 }
 
 void Prefetch(Builder& builder, const Address& address) {

@@ -1,0 +1,89 @@
+// The CPU plugin's own code generator must give the same bits as LLVM.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "conform/direct/device.h"
+#include "tests/plugins/random_kernel.h"
+
+namespace tenon::test {
+namespace {
+
+#if defined(__x86_64__)
+
+using Buffer = std::vector<uint8_t>;
+
+// Small numbers are common, so that comparisons go both ways.
+Buffer RandomInput(uint64_t seed) {
+  std::mt19937_64 random(seed);
+  Buffer input(kBytesOfRandomInput);
+  for (uint8_t& byte : input) byte = seed % 3 == 0 ? random() % 8 / 7 : random();
+  return input;
+}
+
+Buffer OutputOf(Device& device, const std::string& code, uint64_t seed) {
+  const std::vector slots = {device.Upload(RandomInput(seed)),
+                             device.Upload(Buffer(kBytesOfRandomOutput))};
+  device.Execute(code, {TENON_COMMAND_DISPATCH, 1, 1}, slots);
+  auto output = device.Download<Buffer>(slots[1]);
+  for (const TenonBinding& slot : slots) device.Free(slot.memory);
+  return output;
+}
+
+// TENON_TEST_KERNEL_SEEDS asks for more of them.
+void ExpectAgreementOn(const char* target) {
+  const char* asked = std::getenv("TENON_TEST_KERNEL_SEEDS");
+  const int seeds = asked != nullptr ? std::stoi(asked) : 60;
+  Device direct("cpu");
+  Device llvm("cpu", {{"direct_code", "0"}});
+  int generated = 0;
+  for (int seed = 0; seed < seeds; ++seed) {
+    std::vector<Function> functions = RandomKernel(seed);
+    const Buffer want = OutputOf(llvm, llvm.Compile(functions).code, seed);
+    // With full effort, it would decline what LLVM does better.
+    for (Function& function : functions) function.effort = TENON_EFFORT_LOW;
+    const Device::Compiled compiled = direct.Compile(functions, target);
+    if (compiled.listings.contains("ll")) continue;
+    ++generated;
+    const Buffer got = OutputOf(direct, compiled.code, seed);
+    EXPECT_TRUE(got == want) << "seed " << seed << ", from byte "
+                             << std::ranges::mismatch(got, want).in1 - got.begin();
+  }
+  EXPECT_GT(generated, seeds / 3);
+}
+
+TEST(DirectCode, AgreesWithLlvmWithAvx2) {
+  if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "This CPU lacks AVX2";
+  ExpectAgreementOn("x86-64-v3");
+}
+
+TEST(DirectCode, AgreesWithLlvmWithAvx512) {
+  if (!__builtin_cpu_supports("avx512bw")) GTEST_SKIP() << "This CPU lacks AVX-512";
+  ExpectAgreementOn("x86-64-v4");
+}
+
+TEST(DirectCode, LeavesLlvmAKernelThatItDeclinesAndThatKernelsSubroutine) {
+  if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "This CPU lacks AVX2";
+  const auto change = [](Code& code, const std::function<Reg(Reg)>& apply) {
+    code.Store(code.Binding(0), code.Int(0),
+               apply(code.Load(ElementType::kF32, code.Binding(0), code.Int(0))));
+  };
+  const std::vector functions = {
+      MakeSubroutine(1, 0, [&](Code& code) { change(code, [](Reg x) { return x + 10; }); }),
+      MakeKernel(1, [&](Code& code) {
+        code.Call(0, {code.Binding(0)}, {});
+        change(code, [](Reg x) { return x % 7; });
+      })};
+  Device device("cpu");
+  EXPECT_NE(device.Compile(functions, "host").listings["s"].find("for a remainder of floats"),
+            std::string::npos);
+  std::vector<float> value = {2.5};
+  device.Run(functions, {BytesOf(value)});
+  EXPECT_EQ(value[0], 5.5);
+}
+
+#endif
+
+}  // namespace
+}  // namespace tenon::test
