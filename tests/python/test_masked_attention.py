@@ -121,3 +121,18 @@ def test_scores_and_weights_that_are_results_are_whole():
 
     arrays = [x.reshape(-1, 32) for x in operands(40, 500, 1, 1)]
     assert_skipping_changes_nothing(exposed, arrays, [0, 100, 500])
+
+
+@pytest.mark.parametrize("first", HIDING)
+def test_a_second_mask_that_is_added_keeps_the_firsts_fill(first):
+    def padded(q, k, v, at, precision=None):
+        scores = jnp.matmul(q, k.T, precision=precision)
+        keys = jnp.arange(len(k))
+        scores = HIDING[first](scores, keys <= jnp.arange(len(q))[:, None])
+        scores = HIDING["added"](scores, (keys >= 5) & (keys < at))
+        return scores, jnp.matmul(jax.nn.softmax(scores), v, precision=precision)
+
+    arrays = [x.reshape(-1, 32) for x in operands(40, 500, 1, 1)]
+    whole = jax.jit(partial(padded, precision="highest"))(*arrays, 100)
+    for got, want in zip(jax.jit(padded)(*arrays, 100), whole, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)

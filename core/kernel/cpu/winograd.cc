@@ -156,10 +156,10 @@ class Winograd {
         const Reg probes =
             emitter_.LoadInOrder(sums_, kType, math_.Lane(tile_.lanes) + kResults * SumsOfPoint());
         emitter_.code.If(AnyLane(IsNotFinite(probes)), [&] {
-          ForEachResult(rows, panel,
+          ForEachResult(rows, panel, tile_.vectors,
                         [&](const Indices& at, const Index& place) { Mend(at, place); });
         });
-        ForEachResult(rows, panel, [&](const Indices& at, const Index& place) {
+        ForEachResult(rows, panel, 1, [&](const Indices& at, const Index& place) {
           nest_.StoreResults(at, {emitter_.LoadInOrder(sums_, kType, place)});
         });
       });
@@ -271,18 +271,18 @@ class Winograd {
   // Gets the indices of a vector of results, and where that lies among the sums.
   using ResultBody = std::function<void(const Indices& at, const Index& place)>;
 
-  void ForEachResult(const Index& rows, const Index& panel, const ResultBody& body) {
+  void ForEachResult(const Index& rows, const Index& panel, int registers, const ResultBody& body) {
     emitter_.For(0, rows, [&](const Index& row) {
       const Indices patch = PatchOf(row);
       emitter_.For(0, kResults, [&](const Index& i) {
         const auto [down, across] = math_.DivMod(i, kResultSide);
         ForEachResultOfPixel({patch[0], patch[1] + down, patch[2] + across}, panel,
-                             i * SumsOfPoint() + row * tile_.columns(), body);
+                             i * SumsOfPoint() + row * tile_.columns(), registers, body);
       });
     });
   }
 
-  void ForEachResultOfPixel(Indices pixel, const Index& panel, const Index& start,
+  void ForEachResultOfPixel(Indices pixel, const Index& panel, const Index& start, int registers,
                             const ResultBody& body) {
     Reg is_inside = emitter_.code.Int(1, ElementType::kBool);
     for (int axis = 1; axis < std::ssize(pixel); ++axis) {
@@ -290,9 +290,10 @@ class Winograd {
       is_inside = is_inside & math_.IsWithin(pixel[axis], all);
       pixel[axis] = math_.Clamp(pixel[axis], all);
     }
-    const VectorLoop columns{sizes_.n, tile_.lanes};
-    const Interval steps = {panel * tile_.vectors,
-                            math_.Clamp((panel + 1) * tile_.vectors, {0, columns.steps()})};
+    const VectorLoop columns{sizes_.n, registers * tile_.lanes};
+    const int per_panel = tile_.vectors / registers;
+    const Interval steps = {panel * per_panel,
+                            math_.Clamp((panel + 1) * per_panel, {0, columns.steps()})};
     emitter_.code.If(is_inside, [&] {
       columns.Run(emitter_, steps, [&](const Index& first, int lanes) {
         const Index column = first + math_.Lane(lanes);

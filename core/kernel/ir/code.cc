@@ -113,8 +113,9 @@ struct Code::State {
       case TENON_OP_XOR:
         return is_zero ? a : Reassociated(opcode, a, b);
       case TENON_OP_SHL:
-      case TENON_OP_SHR:
         return is_zero ? a : Reg{};
+      case TENON_OP_SHR:
+        return is_zero ? a : ShiftedBack(a, b);
       default:
         return {};
     }
@@ -133,6 +134,17 @@ struct Code::State {
       default:
         return {};
     }
+  }
+
+  // The number that a left shift moved without loss, as that which makes a float of a bf16 does.
+  Reg ShiftedBack(Reg shifted, Reg amount) const {
+    if (OperandOf(shifted, TENON_OP_SHL, 1).id != amount.id || !IsUnsigned(shifted.type)) return {};
+    const Reg wide = OperandOf(shifted, TENON_OP_SHL);
+    const Reg narrow = OperandOf(wide, TENON_OP_CONVERT);
+    const bool fits =
+        narrow && IsUnsigned(narrow.type) &&
+        BitWidth(narrow.type) + code.ConstantBits(amount).value_or(0) <= BitWidth(wide.type);
+    return fits ? wide : Reg{};
   }
 
   // (x op c1) op c2 is x op (c1 op c2).

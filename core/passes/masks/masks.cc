@@ -1,6 +1,11 @@
 #include "core/passes/masks/masks.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "core/ir/fusion.h"
 
 namespace tenon {
 namespace {
@@ -16,16 +21,31 @@ const Literal* FillOf(Value value, double least_size) {
   return splat != nullptr && splat->DoubleAt(0) <= -least_size ? splat : nullptr;
 }
 
-bool IsZero(Value value) { return SplatOf(value) != nullptr && SplatOf(value)->DoubleAt(0) == 0; }
+// Whether a product alone makes them. With a bias they could be as large as a fill.
+bool ArePlainScores(Value scores) {
+  const auto varies = [](Value operand) { return SplatOf(operand) == nullptr; };
+  for (int depth = 0; depth < kMaxDepth && scores.op->opcode != Opcode::kDot; ++depth) {
+    const Op& op = *scores.op;
+    const auto is_huge = [&](Value operand) {
+      return !varies(operand) && std::abs(SplatOf(operand)->DoubleAt(0)) >= kLeastSelectedFill;
+    };
+    if (!IsInlinable(op) || std::ranges::count_if(op.operands, varies) != 1 ||
+        std::ranges::any_of(op.operands, is_huge))
+      return false;
+    scores = *std::ranges::find_if(op.operands, varies);
+  }
+  return scores.op->opcode == Opcode::kDot;
+}
 
-std::optional<Mask> AddedMask(Keyed bias, int scores) {
+std::optional<Mask> AddedMask(const Op& add, int scores, int64_t keys_axis) {
+  Keyed bias = {add.operands[1 - scores], keys_axis};
   while (const std::optional<int64_t> axis = AxisOfOperand(*bias.value.op, bias.axis))
     bias = {bias.value.op->operands[0], *axis};
   const Op& op = *bias.value.op;
   if (op.opcode != Opcode::kSelect) return std::nullopt;
   for (const int hidden : {1, 2}) {
     const Literal* fill = FillOf(op.operands[hidden], kLeastAddedFill);
-    if (fill != nullptr && IsZero(op.operands[3 - hidden]))
+    if (fill != nullptr && IsZero(op.operands[3 - hidden]) && ArePlainScores(add.operands[scores]))
       return Mask{{op.operands[0], bias.axis}, hidden == 2, fill, scores};
   }
   return std::nullopt;
@@ -38,7 +58,14 @@ class Bounds {
   Bounds(ValueMap& map, Builder& builder, int64_t keys)
       : map_(map), builder_(builder), keys_(keys) {}
 
-  Tensor Of(Keyed x, bool is_upper, int depth = 0) const {
+  Tensor Of(Keyed x, bool is_upper, int depth = 0) {
+    Tensor& known = known_[{x.value.id(), x.axis, is_upper}];
+    if (!known) known = Find(x, is_upper, depth);
+    return known;
+  }
+
+ private:
+  Tensor Find(Keyed x, bool is_upper, int depth) {
     const Op& op = *x.value.op;
     if (depth == kMaxDepth) return Extreme(x.value, x.axis, is_upper);
     const auto of_operand = [&](int i, bool upper) {
@@ -70,7 +97,6 @@ class Bounds {
     return Extreme(x.value, x.axis, is_upper);
   }
 
- private:
   static std::optional<bool> RisesWithLeft(const Op& compare) {
     const auto direction = compare.attrs.Enum<Comparison>(Attr::kComparisonDirection);
     if (!IsInteger(compare.operands[0].type()) || direction == Comparison::kEq ||
@@ -94,6 +120,7 @@ class Bounds {
   ValueMap& map_;
   Builder& builder_;
   const int64_t keys_;
+  std::map<std::tuple<int, int64_t, bool>, Tensor> known_;
 };
 
 }  // namespace
@@ -118,8 +145,8 @@ std::optional<int64_t> AxisOfOperand(const Op& view, int64_t axis) {
 
 std::optional<Mask> MaskOf(const Op& op, int64_t axis) {
   if (op.opcode == Opcode::kAdd && IsFloat(op.shape().type)) {
-    const std::optional<Mask> mask = AddedMask({op.operands[1], axis}, 0);
-    return mask ? mask : AddedMask({op.operands[0], axis}, 1);
+    const std::optional<Mask> mask = AddedMask(op, 0, axis);
+    return mask ? mask : AddedMask(op, 1, axis);
   }
   if (op.opcode != Opcode::kSelect || !IsFloat(op.shape().type)) return std::nullopt;
   for (const int hidden : {1, 2}) {

@@ -13,6 +13,10 @@ struct Keyed {
   int64_t axis;
 };
 
+inline bool IsZero(Value value) {
+  return SplatOf(value) != nullptr && SplatOf(value)->DoubleAt(0) == 0;
+}
+
 // Where the axis of a reshape's or a transpose's operand goes. Nothing for any other op.
 std::optional<int64_t> AxisOfResult(const Op& view, int64_t axis);
 // Which axis of the operand of a reshape, a transpose or a broadcast becomes this one.

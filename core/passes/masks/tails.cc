@@ -17,8 +17,6 @@ constexpr int64_t kLeastScores = 1024;
 // Bounds the recursion through ops that are built on demand, and the search for a mask's sources.
 constexpr int kMaxDepth = 48;
 
-bool IsZero(Value value) { return SplatOf(value) != nullptr && SplatOf(value)->DoubleAt(0) == 0; }
-
 // Whether iotas and splats alone make it. Such a mask is square, and has a row that sees the last
 // key.
 bool IsFixed(Value value, int& budget) {
