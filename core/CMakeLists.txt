@@ -25,6 +25,7 @@ set_source_files_properties(runtime/collectives/reduce.cc PROPERTIES COMPILE_OPT
 
 find_path(TENON_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(tenon_cache SYSTEM PRIVATE ${TENON_XXHASH_INCLUDE_DIR})
+target_include_directories(tenon_runtime SYSTEM PRIVATE ${TENON_XXHASH_INCLUDE_DIR})
 
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cc)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)

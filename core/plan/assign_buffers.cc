@@ -335,7 +335,8 @@ class GraphAssigner {
     const bool is_constant = source.opcode == Opcode::kConstant;
     const KeptCopy kept = {
         .parameter = is_constant ? -1 : static_cast<int>(source.attrs.Int(Attr::kIndex)),
-        .recipe = is_constant ? number : std::hash<std::string>()(Print(*op.regions[0])),
+        .recipe = std::hash<std::string>()(Print(*op.regions[0])),
+        .source = BuffersOf(op.operands)[0],
         .copy = add(op.shapes[0]),
         .must_fill = add({ElementType::kI32, {}}),
         .has_copy = add(op.shapes[1])};

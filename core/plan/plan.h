@@ -143,7 +143,8 @@ struct PooledConstant {
 // run it binds the three slots.
 struct KeptCopy {
   int parameter = -1;   // -1 for a constant.
-  uint64_t recipe = 0;  // Equal for equal copies of an argument, in any plan.
+  uint64_t recipe = 0;  // Equal for equal copies of one source, in any plan.
+  int32_t source = -1;
   int32_t copy = -1;
   int32_t must_fill = -1;  // An i32: 1 if this run is to make the copy, and otherwise 0.
   int32_t has_copy = -1;   // A byte: 1 if `copy` has memory, and otherwise 0.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/runtime/execution/sequencer.h"
+#include "core/runtime/memory/constant_store.h"
 #include "core/runtime/memory/copy_keeper.h"
 #include "core/runtime/memory/memory_pool.h"
 #include "core/runtime/plugins/backend.h"
@@ -27,6 +28,7 @@ class Device {
   const TenonDeviceDescription& description() const { return backend_->devices()[index_]; }
   bool has_host_memory() const { return backend_->host_memory() != nullptr; }
   MemoryPool& memory() { return memory_; }
+  ConstantStore& constants() { return constants_; }
   // Only a device that works in the host's memory, and is done when a call returns, can.
   bool CanKeepCopies() const { return has_host_memory() && backend_->table().wait == nullptr; }
   CopyKeeper& copies() { return copies_; }
@@ -54,6 +56,7 @@ class Device {
   int index_;
   MemoryPool memory_;
   CopyKeeper copies_;
+  ConstantStore constants_{*this};
   Sequencer sequencer_;
 };
 

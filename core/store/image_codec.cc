@@ -116,8 +116,8 @@ void Fields(auto& coder, Labels& labels) {
 }
 
 void Fields(auto& coder, KeptCopy& kept) {
-  auto& [parameter, recipe, copy, must_fill, has_copy] = kept;
-  coder(parameter, recipe, copy, must_fill, has_copy);
+  auto& [parameter, recipe, source, copy, must_fill, has_copy] = kept;
+  coder(parameter, recipe, source, copy, must_fill, has_copy);
 }
 
 // Without the functions, the constants and the labels.
@@ -251,7 +251,8 @@ class PlanChecker {
   }
   bool Accepts(const KeptCopy& kept) const {
     return kept.parameter >= -1 && kept.parameter < std::ssize(signature_.parameters) &&
-           SizeOf(kept.copy) > 0 && SizeOf(kept.must_fill) == 4 && SizeOf(kept.has_copy) == 1;
+           SizeOf(kept.source) > 0 && SizeOf(kept.copy) > 0 && SizeOf(kept.must_fill) == 4 &&
+           SizeOf(kept.has_copy) == 1;
   }
   bool Accepts(const PooledConstant& constant) const {
     return IsWithin(constant.offset, std::ssize(constant.value.bytes()), plan_.constant_bytes);

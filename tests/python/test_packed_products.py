@@ -85,6 +85,29 @@ def test_weights_that_are_constants():
     np.testing.assert_array_equal(result_of_each_call(lambda x: x @ w, x), x @ w)
 
 
+def test_programs_share_equal_constants_and_their_copies():
+    first, second = small_integers((2, 512, 512))
+    any_rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 512"), np.float32)
+
+    def run_model(v, w, row_counts):
+        forward = jax.jit(lambda x: jnp.clip(x @ v, -4, 4) @ w)
+        model = jax.jit(jax.export.export(forward)(any_rows).call)
+        for rows in [*row_counts] * 3:
+            x = small_integers((rows, 512))
+            np.testing.assert_array_equal(model(x), np.clip(x @ v, -4, 4) @ w)
+        return model
+
+    gc.collect()
+    before = bytes_in_use()
+    models = [run_model(first, second, range(1, 40, 3)), run_model(second, first, [16])]
+    # Each weight is there once, and once more for each width of tile that reads it.
+    assert bytes_in_use() - before <= 4 * (first.nbytes + second.nbytes)
+    models.clear()
+    jax.clear_caches()
+    gc.collect()
+    assert bytes_in_use() - before < first.nbytes
+
+
 @pytest.mark.parametrize("rows, width", [(4, 40), (7, 128), (20, 99), (64, 300)])
 def test_weights_of_nested_loops(rows, width):
     def run(h, w):
@@ -200,9 +223,7 @@ def test_weights_that_a_loop_spreads_from_one_four_bit_number():
 
 def convolve(x, w, padding="SAME", kernel="HWIO"):
     layout = ("NHWC", kernel, "NHWC")
-    return lax.conv_general_dilated(
-        x, w, (1, 1), padding, dimension_numbers=layout
-    )
+    return lax.conv_general_dilated(x, w, (1, 1), padding, dimension_numbers=layout)
 
 
 def convolve_in_numpy(x, w, margin):
@@ -252,6 +273,4 @@ def test_infinities_and_huge_pixels_give_what_a_direct_convolution_does(features
 def test_an_infinite_weight_gives_infinities():
     x, w = np.ones((1, 26, 26, 64), np.float32), np.ones((3, 3, 64, 64), np.float32)
     w[0, 0, 2, 9] = np.inf
-    np.testing.assert_array_equal(
-        convolve(x, w, "VALID"), convolve_in_numpy(x, w, 0)
-    )
+    np.testing.assert_array_equal(convolve(x, w, "VALID"), convolve_in_numpy(x, w, 0))

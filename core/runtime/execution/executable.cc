@@ -11,6 +11,7 @@ namespace {
 
 // In the table, this kind of leaf names a PreparedStep in place of a kernel.
 constexpr int32_t kPreparedStep = -1;
+constexpr int64_t kLargeConstantBytes = 16 << 10;
 
 TenonCommand Convert(const Command& command) {
   static_assert(static_cast<int>(Command::Kind::kCopy) == TENON_COMMAND_COPY &&
@@ -37,7 +38,6 @@ Executable::Executable(Plan plan, std::shared_ptr<Device> device)
 }
 
 Executable::~Executable() {
-  if (!plan_.kept_copies.empty()) device_->ForgetCopiesOf(this);
   const Backend& backend = device_->backend();
   if (load_status_.ok() && !backend.owning_process().is_inherited()) {
     backend.table().unload(backend.handle(), program_);
@@ -72,11 +72,11 @@ absl::StatusOr<Executable::Copies> Executable::Load(
 absl::StatusOr<Image> Executable::ToImage() const {
   Image image = {plan_, *code_, kernel_count_};
   if (!load_status_.ok()) return image;
-  for (const Slot& slot : plan_.slots) {
+  for (size_t i = 0; i < plan_.slots.size(); ++i) {
+    const Slot& slot = plan_.slots[i];
     if (slot.space != Slot::Space::kConstants || slot.size == 0) continue;
     std::vector<std::byte> bytes(slot.size);
-    TENON_RETURN_IF_ERROR(device_->Read(
-        {constants_.get(), static_cast<uint64_t>(slot.offset), bytes.size()}, bytes.data()));
+    TENON_RETURN_IF_ERROR(device_->Read(bindings_[i], bytes.data()));
     image.plan.constants.push_back(
         {slot.offset, Literal({ElementType::kU8, {slot.size}}, std::move(bytes))});
   }
@@ -122,13 +122,37 @@ void Executable::Prepare(const Step& step) {
   }
 }
 
+absl::StatusOr<TenonMemory*> Executable::Share(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return nullptr;
+  TENON_ASSIGN_OR_RETURN(ConstantStore::Block block, device_->constants().Share(bytes));
+  return constants_.emplace_back(std::move(block))->get();
+}
+
+// A large constant has a block to itself, which other executables can share. The rest lie in one.
 absl::Status Executable::UploadConstants() {
-  TENON_ASSIGN_OR_RETURN(constants_, device_->memory().Allocate(plan_.constant_bytes));
-  for (const PooledConstant& constant : plan_.constants) {
-    const std::span<const std::byte> bytes = constant.value.bytes();
-    TENON_RETURN_IF_ERROR(device_->Write(
-        bytes.data(), {constants_.get(), static_cast<uint64_t>(constant.offset), bytes.size()}));
+  absl::flat_hash_map<int64_t, std::span<const std::byte>> value_at;
+  for (const auto& [offset, value] : plan_.constants) value_at[offset] = value.bytes();
+  std::vector<std::byte> pool;
+  std::vector<size_t> pooled_slots;
+  for (const Slot& slot : plan_.slots) {
+    TenonBinding& binding = bindings_.emplace_back(TenonBinding{
+        nullptr, static_cast<uint64_t>(slot.offset), static_cast<uint64_t>(slot.size)});
+    if (slot.space != Slot::Space::kConstants) continue;
+    binding.offset = 0;
+    if (slot.size == 0) continue;
+    const std::span<const std::byte> value = value_at[slot.offset];
+    if (std::ssize(value) != slot.size) return absl::DataLossError("a constant has no value");
+    if (slot.size >= kLargeConstantBytes) {
+      TENON_ASSIGN_OR_RETURN(binding.memory, Share(value));
+      continue;
+    }
+    binding.offset = pool.size();
+    pool.insert(pool.end(), value.begin(), value.end());
+    pool.resize(RoundUp(std::ssize(pool), kSlotAlignment));
+    pooled_slots.push_back(bindings_.size() - 1);
   }
+  TENON_ASSIGN_OR_RETURN(TenonMemory* const memory, Share(pool));
+  for (const size_t slot : pooled_slots) bindings_[slot].memory = memory;
   return absl::OkStatus();
 }
 
@@ -137,7 +161,7 @@ int64_t Executable::footprint() const {
   constexpr int64_t kPartBytes = 320;                // With its label.
   // The code is there twice: as it is loaded, and as it would be saved.
   return kLoadedProgramBytes + 2 * code_bytes() + plan_.constant_bytes + part_count_ * kPartBytes +
-         static_cast<int64_t>(plan_.slots.size() * sizeof(Slot));
+         static_cast<int64_t>(plan_.slots.size() * (sizeof(Slot) + sizeof(TenonBinding)));
 }
 
 }  // namespace tenon

@@ -52,7 +52,8 @@ class Executable {
   const std::vector<const TenonClaim*>& claims() const { return claims_; }
   const absl::Status& load_status() const { return load_status_; }
   TenonProgram* program() const { return program_; }
-  TenonMemory* constants() const { return constants_.get(); }
+  // One for each slot. Only those of constants have their memory.
+  const std::vector<TenonBinding>& bindings() const { return bindings_; }
   // Of a plan that has an explanation.
   Profile& profile() const { return profile_; }
 
@@ -72,6 +73,7 @@ class Executable {
   void Prepare(const Step& step);
   absl::Status LoadCode(const TenonDeviceDescription& target);
   absl::Status UploadConstants();
+  absl::StatusOr<TenonMemory*> Share(std::span<const std::byte> bytes);
 
   std::shared_ptr<Device> device_;
   Plan plan_;
@@ -89,7 +91,8 @@ class Executable {
   std::vector<std::unique_ptr<PreparedCall>> calls_;
   absl::Status load_status_ = absl::UnknownError("not loaded");
   TenonProgram* program_ = nullptr;
-  Allocation constants_;
+  std::vector<ConstantStore::Block> constants_;
+  std::vector<TenonBinding> bindings_;
   mutable Profile profile_;
 };
 

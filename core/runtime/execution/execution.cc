@@ -115,12 +115,12 @@ class ExecutionWork final : public Work {
     for (size_t i = 0; i < run_.results.size(); ++i) {
       TENON_RETURN_IF_ERROR(PlaceResult(*run_.results[i], plan().result_donors[i]));
     }
-    absl::InlinedVector<TenonBinding, 32> slots;
-    slots.reserve(plan().slots.size());
-    for (const Slot& slot : plan().slots) {
+    const std::vector<TenonBinding>& known = run_.executable->bindings();
+    absl::InlinedVector<TenonBinding, 32> slots(known.begin(), known.end());
+    for (size_t i = 0; i < slots.size(); ++i) {
+      const Slot& slot = plan().slots[i];
       if (slot.space == Slot::Space::kStopFlag) TENON_RETURN_IF_ERROR(LendStopFlag());
-      slots.push_back(
-          {MemoryOf(slot), static_cast<uint64_t>(slot.offset), static_cast<uint64_t>(slot.size)});
+      if (slot.space != Slot::Space::kConstants) slots[i].memory = MemoryOf(slot);
     }
     KeptCopies copies;
     TENON_RETURN_IF_ERROR(copies.Bind(*run_.executable, run_.arguments, slots));
@@ -155,10 +155,9 @@ class ExecutionWork final : public Work {
         return run_.arguments[slot.index]->memory();
       case Slot::Space::kResult:
         return run_.results[slot.index]->memory();
-      case Slot::Space::kConstants:
-        return run_.executable->constants();
       case Slot::Space::kStopFlag:
         return stop_flag_.get();
+      case Slot::Space::kConstants:
       case Slot::Space::kKept:
         return nullptr;
       case Slot::Space::kArena:

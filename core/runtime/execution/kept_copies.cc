@@ -7,9 +7,9 @@ alignas(kSlotAlignment) constexpr int32_t kZero = 0;
 alignas(kSlotAlignment) constexpr int32_t kOne = 1;
 
 // What the keeper knows the copy's source by. Null if a caller could change that.
-const void* OriginalOf(const KeptCopy& kept, const Executable& executable,
+const void* OriginalOf(const KeptCopy& kept, const TenonBinding& source,
                        std::span<const ArrayRef> arguments) {
-  if (kept.parameter < 0) return &executable;
+  if (kept.parameter < 0) return source.memory;
   Array& array = *arguments[kept.parameter];
   if (array.imported != nullptr || array.loans > 0) return nullptr;
   if (!array.may_have_copies) array.may_have_copies = true;
@@ -26,10 +26,13 @@ absl::Status KeptCopies::Bind(const Executable& executable, std::span<const Arra
   TENON_ASSIGN_OR_RETURN(zero_, device.Wrap(&kZero, sizeof kZero));
   TENON_ASSIGN_OR_RETURN(one_, device.Wrap(&kOne, sizeof kOne));
   for (const KeptCopy& kept : all) {
-    const void* original = OriginalOf(kept, executable, arguments);
+    const TenonBinding& source = slots[kept.source];
+    const void* original = OriginalOf(kept, source, arguments);
+    const uint64_t recipe =
+        absl::HashOf(kept.recipe, source.offset);  // Small constants share memory.
     const auto bytes = static_cast<int64_t>(slots[kept.copy].size);
     std::shared_ptr<CopyKeeper::Copy> copy =
-        original != nullptr ? device.copies().Find(original, kept.recipe, bytes) : nullptr;
+        original != nullptr ? device.copies().Find(original, recipe, bytes) : nullptr;
     slots[kept.has_copy].memory = (copy ? one_ : zero_).get();
     slots[kept.must_fill].memory = (copy && !copy->is_filled ? one_ : zero_).get();
     if (copy == nullptr) {
