@@ -53,49 +53,56 @@ bool IsImplied(Attr key, const AttrValue& value) {
   return number && *number == 0 && (InfoOf(key).kind == AttrKind::kBool || key == Attr::kPrecision);
 }
 
-Attributes::Attributes() = default;
-Attributes::Attributes(const Attributes&) = default;
-Attributes::Attributes(Attributes&&) noexcept = default;
-Attributes& Attributes::operator=(const Attributes&) = default;
-Attributes& Attributes::operator=(Attributes&&) noexcept = default;
-Attributes::~Attributes() = default;
-
 Attributes::Attributes(std::initializer_list<Entry> entries) {
-  entries_.reserve(entries.size());
+  if (entries.size() > 0) OwnEntries().reserve(entries.size());
   for (const auto& [key, value] : entries) Set(key, value);
 }
 
+const std::vector<Attributes::Entry>& Attributes::entries() const {
+  static const auto* const kNone = new std::vector<Entry>;
+  return entries_ != nullptr ? *entries_ : *kNone;
+}
+
+std::vector<Attributes::Entry>& Attributes::OwnEntries() {
+  if (entries_.use_count() != 1) entries_ = std::make_shared<std::vector<Entry>>(entries());
+  return *entries_;
+}
+
 void Attributes::Set(Attr key, AttrValue value) {
-  const auto place = std::ranges::lower_bound(entries_, key, {}, &Entry::first);
-  if (place != entries_.end() && place->first == key) {
+  std::vector<Entry>& own = OwnEntries();
+  const auto place = std::ranges::lower_bound(own, key, {}, &Entry::first);
+  if (place != own.end() && place->first == key) {
     place->second = std::move(value);
   } else {
-    entries_.emplace(place, key, std::move(value));
+    own.emplace(place, key, std::move(value));
   }
 }
 
 bool Attributes::Has(Attr key) const {
-  return std::ranges::binary_search(entries_, key, {}, &Entry::first);
+  return std::ranges::binary_search(entries(), key, {}, &Entry::first);
 }
 
 void Attributes::KeepOnly(AttrSet keys) {
-  std::erase_if(entries_, [&](const Entry& entry) {
+  const auto is_dropped = [&](const Entry& entry) {
     return !keys.Has(entry.first) || IsImplied(entry.first, entry.second);
-  });
+  };
+  if (std::ranges::any_of(entries(), is_dropped)) std::erase_if(OwnEntries(), is_dropped);
 }
 
-int64_t Attributes::Int(Attr key) const { return ValueOrEmpty<int64_t>(entries_, key); }
+int64_t Attributes::Int(Attr key) const { return ValueOrEmpty<int64_t>(entries(), key); }
 
-double Attributes::Float(Attr key) const { return ValueOrEmpty<double>(entries_, key); }
+double Attributes::Float(Attr key) const { return ValueOrEmpty<double>(entries(), key); }
 
-const Dims& Attributes::Ints(Attr key) const { return ValueOrEmpty<Dims>(entries_, key); }
+const Dims& Attributes::Ints(Attr key) const { return ValueOrEmpty<Dims>(entries(), key); }
 
 const std::string& Attributes::String(Attr key) const {
-  return ValueOrEmpty<std::string>(entries_, key);
+  return ValueOrEmpty<std::string>(entries(), key);
 }
 
-const Literal& Attributes::Array(Attr key) const { return ValueOrEmpty<Literal>(entries_, key); }
+const Literal& Attributes::Array(Attr key) const { return ValueOrEmpty<Literal>(entries(), key); }
 
-bool Attributes::operator==(const Attributes& other) const { return entries_ == other.entries_; }
+bool Attributes::operator==(const Attributes& other) const {
+  return entries_ == other.entries_ || entries() == other.entries();
+}
 
 }  // namespace tenon

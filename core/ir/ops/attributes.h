@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -132,14 +133,8 @@ class Attributes {
  public:
   using Entry = std::pair<Attr, AttrValue>;
 
-  Attributes();
+  Attributes() = default;
   Attributes(std::initializer_list<Entry> entries);
-  // Out of line, so that users do not each compile the variant's machinery.
-  Attributes(const Attributes&);
-  Attributes(Attributes&&) noexcept;
-  Attributes& operator=(const Attributes&);
-  Attributes& operator=(Attributes&&) noexcept;
-  ~Attributes();
 
   void Set(Attr key, AttrValue value);
   bool Has(Attr key) const;
@@ -157,11 +152,14 @@ class Attributes {
   const std::string& String(Attr key) const;
   const Literal& Array(Attr key) const;
 
-  const std::vector<Entry>& entries() const { return entries_; }
+  const std::vector<Entry>& entries() const;
   bool operator==(const Attributes& other) const;
 
  private:
-  std::vector<Entry> entries_;
+  std::vector<Entry>& OwnEntries();
+
+  // Copies share these until one changes, since each pass copies most ops as they are.
+  std::shared_ptr<std::vector<Entry>> entries_;
 };
 
 }  // namespace tenon

@@ -30,10 +30,20 @@ class Simplifier {
       return builder_.Append(std::move(op));
     }
     if (op.location != nullptr) builder_.set_location(op.location);
+    // What rules build has regions that are simple already.
+    if (depth_ == 0) SimplifyRegions(op);
     ++depth_;
     const std::optional<Tensors> replaced = ApplyRules(op);
     --depth_;
     return replaced ? ToValues(*replaced) : known_.FindOrAppend(std::move(op), builder_);
+  }
+
+  void SimplifyRegions(Op& op) {
+    for (Region& region : op.regions) {
+      absl::StatusOr<Region> simple = Simplify(*region, fast_math_);
+      if (!simple.ok()) return builder_.Fail(simple.status());
+      region = *std::move(simple);
+    }
   }
 
   std::optional<Tensors> ApplyRules(const Op& op) {
@@ -70,8 +80,7 @@ class Simplifier {
 }  // namespace
 
 absl::StatusOr<Region> Simplify(const Graph& graph, bool fast_math) {
-  return ApplyInsideOut(
-      graph, [&](const Graph& each) { return Simplifier(fast_math).Run(each); }, AnyOp);
+  return Simplifier(fast_math).Run(graph);
 }
 
 }  // namespace tenon
