@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how long a new eager op takes, and how compile time grows with a program's length."""
+"""Measures how long a new eager op or input length takes, and how compile time grows with a program."""
 
 import argparse
 import os
@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from workloads.peer_models import MODELS, JaxLayers
 
 EAGER_OPS: dict[str, Callable[[Any], Any]] = {
     "x + x": lambda x: x + x,
@@ -34,12 +35,31 @@ def seconds_of(call: Callable[..., Any], *args: Any) -> float:
     return perf_counter() - start
 
 
+def ones(platform: str, *shape: int) -> Any:
+    return jax.device_put(np.ones(shape, np.float32), jax.devices(platform)[0])
+
+
+def new_length(platform: str) -> float:
+    """Returns the median time to compile a transformer for a length, after a dozen others."""
+    model, (batch, _, width), _ = MODELS["minilm_query"]
+    nn = JaxLayers()
+    jax.eval_shape(lambda x: model(nn, x), ones(platform, batch, 1, width))
+    weights = jax.device_put(nn.weights, jax.devices(platform)[0])
+
+    def forward(weights: Any, x: Any) -> Any:
+        nn.weights, nn.position = weights, 0
+        return model(nn, x)
+
+    inputs = (ones(platform, batch, length, width) for length in range(9, 150, 7))
+    times = [seconds_of(jax.jit(forward).lower(weights, x).compile) for x in inputs]
+    return median(times[12:])
+
+
 def eager(platform: str, op: Callable[[Any], Any], shapes: int) -> tuple[float, float]:
     """Returns the medians, over new shapes, of the whole first call and of compiling alone."""
-    device = jax.devices(platform)[0]
 
     def array(rows: int) -> Any:
-        return jax.device_put(np.ones((rows, 48), np.float32), device)
+        return ones(platform, rows, 48)
 
     whole = [seconds_of(op, array(10 + i)) for i in range(shapes)]
     lowered = [jax.jit(op).lower(array(10 + shapes + i)) for i in range(shapes)]
@@ -53,7 +73,7 @@ def compile_seconds(step: Callable[[Any, int], Any], count: int, rounds: int) ->
                 x = step(x, i)
             return x + salt
 
-        return jax.jit(program).lower(np.ones((64, 64), np.float32))
+        return jax.jit(program).lower(ones("tenon", 64, 64))
 
     return median(seconds_of(lower(salt + 1).compile) for salt in range(rounds))
 
@@ -73,6 +93,9 @@ def main() -> None:
     for name, op in EAGER_OPS.items():
         times = [*eager("tenon", op, args.shapes), *eager("cpu", op, args.shapes)]
         print(f"{name:14}" + "".join(f"{1e3 * time:12.1f}" for time in times))
+
+    own, peer = new_length("tenon"), new_length("cpu")
+    print(f"{'new length':14}{1e3 * own:24.1f}{1e3 * peer:24.1f}")
 
     counts = args.steps, 10 * args.steps
     print(f"\n{'ms for steps':14}{counts[0]:12}{counts[1]:12}{'ratio':>12}")
