@@ -63,6 +63,21 @@ TEST(DirectCode, AgreesWithLlvmWithAvx512) {
   ExpectAgreementOn("x86-64-v4");
 }
 
+TEST(DirectCode, NeverRunsOutOfRegisters) {
+  if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "This CPU lacks AVX2";
+  Device direct("cpu");
+  Device llvm("cpu", {{"direct_code", "0"}});
+  for (int seed = 0; seed < 600; ++seed) {
+    const std::vector functions = {CrowdedKernel(seed), CrowdedKernel(~seed)};
+    const Device::Compiled compiled = direct.Compile(functions, "x86-64-v3");
+    ASSERT_FALSE(compiled.listings.contains("ll")) << "seed " << seed;
+    if (seed % 50 != 0) continue;
+    EXPECT_TRUE(OutputOf(direct, compiled.code, seed) ==
+                OutputOf(llvm, llvm.Compile(functions).code, seed))
+        << "seed " << seed;
+  }
+}
+
 TEST(DirectCode, LeavesLlvmAKernelThatItDeclinesAndThatKernelsSubroutine) {
   if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "This CPU lacks AVX2";
   const auto change = [](Code& code, const std::function<Reg(Reg)>& apply) {

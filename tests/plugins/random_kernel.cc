@@ -44,6 +44,14 @@ class Writer {
     variables_.resize(outer_variables);
   }
 
+  // Keeps more integers alive than there are registers, and often names one twice.
+  void Crowd() {
+    is_crowded_ = true;
+    types_ = {kI64};
+    lanes_ = {1};
+    for (int i = Below(10); i >= 0; --i) variables_.push_back(code_.Variable(Loaded(kI64, 1)));
+  }
+
  private:
   int Below(int count) { return static_cast<int>(random_() % count); }
   template <typename T>
@@ -168,6 +176,10 @@ class Writer {
   }
 
   Reg Computed() {
+    if (is_crowded_) {
+      const Reg x = Any(kI64, 1);
+      return Below(4) > 0 ? Select(Lt(x, Any(kI64, 1)), x, Any(kI64, 1)) : x + x;
+    }
     const ElementType type = Below(6) == 0 ? kBool : Pick(types_);
     const int lanes = Below(5) == 0 ? 1 : Pick(lanes_);
     const Reg a = Any(type, lanes);
@@ -207,10 +219,11 @@ class Writer {
   }
 
   void Step() {
-    const int kind = Below(24);
+    const int kind = Below(is_crowded_ ? 12 : 24);
     if (kind == 0 && depth_ < 3) return Nest();
-    if (kind == 1) return variables_.push_back(code_.Variable(Computed()));
-    if (kind == 2 && is_kernel_) return code_.Call(0, {code_.Binding(0), code_.Binding(1)}, {});
+    if (kind == 1 && !is_crowded_) return variables_.push_back(code_.Variable(Computed()));
+    if (kind == 2 && is_kernel_ && !is_crowded_)
+      return code_.Call(0, {code_.Binding(0), code_.Binding(1)}, {});
     if (kind > 6 || variables_.empty()) return values_.push_back(Computed());
     const Reg variable = Pick(variables_);
     kind % 2 == 0 ? values_.push_back(code_.Get(variable))
@@ -230,6 +243,7 @@ class Writer {
   Code& code_;
   std::mt19937_64 random_;
   const bool is_kernel_;
+  bool is_crowded_ = false;
   std::vector<ElementType> types_;
   std::vector<int> lanes_;
   Reg scratch_;
@@ -248,6 +262,14 @@ std::vector<Function> RandomKernel(uint64_t seed) {
       MakeKernel(2, [&](Code& code) {
         Writer(code, seed, /*is_kernel=*/true).Block(10 + static_cast<int>(seed % 60));
       })};
+}
+
+Function CrowdedKernel(uint64_t seed) {
+  return MakeKernel(2, [&](Code& code) {
+    Writer writer(code, seed, /*is_kernel=*/true);
+    writer.Crowd();
+    writer.Block(25);
+  });
 }
 
 }  // namespace tenon::test

@@ -15,4 +15,7 @@ inline constexpr int kBytesOfRandomOutput = 1 << 21;
 // A subroutine, and then a kernel that calls it.
 std::vector<Function> RandomKernel(uint64_t seed);
 
+// Scalar code that is short of registers.
+Function CrowdedKernel(uint64_t seed);
+
 }  // namespace tenon::test

@@ -136,8 +136,9 @@ void Evaluator::FetchAhead(const Memory& memory, ElementType type, const Index& 
   if (offsets.size() < 2 || offsets[1] != offsets[0] + 1) return;
   const int64_t size = ByteSize(type);
   for (int64_t lane = 0; lane < std::ranges::max(offsets); lane += kCacheLine / size) {
+    const int64_t ahead = kBytesAhead / size + lane;
     emitter_.code.Prefetch(StorageType(type), memory.handle,
-                           address.base + static_cast<double>(kBytesAhead / size + lane));
+                           address.base + static_cast<double>(ahead));
   }
 }
 

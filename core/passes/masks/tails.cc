@@ -21,7 +21,8 @@ constexpr int kMaxDepth = 48;
 // key.
 bool IsFixed(Value value, int& budget) {
   const Op& op = *value.op;
-  return --budget > 0 && IsInlinable(op) &&
+  --budget;
+  return budget > 0 && IsInlinable(op) &&
          std::ranges::all_of(op.operands, [&](Value operand) { return IsFixed(operand, budget); });
 }
 

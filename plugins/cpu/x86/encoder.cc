@@ -136,13 +136,23 @@ class Encoder {
     x_.mov(MemoryOf(reg), Xbyak::Reg64(number));
   }
 
-  // The number of a register that holds this one's value now.
+  static int FirstOf(uint32_t vacant) {
+    if (vacant == 0) throw Declined{"a lack of registers"};
+    return std::countr_zero(vacant);
+  }
+
+  // The number of a register that holds this one's value now. The allocator leaves room for each
+  // value once, however often an instruction names it.
   int Fetch(Reg reg) {
     if (NumberOf(reg) >= 0) return NumberOf(reg);
+    for (const auto& [known, number] : fetched_) {
+      if (known == reg) return number;
+    }
     uint32_t& vacant = vacant_[static_cast<int>(InfoOf(reg).bank)];
-    const int number = std::countr_zero(vacant);
+    const int number = FirstOf(vacant);
     vacant &= vacant - 1;
     Load(number, reg);
+    fetched_.emplace_back(reg, number);
     return number;
   }
 
@@ -196,7 +206,7 @@ class Encoder {
     } else if (result != kNone) {
       const uint32_t vacant =
           allocation_.vacant[static_cast<int>(InfoOf(result).bank)][WriteMoment(i)];
-      operands.numbers[0] = NumberOf(result) >= 0 ? NumberOf(result) : std::countr_zero(vacant);
+      operands.numbers[0] = NumberOf(result) >= 0 ? NumberOf(result) : FirstOf(vacant);
     }
     instruction.form.encode(operands);
     if (result != kNone && NumberOf(result) < 0) Store(result, operands.numbers[0]);
@@ -211,6 +221,7 @@ class Encoder {
 
   void Write(size_t i) {
     const Instruction& instruction = function_.code[i];
+    fetched_.clear();
     for (int bank = 0; bank < kBankCount; ++bank)
       vacant_[bank] = allocation_.vacant[bank][ReadMoment(i)];
     switch (instruction.kind) {
@@ -244,6 +255,7 @@ class Encoder {
   std::vector<size_t> labels_;
   std::vector<Reference> jumps_;
   std::array<uint32_t, kBankCount> vacant_ = {};  // While the current instruction reads.
+  std::vector<std::pair<Reg, int>> fetched_;      // For the current instruction.
   Encoded encoded_;
 };
 

@@ -179,7 +179,7 @@ Value ShuffleBooleans(Builder& builder, const Value& a, const Value& b,
   all.append(WordsOf(builder, in_lanes(b)));
   Words words;
   for (const int32_t pick : picks) words.push_back(all[pick]);
-  const Value picked = FromWords(builder, BlankMask(lanes, 4), words);
+  Value picked = FromWords(builder, BlankMask(lanes, 4), words);
   if (!has_masks) return picked;
   return builder.Fill(BlankMask(lanes, 4), [&](int part, int bytes) {
     return builder.Make(Bank::kMask, bytes, TENON_X86(o.x.vpmovd2m(o.Mask(0), o.Vector(1))),

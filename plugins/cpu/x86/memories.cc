@@ -65,7 +65,7 @@ Address Memories::AccessedAddress() {
 
 Memories::Pointer Memories::Advanced(const Pointer& pointer, int term, int size) {
   const int position = std::max(pointer.position, term);
-  const auto [entry, is_new] = advanced_.try_emplace({pointer.address.base, term, size});
+  const auto [entry, is_new] = advanced_.try_emplace({pointer.address.base, position, term, size});
   if (is_new) {
     std::vector<Instruction>& code = builder_.function().code;
     entry->second = AddressIn(builder_, {pointer.address.base, cursor_.ValueAt(term).reg(), size});

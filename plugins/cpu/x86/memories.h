@@ -51,9 +51,10 @@ class Memories {
   uint64_t scratch_bytes_ = 0;
   std::map<int, Pointer> starts_;  // By position.
   std::map<Place, Value> variables_;
-  std::map<Place, Word> stored_;                       // What registers still hold of a scratch.
-  std::map<std::tuple<Reg, int, int>, Reg> advanced_;  // By base, term and size of an element.
-  std::multimap<size_t, Instruction> hoisted_;         // By where in the code they belong.
+  std::map<Place, Word> stored_;  // What registers still hold of a scratch.
+  // By base, the position after which it is computed, term and size of an element.
+  std::map<std::tuple<Reg, int, int, int>, Reg> advanced_;
+  std::multimap<size_t, Instruction> hoisted_;  // By where in the code they belong.
 };
 
 }  // namespace tenon::plugin::cpu::x86
