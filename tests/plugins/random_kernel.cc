@@ -161,8 +161,12 @@ class Writer {
     if (Below(2) == 0)
       return code_.Load(type, code_.Binding(0), Place(), lanes, Pick<int>({1, 1, 2, 3, -1, 6}),
                         mask);
-    return code_.Gather(type, code_.Binding(0), Place(),
-                        (Any(Below(2) == 0 ? kI32 : kI64, lanes) & 255) - 100, mask);
+    const Reg ramp = code_.Ramp(kI32, lanes) - Below(9);
+    const Reg offsets =
+        Below(3) == 0
+            ? Max(ramp / 5 + Cast(Cast(ramp, kU32) % 5, kI32) * Pick<int>({3, 16, -8}), -20)
+            : (Any(Below(2) == 0 ? kI32 : kI64, lanes) & 255) - 100;
+    return code_.Gather(type, code_.Binding(0), Place(), offsets, mask);
   }
 
   Reg ThroughScratch(Reg x) {

@@ -292,6 +292,16 @@ Value Gather(Builder& builder, int type, const Address& address, const Value& of
                    LoadLanes(builder, type, offsets.lanes, address_of));
 }
 
+Value GatherFixed(Builder& builder, int type, const Address& address,
+                  llvm::ArrayRef<int32_t> offsets) {
+  const int lanes = static_cast<int>(offsets.size());
+  const auto address_of = [&](int lane) {
+    return Moved(address, Distance(1, offsets[lane], type));
+  };
+  return FromWords(builder, Builder::Blank(type, lanes),
+                   LoadLanes(builder, type, lanes, address_of));
+}
+
 Reg LoadSplat(Builder& builder, int type, const Address& address) {
   return builder.Load(
       Bank::kVector, builder.vector_bytes(),

@@ -52,8 +52,7 @@ class Lowering : Cursor {
       case TENON_OP_LOAD:
         return memories_.Load();
       case TENON_OP_GATHER:
-        return Gather(builder, own.type, memories_.AccessedAddress(), Operand(2),
-                      own.operand_count > 3 ? &Operand(3) : nullptr);
+        return LowerGather(own);
       case TENON_OP_POLL:
         return Load(builder, own.type, 1, memories_.StartOf(PositionOf(0)));
       case TENON_OP_VARIABLE:
@@ -105,6 +104,14 @@ class Lowering : Cursor {
       default:
         throw Declined{"an unknown opcode"};
     }
+  }
+
+  Value LowerGather(const TenonInstruction& own) {
+    const Address address = memories_.AccessedAddress();
+    if (own.operand_count > 3) return Gather(builder, own.type, address, Operand(2), &Operand(3));
+    const std::vector<int32_t> fixed = source.FixedLanesAt(PositionOf(2));
+    return fixed.size() > 1 ? GatherFixed(builder, own.type, address, fixed)
+                            : Gather(builder, own.type, address, Operand(2), nullptr);
   }
 
   Value Argument(int64_t first, int64_t number, int64_t count) {

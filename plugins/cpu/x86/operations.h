@@ -92,6 +92,8 @@ Reg AddressIn(Builder& builder, const Address& address);
 Value Load(Builder& builder, int type, int lanes, const Address& address, int64_t stride = 1);
 Value LoadMasked(Builder& builder, int type, const Address& address, int64_t stride,
                  const Value& mask);
+Value GatherFixed(Builder& builder, int type, const Address& address,
+                  llvm::ArrayRef<int32_t> offsets);
 Value Gather(Builder& builder, int type, const Address& address, const Value& offsets,
              const Value* mask);
 // A register of the full size with the element of 4 or 8 bytes in every lane.

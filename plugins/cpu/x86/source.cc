@@ -1,8 +1,43 @@
 #include "cpu/x86/source.h"
 
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
 #include "cpu/x86/builder.h"
 
 namespace tenon::plugin::cpu::x86 {
+
+namespace {
+
+// Nothing for another opcode, or a result that needs over 32 bits.
+std::optional<int32_t> Fold(int opcode, int64_t a, int64_t b) {
+  std::optional<int64_t> result;
+  if (opcode == TENON_OP_ADD) result = a + b;
+  if (opcode == TENON_OP_SUB) result = a - b;
+  if (opcode == TENON_OP_MUL) result = a * b;
+  if (opcode == TENON_OP_DIV && b > 0) result = a / b;
+  if (opcode == TENON_OP_REM && b > 0) result = a % b;
+  if (opcode == TENON_OP_SHL && b >= 0 && b < 31) result = a << b;
+  if (opcode == TENON_OP_SHR && b >= 0 && b < 31) result = a >> b;
+  if (opcode == TENON_OP_AND) result = a & b;
+  if (opcode == TENON_OP_MIN) result = std::min(a, b);
+  if (opcode == TENON_OP_MAX) result = std::max(a, b);
+  if (!result || !std::in_range<int32_t>(*result)) return std::nullopt;
+  return static_cast<int32_t>(*result);
+}
+
+std::vector<int32_t> Fold(int opcode, std::vector<int32_t> a, const std::vector<int32_t>& b) {
+  if (a.size() != b.size()) return {};
+  for (size_t i = 0; i < a.size(); ++i) {
+    const std::optional<int32_t> lane = Fold(opcode, a[i], b[i]);
+    if (!lane) return {};
+    a[i] = *lane;
+  }
+  return a;
+}
+
+}  // namespace
 
 Source::Source(const TenonFunction& function)
     : function(function), facts_(function.instruction_count) {
@@ -129,6 +164,28 @@ std::optional<uint64_t> Source::FixedMaskAt(int position) const {
     mask |= uint64_t{holds} << lane;
   }
   return mask;
+}
+
+std::vector<int32_t> Source::FixedLanesAt(int position, int steps) const {
+  const TenonInstruction& own = (*this)[position];
+  if (steps == 0 || IsFloat(own.type) || SizeOf(own.type) < 4) return {};
+  std::vector<int32_t> lanes;
+  if (own.opcode == TENON_OP_CONSTANT && std::in_range<int32_t>(own.immediate)) {
+    lanes.resize(own.lanes, static_cast<int32_t>(own.immediate));
+  } else if (own.opcode == TENON_OP_RAMP) {
+    lanes.resize(own.lanes);
+    std::iota(lanes.begin(), lanes.end(), 0);
+  } else if (own.opcode == TENON_OP_CONVERT) {
+    lanes = FixedLanesAt(Operand(position, 0), steps - 1);
+  } else if (own.opcode >= TENON_OP_ADD && own.operand_count == 2) {
+    lanes = FixedLanesAt(Operand(position, 0), steps - 1);
+    if (!lanes.empty())
+      lanes = Fold(own.opcode, lanes, FixedLanesAt(Operand(position, 1), steps - 1));
+  }
+  const bool wraps =
+      !IsSigned(own.type) && std::ranges::any_of(lanes, [](int32_t x) { return x < 0; });
+  if (wraps) lanes.clear();
+  return lanes;
 }
 
 // Whether the access is to a piece of its own, or is like an earlier one.

@@ -29,6 +29,8 @@ class Source {
   std::optional<int64_t> ConstantAt(int position) const;
   // For a comparison of a ramp with a constant: a bit for each lane in which it holds.
   std::optional<uint64_t> FixedMaskAt(int position) const;
+  // The lanes of a few steps of integer arithmetic on ramps and constants. Empty for anything else.
+  std::vector<int32_t> FixedLanesAt(int position, int steps = 10) const;
 
   // Whether it is a scratch that is only loaded and stored in fixed pieces.
   bool HasFixedAccesses(int memory) const {
