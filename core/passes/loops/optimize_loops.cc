@@ -74,8 +74,7 @@ class LoopRebuilder {
  private:
   // By their new positions: the stacks, and those that the loop's maker has named.
   Dims UnreadStates(const std::vector<int>& stacks) const {
-    const Dims named =
-        op_.attrs.Has(Attr::kUnreadStates) ? op_.attrs.Ints(Attr::kUnreadStates) : Dims();
+    const Dims& named = op_.attrs.Ints(Attr::kUnreadStates);
     Dims positions = Sequence(std::ssize(kept_));
     std::erase_if(positions, [&](int64_t i) {
       return !std::ranges::binary_search(stacks, kept_[i]) && !Contains(named, kept_[i]);
