@@ -12,6 +12,8 @@ int SharedBytesPerMultiprocessor(int capability) {
   return (capability >= 90 && capability < 120 ? 228 : 100) << 10;
 }
 
+int ReservedSharedBytes(int capability) { return capability < 80 ? 0 : 1024; }
+
 }  // namespace
 
 int DeviceAttribute(CUdevice_attribute attribute, CUdevice device) {
@@ -24,8 +26,9 @@ int DeviceAttribute(CUdevice_attribute attribute, CUdevice device) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
-    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK:
       return 1024;
+    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK:
+      return ReservedSharedBytes(capability);
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z:
       return 64;
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X:
@@ -37,7 +40,7 @@ int DeviceAttribute(CUdevice_attribute attribute, CUdevice device) {
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
       return 48 << 10;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-      return SharedBytesPerMultiprocessor(capability) - 1024;
+      return SharedBytesPerMultiprocessor(capability) - ReservedSharedBytes(capability);
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
       return SharedBytesPerMultiprocessor(capability);
     case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY:

@@ -44,36 +44,6 @@ void BlockBarrier(const Instruction&, Warp& warp, Mask mask) {
   warp.active &= ~mask;
 }
 
-constexpr int kMembersOperand = 5;
-
-// Returns the lanes that execute the instruction together, or none while members are missing.
-Mask Converge(const Instruction& instruction, Warp& warp, Mask mask) {
-  const uint32_t pc = warp.pc - 1;
-  const auto earlier = std::ranges::find(warp.stalled, pc, &LaneGroup::pc);
-  if (earlier != warp.stalled.end()) {
-    mask |= earlier->lanes;
-    warp.stalled.erase(earlier);
-  }
-  const auto* const members = warp.Lanes<Mask>(instruction.operands[kMembersOperand]);
-  Mask needed = 0;
-  Mask outsiders = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    needed |= members[lane] & ((mask & kLaneBits[lane]) != 0 ? kAllLanes : 0);
-    outsiders |= ~members[lane] & kLaneBits[lane] & mask;
-  }
-  if (outsiders != 0) {
-    warp.Fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, std::countr_zero(outsiders),
-               "the thread is not in its member mask");
-  }
-  if ((needed & warp.live & ~mask) == 0) {
-    warp.active |= mask;
-    return mask;
-  }
-  warp.active &= ~mask;
-  warp.stalled.push_back({pc, mask});
-  return 0;
-}
-
 void WarpBarrier(const Instruction& instruction, Warp& warp, Mask mask) {
   if (Converge(instruction, warp, mask) != 0) warp.block->races.OnWarpBarrier(warp.index);
 }
@@ -190,6 +160,33 @@ bool DecodeJump(Decoder& d) {
 }
 
 }  // namespace
+
+Mask Converge(const Instruction& instruction, Warp& warp, Mask mask) {
+  const uint32_t pc = warp.pc - 1;
+  const auto earlier = std::ranges::find(warp.stalled, pc, &LaneGroup::pc);
+  if (earlier != warp.stalled.end()) {
+    mask |= earlier->lanes;
+    warp.stalled.erase(earlier);
+  }
+  const auto* const members = warp.Lanes<Mask>(instruction.operands[kMembersOperand]);
+  Mask needed = 0;
+  Mask outsiders = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    needed |= members[lane] & ((mask & kLaneBits[lane]) != 0 ? kAllLanes : 0);
+    outsiders |= ~members[lane] & kLaneBits[lane] & mask;
+  }
+  if (outsiders != 0) {
+    warp.Fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, std::countr_zero(outsiders),
+               "the thread is not in its member mask");
+  }
+  if ((needed & warp.live & ~mask) == 0) {
+    warp.active |= mask;
+    return mask;
+  }
+  warp.active &= ~mask;
+  warp.stalled.push_back({pc, mask});
+  return 0;
+}
 
 void EmitExit(Decoder& d) { d.Emit(Exit); }
 

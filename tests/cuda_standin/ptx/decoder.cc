@@ -68,7 +68,7 @@ Kernel Decoder::DecodeEntry(const Function& entry) {
   prototype_ = {.line = entry.body.back().line};
   EmitExit(*this);
 
-  kernel_.dynamic_shared_start = AlignUp(kernel_.shared_bytes, 16);
+  kernel_.dynamic_shared_start = AlignUp(kernel_.shared_bytes, dynamic_shared_alignment_);
   kernel_.constants.push_back({dynamic_shared_, kernel_.dynamic_shared_start});
   const auto limit = [&](size_t bytes, size_t most, const std::string& what) {
     if (bytes <= most) return;
@@ -141,7 +141,7 @@ void Decoder::DecodeInstruction(const Statement& statement) {
   }
   Check(DecodeMemory(*this) || DecodeMove(*this) || DecodeControl(*this) ||
         DecodeConversion(*this) || DecodeComparison(*this) || DecodeFloat(*this) ||
-        DecodeInteger(*this));
+        DecodeAsyncCopy(*this) || DecodeMatrix(*this) || DecodeInteger(*this));
   if (!modifiers_.empty()) Fail("unknown modifier " + Quoted(modifiers_[0]));
   if (operands_seen_ != operand_count()) Fail("too many operands");
 }
@@ -190,6 +190,12 @@ int Decoder::TakeOneOf(std::initializer_list<std::string_view> choices) {
     if (Take(choices.begin()[i])) return static_cast<int>(i);
   }
   return -1;
+}
+
+bool Decoder::TakeInOrder(std::initializer_list<std::string_view> modifiers) {
+  const auto found = std::ranges::search(modifiers_, modifiers);
+  modifiers_.erase(found.begin(), found.end());
+  return found.begin() != found.end();
 }
 
 void Decoder::TakeCacheHints() {
@@ -279,6 +285,11 @@ bool Decoder::IsRegister(const Operand& operand) const {
   return variable == nullptr || variable->space == Space::kRegister;
 }
 
+bool Decoder::IsPredicate(const Operand& operand) {
+  const auto found = operand.kind == Operand::kName ? FindRegister(operand.text) : std::nullopt;
+  return found && found->bits == kPred.bits;
+}
+
 Value Decoder::RegisterOfType(const Operand& operand, Type type, Fit fit) {
   const auto found = operand.kind == Operand::kName ? FindRegister(operand.text) : std::nullopt;
   if (!found || operand.offset != 0) Fail("unknown register " + Quoted(operand.text));
@@ -331,8 +342,8 @@ Value Decoder::Address(const Operand& base) {
   if (!variable.is_extern || variable.space != Space::kShared) {
     return Constant(Place(variable) + base.offset, true);
   }
-  Check(base.offset == 0);
-  return dynamic_shared_;
+  dynamic_shared_alignment_ = std::max(dynamic_shared_alignment_, variable.alignment);
+  return AddressPlus(*this, dynamic_shared_, base.offset);
 }
 
 Value Decoder::NewValue(bool wide, uint64_t count) {

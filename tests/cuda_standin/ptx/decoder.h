@@ -24,6 +24,7 @@ class Decoder {
   // look at every operand, or the instruction is rejected.
 
   std::string_view opcode() const { return opcode_; }
+  int target() const { return syntax_.target; }
   Kernel& kernel() { return kernel_; }
   [[noreturn]] void Fail(const std::string& message) const;
   void Check(bool supported) const;
@@ -31,6 +32,8 @@ class Decoder {
   bool Take(std::string_view modifier);
   // Takes the first of `choices` that is there and returns its position, or -1.
   int TakeOneOf(std::initializer_list<std::string_view> choices);
+  // Takes all of `modifiers` if they stand together in that order, and else none.
+  bool TakeInOrder(std::initializer_list<std::string_view> modifiers);
   void TakeCacheHints();
   Type TakeType();
   Type PeekType() const;
@@ -49,6 +52,7 @@ class Decoder {
   // The space in which a `.param` operand really lies: those of calls are in local memory.
   Space SpaceOfParameter(const Operand& base);
   bool IsRegister(const Operand& operand) const;
+  bool IsPredicate(const Operand& operand);
   // An address held by a register of either width, a variable's name or a number.
   Value Address(const Operand& base);
 
@@ -93,6 +97,7 @@ class Decoder {
   std::map<std::pair<uint64_t, bool>, Value> constants_;
   std::vector<uint32_t> temporaries_;
   Value dynamic_shared_;
+  size_t dynamic_shared_alignment_ = 16;
   Value carry_;
 
   // The instruction being decoded.
@@ -108,6 +113,8 @@ class Decoder {
 // Each decodes the current instruction if it is of its family, and says whether it was.
 bool DecodeControl(Decoder& d);
 bool DecodeMemory(Decoder& d);
+bool DecodeAsyncCopy(Decoder& d);
+bool DecodeMatrix(Decoder& d);
 bool DecodeMove(Decoder& d);
 bool DecodeConversion(Decoder& d);
 bool DecodeComparison(Decoder& d);
@@ -118,6 +125,7 @@ bool DecodeInteger(Decoder& d);
 
 void EmitExit(Decoder& d);
 void EmitMove(Decoder& d, Value to, Value from);
+Value AddressPlus(Decoder& d, Value address, uint64_t offset);
 // Truncates to 32 bits or extends from them.
 Value Resize(Decoder& d, Value value, bool wide, bool is_signed = false);
 // Makes all 32 bits of a narrower integer meaningful.

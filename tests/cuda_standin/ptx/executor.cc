@@ -67,6 +67,7 @@ class GridRunner {
   void RunBlock(const Extent& index) {
     block_.index = index;
     std::fill(block_.shared.begin(), block_.shared.end(), std::byte{kPoison});
+    block_.races.OnBlockStart();
     uint32_t phase = 0;
     do {
       block_.races.OnBlockBarrier();
@@ -137,6 +138,7 @@ class GridRunner {
     warp.index = index;
     warp.pc = 0;
     warp.active = warp.live = LanesOf(index);
+    warp.copies.clear();
     GiveRegisterFile(warp);
     warp.local = warp.registers + block_.kernel.register_file_bytes;
     std::memset(warp.local, kPoison, block_.kernel.local_bytes * kWarpSize);

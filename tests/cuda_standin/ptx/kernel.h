@@ -65,6 +65,7 @@ struct Kernel {
   std::vector<uint32_t> required_threads;  // Empty if any block will do.
   std::vector<Constant> constants;
   std::vector<Instruction> code;
+  std::vector<uint32_t> long_operands;  // Those of instructions that have too many of their own.
 };
 
 // Gives a module's variable a home in global memory and returns its address.

@@ -4,11 +4,6 @@
 namespace cuda_standin::ptx {
 namespace {
 
-Value AddressPlus(Decoder& d, Value address, uint64_t offset) {
-  if (offset == 0) return address;
-  return Map(d, [](uint64_t a, uint64_t b) { return a + b; }, address, d.Constant(offset, true));
-}
-
 Type PartType(Decoder& d, Type whole, size_t parts) {
   d.Check(whole.kind == Type::kBits && (parts == 2 || parts == 4) && whole.bits / parts >= 8);
   return {Type::kBits, static_cast<int>(whole.bits / parts)};
@@ -74,6 +69,11 @@ void EmitMove(Decoder& d, Value to, Value from) {
     const auto copy = [](T bits) { return bits; };
     d.Emit(Lanewise<std::remove_const_t<decltype(copy)>>::template Handle<false>, {to, from});
   });
+}
+
+Value AddressPlus(Decoder& d, Value address, uint64_t offset) {
+  if (offset == 0) return address;
+  return Map(d, [](uint64_t a, uint64_t b) { return a + b; }, address, d.Constant(offset, true));
 }
 
 Value Resize(Decoder& d, Value value, bool wide, bool is_signed) {

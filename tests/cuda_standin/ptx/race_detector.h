@@ -7,12 +7,16 @@ namespace cuda_standin::ptx {
 
 enum class Access { kRead, kWrite, kAtomic };
 
+// Who gets what a lane's address leads to: that lane, or others too, as in ldmatrix.
+enum class Receiver { kLane, kWarp };
+
 // What one instruction of a warp does to shared memory.
 struct SharedAccess {
   Access kind;
   uint32_t warp;
   Mask lanes;
   uint32_t bytes;
+  Receiver receiver;
   std::array<uint32_t, kWarpSize> offsets;
 };
 
@@ -21,11 +25,19 @@ class RaceDetector {
   // Every access is aligned to `granule`, a power of two, and covers whole granules.
   RaceDetector(size_t bytes, size_t granule);
 
+  void OnBlockStart();
   void OnBlockBarrier();
   void OnWarpBarrier(uint32_t warp);
 
-  // Returns a lane whose access races with an earlier one, or -1.
-  int Record(const SharedAccess& access);
+  struct Race {
+    int lane = -1;  // Negative if there is none.
+    const char* why = "";
+  };
+  Race Record(const SharedAccess& access);
+
+  // While an asynchronous copy is in flight, only its own thread may read its destination, and
+  // none may write there. No barrier changes that.
+  void SetInFlight(const SharedAccess& copy, bool in_flight);
 
  private:
   // The accesses of one kind to a granule since the last barrier that orders them.
@@ -37,7 +49,10 @@ class RaceDetector {
   };
   using Cell = std::array<Accesses, 3>;  // By kind.
 
-  bool Races(const Accesses& earlier, uint32_t thread) const;
+  static constexpr uint16_t kNoThread = 0xFFFF;
+
+  bool Races(const Accesses& earlier, uint32_t thread, Receiver receiver) const;
+  int LaneThatMeetsACopy(const SharedAccess& access) const;
   int RecordInCells(const SharedAccess& access);
   void RecordPostponedReads();
 
@@ -49,6 +64,8 @@ class RaceDetector {
   // Most reads lie between two barriers with no write, and then need never be looked at.
   std::vector<SharedAccess> postponed_reads_;
   bool written_ = false;
+  std::vector<uint16_t> copiers_;  // By granule, the thread whose copy is in flight.
+  int copies_in_flight_ = 0;
 };
 
 }  // namespace cuda_standin::ptx

@@ -51,6 +51,14 @@ struct LaneGroup {
   Mask lanes;
 };
 
+// A cp.async of one warp, for the lanes that have not yet waited for it.
+struct PendingCopy {
+  SharedAccess destination;
+  std::array<const std::byte*, kWarpSize> sources;
+  std::array<uint8_t, kWarpSize> source_bytes;
+  std::array<uint32_t, kWarpSize> groups;
+};
+
 struct Warp {
   Block* block = nullptr;
   uint32_t index = 0;
@@ -64,6 +72,9 @@ struct Warp {
   uint32_t lowest_parked = ~0U;
   std::vector<LaneGroup> stalled;  // Waiting for other lanes at a shuffle or the like.
   LaneGroup at_barrier{};
+
+  std::vector<PendingCopy> copies;
+  std::array<uint32_t, kWarpSize> committed_groups{};
 
   template <typename T>
   T* Lanes(uint32_t offset) const {
@@ -79,6 +90,12 @@ struct Warp {
   // Throws a fault of the running instruction.
   [[noreturn]] void Fault(CUresult code, int lane, const std::string& message) const;
 };
+
+// An instruction that lanes execute together has their member mask as this operand.
+inline constexpr int kMembersOperand = 5;
+
+// Returns the lanes that execute the instruction together, or none while members are missing.
+Mask Converge(const Instruction& instruction, Warp& warp, Mask mask);
 
 template <typename Visit>
 inline void ForEachLane(Mask mask, Visit visit) {

@@ -42,6 +42,11 @@ TEST_F(Ptx, InstructionsGiveTheirDocumentedResults) {
       // Just above a tie: rounding through f32 would go down.
       {"cvt.rn.f16.f64 %h0, 0d3FF0020000000001; cvt.u32.u16 %r0, %h0;", 0x3C01},
       {"cvt.rn.f16x2.f32 %r0, 1.0, 2.0;", 0x3C004000},
+      {"cvt.rn.bf16.f32 %h0, 0f3F808000; cvt.u32.u16 %r0, %h0;", 0x3F80},
+      {"cvt.rn.bf16x2.f32 %r0, 0f3F818000, 0f7F7FFFFF;", 0x3F827F80},
+      {"cvt.rn.bf16x2.f32 %r0, 0fFFC00001, 0f00018000;", 0x7FFF0002},
+      {"mov.b16 %h0, 0x8001; cvt.f32.bf16 %r0, %h0;", 0x80010000},
+      {"cvt.rna.tf32.f32 %r0, 0fBF801000;", 0xBF802000},
       {"fma.rn.bf16 %h0, 0x3FC0, 0x3F81, 0x8080; cvt.u32.u16 %r0, %h0;", 0x3FC1},
       {"add.rp.f32 %r0, 1.0, 0f00000001;", 0x3F800001},
       {"add.rn.f32 %r0, 1.0, 0f00000001;", 0x3F800000},
