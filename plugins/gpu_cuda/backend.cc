@@ -14,6 +14,7 @@ namespace {
 Settings ReadSettings(const TenonHost& host) {
   const bool waits = Switch(host, "cuda_blocking", false);
   return {.uses_graphs = Switch(host, "cuda_graphs", true) && !waits,
+          .captures_libraries = Switch(host, "cuda_capture", true),
           .waits_for_each_command = waits};
 }
 

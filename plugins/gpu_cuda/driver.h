@@ -30,6 +30,7 @@
   X(cuEventSynchronize)           \
   X(cuGetErrorName)               \
   X(cuGetErrorString)             \
+  X(cuGraphAddChildGraphNode)     \
   X(cuGraphAddKernelNode)         \
   X(cuGraphAddMemcpyNode)         \
   X(cuGraphCreate)                \
@@ -57,8 +58,10 @@
   X(cuModuleGetFunction)          \
   X(cuModuleLoadDataEx)           \
   X(cuModuleUnload)               \
+  X(cuStreamBeginCapture)         \
   X(cuStreamCreate)               \
   X(cuStreamDestroy)              \
+  X(cuStreamEndCapture)           \
   X(cuStreamQuery)                \
   X(cuStreamSynchronize)          \
   X(cuThreadExchangeStreamCaptureMode)

@@ -12,14 +12,9 @@ constexpr size_t kLeastCommandsInGraph = 3;
 // Some drivers crash on a graph whose kernel has more than 4 KiB of parameters.
 constexpr size_t kMostBindingsInGraph = 512;
 
-bool SuitGraph(std::span<const TenonCommand> commands) {
-  return commands.size() >= kLeastCommandsInGraph &&
-         std::ranges::max(commands, {}, &TenonCommand::slot_count).slot_count <=
-             kMostBindingsInGraph;
-}
-
-bool RunsOnHost(const TenonSegment& segment, const TenonCommand& claim) {
-  return segment.claims[claim.kernel]->op != TENON_CLAIM_DOT;
+bool RunsOnHost(const TenonSegment& segment, const TenonCommand& command) {
+  return command.kind == TENON_COMMAND_CLAIM &&
+         segment.claims[command.kernel]->op != TENON_CLAIM_DOT;
 }
 
 }  // namespace
@@ -67,7 +62,7 @@ std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram& program, const Teno
   try {
     size_t first = 0;
     for (size_t i = 0; i < commands.size(); ++i) {
-      if (commands[i].kind != TENON_COMMAND_CLAIM) continue;  // A library's call is no node.
+      if (IsNode(segment, commands[i])) continue;
       Enqueue(program, segment, commands.subspan(first, i - first));
       if (RunsOnHost(segment, commands[i])) {
         RunOnHost(segment, commands[i]);
@@ -87,13 +82,18 @@ std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram& program, const Teno
   return fence;
 }
 
+bool Gpu::IsNode(const TenonSegment& segment, const TenonCommand& command) const {
+  if (command.kind != TENON_COMMAND_CLAIM) return command.slot_count <= kMostBindingsInGraph;
+  return settings_.captures_libraries && !RunsOnHost(segment, command);
+}
+
 void Gpu::Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands) {
   const std::lock_guard lock(launch_mutex_);
   const auto launch_all = [&](NodeChain* chain) {
     for (const TenonCommand& command : commands) Launch(program, segment, command, chain);
   };
   CUgraphExec graph = nullptr;
-  if (settings_.uses_graphs && SuitGraph(commands)) {
+  if (settings_.uses_graphs && commands.size() >= kLeastCommandsInGraph) {
     Sign(segment, commands);
     graph = graphs_.Find(&program, signature_, commands.size(),
                          [&](NodeChain& chain) { launch_all(&chain); });
@@ -151,9 +151,16 @@ void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
                    : driver_.cuMemcpyDtoDAsync(addresses_[1], addresses_[0], size, stream);
   } else if (command.kind == TENON_COMMAND_CLAIM) {
     const TenonClaim& claim = *segment.claims[command.kernel];
-    WithContext(claim.description, [&] {
+    const auto call = [&](CUstream on) {
       dots_.Launch(program, claim, addresses_,
-                   segment.slots[command.slots[command.slot_count - 1]].size, stream);
+                   segment.slots[command.slots[command.slot_count - 1]].size, on);
+    };
+    WithContext(claim.description, [&] {
+      if (chain) {
+        result = chain->AddCaptured(call);
+      } else {
+        call(stream);
+      }
     });
   } else if (command.task_count > 0) {
     const TenonProgram::Kernel& kernel = program.KernelOf(command);

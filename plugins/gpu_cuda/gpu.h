@@ -41,6 +41,7 @@ namespace tenon::plugin::cuda {
 
 struct Settings {
   bool uses_graphs;
+  bool captures_libraries;
   bool waits_for_each_command;
 };
 
@@ -70,6 +71,7 @@ class Gpu {
  private:
   using Commands = std::span<const TenonCommand>;
 
+  bool IsNode(const TenonSegment& segment, const TenonCommand& command) const;
   void Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands);
   // On the compute stream, or as a node of `chain` if that is given.
   void Launch(const TenonProgram& program, const TenonSegment& segment, const TenonCommand& command,

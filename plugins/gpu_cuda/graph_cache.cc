@@ -1,5 +1,7 @@
 #include "gpu_cuda/graph_cache.h"
 
+#include <utility>
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/xxhash.h"
 
@@ -9,6 +11,8 @@ namespace {
 // First sightings count too, so a cycle that is too long to keep is never built.
 constexpr size_t kMaxEntries = 256;
 constexpr size_t kMaxNodes = 1 << 16;
+// Another thread can spoil a capture, so a graph that fails gets further chances.
+constexpr int kMostBuilds = 3;
 
 }  // namespace
 
@@ -31,6 +35,28 @@ CUresult NodeChain::AddCopy(CUdeviceptr destination, CUdeviceptr source, size_t 
                                                 before ? 1 : 0, &copy, context_.handle());
 }
 
+CUresult NodeChain::AddCaptured(const std::function<void(CUstream)>& enqueue) {
+  const Driver& driver = context_.driver();
+  if (!captured_) captured_ = context_.NewStream();
+  // In this mode other threads may go on allocating, and waiting for their own streams.
+  CUresult result = driver.cuStreamBeginCapture(captured_.get(), CU_STREAM_CAPTURE_MODE_RELAXED);
+  if (result != CUDA_SUCCESS) return result;
+  std::exception_ptr failure;
+  try {
+    enqueue(captured_.get());
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  CUgraph made = nullptr;
+  result = driver.cuStreamEndCapture(captured_.get(), &made);
+  const Owned<CUgraph> child(made, driver.cuGraphDestroy);
+  if (failure) std::rethrow_exception(failure);
+  if (result != CUDA_SUCCESS) return result;
+  CUgraphNode before = last_;
+  return driver.cuGraphAddChildGraphNode(&last_, graph_, before ? &before : nullptr, before ? 1 : 0,
+                                         made);
+}
+
 CUgraphExec GraphCache::Find(const TenonProgram* program, std::span<const uint64_t> signature,
                              size_t launch_count, const AddNodes& add_nodes) {
   if (launch_count > kMaxNodes / 4) return nullptr;
@@ -43,9 +69,9 @@ CUgraphExec GraphCache::Find(const TenonProgram* program, std::span<const uint64
     index_[key] = entries_.begin();
   } else {
     entries_.splice(entries_.begin(), entries_, found->second);
-    if (Entry& entry = entries_.front(); entry.node_count == 0) {
-      entry.node_count = launch_count;
-      node_count_ += launch_count;
+    if (Entry& entry = entries_.front(); !entry.graph && entry.builds < kMostBuilds) {
+      ++entry.builds;
+      node_count_ += launch_count - std::exchange(entry.node_count, launch_count);
       entry.graph.reset(Build(add_nodes));
     }
   }

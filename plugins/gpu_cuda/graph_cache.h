@@ -13,19 +13,22 @@
 
 namespace tenon::plugin::cuda {
 
-// Adds nodes that run one after another. Capturing a stream would be simpler, but while that lasts
-// CUDA refuses any other library's call to synchronise the device.
+// Adds nodes that run one after another. Only a library's calls are captured from a stream, each by
+// itself, since CUDA refuses any thread's call to synchronise the device while a capture lasts.
 class NodeChain {
  public:
   NodeChain(const Context& context, CUgraph graph) : context_(context), graph_(graph) {}
 
   CUresult AddKernel(const CUDA_KERNEL_NODE_PARAMS& launch);
   CUresult AddCopy(CUdeviceptr destination, CUdeviceptr source, size_t size);
+  // Adds what `enqueue` puts on the stream that it is given.
+  CUresult AddCaptured(const std::function<void(CUstream)>& enqueue);
 
  private:
   const Context& context_;
   CUgraph graph_;
   CUgraphNode last_ = nullptr;
+  Owned<CUstream> captured_ = {nullptr, nullptr};
 };
 
 // A graph has its addresses built in, so each set of them gets its own: a loop that swaps its slots
@@ -48,6 +51,7 @@ class GraphCache {
     Key key;
     Owned<CUgraphExec> graph;
     size_t node_count = 0;  // 0 until it has been seen twice.
+    int builds = 0;
   };
   using Entries = std::list<Entry>;
 

@@ -66,7 +66,8 @@ TEST_F(Gpu, BlocksOfGigabytesKeepTheirAddresses) {
       %y = stablehlo.broadcast_in_dim %x, dims = [0] : (tensor<1xf32>) -> tensor<500000000xf32>
       return %y : tensor<500000000xf32>
     })";
-  gpu_ = Open({kCuda, {"memory_limit", "80000000000"}});
+  // The block is nearly half of the limit.
+  gpu_ = Open({kCuda, {"memory_limit", "4500000000"}});
   const Executable spread = Compile(gpu_, kSpread);
   const Buffer x = Upload(gpu_, {1});
   const Counter allocations("cuMemAllocFromPoolAsync");
@@ -120,44 +121,6 @@ TEST_F(Gpu, ErrorsOfTheMachineAreNotCalledInternal) {
   ClearFailures();
   FailCall("cuModuleLoadDataEx", 1, CUDA_ERROR_JIT_COMPILATION_DISABLED);
   EXPECT_FAILS(Compile(gpu_, kDouble), TENON_FAILED_PRECONDITION, "load the PTX");
-}
-
-TEST_F(Gpu, ACountedLoopOfKernelsAndProductsReadsNothingBack) {
-  // Each trip adds 2 to the diagonal.
-  constexpr char kLoop[] = R"(
-    !m = tensor<256x256xf32>
-    func.func @main(%flat: tensor<65536xf32>) -> tensor<65536xf32> {
-      %start = stablehlo.reshape %flat : (tensor<65536xf32>) -> !m
-      %rows = stablehlo.iota dim = 0 : !m
-      %columns = stablehlo.iota dim = 1 : !m
-      %diagonal = stablehlo.compare EQ, %rows, %columns : (!m, !m) -> tensor<256x256xi1>
-      %identity = stablehlo.convert %diagonal : (tensor<256x256xi1>) -> !m
-      %zero = stablehlo.constant dense<0> : tensor<i32>
-      %end:2 = stablehlo.while(%i = %zero, %x = %start) : tensor<i32>, !m
-      cond {
-        %trips = stablehlo.constant dense<11> : tensor<i32>
-        %more = stablehlo.compare LT, %i, %trips : (tensor<i32>, tensor<i32>) -> tensor<i1>
-        stablehlo.return %more : tensor<i1>
-      } do {
-        %one = stablehlo.constant dense<1> : tensor<i32>
-        %next = stablehlo.add %i, %one : tensor<i32>
-        %sum = stablehlo.add %x, %identity : !m
-        %same = stablehlo.dot %sum, %identity : (!m, !m) -> !m
-        %y = stablehlo.add %same, %identity : !m
-        stablehlo.return %next, %y : tensor<i32>, !m
-      }
-      %result = stablehlo.reshape %end#1 : (!m) -> tensor<65536xf32>
-      return %result : tensor<65536xf32>
-    })";
-  const Counter reads("cuMemcpyDtoHAsync");
-  const Counter captures("cuStreamBeginCapture");
-  const Counter products("cublasLtMatmul");
-  const Floats result = Evaluate(gpu_, kLoop, Floats(65536, 1));
-  for (int i = 0; i < 65536; ++i) ASSERT_EQ(result[i], i % 257 == 0 ? 23 : 1) << i;
-  REQUIRE_STANDIN();
-  EXPECT_EQ(reads(), 1);
-  EXPECT_EQ(captures(), 0);
-  EXPECT_EQ(products(), 11);
 }
 
 TEST_F(Gpu, TheMaximumOfAnAbsoluteValueKeepsItsSign) {

@@ -13,23 +13,18 @@ namespace {
 constexpr int32_t kPreparedStep = -1;
 constexpr int64_t kLargeConstantBytes = 16 << 10;
 
-TenonCommand Convert(const Command& command) {
+}  // namespace
+
+TenonCommand ViewOf(const Command& command) {
   static_assert(static_cast<int>(Command::Kind::kCopy) == TENON_COMMAND_COPY &&
                 static_cast<int>(Command::Kind::kClaim) == TENON_COMMAND_CLAIM);
   return {static_cast<int32_t>(command.kind), command.kernel, command.task_count,
           command.slots.data(), command.slots.size()};
 }
 
-}  // namespace
-
 Executable::Executable(Plan plan, std::shared_ptr<Device> device)
     : device_(std::move(device)), plan_(std::move(plan)) {
-  table_.wrap_loop = [this](const LoopStep& loop) {
-    if (loop.private_slots.empty()) return;
-    table_.Add(
-        {.kind = SharedLoop::kStepKind, .kernel = static_cast<int32_t>(shared_loops_.size())});
-    shared_loops_.emplace_back(loop, plan_.slots);
-  };
+  table_.wrap_loop = [this](const LoopStep& loop) { Wrap(loop); };
   table_.AddBlock(plan_.steps, [this](const Step& step) { Prepare(step); });
   for (ExternalCall& call : plan_.claims) {
     call.claim->description = call.description.c_str();
@@ -103,13 +98,28 @@ absl::Status Executable::LoadCode(const TenonDeviceDescription& target) {
   return absl::OkStatus();
 }
 
+void Executable::Wrap(const LoopStep& loop) {
+  if (!loop.private_slots.empty()) {
+    table_.Add(
+        {.kind = SharedLoop::kStepKind, .kernel = static_cast<int32_t>(shared_loops_.size())});
+    shared_loops_.emplace_back(loop, plan_.slots);
+    return;
+  }
+  if (device_->backend().table().wait == nullptr) return;  // Its segments are only calls.
+  if (std::optional<UnrolledLoop> unrolled = UnrolledLoop::Of(loop)) {
+    table_.Add(
+        {.kind = UnrolledLoop::kStepKind, .kernel = static_cast<int32_t>(unrolled_loops_.size())});
+    unrolled_loops_.push_back(*std::move(unrolled));
+  }
+}
+
 void Executable::Prepare(const Step& step) {
   table_.Add({.kind = kPreparedStep, .kernel = static_cast<int32_t>(steps_.size())});
   PreparedStep& prepared = steps_.emplace_back(&step);
   prepared.first_part = static_cast<int32_t>(part_count_);
   if (IsPart(step)) ++part_count_;
   if (const auto* segment = std::get_if<SegmentStep>(&step.action)) {
-    for (const Command& command : segment->commands) prepared.commands.push_back(Convert(command));
+    for (const Command& command : segment->commands) prepared.commands.push_back(ViewOf(command));
     part_count_ += std::ssize(segment->commands);
   } else if (const auto* transfer = std::get_if<HostTransferStep>(&step.action)) {
     if (transfer->is_feed) feeds_.push_back(transfer);

@@ -12,6 +12,7 @@
 #include "core/runtime/execution/prepared_call.h"
 #include "core/runtime/execution/profile.h"
 #include "core/runtime/execution/shared_loop.h"
+#include "core/runtime/execution/unrolled_loop.h"
 
 namespace tenon {
 
@@ -22,6 +23,9 @@ struct PreparedStep {
   int32_t first_part = 0;  // The number of the step, or of a segment's first command: see labels.h.
   const PreparedCall* call = nullptr;
 };
+
+// Points into `command`.
+TenonCommand ViewOf(const Command& command);
 
 class Executable {
  public:
@@ -49,6 +53,9 @@ class Executable {
   const StepTable& table() const { return table_; }
   const PreparedStep& StepOf(const TenonStep& leaf) const { return steps_[leaf.kernel]; }
   const SharedLoop& SharedLoopOf(const TenonStep& step) const { return shared_loops_[step.kernel]; }
+  const UnrolledLoop& UnrolledLoopOf(const TenonStep& step) const {
+    return unrolled_loops_[step.kernel];
+  }
   const std::vector<const TenonClaim*>& claims() const { return claims_; }
   const absl::Status& load_status() const { return load_status_; }
   TenonProgram* program() const { return program_; }
@@ -70,6 +77,7 @@ class Executable {
 
  private:
   Executable(Plan plan, std::shared_ptr<Device> device);
+  void Wrap(const LoopStep& loop);
   void Prepare(const Step& step);
   absl::Status LoadCode(const TenonDeviceDescription& target);
   absl::Status UploadConstants();
@@ -85,6 +93,7 @@ class Executable {
   StepTable table_;
   std::vector<PreparedStep> steps_;
   std::vector<SharedLoop> shared_loops_;
+  std::vector<UnrolledLoop> unrolled_loops_;
   std::vector<const TenonClaim*> claims_;
   std::vector<const HostTransferStep*> feeds_;
   std::vector<const CollectiveStep*> collectives_;

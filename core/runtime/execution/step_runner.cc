@@ -204,6 +204,19 @@ absl::Status StepRunner::ShareTrips(const SharedLoop& loop, const TenonStep* rep
   return TripRunner(*this, loop, repeat + 1, copies->get(), threads).Run(repeat->count);
 }
 
+absl::Status StepRunner::RunUnrolled(const UnrolledLoop& loop, const TenonStep* repeat) {
+  if (is_timed()) return WalkFrom(repeat);
+  std::vector<TenonStep> rest(repeat, repeat + repeat->span);
+  // As many trips are ahead of the device as ever, so that cancelling takes no longer.
+  const size_t most_fences = kMaxFences / loop.trips();
+  for (int64_t& left = rest[0].count; left >= loop.trips(); left -= loop.trips()) {
+    if (CurrentWork::done().is_cancelled()) return Cancellation();
+    TENON_RETURN_IF_ERROR(Issue(loop.commands(), slots_));
+    if (fences_.size() > most_fences) TENON_RETURN_IF_ERROR(WaitForOldest(1));
+  }
+  return WalkFrom(rest.data());
+}
+
 absl::Status StepRunner::ReadSlot(int32_t slot, void* value, size_t size) {
   TENON_RETURN_IF_ERROR(PrepareForTransfers());
   return device_.Read({slots_[slot].memory, slots_[slot].offset, size}, value);
@@ -220,6 +233,8 @@ absl::Status StepRunner::CopyPairs(const int32_t* pairs, const int32_t* end) {
 absl::Status StepRunner::RunLeaf(const TenonStep* leaf) {
   if (leaf->kind == SharedLoop::kStepKind)
     return ShareTrips(executable_.SharedLoopOf(*leaf), leaf + 1);
+  if (leaf->kind == UnrolledLoop::kStepKind)
+    return RunUnrolled(executable_.UnrolledLoopOf(*leaf), leaf + 1);
   const PreparedStep& prepared = executable_.StepOf(*leaf);
   if (!std::holds_alternative<SegmentStep>(prepared.step->action)) return RunOnHost(prepared);
   return IssueTimed(prepared.commands, slots_, prepared.first_part);

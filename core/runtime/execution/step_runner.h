@@ -58,6 +58,7 @@ class StepRunner : private Walker {
   absl::Status WalkFrom(const TenonStep* step);
   absl::Status RunLeaf(const TenonStep* leaf);
   absl::Status ShareTrips(const SharedLoop& loop, const TenonStep* repeat);
+  absl::Status RunUnrolled(const UnrolledLoop& loop, const TenonStep* repeat);
   absl::Status ReadSlot(int32_t slot, void* value, size_t size);
   absl::Status CopyPairs(const int32_t* pairs, const int32_t* end);
 

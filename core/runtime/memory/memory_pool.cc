@@ -70,6 +70,8 @@ MemoryPool::MemoryPool(const Backend& backend, int device, int64_t limit, int64_
       device_(device),
       limit_(limit),
       generation_limit_(spare_limit / 2),
+      keeps_largest_(backend.host_memory() == nullptr &&
+                     backend.options().Find("pool_size") == nullptr),
       group_(backend.options().Find("memory_limit") == nullptr ? backend.memory_group() : nullptr) {
 }
 
@@ -178,6 +180,12 @@ void MemoryPool::LearnFromMiss(int64_t capacity) {
   found->second = {.patience = pause <= kLongestAwaitedPause ? 2 * pause : Time()};
 }
 
+// To give back the arena of a large step would make the next one wait for the device.
+int64_t MemoryPool::RoomInGeneration() const {
+  const int64_t largest = CapacityFor(static_cast<int64_t>(stats_.largest_allocation));
+  return generation_limit_ + (keeps_largest_ ? largest : 0);
+}
+
 void MemoryPool::Release(PooledBlock block, int64_t size, bool is_scratch) noexcept {
   if (backend_.owning_process().is_inherited()) return;
   TenonMemory* const memory = block.memory;
@@ -185,15 +193,16 @@ void MemoryPool::Release(PooledBlock block, int64_t size, bool is_scratch) noexc
   block.freed_at = CoarseNow();
   std::unique_lock lock(mutex_);
   Count(-size, is_scratch);
+  const int64_t room = RoomInGeneration();
   const auto keep = [&] {
-    if (young_.bytes + capacity > generation_limit_) {
+    if (young_.bytes + capacity > room) {
       Free(old_);
       std::swap(young_, old_);
     }
     young_.blocks[capacity].push_back(std::move(block));
     young_.bytes += capacity;
   };
-  if (capacity > generation_limit_ || !Attempt(keep)) backend_.Free(memory);
+  if (capacity > room || !Attempt(keep)) backend_.Free(memory);
 
   if (is_watched_ || young_.bytes + old_.bytes + capacity < kLeastWorthGivingBack) return;
   is_watched_ = true;

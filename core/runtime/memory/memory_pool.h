@@ -41,7 +41,9 @@ enum class FirstUse : uint8_t { kRun, kTransfer, kScratch, kCopy };
 
 class MemoryPool {
  public:
-  // At most `limit` bytes are in use at once, and at most `spare_limit` more are kept.
+  // At most `limit` bytes are in use at once, and at most `spare_limit` more are kept. A block
+  // that is too large for that is kept besides, if the memory is the device's own and the user has
+  // not chosen `pool_size`.
   MemoryPool(const Backend& backend, int device, int64_t limit, int64_t spare_limit);
   ~MemoryPool();
 
@@ -90,6 +92,7 @@ class MemoryPool {
   absl::Status Refuse(int64_t size, const absl::Status& cause) const;
   void TakeIdle(Generation& generation, Spare which, std::vector<TenonMemory*>& taken);
   void Release(PooledBlock block, int64_t size, bool is_scratch) noexcept;
+  int64_t RoomInGeneration() const;
   void Count(int64_t bytes, bool is_scratch);
   void Free(Generation& generation);
 
@@ -97,6 +100,7 @@ class MemoryPool {
   const int device_;
   const int64_t limit_;
   const int64_t generation_limit_;
+  const bool keeps_largest_;
   const MemoryGroup* const group_;  // Null if the user has chosen the limit.
   std::function<bool()> make_room_;
   std::atomic<int64_t> unchecked_bytes_ = 0;

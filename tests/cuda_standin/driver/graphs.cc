@@ -175,6 +175,20 @@ CUresult cuGraphAddHostNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*
   });
 }
 
+CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
+                                  size_t count, CUgraph child) {
+  return Call(__func__, [&] {
+    RequireValue(child != graph, "a graph cannot hold itself");
+    const std::vector<Node>& nodes = GraphOf(child)->nodes;
+    Require(
+        std::ranges::none_of(
+            nodes, [](const Node& each) { return each.command.type == CU_GRAPH_NODE_TYPE_HOST; }),
+        CUDA_ERROR_NOT_SUPPORTED, "the stand-in has no host functions in child graphs");
+    AddNode(node, graph, dependencies, count,
+            {CU_GRAPH_NODE_TYPE_GRAPH, [clone = nodes] { RunNodes(clone); }});
+  });
+}
+
 CUresult cuGraphAddEmptyNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
                              size_t count) {
   return Call(__func__, [&] { AddNode(node, graph, dependencies, count, {}); });
