@@ -88,13 +88,15 @@ void ExplainCommand(const Flags& flags) {
       measures ? Measure(Repeater(flags, session, *executable, file.snapshot()), *executable)
                : ReportOn(*executable);
 
-  Explanation explanation = {.program = flags.program,
-                             .device = target.empty() ? session.device_name() : target,
-                             .flops_per_second = report->flops_per_second,
-                             .bytes_per_second = report->bytes_per_second,
-                             .is_measured = measures,
-                             .peak_bytes = report->peak_bytes,
-                             .spans = {report->spans, report->spans + report->span_count}};
+  Explanation explanation = {
+      .program = flags.program,
+      .device = target.empty() ? session.device_name() : target,
+      .flops_per_second = report->flops_per_second,
+      .bytes_per_second = report->bytes_per_second,
+      .is_measured = measures,
+      .peak_bytes = report->peak_bytes,
+      .temporary_bytes = tenon_executable_info(executable.get())->temporary_bytes,
+      .spans = {report->spans, report->spans + report->span_count}};
   for (const TenonKernelReport* kernel : std::span(report->kernels, report->kernel_count))
     explanation.kernels.push_back(KernelOf(*kernel, measures));
   for (const TenonHolder* holder : std::span(report->holders, report->holder_count)) {

@@ -184,6 +184,7 @@ std::string AsJson(const Explanation& explanation) {
                {"bytes_per_second", explanation.bytes_per_second},
                {"kernels", kernels},
                {"peak_bytes", explanation.peak_bytes},
+               {"temporary_bytes", explanation.temporary_bytes},
                {"holders", holders}}) +
          "\n";
 }

@@ -53,6 +53,7 @@ struct Explanation {
   bool is_measured = false;
   std::vector<Kernel> kernels;
   uint64_t peak_bytes = 0;
+  uint64_t temporary_bytes = 0;
   std::vector<Holder> holders;  // The largest first.
   std::vector<TenonSpan> spans;
 };

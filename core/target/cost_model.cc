@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
+#include "core/ir/fusion.h"
 #include "core/ir/ops/dft.h"
 
 namespace tenon {
@@ -43,17 +45,28 @@ double FlopsPerStep(const Op& op) {
   }
 }
 
-// The elements of each parameter that a fusion touches: a slice reads less than there is.
+// The elements of each value that a fusion touches, given those of its results: a slice reads less
+// than there is.
 std::vector<double> TouchedElements(const Graph& region) {
   std::vector<double> touched(region.value_count);
-  for (const auto& op : region.ops) {
-    for (const Value operand : op->operands) {
-      // A copy is read in place of its original.
-      if (op->opcode == Opcode::kPacked && operand != op->operands[0]) continue;
-      const auto all = static_cast<double>(operand.shape().elements());
-      const bool picks = op->kind() == OpKind::kMovement || op->opcode == Opcode::kScatter;
-      double& count = touched[operand.id()];
-      count = std::min(all, count + (picks ? StepCount(*op) : all));
+  const auto touch = [&](Value value, double count) {
+    const auto all = static_cast<double>(value.shape().elements());
+    touched[value.id()] = std::min(all, touched[value.id()] + count);
+  };
+  for (const Value result : region.results) touch(result, INFINITY);
+  for (const auto& op : std::views::reverse(region.ops)) {
+    const std::vector<double> in_stage =
+        IsFusion(*op) ? TouchedElements(*op->regions[0]) : std::vector<double>();
+    // A packed copy is read in place of its original.
+    const int count = op->opcode == Opcode::kPacked ? 1 : static_cast<int>(op->operands.size());
+    for (int i = 0; i < count; ++i) {
+      if (IsFusion(*op)) {
+        touch(op->operands[i], in_stage[op->regions[0]->parameters[i].id()]);
+      } else if (i < InPlaceOperandCount(*op)) {
+        touch(op->operands[i], op->opcode == Opcode::kScatter ? StepCount(*op) : 0);
+      } else {
+        touch(op->operands[i], IsInlinable(*op) ? touched[op->first_value_id] : INFINITY);
+      }
     }
   }
   return touched;
