@@ -5,11 +5,8 @@ function(tenon_layer name)
   target_link_libraries(tenon_${name} PUBLIC ${ARGN})
 endfunction()
 
-add_library(tenon_base INTERFACE)
-target_include_directories(tenon_base INTERFACE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tenon_base INTERFACE
-  tenon_headers absl::flat_hash_map absl::statusor absl::str_format absl::strings)
-
+tenon_layer(base tenon_headers absl::flat_hash_map absl::statusor absl::str_format absl::strings)
+target_include_directories(tenon_base PUBLIC ${PROJECT_SOURCE_DIR})
 tenon_layer(ir tenon_base)
 tenon_layer(reference tenon_ir)
 tenon_layer(target tenon_ir)
@@ -24,8 +21,7 @@ tenon_layer(store tenon_cache tenon_plan)
 set_source_files_properties(runtime/collectives/reduce.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 find_path(TENON_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-target_include_directories(tenon_cache SYSTEM PRIVATE ${TENON_XXHASH_INCLUDE_DIR})
-target_include_directories(tenon_runtime SYSTEM PRIVATE ${TENON_XXHASH_INCLUDE_DIR})
+target_include_directories(tenon_base SYSTEM PRIVATE ${TENON_XXHASH_INCLUDE_DIR})
 
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cc)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)

@@ -87,7 +87,7 @@ void AddWhile(Scope& s) {
 
 void AddCase(Scope& s) {
   Tensors operands = AnyOperands(s);
-  std::vector<Shape> shapes;
+  Shapes shapes;
   for (int64_t count = s.random.Between(1, 3); count > 0; --count) {
     shapes.push_back(s.random.From(operands).shape());
   }

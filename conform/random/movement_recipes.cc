@@ -192,7 +192,7 @@ void AddScatter(Scope& s) {
   const bool says_unique = indexing.is_unique && s.random.Below(2) == 1;
   if (indexing.is_unique) indexing.attrs.Set(Attr::kUniqueIndices, int64_t{says_unique});
   Tensors updates;
-  std::vector<Shape> scalars;
+  Shapes scalars;
   std::vector<Opcode> combiners;
   for (Tensor& input : inputs) {
     const ElementType type = input.type();
@@ -207,7 +207,7 @@ void AddScatter(Scope& s) {
         updates.back(), 2 * indexing.indices.shape().elements() + 2 * Product(indexing.dims));
   }
   const bool overwrites = indexing.is_unique && s.random.OneIn(2);
-  std::vector<Shape> parameters = scalars;
+  Shapes parameters = scalars;
   parameters.insert(parameters.end(), scalars.begin(), scalars.end());
   const Region region = MakeRegion(s.builder, parameters, [&](const Tensors& p) {
     Tensors results(p.begin() + std::ssize(inputs), p.end());

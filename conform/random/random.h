@@ -15,8 +15,8 @@ class Random {
   int64_t Between(int64_t low, int64_t high) { return low + engine_() % (high - low + 1); }
   int64_t Below(int64_t limit) { return Between(0, limit - 1); }
   bool OneIn(int64_t count) { return Below(count) == 0; }
-  template <typename T>
-  T From(const std::vector<T>& options) {
+  template <AnyVector List>
+  typename List::value_type From(const List& options) {
     return options[Below(std::ssize(options))];
   }
   template <typename T>

@@ -168,7 +168,7 @@ void AddSort(Scope& s) {
   if (has_second_key) operands.push_back(s.Like(shape.WithType(ElementType::kI32)));
   if (s.random.OneIn(3)) operands.push_back(s.Like(shape.WithType(s.AnyType())));
   if (s.random.OneIn(2)) operands.push_back(Iota(s.builder, {ElementType::kI32, shape.dims}, axis));
-  std::vector<Shape> parameters;
+  Shapes parameters;
   for (const Tensor operand : operands)
     parameters.insert(parameters.end(), 2, {operand.type(), {}});
   const Attributes test = {

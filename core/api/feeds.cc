@@ -7,9 +7,8 @@ namespace tenon {
 namespace {
 
 // Checks the caller's arrays, which must suit one of the program's feeds in that direction.
-absl::StatusOr<std::vector<Shape>> ReadEntry(const TenonExecutable* executable, int32_t replica,
-                                             bool to_host, const TenonShape* shapes,
-                                             const void* const* data, size_t count) {
+absl::StatusOr<Shapes> ReadEntry(const TenonExecutable* executable, int32_t replica, bool to_host,
+                                 const TenonShape* shapes, const void* const* data, size_t count) {
   TENON_REQUIRE_POINTER(executable);
   TENON_RETURN_IF_ERROR(executable->launcher->cluster().backend().owning_process().Check());
   const Assignment& assignment = executable->assignment.value;
@@ -24,7 +23,7 @@ absl::StatusOr<std::vector<Shape>> ReadEntry(const TenonExecutable* executable, 
     return InvalidArgument("replica ", replica, " runs in another process");
   if (count > 0) TENON_REQUIRE_POINTER(shapes);
   if (count > 0) TENON_REQUIRE_POINTER(data);
-  std::vector<Shape> read;
+  Shapes read;
   for (size_t i = 0; i < count; ++i) {
     TENON_ASSIGN_OR_RETURN(read.emplace_back(), ReadShape(&shapes[i]));
     if (read.back().bytes() > 0) TENON_REQUIRE_POINTER(data[i]);

@@ -1,22 +1,13 @@
 #include "core/cache/fingerprint.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <bit>
 #include <set>
 #include <span>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_format.h"
 
 namespace tenon {
 namespace {
-
-Fingerprint HashBytes(std::span<const std::byte> bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return {hash.high64, hash.low64};
-}
 
 // Collects words to hash. A list is preceded by its length, so that no two inputs give equal words.
 class Words {
@@ -43,10 +34,9 @@ class Words {
     Add(port.shape, port.donated, port.aliased_result, port.tiling.has_value());
     if (port.tiling) Add(port.tiling->tile_counts, port.tiling->partitions);
   }
-  template <typename T>
-  void AddOne(const std::vector<T>& items) {
+  void AddOne(const AnyVector auto& items) {
     Add(items.size());
-    for (const T& item : items) Add(item);
+    for (const auto& item : items) Add(item);
   }
 
   std::vector<uint64_t> words_;
@@ -81,18 +71,6 @@ class GraphHasher {
 };
 
 }  // namespace
-
-std::string Fingerprint::ToHex() const { return absl::StrFormat("%016x%016x", high, low); }
-
-Fingerprint HashPieces(std::span<const absl::string_view> pieces) {
-  XXH3_state_t state;
-  XXH3_INITSTATE(&state);
-  XXH3_128bits_reset(&state);
-  for (const absl::string_view piece : pieces)
-    XXH3_128bits_update(&state, piece.data(), piece.size());
-  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
-  return {hash.high64, hash.low64};
-}
 
 Fingerprint FingerprintOf(const Program& program) {
   Words words;

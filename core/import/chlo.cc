@@ -163,7 +163,7 @@ class Scan {
     if (op_.regions.size() != 1) return misfit;
     const Graph& body = *op_.regions[0];
     if (body.parameters.size() != op_.operands.size()) return misfit;
-    std::vector<Shape> parameters = ShapesOf(op_.operands);
+    Shapes parameters = ShapesOf(op_.operands);
     for (; inputs_ < std::ssize(parameters); ++inputs_) {
       Dims& dims = parameters[inputs_].dims;
       if (std::ssize(dims) == body.parameters[inputs_].rank()) break;

@@ -10,8 +10,7 @@
 namespace tenon::source {
 namespace {
 
-absl::Status ImportLayouts(Draft& draft, absl::string_view name, const std::vector<Shape>& shapes,
-                           Attr key) {
+absl::Status ImportLayouts(Draft& draft, absl::string_view name, const Shapes& shapes, Attr key) {
   const Attribute* layouts = Find(draft.source.attributes, name);
   if (!layouts || layouts->items.empty()) return absl::OkStatus();
   const bool has_shape_operands = Find(draft.source.attributes, "indices_of_shape_operands");
@@ -79,7 +78,7 @@ constexpr absl::string_view kCallbackOnTiles = "xla_ffi_partitioned_python_cpu_c
 
 using FactorRows = std::vector<FactorRow>;
 
-FactorRows FactorForEachAxis(const std::vector<Shape>& arrays) {
+FactorRows FactorForEachAxis(const Shapes& arrays) {
   FactorRows rows;
   for (int64_t array = 0; array < std::ssize(arrays); ++array) {
     for (int axis = 0; axis < arrays[array].rank(); ++axis)
@@ -88,7 +87,7 @@ FactorRows FactorForEachAxis(const std::vector<Shape>& arrays) {
   return rows;
 }
 
-FactorRows FactorsOfBatch(const std::vector<Shape>& arrays, int64_t batch_rank) {
+FactorRows FactorsOfBatch(const Shapes& arrays, int64_t batch_rank) {
   FactorRows rows;
   for (int64_t array = 0; array < std::ssize(arrays); ++array) {
     if (arrays[array].rank() < batch_rank) return {};
@@ -122,7 +121,7 @@ FactorRows FactorsOfRule(const Attribute& rule) {
 
 void ImportFactors(Draft& draft) {
   Op& op = draft.op;
-  std::vector<Shape> arrays = ShapesOf(op.operands);
+  Shapes arrays = ShapesOf(op.operands);
   arrays.insert(arrays.end(), op.shapes.begin(), op.shapes.end());
   const Attribute* hints = Find(draft.source.attributes, "mhlo.frontend_attributes");
   const Attribute* rule = Find(draft.source.attributes, "sdy.sharding_rule");

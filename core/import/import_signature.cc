@@ -95,7 +95,7 @@ absl::Status SetAlias(Port& parameter, int64_t position, const std::vector<Port>
 
 }  // namespace
 
-absl::Status AppendLeaves(const Type& type, std::vector<Shape>& leaves) {
+absl::Status AppendLeaves(const Type& type, Shapes& leaves) {
   switch (type.kind) {
     case Type::Kind::kElement:  // A scalar of the arith dialect.
     case Type::Kind::kValue:

@@ -9,7 +9,7 @@
 namespace tenon::source {
 
 // Appends the arrays and tokens in `type`, or says why it is not supported.
-absl::Status AppendLeaves(const Type& type, std::vector<Shape>& leaves);
+absl::Status AppendLeaves(const Type& type, Shapes& leaves);
 
 // The result types that a function declares. Null if it declares none.
 const std::vector<const Type*>* ResultTypesOf(const Operation& function);

@@ -107,7 +107,7 @@ void Normalize(Builder& builder, Op& op) {
 void InferDynamicSizes(Op& op) {
   const auto is_dynamic = [](const Shape& shape) { return Contains(shape.dims, kDynamicSize); };
   if (std::ranges::none_of(op.shapes, is_dynamic)) return;
-  std::vector<Shape> declared = std::exchange(op.shapes, {});
+  Shapes declared = std::exchange(op.shapes, {});
   const bool is_cast = op.opcode == Opcode::kConvert || op.opcode == Opcode::kBitcast;
   if (is_cast && !op.operands.empty()) {
     // A bitcast to another width adds or drops a last axis, whose size is static.
@@ -115,7 +115,7 @@ void InferDynamicSizes(Op& op) {
     std::copy_n(dims.begin(), std::min(dims.size(), declared[0].dims.size()),
                 declared[0].dims.begin());
   } else {
-    const absl::StatusOr<std::vector<Shape>> inferred = InferShapes(op);
+    const absl::StatusOr<Shapes> inferred = InferShapes(op);
     if (!inferred.ok() || inferred->size() != declared.size()) return;
     for (size_t i = 0; i < declared.size(); ++i) declared[i].dims = (*inferred)[i].dims;
   }

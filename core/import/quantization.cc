@@ -97,7 +97,7 @@ absl::StatusOr<Values> BuildQuantized(const Module& module, Draft& draft,
     Value& operand = draft.op.operands[i];
     if (operands[i] != nullptr) operand = Dequantize({operand, &draft.builder}, *operands[i]);
   }
-  const std::vector<Shape> stored = draft.op.shapes;
+  const Shapes stored = draft.op.shapes;
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i] != nullptr) draft.op.shapes[i].type = results[i]->expressed;
   }

@@ -9,18 +9,18 @@
 
 namespace tenon::source {
 
-absl::Status AppendResultLeaves(const Type& type, std::vector<Shape>& leaves) {
+absl::Status AppendResultLeaves(const Type& type, Shapes& leaves) {
   if (!IsDynamic(type)) return AppendLeaves(type, leaves);
   leaves.push_back(type.shape);
   return absl::OkStatus();
 }
 
-absl::Status ExpectResults(const std::vector<Shape>& declared, const Values& results) {
+absl::Status ExpectResults(const Shapes& declared, const Values& results) {
   const auto fits = [](const Shape& shape, Value result) {
     return shape.type == result.type() && Refines(result.dims(), shape.dims);
   };
   if (std::ranges::equal(declared, results, fits)) return absl::OkStatus();
-  const auto list = [](const std::vector<Shape>& shapes) {
+  const auto list = [](const Shapes& shapes) {
     return absl::StrJoin(
         shapes, ", ", [](std::string* text, const Shape& shape) { text->append(ToString(shape)); });
   };
@@ -29,7 +29,7 @@ absl::Status ExpectResults(const std::vector<Shape>& declared, const Values& res
 }
 
 absl::Status ExpectStaticResults(const Module& module, const Operation& op) {
-  std::vector<Shape> shapes;
+  Shapes shapes;
   for (const int id : op.results)
     TENON_RETURN_IF_ERROR(AppendLeaves(*module.value(id).type, shapes));
   return absl::OkStatus();

@@ -9,9 +9,9 @@
 namespace tenon::source {
 
 // As AppendLeaves, but the type of a result may leave sizes to be inferred.
-absl::Status AppendResultLeaves(const Type& type, std::vector<Shape>& leaves);
+absl::Status AppendResultLeaves(const Type& type, Shapes& leaves);
 
-absl::Status ExpectResults(const std::vector<Shape>& declared, const Values& results);
+absl::Status ExpectResults(const Shapes& declared, const Values& results);
 
 // For an op that cannot infer sizes.
 absl::Status ExpectStaticResults(const Module& module, const Operation& op);

@@ -50,7 +50,7 @@ absl::StatusOr<std::vector<Values>> AddParameters(const Module& module, const Bl
   int64_t position = 0;
   for (const int id : block.arguments) {
     const Type& type = *module.value(id).type;
-    std::vector<Shape> shapes;
+    Shapes shapes;
     if (IsDynamic(type)) {
       TENON_ASSIGN_OR_RETURN(shapes.emplace_back(), Specialize(type.shape, position, given.sizes));
     } else {

@@ -15,35 +15,22 @@ bool DefinesAll(const Graph& graph, const Values& values) {
   });
 }
 
-void PushOp(Graph& graph, std::unique_ptr<Op> op) {
-  op->id = static_cast<int>(graph.ops.size());
-  op->first_value_id = graph.value_count;
-  graph.value_count += op->result_count();
-  graph.has_effects |= HasEffects(*op);
-  graph.spans_devices |= SpansDevices(*op);
-  graph.ops.push_back(std::move(op));
+void Number(Op& op, int id, Graph& graph) {
+  op.id = id;
+  op.first_value_id = graph.value_count;
+  graph.value_count += op.result_count();
+  graph.has_effects |= HasEffects(op);
+  graph.spans_devices |= SpansDevices(op);
 }
 
-void DropDeadOps(Graph& graph) {
-  std::vector<bool> live(graph.ops.size());
-  for (const Value& result : graph.results) live[result.op->id] = true;
-  for (size_t id = graph.ops.size(); id-- > 0;) {
-    const Op& op = *graph.ops[id];
-    const auto must_run = [&] { return op.kind() != OpKind::kCollective && HasEffects(op); };
-    if (!live[id] && op.opcode != Opcode::kParameter && !must_run()) continue;
-    live[id] = true;
-    for (const Value& operand : op.operands) live[operand.op->id] = true;
-  }
-  std::vector<std::unique_ptr<Op>> ops = std::exchange(graph.ops, {});
-  graph.value_count = 0;
-  graph.has_effects = graph.spans_devices = false;
-  for (size_t id = 0; id < ops.size(); ++id) {
-    if (live[id]) PushOp(graph, std::move(ops[id]));
-  }
+bool StaysUnused(const Op& op) {
+  return op.opcode == Opcode::kParameter || (op.kind() != OpKind::kCollective && HasEffects(op));
 }
+
+absl::Status UndefinedValue() { return Internal("a graph uses a value that it does not define"); }
 
 // Ops that the filter builds in place of `op` inherit its location.
-Values Filter(Builder& builder, const std::function<Values(Op)>& filter, Op op) {
+Values Filter(Builder& builder, const std::function<Values(Op)>& filter, Op&& op) {
   if (!filter || !builder.status().ok()) return builder.Append(std::move(op));
   Location outer = builder.location();
   builder.set_location(op.location);
@@ -52,7 +39,7 @@ Values Filter(Builder& builder, const std::function<Values(Op)>& filter, Op op) 
   return results;
 }
 
-absl::StatusOr<std::vector<Shape>> Check(const Graph& graph, const Op& op) {
+absl::StatusOr<Shapes> Check(const Graph& graph, const Op& op) {
   if (!DefinesAll(graph, op.operands)) return Internal("an operand is not of this graph");
   return InferShapes(op);
 }
@@ -63,7 +50,10 @@ absl::Status Blame(const Op& op, const absl::Status& error) {
 
 }  // namespace
 
-Builder::Builder() : graph_(std::make_shared<Graph>()) {}
+Builder::Builder() : graph_(std::make_shared<Graph>()) {
+  constexpr size_t kOpsOfSmallGraph = 8;
+  graph_->ops.reserve(kOpsOfSmallGraph);
+}
 
 Builder::~Builder() = default;
 
@@ -78,7 +68,7 @@ Value Builder::Parameter(Shape shape) {
 
 Values Builder::Add(Op op) {
   if (!op.location) op.location = location_;
-  absl::StatusOr<std::vector<Shape>> shapes = Check(*graph_, op);
+  absl::StatusOr<Shapes> shapes = Check(*graph_, op);
   if (shapes.ok()) {
     op.shapes = *std::move(shapes);
   } else {
@@ -92,13 +82,18 @@ Values Builder::Add(Op op) {
 }
 
 Values Builder::Clone(const Op& op, Values operands) {
-  return Filter(*this, filter_,
-                {op.opcode, std::move(operands), op.shapes, op.attrs, op.regions,
-                 op.location ? op.location : location_});
+  if (filter_) {
+    return Filter(*this, filter_,
+                  {op.opcode, std::move(operands), op.shapes, op.attrs, op.regions,
+                   op.location ? op.location : location_});
+  }
+  OpArena::Pointer copy = graph_->arena.Make(op);
+  copy->operands = std::move(operands);
+  return Push(std::move(copy));
 }
 
 Values Builder::Inline(const Graph& graph, const Values& arguments) {
-  if (ShapesOf(arguments) != ShapesOf(graph.parameters)) {
+  if (!std::ranges::equal(arguments, graph.parameters, {}, &Value::shape, &Value::shape)) {
     Fail(Internal("the arguments of an inlined graph do not match its parameters"));
     return Append({.opcode = Opcode::kCall, .shapes = ShapesOf(graph.results)});
   }
@@ -115,22 +110,45 @@ Values Builder::Inline(const Graph& graph, const Values& arguments) {
   return map_all(graph.results);
 }
 
-Values Builder::Append(Op op) {
-  if (!op.location) op.location = location_;
-  PushOp(*graph_, std::make_unique<Op>(std::move(op)));
-  return graph_->ops.back()->results();
+Values Builder::Append(Op op) { return Push(graph_->arena.Make(std::move(op))); }
+
+// Uses are counted here, while the operands are still in the cache.
+Values Builder::Push(OpArena::Pointer op) {
+  if (!op->location) op->location = location_;
+  if (DefinesAll(*graph_, op->operands)) {
+    for (const Value& operand : op->operands) ++uses_[operand.op->id];
+  } else {
+    Fail(UndefinedValue());
+  }
+  Number(*op, static_cast<int>(graph_->ops.size()), *graph_);
+  uses_.push_back(0);
+  return graph_->ops.emplace_back(std::move(op))->results();
+}
+
+void Builder::DropDeadOps() {
+  Graph& graph = *graph_;
+  for (const Value& result : graph.results) ++uses_[result.op->id];
+  bool has_dropped = false;
+  for (size_t id = graph.ops.size(); id-- > 0;) {
+    if (uses_[id] > 0 || StaysUnused(*graph.ops[id])) continue;
+    for (const Value& operand : graph.ops[id]->operands) --uses_[operand.op->id];
+    graph.ops[id] = nullptr;
+    has_dropped = true;
+  }
+  if (!has_dropped) return;
+  std::erase(graph.ops, nullptr);
+  graph.value_count = 0;
+  graph.has_effects = graph.spans_devices = false;
+  for (int id = 0; id < std::ssize(graph.ops); ++id) Number(*graph.ops[id], id, graph);
 }
 
 void Builder::Fail(absl::Status error) { status_.Update(std::move(error)); }
 
 absl::StatusOr<Region> Builder::Finish(Values results) {
   TENON_RETURN_IF_ERROR(status_);
-  const auto is_closed = [&](const auto& op) { return DefinesAll(*graph_, op->operands); };
-  if (!DefinesAll(*graph_, results) || !std::ranges::all_of(graph_->ops, is_closed)) {
-    return Internal("a graph uses a value that it does not define");
-  }
+  if (!DefinesAll(*graph_, results)) return UndefinedValue();
   graph_->results = std::move(results);
-  DropDeadOps(*graph_);
+  DropDeadOps();
   return Region(std::move(graph_));
 }
 

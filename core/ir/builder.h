@@ -44,7 +44,11 @@ class Builder {
   absl::StatusOr<Region> Finish(Values results);
 
  private:
+  Values Push(OpArena::Pointer op);
+  void DropDeadOps();
+
   std::shared_ptr<Graph> graph_;
+  SmallVector<int> uses_;  // By the id of an op.
   std::function<Values(Op)> filter_;
   Location location_;
   absl::Status status_;

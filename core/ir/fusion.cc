@@ -84,8 +84,8 @@ const Dims& DomainOf(const Graph& region) {
   return std::ranges::max_element(region.results, {}, &Value::rank)->dims();
 }
 
-std::vector<int64_t> RowGranularities(const Graph& region) {
-  std::vector<int64_t> granularity(region.ops.size());  // 0 is the identity of gcd.
+Dims RowGranularities(const Graph& region) {
+  Dims granularity(region.ops.size());  // 0 is the identity of gcd.
   for (const Value result : region.results) granularity[result.op->id] = result.shape().elements();
   for (auto it = region.ops.rbegin(); it != region.ops.rend(); ++it) {
     const Op& op = **it;
@@ -97,7 +97,7 @@ std::vector<int64_t> RowGranularities(const Graph& region) {
       rows = std::gcd(rows, std::gcd(granularity[op.id], kept));
     }
   }
-  std::vector<int64_t> of_parameters;
+  Dims of_parameters;
   for (const Value parameter : region.parameters) {
     of_parameters.push_back(granularity[parameter.op->id]);
   }
@@ -105,7 +105,7 @@ std::vector<int64_t> RowGranularities(const Graph& region) {
 }
 
 std::vector<bool> PointwiseParameters(const Graph& region) {
-  const std::vector<int64_t> granularities = RowGranularities(region);
+  const Dims granularities = RowGranularities(region);
   const int64_t elements = region.results[0].shape().elements();
   std::vector<bool> pointwise;
   for (size_t i = 0; i < granularities.size(); ++i) {

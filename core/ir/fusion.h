@@ -31,7 +31,7 @@ const Dims& DomainOf(const Graph& region);
 
 // For each parameter, a number G such that, with both the parameter and the results cut into G
 // equal rows, row i of the results reads row i of the parameter alone. So does every divisor of G.
-std::vector<int64_t> RowGranularities(const Graph& region);
+Dims RowGranularities(const Graph& region);
 
 // For each parameter, whether element i of the results reads its element i alone.
 std::vector<bool> PointwiseParameters(const Graph& region);

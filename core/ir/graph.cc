@@ -14,6 +14,22 @@ Values Op::results() const {
   return values;
 }
 
+OpArena::Pointer OpArena::Make(Op&& op) { return Pointer(new (NextRoom()) Op(std::move(op))); }
+OpArena::Pointer OpArena::Make(const Op& op) { return Pointer(new (NextRoom()) Op(op)); }
+
+// Most graphs are tiny. The blocks of a large one stay so small that malloc reuses their pages.
+void* OpArena::NextRoom() {
+  constexpr size_t kFirstBlock = 4;
+  constexpr size_t kLargestBlock = 256;
+  if (used_ == block_size_) {
+    const size_t size = std::clamp(2 * block_size_, kFirstBlock, kLargestBlock);
+    blocks_.push_back(std::make_unique_for_overwrite<Room[]>(size));
+    block_size_ = size;
+    used_ = 0;
+  }
+  return &blocks_.back()[used_++];
+}
+
 bool HasEffects(const Op& op) {
   if (op.kind() == OpKind::kEffect || op.kind() == OpKind::kCollective) return true;
   if (op.opcode == Opcode::kCustomCall) return op.attrs.Bool(Attr::kHasSideEffect);
@@ -30,6 +46,11 @@ bool SpansDevices(const Op& op) {
                              [](const Region& region) { return region && region->spans_devices; });
 }
 
+bool BeginsWithParameters(const Graph& graph) {
+  return graph.parameters.empty() ||
+         graph.parameters.back().op->id + 1 == std::ssize(graph.parameters);
+}
+
 double ElementWork(const Op& op) {
   const OpInfo& info = InfoOf(op.opcode);
   return !op.shapes.empty() && IsInteger(op.shape().type) ? info.integer_work : info.work;
@@ -41,8 +62,8 @@ std::string Describe(const Op& op) {
   return position.empty() ? name : absl::StrCat(name, " at ", position);
 }
 
-std::vector<Shape> ShapesOf(const Values& values) {
-  std::vector<Shape> shapes;
+Shapes ShapesOf(const Values& values) {
+  Shapes shapes;
   shapes.reserve(values.size());
   for (const Value& value : values) shapes.push_back(value.shape());
   return shapes;

@@ -35,12 +35,12 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
-using Values = std::vector<Value>;
+using Values = SmallVector<Value>;
 
 struct Op {
   Opcode opcode = Opcode::kConstant;
   Values operands = {};
-  std::vector<Shape> shapes = {};  // Of the results.
+  Shapes shapes = {};  // Of the results.
   Attributes attrs = {};
   std::vector<Region> regions = {};
   Location location = {};
@@ -55,9 +55,34 @@ struct Op {
   bool Is(OpTrait trait) const { return InfoOf(opcode).Is(trait); }
 };
 
-struct Graph {
-  std::vector<std::unique_ptr<Op>> ops;  // Each after its operands, and effects in their order.
-  Values parameters;                     // Of ops whose `index` attribute is their position here.
+// Room for the ops of one graph. They lie in their order, so a pass reads memory front to back.
+class OpArena {
+ public:
+  struct Destroy {
+    void operator()(Op* op) const { std::destroy_at(op); }
+  };
+  using Pointer = std::unique_ptr<Op, Destroy>;  // It must not outlive the arena.
+
+  Pointer Make(Op&& op);
+  Pointer Make(const Op& op);
+
+ private:
+  struct alignas(Op) Room {
+    std::byte bytes[sizeof(Op)];
+  };
+
+  void* NextRoom();
+
+  SmallVector<std::unique_ptr<Room[]>> blocks_;
+  size_t block_size_ = 0;  // Of the last block.
+  size_t used_ = 0;
+};
+
+// Always owned by a Region, so a pass that changes nothing can return `shared_from_this()`.
+struct Graph : std::enable_shared_from_this<Graph> {
+  OpArena arena;
+  std::vector<OpArena::Pointer> ops;  // Each after its operands, and effects in their order.
+  Values parameters;                  // Of ops whose `index` attribute is their position here.
   Values results;
   int value_count = 0;
   bool has_effects = false;    // Whether any op has.
@@ -75,12 +100,15 @@ bool HasEffects(const Op& op);
 // number or a sharding.
 bool SpansDevices(const Op& op);
 
+// Whether its first ops are its parameters, in their order, as they are after any pass.
+bool BeginsWithParameters(const Graph& graph);
+
 // The work to compute one element of an op from its operands' elements, as the op table has it.
 double ElementWork(const Op& op);
 
 // "stablehlo.add at model.py:12:8", to begin an error message with.
 std::string Describe(const Op& op);
 
-std::vector<Shape> ShapesOf(const Values& values);
+Shapes ShapesOf(const Values& values);
 
 }  // namespace tenon

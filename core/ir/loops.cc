@@ -16,6 +16,8 @@ class LoopLister {
   explicit LoopLister(const Op& op) : op_(op), result_(static_cast<int>(op.operands.size())) {}
 
   Loops Run() {
+    constexpr size_t kUsualCount = 6;
+    loops_.reserve(kUsualCount);
     if (!op_.shapes.empty()) AddLoops();
     return std::move(loops_);
   }

@@ -34,7 +34,7 @@ std::string Braces(const Strings& parts) {
   return parts.empty() ? "" : absl::StrCat(" {", Commas(parts), "}");
 }
 
-std::string Types(const std::vector<Shape>& shapes) {
+std::string Types(const Shapes& shapes) {
   Strings types;
   for (const Shape& shape : shapes) types.push_back(ToString(shape));
   return Commas(types);

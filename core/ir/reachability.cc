@@ -4,7 +4,7 @@
 
 namespace tenon {
 
-int Reachability::AddNode(const std::vector<int>& predecessors) {
+int Reachability::AddNode(const SmallVector<int>& predecessors) {
   const int node = static_cast<int>(ancestors_.size());
   Set ancestors;
   for (const int predecessor : predecessors) {

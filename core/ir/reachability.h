@@ -4,6 +4,8 @@
 #include <bitset>
 #include <vector>
 
+#include "core/base/small_vector.h"
+
 namespace tenon {
 
 // Nodes are numbered in a topological order and split into windows of consecutive numbers. Each
@@ -14,7 +16,7 @@ class Reachability {
   static constexpr int kWindow = 1024;
 
   // Appends a node that uses the given earlier ones, and returns its number.
-  int AddNode(const std::vector<int>& predecessors);
+  int AddNode(const SmallVector<int>& predecessors);
 
   static bool ShareWindow(int a, int b) { return a / kWindow == b / kWindow; }
   // Whether a path leads from one node to another in the same window.

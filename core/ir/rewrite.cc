@@ -23,41 +23,48 @@ void ValueMap::AddParameters(const Graph& source, Builder& builder) {
 }
 
 absl::StatusOr<Region> Rewrite(const Graph& graph, const RewriteRule& rule) {
-  Builder builder;
   ValueMap map(graph);
+  return Rewrite(graph, rule, map);
+}
+
+absl::StatusOr<Region> Rewrite(const Graph& graph, const RewriteRule& rule, ValueMap& map) {
+  Builder builder;
   map.AddParameters(graph, builder);
+  bool is_changed = !BeginsWithParameters(graph);
   for (const auto& op : graph.ops) {
     if (op->opcode == Opcode::kParameter) continue;
     builder.set_location(op->location);
     const Values operands = map.Of(op->operands);
     const std::optional<Tensors> replaced = rule(*op, ToTensors(builder, operands), builder);
     TENON_RETURN_IF_ERROR(builder.status());
-    if (replaced && ShapesOf(ToValues(*replaced)) != op->shapes) {
+    is_changed |= replaced.has_value();
+    if (replaced && !std::ranges::equal(*replaced, op->shapes, {}, &Value::shape)) {
       return Internal("a rewrite changed the shape of ", Describe(*op));
     }
     map.Set(op->results(), replaced ? ToValues(*replaced) : builder.Clone(*op, operands));
   }
+  if (!is_changed) return graph.shared_from_this();
   return builder.Finish(map.Of(graph.results));
 }
 
 absl::StatusOr<Region> ApplyInsideOut(const Graph& graph, const GraphPass& pass,
                                       bool (*descend)(const Op&)) {
-  const auto is_entered = [&](const Op& op) { return !op.regions.empty() && descend(op); };
-  if (std::ranges::none_of(graph.ops, [&](const auto& op) { return is_entered(*op); })) {
-    return pass(graph);
+  std::vector<std::pair<int, std::vector<Region>>> changes;  // By the id of an op.
+  for (const auto& op : graph.ops) {
+    if (op->regions.empty() || !descend(*op)) continue;
+    std::vector<Region> regions;
+    for (const Region& region : op->regions) {
+      TENON_ASSIGN_OR_RETURN(regions.emplace_back(), ApplyInsideOut(*region, pass, descend));
+    }
+    if (regions != op->regions) changes.emplace_back(op->id, std::move(regions));
   }
+  if (changes.empty()) return pass(graph);
+  auto next = changes.begin();
   const RewriteRule enter = [&](const Op& op, const Tensors& operands,
                                 Builder& builder) -> std::optional<Tensors> {
-    if (!is_entered(op)) return std::nullopt;
+    if (next == changes.end() || next->first != op.id) return std::nullopt;
     Op changed = op;
-    for (Region& region : changed.regions) {
-      absl::StatusOr<Region> result = ApplyInsideOut(*region, pass, descend);
-      if (!result.ok()) {
-        builder.Fail(result.status());
-        return std::nullopt;
-      }
-      region = *std::move(result);
-    }
+    changed.regions = std::move(next++->second);
     return ToTensors(builder, builder.Clone(changed, ToValues(operands)));
   };
   TENON_ASSIGN_OR_RETURN(const Region entered, Rewrite(graph, enter));
@@ -87,8 +94,8 @@ std::vector<int> CountUses(const Graph& graph) {
   return uses;
 }
 
-std::vector<std::vector<int>> PredecessorsOf(const Graph& graph) {
-  std::vector<std::vector<int>> predecessors(graph.ops.size());
+std::vector<SmallVector<int>> PredecessorsOf(const Graph& graph) {
+  std::vector<SmallVector<int>> predecessors(graph.ops.size());
   int last_effect = -1;
   for (const auto& op : graph.ops) {
     for (const Value operand : op->operands) predecessors[op->id].push_back(operand.op->id);

@@ -29,8 +29,11 @@ class ValueMap {
 using RewriteRule =
     std::function<std::optional<Tensors>(const Op& op, const Tensors& operands, Builder& builder)>;
 
-// Applies `rule` to each op of `graph`, but not to those in its regions.
+// Applies `rule` to each op of `graph`, but not to those in its regions. If it replaces none, the
+// result is `graph` itself.
 absl::StatusOr<Region> Rewrite(const Graph& graph, const RewriteRule& rule);
+// The same, for a rule that reads other values than its op's operands. It finds them in `map`.
+absl::StatusOr<Region> Rewrite(const Graph& graph, const RewriteRule& rule, ValueMap& map);
 
 using GraphPass = std::function<absl::StatusOr<Region>(const Graph&)>;
 
@@ -53,7 +56,7 @@ inline bool IsControlFlow(const Op& op) { return IsLoop(op) || op.opcode == Opco
 std::vector<int> CountUses(const Graph& graph);
 
 // For each op, those that must run before it: its operands' and, for an effect, the previous one.
-std::vector<std::vector<int>> PredecessorsOf(const Graph& graph);
+std::vector<SmallVector<int>> PredecessorsOf(const Graph& graph);
 
 // The value's literal, if it is a constant.
 const Literal* ConstantOf(Value value);

@@ -7,12 +7,13 @@
 #include <vector>
 
 #include "core/base/arithmetic.h"
+#include "core/base/small_vector.h"
 #include "core/ir/element_type.h"
 
 namespace tenon {
 
 // Sizes, axis numbers, strides and the like.
-using Dims = std::vector<int64_t>;
+using Dims = SmallVector<int64_t>;
 
 // A size that is known only once the program is specialised to its arguments.
 inline constexpr int64_t kDynamicSize = -1;
@@ -34,7 +35,7 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-using Shapes = std::vector<Shape>;
+using Shapes = SmallVector<Shape>;
 
 // "tensor<2x3xf32>" or "!stablehlo.token".
 std::string ToString(const Shape& shape);
@@ -52,7 +53,13 @@ std::optional<int64_t> AxisAfterReshape(const Dims& from, int64_t axis, const Di
 bool Contains(const Dims& values, int64_t value);
 
 template <typename T = int64_t>
-std::vector<T> Join(std::vector<T> front, const std::vector<T>& back) {
+SmallVector<T> Join(SmallVector<T> front, const SmallVector<T>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+// `Allocator` keeps this one out of a call that names its type and gives two lists in braces.
+template <typename T, typename Allocator>
+std::vector<T> Join(std::vector<T, Allocator> front, const std::vector<T, Allocator>& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
 }

@@ -69,7 +69,7 @@ absl::Status CheckRegions(const Op& op) {
   return absl::OkStatus();
 }
 
-absl::Status CheckResults(const std::vector<Shape>& shapes) {
+absl::Status CheckResults(const Shapes& shapes) {
   for (const Shape& shape : shapes) {
     TENON_RETURN_IF_ERROR(CheckShape(shape));
     TENON_REQUIRE(shape.minor_to_major.empty(), "a value inside a graph cannot have a layout");
@@ -97,7 +97,7 @@ absl::Status CheckShape(const Shape& shape) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Shape>> InferShapes(const Op& op) {
+absl::StatusOr<Shapes> InferShapes(const Op& op) {
   TENON_RETURN_IF_ERROR(CheckOperands(op));
   TENON_RETURN_IF_ERROR(CheckResults(op.shapes));
   TENON_RETURN_IF_ERROR(CheckRegions(op));

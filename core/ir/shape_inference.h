@@ -14,6 +14,6 @@ absl::Status CheckShape(const Shape& shape);
 // Checks an op's operands, attributes and regions so thoroughly that later stages may trust them,
 // and returns its result shapes. What operands do not determine is read from `op.shapes` (such as
 // a reshape's dimensions or a dot's element type); where `op.shapes` is given, it must agree.
-absl::StatusOr<std::vector<Shape>> InferShapes(const Op& op);
+absl::StatusOr<Shapes> InferShapes(const Op& op);
 
 }  // namespace tenon

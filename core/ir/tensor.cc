@@ -16,7 +16,7 @@ Tensors ToTensors(Builder& builder, const Values& values) {
 Values ToValues(const Tensors& tensors) { return {tensors.begin(), tensors.end()}; }
 
 Tensors Emit(Opcode opcode, const Tensors& operands, Attributes attrs, std::vector<Region> regions,
-             std::vector<Shape> shapes) {
+             Shapes shapes) {
   Builder& builder = *operands.front().builder;
   return ToTensors(builder, builder.Add({.opcode = opcode,
                                          .operands = ToValues(operands),
@@ -159,15 +159,11 @@ Tensor Unstack(Tensor x, int64_t which) {
 }
 
 Tensor DynamicSlice(Tensor x, const Tensors& starts, Dims sizes) {
-  Tensors operands = {x};
-  operands.insert(operands.end(), starts.begin(), starts.end());
-  return Emit(Opcode::kDynamicSlice, operands, {{Attr::kSliceSizes, std::move(sizes)}})[0];
+  return Emit(Opcode::kDynamicSlice, Join({x}, starts), {{Attr::kSliceSizes, std::move(sizes)}})[0];
 }
 
 Tensor DynamicUpdateSlice(Tensor x, Tensor update, const Tensors& starts) {
-  Tensors operands = {x, update};
-  operands.insert(operands.end(), starts.begin(), starts.end());
-  return Emit(Opcode::kDynamicUpdateSlice, operands)[0];
+  return Emit(Opcode::kDynamicUpdateSlice, Join({x, update}, starts))[0];
 }
 
 Tensor TakeAlongLastAxis(Tensor x, Tensor positions) {
@@ -185,7 +181,7 @@ Tensor Dot(Tensor lhs, Tensor rhs, const DotAxes& axes) {
   return Emit(Opcode::kDot, {lhs, rhs}, std::move(attrs))[0];
 }
 
-Region MakeRegion(Builder& parent, const std::vector<Shape>& parameters, const RegionBody& body) {
+Region MakeRegion(Builder& parent, const Shapes& parameters, const RegionBody& body) {
   Builder builder;
   builder.set_location(parent.location());
   Tensors arguments;
@@ -210,7 +206,7 @@ Tensor Reduce(Tensor x, Opcode opcode, Dims axes) {
 Tensors While(const Tensors& initial, const std::function<Tensor(const Tensors&)>& condition,
               const RegionBody& body) {
   Builder& builder = *initial.front().builder;
-  const std::vector<Shape> shapes = ShapesOf(ToValues(initial));
+  const Shapes shapes = ShapesOf(ToValues(initial));
   const Region test =
       MakeRegion(builder, shapes, [&](const Tensors& state) { return Tensors{condition(state)}; });
   return Emit(Opcode::kWhile, initial, {}, {test, MakeRegion(builder, shapes, body)});

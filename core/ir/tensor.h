@@ -14,14 +14,14 @@ struct Tensor : Value {
   Builder* builder = nullptr;
 };
 
-using Tensors = std::vector<Tensor>;
+using Tensors = SmallVector<Tensor>;
 
 Tensors ToTensors(Builder& builder, const Values& values);
 Values ToValues(const Tensors& tensors);
 
 // Any op. `shapes` is needed where the operands do not determine the results.
 Tensors Emit(Opcode opcode, const Tensors& operands, Attributes attrs = {},
-             std::vector<Region> regions = {}, std::vector<Shape> shapes = {});
+             std::vector<Region> regions = {}, Shapes shapes = {});
 inline Tensor Apply(Opcode opcode, const Tensors& operands) { return Emit(opcode, operands)[0]; }
 
 Tensor Constant(Builder& builder, Literal value);
@@ -96,7 +96,7 @@ Tensor Dot(Tensor lhs, Tensor rhs, const DotAxes& axes);
 using RegionBody = std::function<Tensors(const Tensors& parameters)>;
 
 // Builds a region of at least one parameter. An error in it becomes `parent`'s.
-Region MakeRegion(Builder& parent, const std::vector<Shape>& parameters, const RegionBody& body);
+Region MakeRegion(Builder& parent, const Shapes& parameters, const RegionBody& body);
 // The region that applies a binary op to two scalars.
 Region MakeReducer(Builder& parent, Opcode opcode, ElementType type);
 // Reduces with add, multiply, maximum, minimum, and, or or xor.

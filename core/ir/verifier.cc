@@ -26,7 +26,7 @@ absl::Status VerifyOp(const Graph& graph, const Op& op) {
       return Internal(Describe(op), ": it is not parameter ", index, " of its graph");
     }
   }
-  const absl::StatusOr<std::vector<Shape>> shapes = InferShapes(op);
+  const absl::StatusOr<Shapes> shapes = InferShapes(op);
   if (!shapes.ok()) return Internal(Describe(op), ": ", shapes.status().message());
   if (*shapes != op.shapes) return Internal(Describe(op), ": its result shapes are missing");
   return absl::OkStatus();

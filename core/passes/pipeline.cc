@@ -47,13 +47,23 @@ bool HasShortRows(const Op& op) {
 
 bool GivesComplex(const Op& op) { return std::ranges::any_of(op.shapes, IsComplex, &Shape::type); }
 
+// A graph that the simplifier has left as it was need not pass through it again.
+GraphPass SimplifyUnlessStable(bool fast_math) {
+  const auto stable = std::make_shared<std::weak_ptr<const Graph>>();
+  return [=](const Graph& graph) -> absl::StatusOr<Region> {
+    if (Region known = stable->lock(); known.get() == &graph) return known;
+    TENON_ASSIGN_OR_RETURN(Region simple, Simplify(graph, fast_math));
+    if (simple.get() == &graph) *stable = simple;
+    return simple;
+  };
+}
+
 std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const PassOptions& options,
                             const std::vector<bool>& is_donated) {
   const auto for_target = [&](auto pass) -> GraphPass {
     return [&target, pass](const Graph& g) { return pass(g, target); };
   };
-  const Pass simplify = {"simplify",
-                         [&](const Graph& g) { return Simplify(g, options.fast_math); }};
+  const Pass simplify = {"simplify", SimplifyUnlessStable(options.fast_math)};
   // A library reads past transposes, and wants operands in the types that legalize widens.
   const auto bind_dots = [&](const Graph& g) -> absl::StatusOr<Region> {
     TENON_ASSIGN_OR_RETURN(const Region folded, FoldTransposes(g));

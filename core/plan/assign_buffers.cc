@@ -331,15 +331,11 @@ class GraphAssigner {
     const auto add = [&](Shape shape) {
       return AddBuffer({std::move(shape), Slot::Space::kKept, number});
     };
-    const Op& source = *op.operands[0].op;
-    const bool is_constant = source.opcode == Opcode::kConstant;
-    const KeptCopy kept = {
-        .parameter = is_constant ? -1 : static_cast<int>(source.attrs.Int(Attr::kIndex)),
-        .recipe = std::hash<std::string>()(Print(*op.regions[0])),
-        .source = BuffersOf(op.operands)[0],
-        .copy = add(op.shapes[0]),
-        .must_fill = add({ElementType::kI32, {}}),
-        .has_copy = add(op.shapes[1])};
+    const KeptCopy kept = {.recipe = std::hash<std::string>()(Print(*op.regions[0])),
+                           .source = BuffersOf(op.operands)[0],
+                           .copy = add(op.shapes[0]),
+                           .must_fill = add({ElementType::kI32, {}}),
+                           .has_copy = add(op.shapes[1])};
     program_.kept_copies.push_back(kept);
     Assign(op.result(0), kept.copy);
     Assign(op.result(1), kept.has_copy);

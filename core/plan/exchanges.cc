@@ -79,7 +79,7 @@ Step StepOfExchange(const Action& action) {
   if (const auto kind = CollectiveKindOf(op.opcode)) return {MakeCollective(action, *kind)};
   const bool is_outward = op.opcode == Opcode::kSend || op.opcode == Opcode::kOutfeed;
   BufferIds slots = is_outward ? action.reads : action.writes;
-  std::vector<Shape> shapes = is_outward ? ShapesOf(op.operands) : op.shapes;
+  Shapes shapes = is_outward ? ShapesOf(op.operands) : op.shapes;
   slots.pop_back();  // The token.
   shapes.pop_back();
   if (IsFeed(op)) return {HostTransferStep{is_outward, 0, slots, shapes, /*is_feed=*/true}};

@@ -83,8 +83,8 @@ class Explainer {
     const auto position = static_cast<int32_t>(explanation_.kernels.size());
     const Command* command = commands_.at(position);
     const bool is_copy = action.kind == Action::Kind::kCopy;
-    const std::vector<Shape> results =
-        is_copy ? std::vector{program_.buffers[action.writes[0]].shape} : action.op->shapes;
+    const Shapes results =
+        is_copy ? Shapes{program_.buffers[action.writes[0]].shape} : action.op->shapes;
     const bool is_dispatch = command != nullptr && command->kind == Command::Kind::kDispatch;
     const double units = std::max(target_.parallel_units, 1);
     const double busy = is_dispatch ? static_cast<double>(command->task_count) / units : 1;

@@ -11,17 +11,18 @@ namespace tenon {
 namespace {
 
 Region NumberRegion(const Graph& graph, OpAddress address, std::vector<OpAddress>& addresses) {
-  auto copy = std::make_shared<Graph>(Graph{{},
-                                            graph.parameters,
-                                            graph.results,
-                                            graph.value_count,
-                                            graph.has_effects,
-                                            graph.spans_devices});
+  auto copy = std::make_shared<Graph>();
+  copy->ops.reserve(graph.ops.size());
+  copy->parameters = graph.parameters;
+  copy->results = graph.results;
+  copy->value_count = graph.value_count;
+  copy->has_effects = graph.has_effects;
+  copy->spans_devices = graph.spans_devices;
   const auto point_at_copy = [&](Values& values) {
     for (Value& value : values) value.op = copy->ops[value.op->id].get();
   };
   for (const auto& original : graph.ops) {
-    Op& op = *copy->ops.emplace_back(std::make_unique<Op>(*original));
+    Op& op = *copy->ops.emplace_back(copy->arena.Make(*original));
     point_at_copy(op.operands);
     const auto number = static_cast<int32_t>(addresses.size());
     address.op = op.id;

@@ -72,7 +72,7 @@ struct HostTransferStep {
   bool to_host = true;
   int64_t channel = 0;
   std::vector<int32_t> slots;
-  std::vector<Shape> shapes;
+  Shapes shapes;
   bool is_feed = false;
 };
 
@@ -94,7 +94,7 @@ struct DeviceTransferStep {
   int64_t channel = 0;
   std::vector<Dims> pairs;
   std::vector<int32_t> slots;
-  std::vector<Shape> shapes;
+  Shapes shapes;
   std::string origin;
 };
 
@@ -142,9 +142,8 @@ struct PooledConstant {
 // A packed copy of an argument or constant, which the runtime may keep from run to run. For each
 // run it binds the three slots.
 struct KeptCopy {
-  int parameter = -1;   // -1 for a constant.
   uint64_t recipe = 0;  // Equal for equal copies of one source, in any plan.
-  int32_t source = -1;
+  int32_t source = -1;  // A parameter's slot or a constant's.
   int32_t copy = -1;
   int32_t must_fill = -1;  // An i32: 1 if this run is to make the copy, and otherwise 0.
   int32_t has_copy = -1;   // A byte: 1 if `copy` has memory, and otherwise 0.

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
+#include "core/base/fingerprint.h"
 #include "core/cache/files.h"
-#include "core/cache/fingerprint.h"
 #include "core/ir/shape_inference.h"
 
 namespace tenon::store {

@@ -57,10 +57,9 @@ class Encoder {
   void Put(const std::string& text) { Put(absl::string_view(text)); }
   void Put(const Shape& shape);
   void Put(const Literal& literal);
-  template <typename T>
-  void Put(const std::vector<T>& items) {
+  void Put(const AnyVector auto& items) {
     Put(items.size());
-    for (const T& item : items) Put(item);
+    for (const auto& item : items) Put(item);
   }
   template <typename T>
   void Put(const std::optional<T>& item) {
@@ -130,8 +129,7 @@ class Decoder {
   void Take(std::string& text);
   void Take(Shape& shape);
   void Take(Literal& literal);
-  template <typename T>
-  void Take(std::vector<T>& items) {
+  void Take(AnyVector auto& items) {
     Require(++depth_ <= kMaxListDepth, "lists nest too deeply");
     for (size_t count = TakeCount(); count > 0 && ok(); --count) Take(items.emplace_back());
     --depth_;

@@ -116,8 +116,8 @@ void Fields(auto& coder, Labels& labels) {
 }
 
 void Fields(auto& coder, KeptCopy& kept) {
-  auto& [parameter, recipe, source, copy, must_fill, has_copy] = kept;
-  coder(parameter, recipe, source, copy, must_fill, has_copy);
+  auto& [recipe, source, copy, must_fill, has_copy] = kept;
+  coder(recipe, source, copy, must_fill, has_copy);
 }
 
 // Without the functions, the constants and the labels.
@@ -215,7 +215,7 @@ class PlanChecker {
   bool AreSlots(const std::vector<int32_t>& slots) const {
     return std::ranges::all_of(slots, [&](int32_t slot) { return SizeOf(slot) >= 0; });
   }
-  bool Hold(const std::vector<int32_t>& slots, const std::vector<Shape>& shapes) const {
+  bool Hold(const std::vector<int32_t>& slots, const Shapes& shapes) const {
     return std::ranges::equal(slots, shapes, [&](int32_t slot, const Shape& shape) {
       return SizeOf(slot) == shape.bytes();
     });
@@ -250,9 +250,10 @@ class PlanChecker {
            IsWithin(slot.offset, slot.size, totals[static_cast<int>(slot.space)]);
   }
   bool Accepts(const KeptCopy& kept) const {
-    return kept.parameter >= -1 && kept.parameter < std::ssize(signature_.parameters) &&
-           SizeOf(kept.source) > 0 && SizeOf(kept.copy) > 0 && SizeOf(kept.must_fill) == 4 &&
-           SizeOf(kept.has_copy) == 1;
+    const auto lies_in = [&](Slot::Space space) { return plan_.slots[kept.source].space == space; };
+    return SizeOf(kept.source) > 0 &&
+           (lies_in(Slot::Space::kParameter) || lies_in(Slot::Space::kConstants)) &&
+           SizeOf(kept.copy) > 0 && SizeOf(kept.must_fill) == 4 && SizeOf(kept.has_copy) == 1;
   }
   bool Accepts(const PooledConstant& constant) const {
     return IsWithin(constant.offset, std::ssize(constant.value.bytes()), plan_.constant_bytes);
@@ -297,7 +298,7 @@ class PlanChecker {
   bool Accepts(const SeedStep& step) const { return SizeOf(step.slot) >= 0; }
   bool Accepts(const CallStep& step) const {
     const ExternalCall& call = *step.call;
-    std::vector<Shape> shapes = call.operands;
+    Shapes shapes = call.operands;
     shapes.insert(shapes.end(), call.results.begin(), call.results.end());
     if (!Hold(step.slots, shapes) || call.aliases.size() % 2 != 0) return false;
     for (size_t i = 0; i < call.aliases.size(); i += 2) {

@@ -141,7 +141,7 @@ TEST(Updates, ASelectBetweenAnArrayAndItsUpdateTouchesOneRow) {
 TEST(Updates, ABranchChangesItsOperandInPlace) {
   const Dims dims = {5000, 3};
   const Plan plan = Compile(Repeated(dims, [](Tensor i, Tensor x) {
-    const std::vector<Shape> shapes = {i.shape(), x.shape()};
+    const Shapes shapes = {i.shape(), x.shape()};
     const Region keep =
         MakeRegion(*x.builder, shapes, [](const Tensors& in) { return Tensors{in[1]}; });
     const Region change = MakeRegion(*x.builder, shapes, [](const Tensors& in) {

@@ -123,12 +123,11 @@ TEST(Winograd, NeedsManyFeaturesAndNoStrideAndLessThanTheHighestPrecision) {
 }
 
 int LoopsOfChain(int64_t length, int64_t depth, bool returns_scores = false) {
-  const Program program =
-      Build(std::vector<Shape>(3, {kF32, {length, depth}}), [&](const Tensors& x) {
-        const Tensor scores = Apply(Opcode::kExp, {Dot(x[0], x[1], {{}, {}, {1}, {1}})});
-        const Tensor mixed = Dot(scores, x[2], kMatmul);
-        return returns_scores ? Tensors{mixed, scores} : Tensors{mixed};
-      });
+  const Program program = Build(Shapes(3, {kF32, {length, depth}}), [&](const Tensors& x) {
+    const Tensor scores = Apply(Opcode::kExp, {Dot(x[0], x[1], {{}, {}, {1}, {1}})});
+    const Tensor mixed = Dot(scores, x[2], kMatmul);
+    return returns_scores ? Tensors{mixed, scores} : Tensors{mixed};
+  });
   return Count(*Optimized(program), Opcode::kWhile);
 }
 

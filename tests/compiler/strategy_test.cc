@@ -143,7 +143,7 @@ TEST(Strategy, OtherOpsHaveOneOnEveryDevice) {
     return Emit(Opcode::kFft, x, {{Attr::kFftType, 0}, {Attr::kFftLength, Dims{64}}});
   };
   for (const Target& target : {kVectorTarget, kGpuTarget}) {
-    const auto chosen = [&](const std::vector<Shape>& shapes, const auto& body) {
+    const auto chosen = [&](const Shapes& shapes, const auto& body) {
       return Chosen(Build(shapes, body), target);
     };
     EXPECT_EQ(chosen({matrix, matrix}, [](const Tensors& x) { return Tensors{Concatenate(x, 0)}; }),

@@ -34,8 +34,7 @@ inline Program Parse(const std::string& text, const std::string& type = "tensor<
 }
 
 // The program whose results `body` builds from parameters of these shapes.
-inline Program Build(const std::vector<Shape>& shapes,
-                     const std::function<Tensors(const Tensors&)>& body) {
+inline Program Build(const Shapes& shapes, const std::function<Tensors(const Tensors&)>& body) {
   Builder builder;
   Tensors parameters;
   for (const Shape& shape : shapes) parameters.push_back({builder.Parameter(shape), &builder});

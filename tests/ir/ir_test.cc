@@ -126,8 +126,8 @@ TEST(VerifierTest, FindsAWrongShapeThatWasAppendedUnchecked) {
 }
 
 // The op's first result shape, or its error.
-std::string Infer(Opcode opcode, const std::vector<Shape>& operands, Attributes attrs = {},
-                  std::vector<Shape> declared = {}) {
+std::string Infer(Opcode opcode, const Shapes& operands, Attributes attrs = {},
+                  Shapes declared = {}) {
   Builder builder;
   Op op{opcode, {}, std::move(declared), std::move(attrs)};
   for (const Shape& shape : operands) op.operands.push_back(builder.Parameter(shape));
@@ -151,7 +151,7 @@ TEST(ShapeInferenceTest, GatherPutsWindowsAtTheOffsetDims) {
                       {Attr::kStartIndexMap, Dims{0}},
                       {Attr::kIndexVectorDim, 2},
                       {Attr::kSliceSizes, Dims{1, 3}}};
-  const std::vector<Shape> operands = {F32({9, 4}), {kI32, {5, 6}}};
+  const Shapes operands = {F32({9, 4}), {kI32, {5, 6}}};
   EXPECT_EQ(Infer(Opcode::kGather, operands, attrs), "tensor<5x3x6xf32>");
   attrs.Set(Attr::kSliceSizes, Dims{1, 5});
   EXPECT_EQ(Infer(Opcode::kGather, operands, attrs),

@@ -50,7 +50,7 @@ class Generator {
 
   int64_t DivisorOf(int64_t number) {
     Dims divisors = Sequence(number, 1);
-    std::erase_if(divisors, [&](int64_t each) { return number % each != 0; });
+    EraseIf(divisors, [&](int64_t each) { return number % each != 0; });
     return OneOf(divisors);
   }
 
@@ -232,9 +232,9 @@ class Generator {
                   {MakeReducer(builder, opcode, kType)})[0];
     }
     const Tensor zero = Splat(builder, {kType, {}}, 0);
-    const Region both =
-        MakeRegion(builder, std::vector<Shape>(4, zero.shape()),
-                   [](const Tensors& p) { return Tensors{p[0] + p[2], Max(p[1], p[3])}; });
+    const Region both = MakeRegion(builder, Shapes(4, zero.shape()), [](const Tensors& p) {
+      return Tensors{p[0] + p[2], Max(p[1], p[3])};
+    });
     const Tensors results = Emit(Opcode::kReduce, {x, Constrain(-x), zero, zero}, axes, {both});
     return results[0] + results[1];
   }

@@ -78,7 +78,7 @@ struct Sample {
     auto graph = std::make_shared<Graph>();
     op.shapes = {{ElementType::kF32, {2, 2}}};
     op.location = LocationAt(name + ".py:1:1");
-    graph->results = {graph->ops.emplace_back(std::make_unique<Op>(std::move(op)))->result()};
+    graph->results = {graph->ops.emplace_back(graph->arena.Make(std::move(op)))->result()};
     return graph;
   }
 

@@ -12,8 +12,8 @@ namespace tenon {
 struct Factorization {
   TenonClaim claim;  // In f32 where the op has narrower floats.
   // As the claim has them, with one batch axis.
-  std::vector<Shape> operands;
-  std::vector<Shape> results;
+  Shapes operands;
+  Shapes results;
   bool is_expanded;  // The op names the method of its expansion, so it is offered to no plugin.
 };
 

@@ -25,7 +25,7 @@ struct Index {
   Index(int64_t value = 0) : constant(value) {}  // NOLINT(google-explicit-constructor)
 
   int64_t constant;
-  std::vector<Term> terms;  // By atom, so those of outer loops come first. No factor is zero.
+  SmallVector<Term> terms;  // By atom, so those of outer loops come first. No factor is zero.
 
   auto operator<=>(const Index&) const = default;
 };

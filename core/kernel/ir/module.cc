@@ -8,8 +8,9 @@
 namespace tenon {
 namespace {
 
-template <typename T>
-void AppendBytes(const std::vector<T>& items, std::string& bytes) {
+template <AnyVector List>
+void AppendBytes(const List& items, std::string& bytes) {
+  using T = typename List::value_type;
   static_assert(std::has_unique_object_representations_v<T>);
   bytes += std::to_string(items.size()) + ':';
   bytes.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T));

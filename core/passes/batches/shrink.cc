@@ -23,8 +23,8 @@ class Shrinker {
   }
 
  private:
-  std::vector<Shape> TileShapes(const Scope& scope, const Values& values) const {
-    std::vector<Shape> shapes = ShapesOf(values);
+  Shapes TileShapes(const Scope& scope, const Values& values) const {
+    Shapes shapes = ShapesOf(values);
     for (size_t i = 0; i < values.size(); ++i) {
       for (const auto& [which, size] : sizes_) {
         if (const auto axis = classes_.AxisOf(scope, values[i], which))

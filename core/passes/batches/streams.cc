@@ -81,7 +81,7 @@ bool StaysWhole(Value stream, int64_t axis, int64_t tile) {
 
 Tensors LoopOnWholeStreams(const Op& loop, Tensors initial, Tensor first) {
   initial.push_back(first);
-  const std::vector<Shape> shapes = ShapesOf(ToValues(initial));
+  const Shapes shapes = ShapesOf(ToValues(initial));
   const Region condition = MakeRegion(*first.builder, shapes, [&](const Tensors& state) {
     Builder& builder = *state[0].builder;
     Values arguments(state.begin(), state.end() - 1);

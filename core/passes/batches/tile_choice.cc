@@ -148,7 +148,7 @@ Dims TileSizesFor(int64_t size) {
     if (size % few == 0) sizes.push_back(few);
     if (size % few == 0 || few <= kLanes) sizes.push_back(CeilDiv(size, few));
   }
-  std::erase_if(sizes, [&](int64_t tile) { return CeilDiv(size, tile) > INT32_MAX; });
+  EraseIf(sizes, [&](int64_t tile) { return CeilDiv(size, tile) > INT32_MAX; });
   std::ranges::sort(sizes);
   return sizes;
 }
@@ -158,7 +158,7 @@ std::vector<std::pair<AxisClasses::Class, int64_t>> Candidates(const AxisClasses
   constexpr size_t kMaxCandidates = 8;
   const AxisClasses::Scope& scope = classes.outermost();
   Values state = scope.graph->results;
-  std::erase_if(state, [](Value result) { return !UpdatedOperand(result); });
+  EraseIf(state, [](Value result) { return !UpdatedOperand(result); });
   std::vector<std::pair<AxisClasses::Class, int64_t>> candidates;
   for (const Value result : state) {
     for (int axis = 0; axis < result.rank() && candidates.size() < kMaxCandidates; ++axis) {

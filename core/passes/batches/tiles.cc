@@ -48,7 +48,7 @@ Tensors ForEachTile(const std::vector<TiledArray>& arrays, Tiling tiling, const 
     if (array.is_unread) unread.push_back(std::ssize(state));
     state.push_back(FilledUp(array, tiling));
   }
-  const std::vector<Shape> shapes = ShapesOf(ToValues(state));
+  const Shapes shapes = ShapesOf(ToValues(state));
   const Region condition = MakeRegion(builder, shapes, [&](const Tensors& now) {
     return Tensors{Lt(now[0], static_cast<double>(tiling.count()))};
   });

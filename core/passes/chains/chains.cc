@@ -47,7 +47,7 @@ class ChainFinder {
 
   absl::StatusOr<std::vector<Family>> Run() {
     FindFamilies();
-    const std::vector<std::vector<int>> predecessors = PredecessorsOf(graph_);
+    const std::vector<SmallVector<int>> predecessors = PredecessorsOf(graph_);
     std::map<int, std::map<int, std::vector<const Op*>>> sinks;  // By family and level.
     for (const auto& op : graph_.ops) {
       FindLevel(*op, predecessors[op->id]);

@@ -211,8 +211,8 @@ class ChainReplacer {
     map_.AddParameters(graph_, builder_);
     for (const auto& op : graph_.ops) {
       for (std::vector<int> pending = {op->id}; !pending.empty();) {
-        std::vector<int>& needs = needs_[pending.back()];
-        std::erase_if(needs, [&](int id) { return is_done_[id]; });
+        SmallVector<int>& needs = needs_[pending.back()];
+        EraseIf(needs, [&](int id) { return is_done_[id]; });
         if (!needs.empty()) {
           pending.push_back(needs.front());
           continue;
@@ -250,7 +250,7 @@ class ChainReplacer {
   Builder builder_;
   ValueMap map_;
   // By op id.
-  std::vector<std::vector<int>> needs_;
+  std::vector<SmallVector<int>> needs_;
   std::vector<const TiledChain*> chain_of_;  // Of a sink.
   std::vector<bool> is_done_;
 };

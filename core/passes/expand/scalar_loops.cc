@@ -44,7 +44,7 @@ Tensors Call(const Graph& region, const Tensors& arguments) {
 }
 
 // Arrays of these shapes, of which `elements` gives those at one position.
-Tensors Tabulate(const std::vector<Shape>& shapes, const Tensors& fixed,
+Tensors Tabulate(const Shapes& shapes, const Tensors& fixed,
                  const std::function<Tensors(Tensor position, const Tensors& fixed)>& elements) {
   Tensors results;
   for (const Shape& shape : shapes) results.push_back(Flat(Splat(*fixed[0].builder, shape, 0)));
@@ -150,7 +150,7 @@ Tensors ReduceInLoops(const Op& op, const Tensors& operands) {
   const WideTotals wide(*operands[0].builder, op.regions[0], ReductionSize(op));
   Tensors inputs = wide.Widen(operands);
   const std::pair<Lattice, Lattice> lattices = LayOut(op, inputs);
-  std::vector<Shape> shapes;
+  Shapes shapes;
   for (int i = 0; i < count; ++i) {
     inputs[i] = Flat(inputs[i]);
     shapes.push_back(op.shapes[i].WithType(inputs[i].type()));

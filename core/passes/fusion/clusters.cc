@@ -51,9 +51,9 @@ absl::StatusOr<Outputs> BuildRegion(const std::vector<const Op*>& members,
 }  // namespace
 
 Clusters::Clusters(const Graph& graph) : graph_(graph) {
-  const std::vector<std::vector<int>> predecessors = PredecessorsOf(graph);
+  const std::vector<SmallVector<int>> predecessors = PredecessorsOf(graph);
   for (const auto& op : graph.ops) {
-    std::vector<int> nodes;
+    SmallVector<int> nodes;
     for (const int predecessor : predecessors[op->id]) {
       if (node_of_[predecessor] >= 0) nodes.push_back(node_of_[predecessor]);
     }
@@ -88,8 +88,8 @@ void Clusters::ForEachEdge(int a, int b, const std::function<void(const Op&, int
 
 // As close to the graph's own order as the clusters allow.
 std::vector<int> Clusters::TopologicalOrder() const {
-  const std::vector<std::vector<int>> predecessors = PredecessorsOf(graph_);
-  std::vector<std::vector<int>> successors(graph_.ops.size());
+  const std::vector<SmallVector<int>> predecessors = PredecessorsOf(graph_);
+  std::vector<SmallVector<int>> successors(graph_.ops.size());
   std::vector<int> waiting(graph_.ops.size());
   for (const auto& op : graph_.ops) {
     for (const int predecessor : predecessors[op->id]) {

@@ -119,8 +119,7 @@ class RowFuser {
     if (axes.empty()) return;
     const int64_t adjacent = RowMajorStrides(reduce.operands[0].dims())[std::ranges::max(axes)];
     const int64_t least = std::min(adjacent, target_.tuning.min_row_elements);
-    std::erase_if(row_counts,
-                  [&](int64_t rows) { return reduce.shape().elements() / rows < least; });
+    EraseIf(row_counts, [&](int64_t rows) { return reduce.shape().elements() / rows < least; });
   }
 
   // Rows that cut across a large operand, as a column's sum does, would not coalesce its reads.
@@ -128,8 +127,8 @@ class RowFuser {
     const int64_t steps = MostSteps(*fusion.regions[0]);
     for (size_t i = 0; i < fusion.operands.size(); ++i) {
       if (2 * fusion.operands[i].shape().elements() <= steps) continue;
-      std::erase_if(stages_[fusion.id].row_counts,
-                    [&](int64_t rows) { return granularities_[fusion.id][i] % rows != 0; });
+      EraseIf(stages_[fusion.id].row_counts,
+              [&](int64_t rows) { return granularities_[fusion.id][i] % rows != 0; });
     }
   }
 
@@ -184,7 +183,7 @@ class RowFuser {
                                   std::back_inserter(merged.row_counts));
     clusters_.ForEachEdge(a, b, [&](const Op& user, int operand) {
       const int64_t granularity = granularities_[user.id][operand];
-      std::erase_if(merged.row_counts, [&](int64_t rows) { return granularity % rows != 0; });
+      EraseIf(merged.row_counts, [&](int64_t rows) { return granularity % rows != 0; });
       if (std::ranges::count(merged.passed, user.operands[operand]) == 0)
         merged.passed.push_back(user.operands[operand]);
     });

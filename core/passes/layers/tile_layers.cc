@@ -174,20 +174,14 @@ absl::StatusOr<Region> TileOwnLayers(const Graph& graph, const Target& target) {
   const std::vector<LayerRun> runs = FindLayerRuns(graph, target);
   std::map<int, const LayerRun*> ends;  // By the id of an op.
   for (const LayerRun& run : runs) ends[run.layers.back().result().op->id] = &run;
-  Builder builder;
   ValueMap map(graph);
-  map.AddParameters(graph, builder);
-  for (const auto& op : graph.ops) {
-    if (op->opcode == Opcode::kParameter) continue;
-    builder.set_location(op->location);
-    if (const auto end = ends.find(op->id); end != ends.end()) {
-      Band band(*end->second);
-      map[op->result()] = band.Build(ToTensors(builder, map.Of(band.inputs())));
-    } else {
-      map.Set(op->results(), builder.Clone(*op, map.Of(op->operands)));
-    }
-  }
-  return builder.Finish(map.Of(graph.results));
+  const auto rule = [&](const Op& op, const Tensors&, Builder& builder) -> std::optional<Tensors> {
+    const auto end = ends.find(op.id);
+    if (end == ends.end()) return std::nullopt;
+    Band band(*end->second);
+    return Tensors{band.Build(ToTensors(builder, map.Of(band.inputs())))};
+  };
+  return Rewrite(graph, rule, map);
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ class LoopRebuilder {
     for (const int state : kept_) operands.push_back(loop_.initial[state]);
     for (const Value value : ComputeHoisted()) operands.push_back({value, &outer_});
     if (operands.empty()) return ToTensors(outer_, outer_.Clone(op_, ToValues(loop_.initial)));
-    const std::vector<Shape> shapes = ShapesOf(ToValues(operands));
+    const Shapes shapes = ShapesOf(ToValues(operands));
     Attributes attrs = op_.attrs;
     if (trips_) attrs.Set(Attr::kTripCount, *trips_);
     const Dims unread = UnreadStates(StacksOf(current, trips_.value_or(0)));
@@ -76,7 +76,7 @@ class LoopRebuilder {
   Dims UnreadStates(const std::vector<int>& stacks) const {
     const Dims& named = op_.attrs.Ints(Attr::kUnreadStates);
     Dims positions = Sequence(std::ssize(kept_));
-    std::erase_if(positions, [&](int64_t i) {
+    EraseIf(positions, [&](int64_t i) {
       return !std::ranges::binary_search(stacks, kept_[i]) && !Contains(named, kept_[i]);
     });
     return positions;

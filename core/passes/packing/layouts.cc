@@ -42,7 +42,7 @@ Tensor PackWinogradWeights(const Op& convolution, Tensor kernel, int64_t columns
   Tensors taps;
   for (int64_t tap = 0; tap < winograd::kWeights; ++tap)
     taps.push_back(SliceAxis(panels, 1, tap, tap + 1));
-  const Tensors points = winograd::PointsOfWeights(taps);
+  const Tensors points = winograd::PointsOfWeights<Tensor>(taps);
   // Selects keep all points in one small loop, which compiles far faster than a concatenation.
   Dims dims = panels.dims();
   dims[1] = winograd::kPoints;

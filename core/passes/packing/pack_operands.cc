@@ -49,17 +49,21 @@ class Packer {
     for (const auto& op : graph_.ops) {
       if (op->opcode == Opcode::kDot) FindNibbleReader(*op);
     }
-    return Rewrite(graph_, [&](const Op& op, Tensors operands, Builder& builder) {
-      if (IsControlFlow(op)) return Enter(op, operands, builder);
-      if (IsProduct(op)) PackForProduct(op, operands);
-      if (nibble_readers_.contains(op.id)) {
-        const int lanes = cpu::LanesOf(ElementType::kF32, target_);
-        operands[0] =
-            WithCopy(op.operands[0], operands[0], Steadiness::kBetweenRuns,
-                     {CopyKind::kNibbles, {}}, [&](Tensor x) { return PackNibbles(x, lanes); });
-      }
-      return ToTensors(builder, builder.Clone(op, ToValues(operands)));
-    });
+    return Rewrite(
+        graph_,
+        [&](const Op& op, const Tensors& given, Builder& builder) -> std::optional<Tensors> {
+          if (IsControlFlow(op)) return Enter(op, given, builder);
+          Tensors operands = given;
+          if (IsProduct(op)) PackForProduct(op, operands);
+          if (nibble_readers_.contains(op.id)) {
+            const int lanes = cpu::LanesOf(ElementType::kF32, target_);
+            operands[0] =
+                WithCopy(op.operands[0], operands[0], Steadiness::kBetweenRuns,
+                         {CopyKind::kNibbles, {}}, [&](Tensor x) { return PackNibbles(x, lanes); });
+          }
+          if (operands == given) return std::nullopt;
+          return ToTensors(builder, builder.Clone(op, ToValues(operands)));
+        });
   }
 
  private:

@@ -22,8 +22,8 @@ constexpr int64_t kMaxShrinkage = 4;
 using Kind = Factor::Kind;
 using Role = Loop::Role;
 
-std::vector<Shape> AllShapes(const Op& op) {
-  std::vector<Shape> shapes = ShapesOf(op.operands);
+Shapes AllShapes(const Op& op) {
+  Shapes shapes = ShapesOf(op.operands);
   shapes.insert(shapes.end(), op.shapes.begin(), op.shapes.end());
   return shapes;
 }
@@ -124,7 +124,7 @@ bool AddShifted(const Op& op, int64_t axis, FactorRule& rule) {
   return true;
 }
 
-void AddLoop(const Op& op, const std::vector<Shape>& shapes, const Loop& loop, FactorRule& rule) {
+void AddLoop(const Op& op, const Shapes& shapes, const Loop& loop, FactorRule& rule) {
   const Loop::Walk* in_result = loop.WalkOf(static_cast<int>(op.operands.size()));
   if (!loop.is_aligned && in_result != nullptr && AddShifted(op, in_result->axis, rule)) return;
   std::vector<FactorRule::Axis> axes;
@@ -166,7 +166,7 @@ void AddReshape(const Dims& from, const Dims& to, FactorRule& rule) {
 }
 
 // A factorisation has a batch, and any other call the factors that its attributes state.
-void AddCustomCall(const Op& op, const std::vector<Shape>& shapes, FactorRule& rule) {
+void AddCustomCall(const Op& op, const Shapes& shapes, FactorRule& rule) {
   if (IsFactorization(op) && FactorizationOf(op).ok()) {
     for (int64_t axis = 0; axis < shapes[0].rank() - 2; ++axis) {
       std::vector<FactorRule::Axis> axes;
@@ -187,7 +187,7 @@ void AddCustomCall(const Op& op, const std::vector<Shape>& shapes, FactorRule& r
 }  // namespace
 
 FactorRule RuleOf(const Op& op) {
-  const std::vector<Shape> shapes = AllShapes(op);
+  const Shapes shapes = AllShapes(op);
   FactorRule rule(shapes);
   if (op.opcode == Opcode::kCustomCall) {
     AddCustomCall(op, shapes, rule);

@@ -4,7 +4,7 @@
 
 namespace tenon::partition {
 
-FactorRule::FactorRule(const std::vector<Shape>& shapes) {
+FactorRule::FactorRule(const Shapes& shapes) {
   for (const Shape& shape : shapes) {
     arrays.emplace_back(shape.rank());
     element_counts.push_back(shape.elements());
@@ -18,7 +18,7 @@ void FactorRule::Add(Factor factor, const std::vector<Axis>& axes) {
 }
 
 FactorRule IdentityRule(const Shape& shape, size_t count) {
-  FactorRule rule(std::vector<Shape>(count, shape));
+  FactorRule rule(Shapes(count, shape));
   for (int axis = 0; axis < shape.rank(); ++axis) {
     std::vector<FactorRule::Axis> axes;
     for (size_t array = 0; array < count; ++array) axes.push_back({array, axis});

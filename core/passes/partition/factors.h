@@ -29,7 +29,7 @@ struct FactorRule {
     int64_t axis;
   };
 
-  explicit FactorRule(const std::vector<Shape>& shapes);
+  explicit FactorRule(const Shapes& shapes);
   // Adds a factor as the minor one, so far, of each of the axes.
   void Add(Factor factor, const std::vector<Axis>& axes);
 

@@ -42,7 +42,7 @@ std::optional<Tensors> SimplifyEmpty(const Op& op, const Tensors& operands, Buil
   switch (op.opcode) {
     case Opcode::kConcatenate: {
       Tensors pieces = operands;
-      std::erase_if(pieces, is_empty);
+      EraseIf(pieces, is_empty);
       return Tensors{Concatenate(pieces, op.attrs.Int(Attr::kDimension))};
     }
     case Opcode::kPad:

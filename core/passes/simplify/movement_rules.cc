@@ -11,7 +11,7 @@ namespace {
 
 Dims NonUnitAxes(const Dims& dims) {
   Dims axes = Sequence(std::ssize(dims));
-  std::erase_if(axes, [&](int64_t axis) { return dims[axis] == 1; });
+  EraseIf(axes, [&](int64_t axis) { return dims[axis] == 1; });
   return axes;
 }
 

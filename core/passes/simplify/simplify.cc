@@ -15,17 +15,21 @@ constexpr int kMaxRuleDepth = 64;
 class Simplifier {
  public:
   explicit Simplifier(bool fast_math) : fast_math_(fast_math) {
-    builder_.set_filter([this](Op op) { return Visit(std::move(op)); });
+    builder_.set_filter([this](Op&& op) { return Visit(std::move(op)); });
   }
 
   absl::StatusOr<Region> Run(const Graph& graph) {
     ValueMap map(graph);
     map.AddParameters(graph, builder_);
-    return builder_.Finish(builder_.Inline(graph, map.Of(graph.parameters)));
+    TENON_ASSIGN_OR_RETURN(Region simple,
+                           builder_.Finish(builder_.Inline(graph, map.Of(graph.parameters))));
+    const bool is_same =
+        !has_rewritten_ && simple->ops.size() == graph.ops.size() && BeginsWithParameters(graph);
+    return is_same ? graph.shared_from_this() : std::move(simple);
   }
 
  private:
-  Values Visit(Op op) {
+  Values Visit(Op&& op) {
     if (op.opcode == Opcode::kParameter || !builder_.status().ok()) {
       return builder_.Append(std::move(op));
     }
@@ -35,6 +39,7 @@ class Simplifier {
     ++depth_;
     const std::optional<Tensors> replaced = ApplyRules(op);
     --depth_;
+    has_rewritten_ |= replaced.has_value();
     return replaced ? ToValues(*replaced) : known_.FindOrAppend(std::move(op), builder_);
   }
 
@@ -42,6 +47,7 @@ class Simplifier {
     for (Region& region : op.regions) {
       absl::StatusOr<Region> simple = Simplify(*region, fast_math_);
       if (!simple.ok()) return builder_.Fail(simple.status());
+      has_rewritten_ |= *simple != region;
       region = *std::move(simple);
     }
   }
@@ -75,6 +81,7 @@ class Simplifier {
   Builder builder_;
   OpSet known_;
   int depth_ = 0;
+  bool has_rewritten_ = false;
 };
 
 }  // namespace

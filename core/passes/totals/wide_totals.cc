@@ -54,7 +54,7 @@ class Retyper {
     return IsNarrowFloat(type) && std::ranges::count(types_, type) > 0 ? ElementType::kF32 : type;
   }
 
-  std::vector<Shape> Wide(std::vector<Shape> shapes) const {
+  Shapes Wide(Shapes shapes) const {
     for (Shape& shape : shapes) shape.type = Wide(shape.type);
     return shapes;
   }
@@ -86,7 +86,7 @@ class Retyper {
 };
 
 Region ScaledProductReducer(Builder& builder, const std::vector<ElementType>& types) {
-  std::vector<Shape> scalars;
+  Shapes scalars;
   for (size_t i = 0; i < 2 * types.size(); ++i) scalars.push_back({types[i % types.size()], {}});
   return MakeRegion(builder, scalars, [&](std::span<const Tensor> parts) {
     return (Scaled::FromParts(parts.first(types.size())) *

@@ -215,7 +215,7 @@ std::optional<Tensors> RewriteLoop(const Op& loop, const Tensors& initial, Build
     builder.Fail(body.status());
     return std::nullopt;
   }
-  const std::vector<Shape> shapes = ShapesOf((*body)->parameters);
+  const Shapes shapes = ShapesOf((*body)->parameters);
   Tensors state = initial;
   while (state.size() < shapes.size()) state.push_back(Splat(builder, shapes[state.size()], 0));
   const Region condition = MakeRegion(builder, shapes, [&](const Tensors& now) {

@@ -7,7 +7,7 @@
 
 namespace tenon {
 
-std::string ListShapes(const std::vector<Shape>& shapes) {
+std::string ListShapes(const Shapes& shapes) {
   std::string text;
   for (const Shape& shape : shapes)
     absl::StrAppend(&text, text.empty() ? "" : ", ", ToString(shape));
@@ -37,7 +37,7 @@ void FeedQueue::NoteOutcome(const absl::Status& outcome) {
   changed_.notify_all();
 }
 
-absl::Status FeedQueue::Push(const std::vector<Shape>& shapes, std::span<const void* const> arrays,
+absl::Status FeedQueue::Push(const Shapes& shapes, std::span<const void* const> arrays,
                              Caller caller, std::chrono::milliseconds timeout) {
   Entry entry = {shapes};
   for (size_t i = 0; i < shapes.size(); ++i) {
@@ -51,8 +51,8 @@ absl::Status FeedQueue::Push(const std::vector<Shape>& shapes, std::span<const v
   return absl::OkStatus();
 }
 
-absl::Status FeedQueue::Pop(const std::vector<Shape>& shapes, std::span<void* const> arrays,
-                            Caller caller, std::chrono::milliseconds timeout) {
+absl::Status FeedQueue::Pop(const Shapes& shapes, std::span<void* const> arrays, Caller caller,
+                            std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
   TENON_RETURN_IF_ERROR(WaitWhile(0, caller, timeout, lock));
   const Entry& entry = entries_.front();

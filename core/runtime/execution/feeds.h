@@ -14,7 +14,7 @@
 namespace tenon {
 
 // Such as "(tensor<2xf32>, tensor<i32>)".
-std::string ListShapes(const std::vector<Shape>& shapes);
+std::string ListShapes(const Shapes& shapes);
 
 // Each call waits up to `timeout`, and changes nothing if it fails.
 class FeedQueue {
@@ -23,9 +23,9 @@ class FeedQueue {
 
   enum class Caller : uint8_t { kHost, kProgram };
 
-  absl::Status Push(const std::vector<Shape>& shapes, std::span<const void* const> arrays,
-                    Caller caller, std::chrono::milliseconds timeout);
-  absl::Status Pop(const std::vector<Shape>& shapes, std::span<void* const> arrays, Caller caller,
+  absl::Status Push(const Shapes& shapes, std::span<const void* const> arrays, Caller caller,
+                    std::chrono::milliseconds timeout);
+  absl::Status Pop(const Shapes& shapes, std::span<void* const> arrays, Caller caller,
                    std::chrono::milliseconds timeout);
 
   // Takes the outcome of a run. A failure ends the host's present waits, and is named by any wait
@@ -34,7 +34,7 @@ class FeedQueue {
 
  private:
   struct Entry {
-    std::vector<Shape> shapes;
+    Shapes shapes;
     std::vector<std::vector<std::byte>> arrays = {};
   };
 

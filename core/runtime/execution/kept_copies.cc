@@ -7,10 +7,10 @@ alignas(kSlotAlignment) constexpr int32_t kZero = 0;
 alignas(kSlotAlignment) constexpr int32_t kOne = 1;
 
 // What the keeper knows the copy's source by. Null if a caller could change that.
-const void* OriginalOf(const KeptCopy& kept, const TenonBinding& source,
+const void* OriginalOf(const Slot& slot, const TenonBinding& source,
                        std::span<const ArrayRef> arguments) {
-  if (kept.parameter < 0) return source.memory;
-  Array& array = *arguments[kept.parameter];
+  if (slot.space == Slot::Space::kConstants) return source.memory;
+  Array& array = *arguments[slot.index];
   if (array.imported != nullptr || array.loans > 0) return nullptr;
   if (!array.may_have_copies) array.may_have_copies = true;
   return &array;
@@ -27,7 +27,7 @@ absl::Status KeptCopies::Bind(const Executable& executable, std::span<const Arra
   TENON_ASSIGN_OR_RETURN(one_, device.Wrap(&kOne, sizeof kOne));
   for (const KeptCopy& kept : all) {
     const TenonBinding& source = slots[kept.source];
-    const void* original = OriginalOf(kept, source, arguments);
+    const void* original = OriginalOf(executable.plan().slots[kept.source], source, arguments);
     const uint64_t recipe =
         absl::HashOf(kept.recipe, source.offset);  // Small constants share memory.
     const auto bytes = static_cast<int64_t>(slots[kept.copy].size);

@@ -1,22 +1,18 @@
 #include "core/runtime/memory/constant_store.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "core/runtime/device.h"
 
 namespace tenon {
 
 absl::StatusOr<ConstantStore::Block> ConstantStore::Share(std::span<const std::byte> bytes) {
-  const XXH128_hash_t digest = XXH3_128bits(bytes.data(), bytes.size());
-  const Hash hash = {digest.high64, digest.low64};
+  const Fingerprint hash = HashBytes(bytes);
   if (Block known = Find(hash)) return known;
   TENON_ASSIGN_OR_RETURN(Block block, Upload(bytes));
   Remember(hash, block);
   return block;
 }
 
-ConstantStore::Block ConstantStore::Find(Hash hash) {
+ConstantStore::Block ConstantStore::Find(Fingerprint hash) {
   const std::lock_guard lock(mutex_);
   const auto found = blocks_.find(hash);
   return found == blocks_.end() ? nullptr : found->second.lock();
@@ -31,7 +27,7 @@ absl::StatusOr<ConstantStore::Block> ConstantStore::Upload(std::span<const std::
   });
 }
 
-void ConstantStore::Remember(Hash hash, const Block& block) {
+void ConstantStore::Remember(Fingerprint hash, const Block& block) {
   const std::lock_guard lock(mutex_);
   blocks_[hash] = block;
   if (blocks_.size() < count_at_next_sweep_) return;

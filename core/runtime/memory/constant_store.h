@@ -4,9 +4,9 @@
 #include <memory>
 #include <mutex>
 #include <span>
-#include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/base/fingerprint.h"
 #include "core/runtime/memory/memory_pool.h"
 
 namespace tenon {
@@ -24,15 +24,13 @@ class ConstantStore {
   absl::StatusOr<Block> Share(std::span<const std::byte> bytes);
 
  private:
-  using Hash = std::pair<uint64_t, uint64_t>;
-
-  Block Find(Hash hash);
+  Block Find(Fingerprint hash);
   absl::StatusOr<Block> Upload(std::span<const std::byte> bytes);
-  void Remember(Hash hash, const Block& block);
+  void Remember(Fingerprint hash, const Block& block);
 
   Device& device_;
   std::mutex mutex_;
-  absl::flat_hash_map<Hash, std::weak_ptr<const Allocation>> blocks_;
+  absl::flat_hash_map<Fingerprint, std::weak_ptr<const Allocation>> blocks_;
   size_t count_at_next_sweep_ = 0;
 };
 
