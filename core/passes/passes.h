@@ -53,6 +53,9 @@ bool MayNeedSplitting(const Op& op, const Target& target);
 // Drops unused loop state, hoists invariant ops and finds trip counts.
 absl::StatusOr<Region> OptimizeLoops(const Graph& graph);
 
+// Has a loop fill a stack in the order of the transpose that is its only use.
+absl::StatusOr<Region> TransposeStacks(const Graph& graph);
+
 // Folds transposes of a dot's operands and result into the dot.
 absl::StatusOr<Region> FoldTransposes(const Graph& graph);
 

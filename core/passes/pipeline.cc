@@ -102,6 +102,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"split", for_target(SplitOps), false,
        [&](const Op& op) { return MayNeedSplitting(op, target); }},
       {"optimize-loops", OptimizeLoops, true, IsControlFlow},
+      {"transpose-stacks", target.is_gpu() ? GraphPass(TransposeStacks) : nullptr, true, IsLoop},
       simplify,
       {"pack-operands", has_lanes ? GraphPass(pack) : nullptr, true, IsProduct},
       {"choose-strategies", for_target(ChooseStrategies), false, IsHero},

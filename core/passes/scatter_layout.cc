@@ -1,5 +1,7 @@
 #include "core/passes/scatter_layout.h"
 
+#include "core/ir/scatter_windows.h"
+
 namespace tenon {
 
 ScatterLayout::ScatterLayout(const Tensors& operands, const Attributes& attrs)
@@ -11,25 +13,17 @@ ScatterLayout::ScatterLayout(const Tensors& operands, const Attributes& attrs)
 Dims ScatterLayout::BatchAxes() const { return OtherAxes(updates_[0].rank(), axes_.offsets); }
 
 Dims ScatterLayout::AlignedAxes() const {
-  const Dims window = WindowSizes();
+  const Dims of_array = AlignedAxesOfArray(axes_, arrays_[0].dims(), updates_[0].dims());
   const Dims window_axes = axes_.WindowAxes(arrays_[0].rank());
   Dims aligned;
   for (size_t i = 0; i < window_axes.size(); ++i) {
-    const int64_t axis = window_axes[i];
-    if (!Contains(axes_.indexed, axis) || window[axis] == arrays_[0].dims()[axis]) {
-      aligned.push_back(axes_.offsets[i]);
-    }
+    if (Contains(of_array, window_axes[i])) aligned.push_back(axes_.offsets[i]);
   }
   return aligned;
 }
 
 Dims ScatterLayout::WindowSizes() const {
-  const Dims axes = axes_.WindowAxes(arrays_[0].rank());
-  Dims window(arrays_[0].rank(), 1);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    window[axes[i]] = updates_[0].dims()[axes_.offsets[i]];
-  }
-  return window;
+  return WindowSizesOf(axes_, arrays_[0].dims(), updates_[0].dims());
 }
 
 Tensor ScatterLayout::Gather(Tensor array) const {

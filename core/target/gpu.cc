@@ -3,6 +3,7 @@
 #include "core/target/gpu.h"
 
 #include "core/ir/reducer.h"
+#include "core/ir/scatter_windows.h"
 #include "core/target/accuracy.h"
 #include "core/target/choice.h"
 
@@ -92,12 +93,31 @@ int64_t MostStepsOfThread(const Target& target) {
   return std::min(kMaxStepsOfThread, CeilDiv(target.max_loop_trips, 4));
 }
 
+bool SumsWideRows(const Op& scatter) {
+  // Such a row moves about as many bytes as its place does in a sort.
+  constexpr int64_t kLeastWideRow = 32;
+  const Shape& shape = scatter.shape();
+  if (scatter.result_count() > 1 || scatter.attrs.Bool(Attr::kUniqueIndices) ||
+      !IsFloat(shape.type) || !IsSumOf(shape.type, *scatter.regions[0])) {
+    return false;
+  }
+  const GatherAxes axes = GatherAxes::Of(scatter);
+  const Dims& updates = scatter.operands[2].dims();
+  const int64_t width = Product(Pick(WindowSizesOf(axes, shape.dims, updates),
+                                     AlignedAxesOfArray(axes, shape.dims, updates)));
+  const int64_t rows = Product(updates) / std::max<int64_t>(width, 1);
+  return width >= kLeastWideRow && rows > 1 && rows <= INT32_MAX;
+}
+
 std::optional<Choice> Choose(const Op& op, const Target& target) {
   if (IsProduct(op)) return ChooseForProduct(op, target);
   if (op.opcode == Opcode::kSortRuns) return ChooseForSort(op);
   if (op.opcode == Opcode::kScatter && op.result_count() > 1 &&
       !op.attrs.Bool(Attr::kUniqueIndices)) {
     return Choice{kSortedScatter, "no atomic operation covers several arrays"};
+  }
+  if (op.opcode == Opcode::kScatter && SumsWideRows(op)) {
+    return Choice{kSortedScatter, "wide rows are summed in a fixed order"};
   }
   return std::nullopt;
 }

@@ -18,6 +18,18 @@ inline int64_t ResidentThreads(const Target& target) {
 inline constexpr int64_t kFusionSharedBytes = 32 << 10;
 inline constexpr int64_t kRowSharedBytes = 16 << 10;
 
+// A row that needs more than that may have it, while two groups still fit a unit.
+inline int64_t RowSharedBytes(const Target& target) {
+  const int64_t for_stages = kFusionSharedBytes - kRowSharedBytes;
+  return std::max(kRowSharedBytes, target.shared_bytes / 2 - for_stages);
+}
+inline int64_t FusionSharedBytes(const Target& target) {
+  return kFusionSharedBytes - kRowSharedBytes + RowSharedBytes(target);
+}
+
+// Whether the op is a scatter that sums rows of floats so wide that sorting them costs little.
+bool SumsWideRows(const Op& scatter);
+
 // The most terms that one thread may take in a kernel.
 int64_t MostStepsOfThread(const Target& target);
 

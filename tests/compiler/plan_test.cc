@@ -166,6 +166,63 @@ TEST(GpuPlan, SoftmaxIsOneKernelOfShufflesAndWideAccesses) {
   }
 }
 
+// Each stage is too costly to compute again, and needs a sum over the one before.
+Program ChainOfRowSums(int64_t width) {
+  return Build({{ElementType::kF32, {64, width}}}, [](Tensors x) {
+    for (int stage = 0; stage < 4; ++stage) {
+      const Tensor sums = Broadcast(Reduce(x[0], Opcode::kAdd, {1}), x[0].dims(), {0});
+      x[0] = Apply(Opcode::kErfInv, {x[0] / sums});
+    }
+    return x;
+  });
+}
+
+TEST(GpuPlan, StagesOfAWideRowShareItsMemory) {
+  Target roomy = kGpuTarget;
+  roomy.shared_bytes = 160 << 10;
+  for (const auto& [width, target] : {std::pair(3000, kGpuTarget), std::pair(15000, roomy)}) {
+    const Plan plan = Compile(ChainOfRowSums(width), target);
+    ASSERT_EQ(Dispatches(plan), 1);
+    EXPECT_EQ(plan.arena_bytes, 0);
+    EXPECT_LT(plan.functions[0].shared_bytes, width * 4 + 1024);
+  }
+}
+
+TEST(GpuPlan, ASoftmaxOfAnyWidthIsOneKernel) {
+  const Plan plan =
+      Compile(Parse(absl::StrReplaceAll(kSoftmax, {{"512", "200000"}}), "tensor<256x200000xf32>"),
+              kGpuTarget);
+  EXPECT_EQ(Dispatches(plan), 1);
+  EXPECT_LT(plan.arena_bytes, 200000);
+}
+
+TEST(GpuPlan, ACheapFunctionIsComputedAgainAfterAProduct) {
+  const Shape large = {ElementType::kF32, {1024, 1024}};
+  const Program program = Build({large, large}, [](const Tensors& x) -> Tensors {
+    const Tensor gate = Apply(Opcode::kTanh, {x[0] * x[0] + x[0] * 3});
+    const Tensor product = Dot(x[1], x[1], {{}, {}, {1}, {0}});
+    return {Reduce(gate * x[0], Opcode::kAdd, {0}), Reduce(gate * product, Opcode::kAdd, {0})};
+  });
+  EXPECT_EQ(Count(*Optimized(program, kGpuTarget), Opcode::kTanh), 2);
+  EXPECT_EQ(Count(*Optimized(program), Opcode::kTanh), 1);
+}
+
+TEST(GpuPlan, ALoopFillsAStackInItsFinalOrder) {
+  const auto arena_bytes = [](int64_t width) {
+    const Program program = Build({{ElementType::kF32, {1, 4096, width}}}, [&](const Tensors& x) {
+      const Tensor stack = Splat(*x[0].builder, {x[0].type(), {50, 4096, width}}, 0);
+      const Tensors last = CountedLoop(50, {x[0], stack}, [](Tensor trip, const Tensors& state) {
+        const Tensor zero = SplatLike(trip, 0);
+        return Tensors{state[0] * 2, DynamicUpdateSlice(state[1], state[0], {trip, zero, zero})};
+      });
+      return Tensors{Transpose(last[1], {1, 0, 2})};
+    });
+    return Compile(program, kGpuTarget).arena_bytes / (width * 4 * 4096);
+  };
+  EXPECT_LT(arena_bytes(8), 4);
+  EXPECT_GE(arena_bytes(2), 50);  // Such short pieces would waste most of each write.
+}
+
 TEST(GpuPlan, OnlyATransposeOfTheLastAxisNeedsSharedMemory) {
   const auto shared_bytes = [](const char* permutation) {
     const std::string text = absl::StrCat(

@@ -120,6 +120,18 @@ TEST(GpuStrategy, ASortMergesTheRunsThatFitSharedMemory) {
   EXPECT_EQ(Chosen(TopK(9000, 9000), kGpuTarget), (Strategies{kBitonicSort, kMergePath}));
 }
 
+TEST(GpuStrategy, ASumOfWideRowsNeedsNoAtomics) {
+  for (const int64_t rows : {2, 1000, 3'000'000}) {
+    const Program sum =
+        Build({{kF32, {100, 64}}, {kI32, {rows}}, {kF32, {rows, 64}}}, [](const Tensors& x) {
+          return Emit(Opcode::kScatter, x, PicksAlongFirstAxis(2),
+                      {MakeReducer(*x[0].builder, Opcode::kAdd, kF32)});
+        });
+    EXPECT_TRUE(Chosen(sum, kGpuTarget).contains(kSortedScatter));
+    EXPECT_FALSE(Chosen(sum, kGpuTarget).contains(kScatter));
+  }
+}
+
 TEST(GpuStrategy, AScatterIntoSeveralArraysIsSorted) {
   EXPECT_EQ(Chosen(ScatterAdd(1000), kGpuTarget), Strategies{kScatter});
   const Program product =

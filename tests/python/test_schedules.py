@@ -17,7 +17,7 @@ def whole(*shape, high=8, dtype=np.float32):
 
 
 def positions(count, high):
-    return whole(count, high=high, dtype=np.int32)
+    return whole(*np.atleast_1d(count), high=high, dtype=np.int32)
 
 
 def convolution_gradients(x, w):
@@ -53,6 +53,21 @@ def count_down(x):
     return lax.while_loop(lambda state: state[0].sum() > -2000, step, (x, x[:5]))
 
 
+def running_sums(rows):
+    return lax.scan(lambda total, row: (total + row, total), rows[0], rows)[1]
+
+
+def activation_gradient(x, w):
+    with jax.default_matmul_precision("highest"):
+        return jax.grad(lambda x: (jax.nn.gelu(x @ w) @ w.T).var())(x)
+
+
+def add_windows(x, starts, windows):
+    """They overlap in part along the first axis, and meet whole along the second."""
+    axes = lax.ScatterDimensionNumbers((1, 2), (), (0, 1))
+    return lax.scatter_add(x, starts, windows, axes)
+
+
 EXACT = {
     "vectors with a tail": (lambda x: x * 2 + 1, whole(9001, dtype=np.int8)),
     "transpose": (lambda x: x + x.T, whole(70, 70)),
@@ -86,6 +101,7 @@ EXACT = {
     ),
     "column scans": (lambda x: jnp.cumsum(x, 0), whole(300, 40)),
     "long stable sort": (jnp.argsort, whole(2, 9001, high=50)),
+    "sort in long runs": (jnp.argsort, whole(4, 20001, high=5000)),
     "sort by comparator": (lambda x: jnp.lexsort((x[0], x[1])), whole(2, 4500)),
     "top k of a long row": (lambda x: lax.top_k(x, 40), whole(2, 9001, high=900)),
     "large tiles": (jnp.matmul, whole(520, 36), whole(36, 260)),
@@ -127,12 +143,61 @@ EXACT = {
         whole(2500, dtype=np.complex128),
         positions(2500, 1000),
     ),
+    "sorted rows": (
+        lambda x, i: (x[:50].at[i].add(x), x[:50].at[i // 40].subtract(x)),
+        whole(3000, 32),
+        positions(3000, 60),
+    ),
+    "sorted columns": (
+        lambda x, i: x[:, :9, 0].at[:, i].add(x[..., 1]),
+        whole(33, 70, 2, dtype=np.float64),
+        positions(70, 12),
+    ),
+    "sorted rows of a batch": (
+        jax.vmap(
+            lambda x, i, j: (
+                x[:20].reshape(4, 5, 4, 10).at[i, j].add(x.reshape(-1, 4, 10))
+            )
+        ),
+        whole(3, 65, 40, dtype=jnp.bfloat16),
+        positions((3, 65), 5),
+        positions((3, 65), 6),
+    ),
+    "sorted rows of windows": (
+        add_windows,
+        whole(20, 36),
+        positions((50, 2), 20) // np.int32([1, 15]),
+        whole(50, 3, 36),
+    ),
+    "sorted rows with one place": (
+        add_windows,
+        whole(2, 36),
+        positions((70, 2), 2),
+        whole(70, 2, 36),
+    ),
+    "transposed stack": (jax.vmap(running_sums), whole(300, 5, 12)),
     "loop in one group": (count_down, whole(100)),
 }
 
 ROUNDED = {
     "softmax of short rows": (jax.nn.softmax, whole(1001, 10)),
     "normalised long rows": (lambda x: jax.nn.standardize(x), whole(37, 1536)),
+    "rows that reuse their memory": (
+        lambda x: jax.nn.softmax(jax.nn.gelu(jax.nn.standardize(x + x[::-1]))),
+        whole(19, 3000),
+    ),
+    "rows wider than shared memory": (
+        lambda x: (
+            jnp.exp(x) / jnp.exp(x).max(1, keepdims=True)
+            + jnp.exp(x).min(1, keepdims=True)
+        ),
+        whole(9, 70001),
+    ),
+    "recomputed activation": (
+        activation_gradient,
+        whole(70, 40) / 8,
+        whole(40, 90) / 8,
+    ),
     "long FFT": (jnp.fft.fft, whole(2, 6000, dtype=np.complex64)),
     "FFT in two dimensions": (jnp.fft.rfft2, whole(60, 1024, dtype=np.float64)),
 }
@@ -160,6 +225,17 @@ def test_rounded_results(device, name):
     for got, want in pairs(device, ROUNDED[name]):
         error = np.linalg.norm(got - want) / np.linalg.norm(want)
         assert error < 8 * np.finfo(want.dtype).eps
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_wide_rows_are_summed_in_order(device, dtype):
+    """The stand-in runs threads in an order of its own, which atomics would show."""
+    rng = np.random.default_rng(0)
+    rows, at = rng.standard_normal((32, 200)).astype(dtype), rng.integers(0, 3, 32)
+    want = np.zeros((3, 200), dtype)
+    np.add.at(want, at, rows)
+    (got,) = results_on(device, lambda x, at: jax.ops.segment_sum(x, at, 3), rows, at)
+    np.testing.assert_array_equal(got, want)
 
 
 def test_f16_rounds_after_each_op_and_moves_keep_every_bit(device):

@@ -196,7 +196,7 @@ inline constexpr int64_t kStepOfCounts = 64;
   X(kSortOrder, "tenon.sort_order", -1, kCompute, kArray, SortOrder, \
     .regions = {0, 1}, .stated = {kK}, .work = 400) \
   X(kSortRuns, "tenon.sort_runs", -1, kCompute, kArray, SortRuns, \
-    .regions = {0, 1}, .attrs = {kRunLength, kSortedLength}, .work = 400) \
+    .regions = {0, 1}, .attrs = {kRunLength, kSortedLength, kK}, .work = 400) \
   X(kTopK, "chlo.top_k", 1, kCompute, kArray, TopK, \
     .stated = {kK}, .traits = kExpanded | kAlsoCalled) \
   X(kTriangularSolve, "stablehlo.triangular_solve", 2, kCompute, kInexact, TriangularSolve, \

@@ -334,7 +334,12 @@ Inferred SortRuns(const Op& op) {
   }
   const Shape& order = op.operands[0].shape();
   TENON_REQUIRE(order.type == ElementType::kI32 && order.rank() > 0, "expected rows of positions");
-  return One(order.type, order.dims);
+  if (!op.attrs.Has(Attr::kK)) return One(order.type, order.dims);
+  TENON_REQUIRE(
+      op.attrs.Int(Attr::kSortedLength) == 1 && op.attrs.Int(Attr::kRunLength) >= order.dims.back(),
+      "only a row that is sorted in one step can keep its first k");
+  TENON_ASSIGN_OR_RETURN(const Dims dims, FirstK(op));
+  return One(order.type, dims);
 }
 
 Inferred TopK(const Op& op) {

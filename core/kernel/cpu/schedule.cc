@@ -111,7 +111,7 @@ class CpuScheduler final : public Scheduler {
     const auto emit_row = [&](const Indices& row, int) {
       ForEachStage(
           emitter_, fusion, row[0], operands, results,
-          [&](ElementType type, int64_t elements) { return emitter_.Scratch(type, elements); },
+          [&](Value value, int64_t elements) { return emitter_.Scratch(value.type(), elements); },
           [](FusionBody stage) { EmitNest({std::move(stage), 1}); });
     };
     return ForEachIndex(emitter_, {fusion.attrs.Int(Attr::kRows)}, {}, {.max_tasks = max_tasks},

@@ -91,7 +91,7 @@ void FusionBody::StoreResults(const Indices& indices, const Regs& hero_values) {
 
 void ForEachStage(Emitter& emitter, const Op& fusion, const Index& row, const Memories& operands,
                   const Memories& results,
-                  const std::function<Memory(ElementType type, int64_t elements)>& allocate,
+                  const std::function<Memory(Value value, int64_t elements)>& allocate,
                   const std::function<void(FusionBody stage)>& emit) {
   const Graph& region = *fusion.regions[0];
   const int64_t rows = fusion.attrs.Int(Attr::kRows);
@@ -104,7 +104,7 @@ void ForEachStage(Emitter& emitter, const Op& fusion, const Index& row, const Me
       Memory& memory = memories[value.id()];
       if (!memory.handle) {
         const int64_t row_size = value.shape().elements() / rows;
-        memory = allocate(value.type(), row_size);
+        memory = allocate(value, row_size);
         memory.offset = memory.offset - row * row_size;
       }
       found.push_back(memory);

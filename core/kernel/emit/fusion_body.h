@@ -49,7 +49,7 @@ struct FusionBody {
 // goes no further lives in memory from `allocate`, one row of it.
 void ForEachStage(Emitter& emitter, const Op& fusion, const Index& row, const Memories& operands,
                   const Memories& results,
-                  const std::function<Memory(ElementType type, int64_t elements)>& allocate,
+                  const std::function<Memory(Value value, int64_t elements)>& allocate,
                   const std::function<void(FusionBody stage)>& emit);
 
 }  // namespace tenon

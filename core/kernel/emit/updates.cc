@@ -85,15 +85,22 @@ Regs Scatter::Combine(Regs current, const Regs& updates) {
   return ApplyRegion(body_.emitter, *op_.regions[0], current);
 }
 
-void Scatter::Apply(const Index& position, const Regs& updates) {
+Regs Scatter::Load(const Index& position) {
   Regs current;
   for (int i = 0; i < op_.result_count(); ++i) {
     current.push_back(body_.emitter.LoadInOrder(body_.results[i], op_.shapes[i].type, position));
   }
-  const Regs combined = Combine(current, updates);
+  return current;
+}
+
+void Scatter::Store(const Index& position, const Regs& values) {
   for (int i = 0; i < op_.result_count(); ++i) {
-    body_.emitter.Store(body_.results[i], op_.shapes[i].type, position, combined[i]);
+    body_.emitter.Store(body_.results[i], op_.shapes[i].type, position, values[i]);
   }
+}
+
+void Scatter::Apply(const Index& position, const Regs& updates) {
+  Store(position, Combine(Load(position), updates));
 }
 
 }  // namespace tenon

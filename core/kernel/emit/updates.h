@@ -29,6 +29,9 @@ class Scatter {
   Index Position(const Regs& starts, const Indices& batch, const Indices& offsets);
   Regs Updates(const Indices& batch, const Indices& offsets);
   Regs Combine(Regs current, const Regs& updates);
+  // The arrays' elements.
+  Regs Load(const Index& position);
+  void Store(const Index& position, const Regs& values);
   // Loads, combines and stores, with nothing to keep others away meanwhile.
   void Apply(const Index& position, const Regs& updates);
 

@@ -91,7 +91,7 @@ void Group::ForEach(const Team& team, int64_t count,
 
 std::optional<Memory> Group::Reserve(int64_t bytes) {
   const int64_t rounded = RoundUp(bytes, kSharedAlignment);
-  if (shared_used_ + rounded + kFusionSharedBytes > emitter_.target.shared_bytes) {
+  if (shared_used_ + rounded + FusionSharedBytes(emitter_.target) > emitter_.target.shared_bytes) {
     return std::nullopt;
   }
   shared_used_ += rounded;

@@ -1,10 +1,12 @@
 // Each element of the updates has a thread. Those that meet at one element combine atomically, in
-// no fixed order. No atomic covers several arrays, so a scatter into several arrives sorted, and
-// one thread applies all the updates of an element.
+// no fixed order. A scatter into several arrays, which no atomic covers, and a sum of wide rows
+// arrive sorted, and one thread applies all the updates of an element.
 #include "core/ir/reducer.h"
 #include "core/kernel/emit/elementwise.h"
+#include "core/kernel/emit/totals.h"
 #include "core/kernel/emit/updates.h"
 #include "core/kernel/gpu/nest.h"
+#include "core/kernel/gpu/probe.h"
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::gpu {
@@ -84,27 +86,62 @@ void ApplyAlongsideOthers(Nest& nest, Scatter& scatter, const Index& position,
   code.If(Not(is_tiny), apply_at_once);
 }
 
+// The most neighbouring elements of a window that a thread can load and store at once.
+int LanesInWindow(const Nest& nest) {
+  for (int lanes = nest.hero->result_count() > 1 ? 1 : WidestLanes(nest); lanes > 1; lanes /= 2) {
+    Probe probe(nest);
+    Scatter scatter(probe.body());
+    const int64_t width = Product(scatter.offset_dims());
+    if (width % lanes != 0) continue;
+    const Indices batch = probe.Any(scatter.batch_dims());
+    const Indices offsets =
+        probe.body().emitter.math.Unflatten(probe.AnyVector(width, lanes), scatter.offset_dims());
+    scatter.Apply(scatter.Position(scatter.Starts(batch), batch, offsets),
+                  scatter.Updates(batch, offsets));
+    if (probe.IsContiguous()) return lanes;
+  }
+  return 1;
+}
+
+// Applies the windows from number `first` on that have its start, unless an earlier one has it too.
+void ApplyRun(Nest& nest, Scatter& scatter, const Index& first, const Indices& offsets, int lanes) {
+  Emitter& emitter = nest.emitter;
+  IndexMath& math = emitter.math;
+  const int64_t count = Product(scatter.batch_dims());
+  const auto batch = [&](const Index& window) {
+    return math.Unflatten(window, scatter.batch_dims());
+  };
+  const Regs starts = scatter.Starts(batch(first));
+  const auto has_other_start = [&](const Index& window) {
+    const Regs others = scatter.Starts(batch(math.Clamp(window, {0, count - 1})));
+    Reg differs = emitter.code.Int(0, kBool);
+    for (size_t i = 0; i < starts.size(); ++i) differs = differs | Ne(others[i], starts[i]);
+    return differs;
+  };
+  const Reg leads = math.IsWithin(first, {0, 0}) | has_other_start(first - 1);
+  emitter.code.If(leads & scatter.Applies(starts), [&] {
+    const Index position = scatter.Position(starts, batch(first), offsets);
+    const Totals totals(scatter.Load(position), lanes);
+    emitter.For(first, count, [&](const Index& window) {
+      emitter.code.BreakIf(has_other_start(window));
+      totals.Set(scatter.Combine(totals.Get(), scatter.Updates(batch(window), offsets)));
+    });
+    scatter.Store(position, totals.Get());
+  });
+}
+
 }  // namespace
 
-// The updates are single elements, in the order of their one index.
+// Windows that meet are neighbours, and meet whole.
 void EmitSortedScatter(Nest& nest) {
   Scatter scatter(nest);
-  Code& code = nest.emitter.code;
   IndexMath& math = nest.emitter.math;
-  const int64_t count = scatter.batch_dims()[0];
-  nest.threads.ForEach(count, [&](const Index& first) {
-    const Regs starts = scatter.Starts({first});
-    const auto has_same_start = [&](const Index& other) {
-      return Eq(scatter.Starts({math.Clamp(other, {0, count - 1})})[0], starts[0]);
-    };
-    const Reg leads = math.IsWithin(first, {0, 0}) | Not(has_same_start(first - 1));
-    code.If(leads & scatter.Applies(starts), [&] {
-      const Index position = scatter.Position(starts, {first}, {});
-      nest.emitter.For(first, count, [&](const Index& update) {
-        code.BreakIf(Not(has_same_start(update)));
-        scatter.Apply(position, scatter.Updates({update}, {}));
-      });
-    });
+  const int lanes = LanesInWindow(nest);
+  const int64_t vectors = Product(scatter.offset_dims()) / lanes;
+  nest.threads.ForEach(Product(scatter.batch_dims()) * vectors, [&](const Index& item) {
+    const auto [window, vector] = math.DivMod(item, vectors);
+    ApplyRun(nest, scatter, window,
+             math.Unflatten(vector * lanes + math.Lane(lanes), scatter.offset_dims()), lanes);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "core/kernel/emit/scheduler.h"
 #include "core/kernel/gpu/nest.h"
 #include "core/target/cost_model.h"
+#include "core/target/row_memory.h"
 
 namespace tenon::gpu {
 namespace {
@@ -23,17 +24,14 @@ void EmitNest(Nest nest) {
   }
 }
 
-// Of one row: what passes between the stages and goes no further.
-int64_t PassedBytes(const Op& fusion) {
+RowMemory RowMemoryOf(const Op& fusion) {
   const Graph& region = *fusion.regions[0];
-  int64_t bytes = 0;
-  for (const auto& stage : region.ops) {
-    if (stage->opcode != Opcode::kFusion) continue;
-    for (const Value value : stage->results()) {
-      if (std::ranges::count(region.results, value) == 0) bytes += value.shape().bytes();
-    }
+  std::vector<const Op*> stages;
+  for (const auto& op : region.ops) {
+    if (op->opcode == Opcode::kFusion) stages.push_back(op.get());
   }
-  return bytes / fusion.attrs.Int(Attr::kRows);
+  return PlanRowMemory(stages,
+                       [&](Value value) { return std::ranges::count(region.results, value) > 0; });
 }
 
 int64_t RowWidth(const Op& fusion, const ThreadSupply& threads, const Tuning& tuning) {
@@ -43,7 +41,8 @@ int64_t RowWidth(const Op& fusion, const ThreadSupply& threads, const Tuning& tu
   const int64_t for_work =
       std::max(PowerBelow(steps / tuning.row_elements_per_thread),
                std::min(PowerAbove(steps), PowerBelow(threads.available() / rows)));
-  const int64_t for_memory = PowerAbove(CeilDiv(most * PassedBytes(fusion), kRowSharedBytes));
+  const int64_t row_bytes = RowMemoryOf(fusion).bytes / rows;
+  const int64_t for_memory = PowerAbove(CeilDiv(most * row_bytes, kRowSharedBytes));
   return std::min(most, std::max(for_work, for_memory));
 }
 
@@ -97,14 +96,19 @@ class GpuScheduler final : public Scheduler {
 
   void EmitRow(const Op& fusion, const Index& row, const Team& team, const Memories& operands,
                const Memories& results) {
+    const RowMemory plan = RowMemoryOf(fusion);
+    Memories places;
+    const auto allocate = [&](Value value, int64_t elements) {
+      const int place = plan.places.at(value.id());
+      if (place == std::ssize(places))
+        places.push_back(group_.Temporary(team, value.type(), elements));
+      return places[place];
+    };
     bool is_first = true;
-    ForEachStage(
-        emitter_, fusion, row, operands, results,
-        [&](ElementType type, int64_t elements) { return group_.Temporary(team, type, elements); },
-        [&](FusionBody stage) {
-          if (!std::exchange(is_first, false) && team.size > 1) emitter_.code.Barrier();
-          EmitNest({std::move(stage), {emitter_.target, group_, team}});
-        });
+    ForEachStage(emitter_, fusion, row, operands, results, allocate, [&](FusionBody stage) {
+      if (!std::exchange(is_first, false) && team.size > 1) emitter_.code.Barrier();
+      EmitNest({std::move(stage), {emitter_.target, group_, team}});
+    });
   }
 
   Emitter& emitter_;

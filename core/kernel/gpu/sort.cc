@@ -24,13 +24,14 @@ class Row {
       : nest_(nest),
         math_(nest.emitter.math),
         op_(*nest.hero),
-        length_(op_.shape().dims.back()),
+        length_(op_.operands[0].dims().back()),
         leading_(
             math_.Unflatten(number, std::span(op_.shape().dims).first(op_.shape().rank() - 1))) {}
 
   bool has_keys() const { return op_.regions.empty(); }
   ElementType key_type() const { return op_.operands[1].type(); }
   int64_t length() const { return length_; }
+  int64_t kept() const { return op_.shape().dims.back(); }  // The places that are written.
 
   // A place outside the row stands for the nearest one inside.
   Entry Read(Reg place) {
@@ -39,7 +40,7 @@ class Row {
   }
 
   void Write(Reg place, Reg position) {
-    nest_.StoreResults(Join(leading_, {math_.Variable(place, {0, length_ - 1})}), {position});
+    nest_.StoreResults(Join(leading_, {math_.Variable(place, {0, kept() - 1})}), {position});
   }
 
   // Whether a's element is less than b's.
@@ -89,7 +90,8 @@ class BitonicSort {
                   code_.Barrier();
                 });
               });
-    ForEachPlace(count, [&](Reg place) { row_.Write(first + place, Get(place).position); });
+    ForEachPlace(Min(count, static_cast<double>(row_.kept())),
+                 [&](Reg place) { row_.Write(first + place, Get(place).position); });
   }
 
  private:
@@ -174,8 +176,9 @@ void MergePart(Code& code, Row& row, Reg first, int64_t count, int64_t half) {
 }  // namespace
 
 void EmitBitonicSort(Nest& nest) {
-  const int64_t length = nest.hero->shape().dims.back();
-  const int64_t rows = nest.hero->shape().elements() / length;
+  const Shape& order = nest.hero->operands[0].shape();
+  const int64_t length = order.dims.back();
+  const int64_t rows = order.elements() / length;
   const int64_t run = nest.hero->attrs.Int(Attr::kRunLength);
   IndexMath& math = nest.emitter.math;
   const int64_t size = PowerAbove(std::min(run, length));

@@ -1,6 +1,7 @@
 // Walks from users to producers. Each op learns every way in which fusions would evaluate it, and
 // is either inlined into all of them or stored, becoming the root of a fusion of its own.
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -8,6 +9,7 @@
 #include "core/ir/fusion.h"
 #include "core/ir/rewrite.h"
 #include "core/ir/storage.h"
+#include "core/passes/fusion/recomputing.h"
 #include "core/passes/passes.h"
 #include "core/target/cost_model.h"
 
@@ -18,6 +20,7 @@ namespace {
 constexpr int kMaxFusedOps = 400;
 constexpr double kMaxDuplicatedOps = 48;
 constexpr int kMaxSearchedOps = 256;
+constexpr double kMaxRecomputations = 4;
 constexpr double kComparisonsOfKey = 32;
 constexpr double kReadsOfPixelInPatches = 4;
 // Cheaper terms cost more to pass between threads than to compute.
@@ -67,6 +70,10 @@ class ProducerFuser {
       inlined_costs_[op->id] = CostToInline(*op);
       epilogue_sources_[op->id] = EpilogueSource(*op);
       NoteUpdates(*op);
+    }
+    if (target_.is_gpu()) {
+      recomputing_.emplace(graph_, target_,
+                           [&](Value value) { return updated_.contains(StorageOf(value).id()); });
     }
     for (const Value result : graph_.results) stored_[result.op->id] = true;
     for (auto it = graph_.ops.rbegin(); it != graph_.ops.rend(); ++it) Decide(**it);
@@ -153,6 +160,7 @@ class ProducerFuser {
     std::ranges::sort(evaluations, {}, key);
     evaluations.erase(std::ranges::unique(evaluations, {}, key).begin(), evaluations.end());
 
+    if (Recompute(op, evaluations) > 0 && evaluations.empty()) return;
     inlined_[op.id] = ShouldInline(op, evaluations);
     if (inlined_[op.id]) {
       for (const Evaluation& evaluation : evaluations) PassOn(op, evaluation);
@@ -169,14 +177,32 @@ class ProducerFuser {
     }
   }
 
+  // Inlines the op into the fusions that should compute it again, whatever becomes of the others,
+  // and takes those out of the list. Returns how many there were.
+  size_t Recompute(const Op& op, std::vector<Evaluation>& evaluations) {
+    if (!recomputing_ || stored_[op.id] || IsFree(op) || EndsEpilogue(op, evaluations)) return 0;
+    const auto pays = [&](const Evaluation& evaluation) {
+      return recomputing_->Pays(op, *graph_.ops[evaluation.fusion]);
+    };
+    double computed = 0;
+    for (const Evaluation& evaluation : evaluations | std::views::filter(pays)) {
+      if (!HasRoom(evaluation, op)) return 0;
+      computed += evaluation.elements;
+    }
+    if (computed > kMaxRecomputations * Elements(op.result())) return 0;
+    for (const Evaluation& evaluation : evaluations | std::views::filter(pays)) {
+      recomputed_.insert({op.id, evaluation.fusion});
+      PassOn(op, evaluation);
+    }
+    return std::erase_if(evaluations, pays);
+  }
+
   bool ShouldInline(const Op& op, const std::vector<Evaluation>& evaluations) const {
     if (!IsInlinable(op) || op.shape().elements() == 0) return false;
     if (op.kind() == OpKind::kSource) return true;
     double computed = 0;
     for (const Evaluation& evaluation : evaluations) {
-      if (fusion_sizes_[evaluation.fusion] >= kMaxFusedOps || !HasRoomForOperands(evaluation, op)) {
-        return false;
-      }
+      if (!HasRoom(evaluation, op)) return false;
       computed += evaluation.elements;
     }
     if (stored_[op.id]) return !NeedsKernel(op);
@@ -223,7 +249,8 @@ class ProducerFuser {
   }
 
   // Inlined, the op's operands take its place among those of the fusion.
-  bool HasRoomForOperands(const Evaluation& evaluation, const Op& op) const {
+  bool HasRoom(const Evaluation& evaluation, const Op& op) const {
+    if (fusion_sizes_[evaluation.fusion] >= kMaxFusedOps) return false;
     return op.operands.size() <= 1 ||
            fusion_arrays_[evaluation.fusion] + std::ssize(op.operands) - 1 <=
                target_.max_kernel_arrays();
@@ -329,7 +356,9 @@ class ProducerFuser {
       const Op& op = *members[next];
       for (size_t i = InPlaceOperandCount(op); i < op.operands.size(); ++i) {
         const Op* producer = op.operands[i].op;
-        if (inlined_[producer->id] && seen.insert(producer->id).second) {
+        const bool is_inside =
+            inlined_[producer->id] || recomputed_.contains({producer->id, root.id});
+        if (is_inside && seen.insert(producer->id).second) {
           members.push_back(producer);
         }
       }
@@ -401,7 +430,9 @@ class ProducerFuser {
   std::vector<int64_t> fusion_arrays_;  // An upper bound on its operands and results.
   std::vector<bool> stored_;            // The op's results exist in memory.
   std::vector<bool> inlined_;  // Fusions compute the op themselves, even if it is also stored.
-  absl::flat_hash_set<int> updated_;  // Ids of the values that some op updates in place.
+  absl::flat_hash_set<int> updated_;        // Ids of the values that some op updates in place.
+  std::optional<Recomputing> recomputing_;  // For a GPU.
+  absl::flat_hash_set<std::pair<int, int>> recomputed_;  // Ids of an op and of a fusion's root.
 };
 
 }  // namespace

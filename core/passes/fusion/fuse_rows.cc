@@ -7,6 +7,7 @@
 #include "core/passes/passes.h"
 #include "core/target/cost_model.h"
 #include "core/target/gpu.h"
+#include "core/target/row_memory.h"
 
 namespace tenon {
 namespace {
@@ -81,6 +82,7 @@ class RowFuser {
     Values passed = {};      // From stage to stage.
     Dims counts_in_blocks = {};
     int64_t product_results = 0;  // The most that any product has.
+    int64_t shared_bytes = 0;     // On a GPU.
 
     int64_t passed_bytes() const {
       int64_t bytes = 0;
@@ -160,7 +162,20 @@ class RowFuser {
     const int64_t rows = stages.row_counts.back();
     const bool has_parallelism = rows >= target_.parallel_units ||
                                  stages.work / static_cast<double>(rows) < WorkPerTask(target_);
-    return has_parallelism && stages.passed_bytes() / rows <= gpu::kRowSharedBytes ? rows : 0;
+    return has_parallelism && stages.shared_bytes / rows <= gpu::RowSharedBytes(target_) ? rows : 0;
+  }
+
+  // What the two clusters would need as one row fusion, for all rows.
+  int64_t SharedBytesOf(int a, int b) const {
+    std::vector<const Op*> members;
+    std::ranges::merge(clusters_.Members(a), clusters_.Members(b), std::back_inserter(members), {},
+                       &Op::id, &Op::id);
+    const auto is_needed_outside = [&](Value value) {
+      int64_t uses = uses_[value.id()];
+      for (const Op* member : members) uses -= std::ranges::count(member->operands, value);
+      return uses > 0;
+    };
+    return gpu::PlanRowMemory(members, is_needed_outside).bytes;
   }
 
   void TryMerge(int a, int b) {
@@ -187,6 +202,7 @@ class RowFuser {
       if (std::ranges::count(merged.passed, user.operands[operand]) == 0)
         merged.passed.push_back(user.operands[operand]);
     });
+    if (target_.is_gpu()) merged.shared_bytes = SharedBytesOf(a, b);
     if (ChooseRows(merged) == 0) return;
     clusters_.Merge(a, b);
     stages_[a] = std::move(merged);

@@ -24,7 +24,7 @@ constexpr int64_t kLeastSampledBlock = 1021;
 Tensors ScatterSorted(const Op& op, const ScatterLayout& layout, const Target& target) {
   const Tensor positions = Flat(layout.TargetPositions());
   const int64_t updates = positions.dims()[0];
-  const Tensor order = SortByRuns({positions}, {}, updates);
+  const Tensor order = SortByRuns({positions}, {}, updates, target);
   const int64_t most = gpu::MostStepsOfThread(target);
   Tensors results = Each(layout.arrays(), Flat);
   for (int64_t first = 0; first < updates; first += most) {
@@ -92,14 +92,14 @@ struct Samples {
   Tensor leaders;  // For each row, the last sample up to it that goes to its place, or -1.
 };
 
-Samples TakeSamples(Tensor places, int64_t array_size, int64_t block_size) {
+Samples TakeSamples(Tensor places, int64_t array_size, int64_t block_size, const Target& target) {
   const int64_t count = places.dims()[0];
   const int64_t blocks = CeilDiv(count, block_size);
   const ElementType type = array_size < UINT32_MAX / blocks ? ElementType::kU32 : ElementType::kU64;
   const Tensor block = Iota(*places.builder, {type, {count}}, 0) / static_cast<double>(block_size);
   const Tensor keys = Convert(places, type) * static_cast<double>(blocks) + block;
   const Tensor sampled = Slice(keys, {0}, {count}, {block_size});
-  const Tensor order = SortByRuns({sampled}, {}, blocks);
+  const Tensor order = SortByRuns({sampled}, {}, blocks, target);
   const Tensor sorted = TakeAlongLastAxis(sampled, order);
   const Tensor nearest = FindLastNoGreater(sorted, keys);
   const Tensor is_same_place = Le(keys - TakeAlongLastAxis(sorted, nearest), block);
@@ -109,13 +109,15 @@ Samples TakeSamples(Tensor places, int64_t array_size, int64_t block_size) {
 
 // Each sample has a total, which collects the rows that it leads and then goes to the array. The
 // more terms an element gets, the more samples it has, so no chain is much longer than a block.
-Tensor SumThroughSamples(const Op& op, const ScatterLayout& layout, int64_t terms) {
+Tensor SumThroughSamples(const Op& op, const ScatterLayout& layout, int64_t terms,
+                         const Target& target) {
   const Tensor array = layout.arrays()[0];
   Builder& builder = *array.builder;
   const ScatterRows rows(layout);
   const Tensor positions = layout.TargetPositions();
-  const Samples samples = TakeSamples(rows.FirstOfEach(positions), array.shape().elements(),
-                                      std::max(ScatteredBlockSize(terms), kLeastSampledBlock));
+  const Samples samples =
+      TakeSamples(rows.FirstOfEach(positions), array.shape().elements(),
+                  std::max(ScatteredBlockSize(terms), kLeastSampledBlock), target);
   const Tensor updates = rows.From(layout.updates()[0]);
   const Tensor empty = Splat(builder, {array.type(), {samples.rows.dims()[0], rows.width()}}, -0.0);
   const Tensor totals = Emit(Opcode::kScatter, {empty, samples.leaders, updates},
@@ -140,11 +142,12 @@ std::optional<Tensors> SplitScatter(const Op& op, const Tensors& operands, const
   if (op.attrs.Bool(Attr::kUniqueIndices)) return std::nullopt;
   const ScatterLayout layout(operands, op.attrs);
   if (op.result_count() > 1) return ScatterSorted(op, layout, target);
+  if (gpu::SumsWideRows(op)) return Tensors{SumSortedRows(op, layout, target)};
   if (!IsLongScatteredSum(op)) return std::nullopt;
   const int64_t terms = ReductionSize(op);
   const int64_t copies = CountCopies(op, layout, terms);
   return Tensors{copies > 1 ? SumInCopies(op, layout, copies)
-                            : SumThroughSamples(op, layout, terms)};
+                            : SumThroughSamples(op, layout, terms, target)};
 }
 
 }  // namespace tenon

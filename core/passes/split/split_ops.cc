@@ -27,7 +27,7 @@ absl::StatusOr<Region> SplitOps(const Graph& graph, const Target& target) {
       case Opcode::kScatter:
         return target.is_gpu() ? SplitScatter(op, x, target) : ScatterIntoCopies(op, x);
       case Opcode::kSortOrder:
-        return Tensors{SortByRuns(x, op.regions, op.attrs.Int(Attr::kK))};
+        return Tensors{SortByRuns(x, op.regions, op.attrs.Int(Attr::kK), target)};
       default:
         return std::nullopt;
     }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/ir/tensor.h"
+#include "core/passes/scatter_layout.h"
 #include "core/target/target.h"
 
 namespace tenon {
@@ -15,10 +16,14 @@ std::optional<Tensors> SplitProduct(const Op& op, Tensor lhs, Tensor rhs, const 
 std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands, const Target& target);
 
 // sort_order of `keys`, in terms of sort_runs.
-Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, int64_t wanted);
+Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, int64_t wanted,
+                  const Target& target);
 
-// A scatter into several arrays becomes one of single elements whose only index ascends. A long f32
-// sum goes to copies of its array, or to totals for a sample of its rows.
+// Scatters in which the rows that go to one place are neighbours, and few.
+Tensor SumSortedRows(const Op& op, const ScatterLayout& layout, const Target& target);
+// A scatter into several arrays becomes one of single elements whose only index ascends, and a sum
+// of wide rows is sorted too. Any other long f32 sum goes to copies of its array, or to totals for
+// a sample of its rows.
 std::optional<Tensors> SplitScatter(const Op& op, const Tensors& operands, const Target& target);
 // Many updates of a small array go to copies of it, each of which takes a run of them.
 std::optional<Tensors> ScatterIntoCopies(const Op& op, const Tensors& operands);
