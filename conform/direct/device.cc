@@ -51,6 +51,13 @@ void AppendListing(void* compiled, const char* suffix, const char* text, size_t 
   static_cast<Device::Compiled*>(compiled)->listings[suffix].append(text, size);
 }
 
+// As much of the device as building instructions needs.
+Target TargetOf(const TenonDeviceDescription& description) {
+  return {.vector_bytes = description.vector_bytes,
+          .has_f64 = (description.element_types >> TENON_TYPE_F64 & 1) != 0,
+          .subgroup_size = description.subgroup_size};
+}
+
 }  // namespace
 
 std::vector<std::byte> Pack(const Column& column, size_t count) {
@@ -62,8 +69,9 @@ std::vector<std::byte> Pack(const Column& column, size_t count) {
   return bytes;
 }
 
-Function MakeKernel(int binding_count, const std::function<void(Code&)>& emit) {
-  Code code;
+Function MakeKernel(int binding_count, const std::function<void(Code&)>& emit,
+                    const Target& target) {
+  Code code(target);
   emit(code);
   Function function = code.Finish();
   function.binding_count = binding_count;
@@ -151,16 +159,12 @@ void Device::Read(const TenonBinding& range, void* destination) {
 
 Function Device::GroupKernel(int binding_count, int threads,
                              const std::function<void(Code&, Reg)>& emit) const {
-  Code code(
-      {.vector_bytes = description_.vector_bytes, .subgroup_size = description_.subgroup_size});
-  emit(code, code.Thread(threads));
-  Function function = code.Finish();
-  function.binding_count = binding_count;
-  return function;
+  return MakeKernel(
+      binding_count, [&](Code& code) { emit(code, code.Thread(threads)); }, TargetOf(description_));
 }
 
 Function Device::Kernel(int binding_count, const std::function<void(Code&)>& emit) const {
-  if (!is_gpu()) return MakeKernel(binding_count, emit);
+  if (!is_gpu()) return MakeKernel(binding_count, emit, TargetOf(description_));
   return GroupKernel(binding_count, description_.subgroup_size,
                      [&](Code& code, Reg thread) { code.If(Eq(thread, 0), [&] { emit(code); }); });
 }
@@ -279,7 +283,7 @@ Words Device::Map(const std::vector<Column>& inputs, ElementType result_type,
     code.For(code.Int(0), code.Int(padded_rows), lanes, [&](Reg row) { map_row(code, row); });
   };
   Function kernel = is_gpu() ? GroupKernel(input_count + 1, threads, map_on_threads)
-                             : MakeKernel(input_count + 1, map_in_loop);
+                             : Kernel(input_count + 1, map_in_loop);
   std::vector<std::vector<std::byte>> arrays;
   for (const Column& input : inputs) arrays.push_back(Pack(input, padded_rows));
   arrays.push_back(Pack({result_type, {0}}, padded_rows));

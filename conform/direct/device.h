@@ -31,7 +31,8 @@ struct Column {
 // The elements in memory, repeated to make up `count`.
 std::vector<std::byte> Pack(const Column& column, size_t count);
 
-Function MakeKernel(int binding_count, const std::function<void(Code&)>& emit);
+Function MakeKernel(int binding_count, const std::function<void(Code&)>& emit,
+                    const Target& target = {});
 Function MakeSubroutine(int binding_count, int argument_count,
                         const std::function<void(Code&)>& emit);
 

@@ -192,7 +192,9 @@ void CheckHalves(Device& device, int lanes) {
 }  // namespace
 
 void AddArithmeticCases(Suite& suite) {
-  const std::vector<ElementType> numbers = suite.NumberTypes();
+  std::vector<ElementType> numbers = suite.NumberTypes();
+  // Core then computes it with the device's integers, which these cases put to the test.
+  if (!suite.Has(kF64)) numbers.push_back(kF64);
   std::vector<ElementType> types = numbers;
   types.push_back(kBool);
   const auto add = [&](const std::string& name, const Arithmetic& op, ElementType from,

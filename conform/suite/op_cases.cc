@@ -179,14 +179,12 @@ void AddProgram(Suite& suite, const std::string& name,
     compare = [plugin = suite.plugin](const Case& test) {
       return CompareWithReference(test, plugin);
     };
-  const auto run = [=, has_f64 = suite.Has(kF64)]() -> Outcome {
+  const auto run = [=]() -> Outcome {
     const absl::StatusOr<Case> test = make();
     if (absl::IsNotFound(test.status()))
       return {Verdict::kSkipped, std::string(test.status().message())};
     const std::string fault = compare(test.value());
     if (fault.empty()) return {Verdict::kPassed};
-    if (!has_f64 && absl::StrContains(fault, "the program needs f64"))
-      return {Verdict::kSkipped, fault};
     return {Verdict::kFailed, absl::StrCat(fault, "\n", Print(test->program))};
   };
   suite.cases.push_back({name, Rule::kResults, run});

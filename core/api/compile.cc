@@ -2,6 +2,7 @@
 
 #include "core/api/dump_folder.h"
 #include "core/api/layout.h"
+#include "core/api/refusal.h"
 #include "core/api/request.h"
 #include "core/runtime/plugins/code_generation.h"
 #include "core/store/image_codec.h"
@@ -17,11 +18,12 @@ absl::StatusOr<Image> Compile(const Request& request) {
   const Backend& backend = request.devices[0]->backend();
   // Listings take time, so they have a run of their own that is not counted.
   if (request.options.dump) {
-    TENON_RETURN_IF_ERROR(
-        GenerateCode(backend, plan.functions, request.target, request.options.dump).status());
+    const auto listed = GenerateCode(backend, plan.functions, request.target, request.options.dump);
+    if (!listed.ok()) return NameRefusedOps(request, listed.status());
   }
   absl::StatusOr<Image> image = Executable::Generate(std::move(plan), backend, request.target);
   request.options.end_phase("generate-code");
+  if (!image.ok()) return NameRefusedOps(request, image.status());
   return image;
 }
 

@@ -32,8 +32,8 @@ const std::vector<std::pair<std::string, uint32_t>>& FeatureNames() {
 }
 
 constexpr TenonType kKernelTypes[] = {
-    TENON_TYPE_BOOL, TENON_TYPE_I8,  TENON_TYPE_I16, TENON_TYPE_I32, TENON_TYPE_I64, TENON_TYPE_U8,
-    TENON_TYPE_U16,  TENON_TYPE_U32, TENON_TYPE_U64, TENON_TYPE_F32, TENON_TYPE_F64};
+    TENON_TYPE_BOOL, TENON_TYPE_I8,  TENON_TYPE_I16, TENON_TYPE_I32, TENON_TYPE_I64,
+    TENON_TYPE_U8,   TENON_TYPE_U16, TENON_TYPE_U32, TENON_TYPE_U64, TENON_TYPE_F32};
 
 // Lavapipe allows 65,535, but also counts the trip on which a loop ends.
 constexpr int64_t kSureLoopTrips = 32000;
@@ -91,6 +91,7 @@ void Describe(const SpirvTarget& target, TenonDeviceDescription& description) {
   std::snprintf(description.fingerprint, sizeof description.fingerprint, "%s %s", TENON_VERSION,
                 name.c_str());
   for (const TenonType type : kKernelTypes) description.element_types |= uint64_t{1} << type;
+  if (target.has(kF64)) description.element_types |= uint64_t{1} << TENON_TYPE_F64;
   description.memory_bytes = uint64_t{8} << 30;
   description.flops_per_second = 1.5e13;
   description.bytes_per_second = 4e11;

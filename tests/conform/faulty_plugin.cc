@@ -60,6 +60,8 @@ TenonError* Describe(TenonBackend* backend, int32_t device, TenonDeviceDescripti
   TenonError* error = sample->describe_device(backend, device, description);
   if (Has("groups_without_subgroups")) description->max_group_size = 128;
   if (Has("older")) description->struct_size = offsetof(TenonDeviceDescription, can_poll);
+  if (Has("no_f64") || Has("no_f64_and_clz_counts_ones"))
+    description->element_types &= ~(uint64_t{1} << TENON_TYPE_F64);
   if (Has("timed_description")) description->flops_per_second += getpid();
   return error;
 }
@@ -70,7 +72,11 @@ TenonError* Compile(TenonBackend* backend, const char* target, const TenonModule
     const TenonFunction& function = *module->functions[i];
     for (size_t k = 0; k < function.instruction_count; ++k) {
       auto& instruction = const_cast<TenonInstruction&>(function.instructions[k]);
+      if (Has("no_f64") && instruction.type == TENON_TYPE_F64) std::abort();
+      if (Has("no_f64_and_clz_counts_ones") && instruction.opcode == TENON_OP_CLZ)
+        instruction.opcode = TENON_OP_POPCOUNT;
       if (instruction.opcode != TENON_OP_FLOOR) continue;
+      if (Has("floor_is_refused")) return host->make_error(TENON_UNIMPLEMENTED, "no rounding");
       if (Has("floor_rounds")) instruction.opcode = TENON_OP_ROUND;
       if (Has("floor_crashes")) std::abort();
       if (Has("floor_exits")) _exit(0);

@@ -36,6 +36,8 @@ FAULTS = [
     ("one_thread", "rule/threads", "threads"),
     ("resets_rounding", "rule/rounding", "rounding"),
     ("every_extension", "rule/extensions", "extensions"),
+    ("no_f64_and_clz_counts_ones", "opcode/mul/f64", "opcodes"),
+    ("no_f64_and_clz_counts_ones", "op/sine/f64", "results"),
     ("floor_rounds", "opcode/floor", "opcodes"),
     ("floor_rounds", "op/floor/f32", "results"),
 ]
@@ -64,6 +66,32 @@ def conform(*arguments, fault="", plugin=FAULTY):
 def rules_of_the_guide():
     rules = re.findall(r"^(\d+)\. \*\*(\w+)\.\*\*", GUIDE.read_text(), re.MULTILINE)
     return {name.lower(): number for number, name in rules}
+
+
+def test_core_computes_f64_for_a_plugin_without_it():
+    run = conform("--filter", "/f64", "--filter", "op/sine/f32", fault="no_f64")
+    assert run.returncode == 0, run.stdout
+    assert int(re.search(r"(\d+) passed", run.stdout)[1]) > 100
+
+
+def test_a_refusal_names_the_op(tmp_path):
+    program = tmp_path / "steps.mlir"
+    program.write_text("""
+func.func @main(%x: tensor<8xf32>, %y: tensor<9xf32>, %z: tensor<7xf32>)
+    -> (tensor<8xf32>, tensor<9xf32>, tensor<7xf32>) {
+  %a = stablehlo.abs %x : tensor<8xf32>
+  %b = stablehlo.floor %y : tensor<9xf32>
+  %c = stablehlo.negate %z : tensor<7xf32>
+  return %a, %b, %c : tensor<8xf32>, tensor<9xf32>, tensor<7xf32>
+}""")
+    run = subprocess.run(
+        [os.environ["COMMAND"], "compile", program, "--plugin", FAULTY],
+        env={**os.environ, "FAULT": "floor_is_refused"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert re.search(r"floor at \S*steps.mlir:5: plugin \w+: no rounding", run.stderr)
 
 
 def test_a_plugin_that_defers_its_work_passes():

@@ -1,6 +1,6 @@
 tenon_test(property tenon_conform_kit)
 
-foreach(bytes 16 64)
+foreach(bytes 16 32 64)
   set(plugin tenon_plugin_vector${bytes})
   add_library(${plugin} MODULE vector_plugin/plugin.c)
   target_link_libraries(${plugin} PRIVATE tenon_headers ${CMAKE_DL_LIBS})
@@ -11,3 +11,4 @@ foreach(bytes 16 64)
   target_compile_definitions(property_test PRIVATE
     VECTOR${bytes}_PLUGIN="$<TARGET_FILE:${plugin}>")
 endforeach()
+target_compile_definitions(tenon_plugin_vector32 PRIVATE WITHOUT_F64)

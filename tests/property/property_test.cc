@@ -100,6 +100,11 @@ TEST(RandomPrograms, MatchTheReferenceWithWideVectors) {
                     [](const Case& test) { return CompareWithReference(test, VECTOR64_PLUGIN); });
 }
 
+TEST(RandomPrograms, MatchTheReferenceWithoutF64) {
+  ExpectForAllSeeds(12, {.max_elements = 5000},
+                    [](const Case& test) { return CompareWithReference(test, VECTOR32_PLUGIN); });
+}
+
 // Each case runs in a process of its own, whose environment it may change.
 TEST(RandomPrograms, MatchTheReferenceWithEachStrategyForced) {
   for (const char* strategy :

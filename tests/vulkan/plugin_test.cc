@@ -248,7 +248,7 @@ class Lacking : public testing::TestWithParam<const char*> {
     std::vector<Words> arrays = {columns[0].bits, columns[1].bits, columns[2].bits};
     const size_t rows = arrays[0].size();
     for (Words& array : arrays) array.resize(RoundUp(rows, 128));
-    const Function kernel = GpuKernel(3, 128, [&](Code& code, Reg thread) {
+    const Function kernel = device_.GroupKernel(3, 128, [&](Code& code, Reg thread) {
       const Reg row = code.Task() * 128 + thread;
       const ElementType type = columns[0].type;
       const auto load = [&](int i) {

@@ -31,7 +31,8 @@ enum ScalarArgument : uint8_t {
 
 class Microkernel {
  public:
-  Microkernel(const Tile& tile, bool use_fma) : tile_(tile), use_fma_(use_fma) {}
+  Microkernel(const Tile& tile, const Target& target)
+      : tile_(tile), use_fma_(IsFloat(tile.type) && target.has_fast_fma), code_(target) {}
 
   Function Build() {
     const Code::StableLoads stable(code_);
@@ -168,9 +169,8 @@ Tile ChooseTile(const FusionBody& body, const ProductSizes& sizes) {
 }
 
 void EmitTileRow(Emitter& emitter, const Tile& tile, const TileRow& row) {
-  const int subroutine = emitter.module.Subroutine(NameOf(tile), [&] {
-    return Microkernel(tile, IsFloat(tile.type) && emitter.target.has_fast_fma).Build();
-  });
+  const int subroutine = emitter.module.Subroutine(
+      NameOf(tile), [&] { return Microkernel(tile, emitter.target).Build(); });
   IndexMath& math = emitter.math;
   const Reg part =
       math.ToReg(row.depth * (tile.columns() / kFetchingRows)) * math.ToReg(row.number);

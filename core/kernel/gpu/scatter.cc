@@ -18,7 +18,9 @@ using enum ElementType;
 // subnormal is under half of its last digit, and a sum that cancels leaves 0 or a normal number.
 double LeastAtomicUpdate(ElementType type) { return type == kF32 ? 0x1p-101 : 0x1p-968; }
 
-std::optional<TenonOpcode> NativeAtomic(const Graph& region, ElementType type) {
+std::optional<TenonOpcode> NativeAtomic(const Graph& region, ElementType type,
+                                        const Target& target) {
+  if (type == kF64 && !target.has_f64) return std::nullopt;
   const std::optional<Opcode> simple = SimpleReducer(region);
   if (!simple || RegisterType(type) != type || BitWidth(type) < 32) return std::nullopt;
   if (*simple == Opcode::kAdd) return TENON_OP_ADD;
@@ -74,7 +76,8 @@ void ApplyAlongsideOthers(Nest& nest, Scatter& scatter, const Index& position,
     return scatter.Apply(position, updates);
   }
   const auto apply_in_loop = [&] { CompareAndExchange(nest, scatter, position, updates); };
-  const std::optional<TenonOpcode> atomic = NativeAtomic(region, op.shape().type);
+  const std::optional<TenonOpcode> atomic =
+      NativeAtomic(region, op.shape().type, nest.emitter.target);
   if (!atomic) return apply_in_loop();
   const auto apply_at_once = [&] {
     code.Atomic(*atomic, nest.results[0].handle, nest.emitter.math.ToReg(position), updates[0]);

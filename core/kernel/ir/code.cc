@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/kernel/ir/block_tree.h"
+#include "core/kernel/ir/emulated_f64.h"
 #include "core/kernel/ir/fold.h"
 #include "core/kernel/ir/reg_ops.h"
 
@@ -203,6 +204,7 @@ struct Code::State {
     Reg simpler = OnScalars(opcode, type, operands);
     if (!simpler) simpler = OnConstants(opcode, type, operands);
     if (!simpler) simpler = Identity(opcode, type, operands);
+    if (!simpler && !target.has_f64) simpler = EmulateF64(opcode, type, operands);
     if (simpler) return code.Widen(simpler, lanes);
 
     Node node = {opcode, type, lanes};
@@ -490,6 +492,7 @@ bool Code::IsVisible(Reg reg) const { return state_->tree.IsVisible(reg.id); }
 
 Function Code::Finish() {
   Function function = state_->tree.Finish();
+  if (!state_->target.has_f64) HoldF64AsBits(function);
   function.group_size = state_->group_size;
   function.shared_bytes = state_->shared_bytes;
   return function;

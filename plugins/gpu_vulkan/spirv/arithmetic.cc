@@ -3,8 +3,8 @@
 #include <spirv/unified1/GLSL.std.450.h>
 
 #include "common/failure.h"
-#include "gpu_vulkan/spirv/soft_float.h"
 #include "gpu_vulkan/spirv/value_ops.h"
+#include "numbers/soft_float.h"
 
 namespace tenon::plugin::vulkan {
 namespace {
@@ -14,6 +14,11 @@ namespace {
 }
 
 bool IsNarrow(TenonType type) { return type != TENON_TYPE_BOOL && BitWidth(type) < 32; }
+
+TenonType Holder(TenonType type) {
+  if (!IsNarrow(type)) return type;
+  return IsSigned(type) ? TENON_TYPE_I32 : TENON_TYPE_U32;
+}
 
 // Wraps an integer to the type that it holds.
 Value Wrap(Value x, TenonType type) {
@@ -46,11 +51,11 @@ Value Native(TenonOpcode opcode, const Values& x) {
     case TENON_OP_FMA:
       return extended(GLSLstd450Fma);
     case TENON_OP_SQRT:
-      return extended(GLSLstd450Sqrt);
+      return NativeSqrt(x[0]);
     case TENON_OP_FLOOR:
       return extended(GLSLstd450Floor);
     case TENON_OP_ROUND:
-      return extended(GLSLstd450RoundEven);
+      return NativeRound(x[0]);
     case TENON_OP_AND:
       return x[0] & x[1];
     case TENON_OP_OR:
@@ -69,44 +74,6 @@ Value Native(TenonOpcode opcode, const Values& x) {
       return Lt(x[0], x[1]);
     case TENON_OP_LE:
       return Le(x[0], x[1]);
-    default:
-      RejectOpcode(opcode);
-  }
-}
-
-// On the bits of floats.
-Value Emulated(TenonOpcode opcode, const Values& x) {
-  switch (opcode) {
-    case TENON_OP_ADD:
-      return soft::Add(x[0], x[1]);
-    case TENON_OP_SUB:
-      return soft::Subtract(x[0], x[1]);
-    case TENON_OP_MUL:
-      return soft::Multiply(x[0], x[1]);
-    case TENON_OP_DIV:
-      return soft::Divide(x[0], x[1]);
-    case TENON_OP_REM:
-      return soft::Remainder(x[0], x[1]);
-    case TENON_OP_MIN:
-      return Select(soft::Less(x[0], x[1]), x[0], x[1]);
-    case TENON_OP_MAX:
-      return Select(soft::Less(x[1], x[0]), x[0], x[1]);
-    case TENON_OP_FMA:
-      return soft::Fma(x[0], x[1], x[2]);
-    case TENON_OP_SQRT:
-      return soft::Sqrt(x[0]);
-    case TENON_OP_FLOOR:
-      return soft::Floor(x[0]);
-    case TENON_OP_ROUND:
-      return soft::Round(x[0]);
-    case TENON_OP_EQ:
-      return soft::Equal(x[0], x[1]);
-    case TENON_OP_NE:
-      return Not(soft::Equal(x[0], x[1]));
-    case TENON_OP_LT:
-      return soft::Less(x[0], x[1]);
-    case TENON_OP_LE:
-      return soft::LessOrEqual(x[0], x[1]);
     default:
       RejectOpcode(opcode);
   }
@@ -136,11 +103,6 @@ Value CleanBits(Value x, TenonType type) {
   return IsNarrow(type) ? BitsOf(x) & ((1 << BitWidth(type)) - 1) : BitsOf(x);
 }
 
-TenonType Arithmetic::Holder(TenonType type) const {
-  if (IsNarrow(type)) return IsSigned(type) ? TENON_TYPE_I32 : TENON_TYPE_U32;
-  return type == TENON_TYPE_F64 && !target_.has(kF64) ? TENON_TYPE_U64 : type;
-}
-
 Value Arithmetic::FromBits(Value bits, TenonType type) const {
   return Wrap(Bitcast(bits, Holder(type)), type);
 }
@@ -150,19 +112,6 @@ Value Arithmetic::Constant(SpirvBuilder& builder, TenonType type, uint64_t bits)
   const uint64_t top = bits << unused;
   return builder.Constant(Holder(type),
                           IsSigned(type) ? static_cast<int64_t>(top) >> unused : top >> unused);
-}
-
-Value Arithmetic::Convert(Value x, TenonType from, TenonType to) const {
-  if (from == to) return x;
-  if (IsEmulated(to)) {
-    if (IsFloat(from)) return soft::Resize(BitsOf(x), Holder(to));
-    return soft::FromInteger(from == TENON_TYPE_BOOL ? Cast(x, TENON_TYPE_U32) : x, Holder(to));
-  }
-  if (IsEmulated(from)) {
-    if (IsFloat(to)) return Bitcast(soft::Resize(x, UnsignedOf(to)), to);
-    x = soft::ToInteger(x);
-  }
-  return Wrap(Cast(x, Holder(to)), to);
 }
 
 Value Arithmetic::OnFloats(TenonOpcode opcode, const Values& x) const {
@@ -177,7 +126,7 @@ Value Arithmetic::OnFloats(TenonOpcode opcode, const Values& x) const {
   if (!is_unfused && !is_approximate && !is_wrong) return Native(opcode, x);
   Values bits;
   for (const Value operand : x) bits.push_back(BitsOf(operand));
-  return Bitcast(Emulated(opcode, bits), type);
+  return Bitcast(SoftFloat<Value>::Apply(opcode, bits), type);
 }
 
 Value Arithmetic::Apply(TenonOpcode opcode, TenonType from, TenonType to, const Values& x) const {
@@ -185,7 +134,7 @@ Value Arithmetic::Apply(TenonOpcode opcode, TenonType from, TenonType to, const 
     case TENON_OP_SELECT:
       return Select(x[0], x[1], x[2]);
     case TENON_OP_CONVERT:
-      return Convert(x[0], from, to);
+      return from == to ? x[0] : Wrap(Cast(x[0], Holder(to)), to);
     case TENON_OP_BITCAST:
       return FromBits(x[0], to);
     case TENON_OP_CLZ:
@@ -194,7 +143,6 @@ Value Arithmetic::Apply(TenonOpcode opcode, TenonType from, TenonType to, const 
     case TENON_OP_POPCOUNT:
       return Cast(OneBits(CleanBits(x[0], from)), Holder(to));
     default:
-      if (IsEmulated(from)) return Emulated(opcode, x);
       return IsFloat(from) ? OnFloats(opcode, x) : Wrap(Native(opcode, x), to);
   }
 }

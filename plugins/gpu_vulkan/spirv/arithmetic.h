@@ -7,8 +7,7 @@
 
 namespace tenon::plugin::vulkan {
 
-// A value of a kernel's type is held in a wider or other one where a device may lack the type: a
-// narrow integer extended to 32 bits, and an f64 as its bits if need be.
+// A device may lack narrow integers, so they are held extended to 32 bits.
 class Arithmetic {
  public:
   explicit Arithmetic(const SpirvTarget& target) : target_(target) {}
@@ -21,9 +20,6 @@ class Arithmetic {
   Value Apply(TenonOpcode opcode, TenonType from, TenonType to, const Values& x) const;
 
  private:
-  TenonType Holder(TenonType type) const;
-  bool IsEmulated(TenonType type) const { return IsFloat(type) && !IsFloat(Holder(type)); }
-  Value Convert(Value x, TenonType from, TenonType to) const;
   Value OnFloats(TenonOpcode opcode, const Values& x) const;
 
   const SpirvTarget target_;

@@ -111,6 +111,10 @@ Value OneBits(Value integer) {
   return integer.builder->Emit(spv::OpBitCount, TENON_TYPE_I32, {integer.id});
 }
 
+Value NativeSqrt(Value a) { return a.builder->Extended(GLSLstd450Sqrt, a.type, {a.id}); }
+
+Value NativeRound(Value a) { return a.builder->Extended(GLSLstd450RoundEven, a.type, {a.id}); }
+
 Value Cast(Value a, TenonType type) {
   SpirvBuilder& builder = *a.builder;
   if (a.type == TENON_TYPE_BOOL) {

@@ -22,6 +22,8 @@ class Operand {
   uint64_t bits_ = 0;
 };
 
+inline Value Like(Value a, Operand other) { return other.Like(a); }
+
 Value operator+(Value a, Operand b);
 Value operator-(Value a, Operand b);
 Value operator*(Value a, Operand b);
@@ -49,6 +51,24 @@ inline Value Max(Value a, Operand b) { return Select(Gt(a, b), a, b); }
 // These two give an I32.
 Value LeadingZeros(Value integer);
 Value OneBits(Value integer);
+
+Value NativeSqrt(Value a);
+Value NativeRound(Value a);
+
+// Takes `step` from a state and a count to the next two, until the count is 0.
+template <typename Step>
+Value RepeatUntilZero(Value state, Value count, const Step& step) {
+  SpirvBuilder& builder = *state.builder;
+  const Variable states = builder.NewVariable(state);
+  const Variable counts = builder.NewVariable(count);
+  builder.BeginLoop();
+  const auto [next, left] = step(states.Get(), counts.Get());
+  states.Set(next);
+  counts.Set(left);
+  builder.BreakIf(Eq(left, 0));
+  builder.End();
+  return states.Get();
+}
 
 Value Cast(Value a, TenonType type);
 Value Bitcast(Value a, TenonType type);

@@ -1,5 +1,6 @@
 /* The CPU plugin, claiming 32 vector registers of VECTOR_BYTES each. LLVM fits any width to the
- * host, so the schedules of other processors can be tested on this one. */
+ * host, so the schedules of other processors can be tested on this one. WITHOUT_F64 has it claim
+ * to lack that type. */
 #include <dlfcn.h>
 
 #include "c_api/tenon_plugin.h"
@@ -13,6 +14,9 @@ static TenonError* describe_device(TenonBackend* backend, int32_t device,
   if (description->vector_bytes != VECTOR_BYTES) description->dot_kinds = 0;
   description->vector_bytes = VECTOR_BYTES;
   description->vector_registers = 32;
+#ifdef WITHOUT_F64
+  description->element_types &= ~(UINT64_C(1) << TENON_TYPE_F64);
+#endif
   return error;
 }
 
