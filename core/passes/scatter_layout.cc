@@ -26,19 +26,31 @@ Dims ScatterLayout::WindowSizes() const {
   return WindowSizesOf(axes_, arrays_[0].dims(), updates_[0].dims());
 }
 
-Tensor ScatterLayout::Gather(Tensor array) const {
-  Attributes attrs = {{Attr::kSliceSizes, WindowSizes()}};
+Tensor ScatterLayout::Gather(Tensor array) const { return Gather(array, WindowSizes()); }
+
+Tensor ScatterLayout::Gather(Tensor array, const Dims& sizes) const {
+  Attributes attrs = {{Attr::kSliceSizes, sizes}};
   axes_.WriteTo(attrs);
   return Emit(Opcode::kGather, {array, starts_}, attrs)[0];
 }
 
-Tensor ScatterLayout::TargetPositions() const {
+Tensor ScatterLayout::TargetPositions() const { return TargetPositions(WindowSizes()); }
+
+Tensor ScatterLayout::FirstTargetPositions() const {
+  Dims sizes = WindowSizes();
+  for (const int64_t axis : AlignedAxesOfArray(axes_, arrays_[0].dims(), updates_[0].dims())) {
+    sizes[axis] = 1;
+  }
+  return TargetPositions(sizes);
+}
+
+Tensor ScatterLayout::TargetPositions(const Dims& sizes) const {
   Builder& builder = *starts_.builder;
   const Dims& dims = arrays_[0].dims();
-  const Dims& update_dims = updates_[0].dims();
   const int64_t size = Product(dims);
   const ElementType type = size < INT32_MAX ? ElementType::kU32 : ElementType::kU64;
-  const Tensor clamped = Gather(Reshape(Iota(builder, {type, {size}}, 0), dims));
+  const Tensor clamped = Gather(Reshape(Iota(builder, {type, {size}}, 0), dims), sizes);
+  const Dims update_dims = clamped.dims();
 
   const int64_t vector_axis = axes_.index_vector;
   const Dims window = WindowSizes();
@@ -65,6 +77,10 @@ ScatterRows::ScatterRows(const ScatterLayout& layout) : dims_(layout.updates()[0
 
 Tensor ScatterRows::Numbers(Builder& builder) const {
   return Iota(builder, {ElementType::kI32, {count_, width_}}, 0);
+}
+
+Tensor ScatterRows::Places(const ScatterLayout& layout) const {
+  return Flat(Transpose(layout.FirstTargetPositions(), order_));
 }
 
 Tensor ScatterRows::From(Tensor updates) const {

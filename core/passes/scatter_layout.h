@@ -21,8 +21,13 @@ class ScatterLayout {
   Tensor Gather(Tensor array) const;
   // The same for its row-major position in the arrays, or else one past their end.
   Tensor TargetPositions() const;
+  // Those of only the first element along each aligned axis.
+  Tensor FirstTargetPositions() const;
 
  private:
+  // These take only so much of each window.
+  Tensor Gather(Tensor array, const Dims& sizes) const;
+  Tensor TargetPositions(const Dims& sizes) const;
   Dims WindowSizes() const;  // Along each axis of the arrays.
 
   GatherAxes axes_;
@@ -40,6 +45,8 @@ class ScatterRows {
   int64_t width() const { return width_; }
   // A matrix in which each row holds its number.
   Tensor Numbers(Builder& builder) const;
+  // For each row, the target position of its first element.
+  Tensor Places(const ScatterLayout& layout) const;
   // These two take an array of the updates' shape.
   Tensor From(Tensor updates) const;
   Tensor FirstOfEach(Tensor updates) const;

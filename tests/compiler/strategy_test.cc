@@ -129,6 +129,8 @@ TEST(GpuStrategy, ASumOfWideRowsNeedsNoAtomics) {
         });
     EXPECT_TRUE(Chosen(sum, kGpuTarget).contains(kSortedScatter));
     EXPECT_FALSE(Chosen(sum, kGpuTarget).contains(kScatter));
+    // Besides a few numbers for each row, no array as large as the updates.
+    EXPECT_LT(Must(CompileToPlan(sum, kGpuTarget, {})).arena_bytes, rows * 32 + 1024);
   }
 }
 

@@ -116,7 +116,7 @@ Tensor SumThroughSamples(const Op& op, const ScatterLayout& layout, int64_t term
   const ScatterRows rows(layout);
   const Tensor positions = layout.TargetPositions();
   const Samples samples =
-      TakeSamples(rows.FirstOfEach(positions), array.shape().elements(),
+      TakeSamples(rows.Places(layout), array.shape().elements(),
                   std::max(ScatteredBlockSize(terms), kLeastSampledBlock), target);
   const Tensor updates = rows.From(layout.updates()[0]);
   const Tensor empty = Splat(builder, {array.type(), {samples.rows.dims()[0], rows.width()}}, -0.0);

@@ -88,7 +88,7 @@ SortedRows SetTotalsAside(SortedRows& rows, int64_t block_size, int64_t nowhere)
 
 Tensor SumSortedRows(const Op& op, const ScatterLayout& layout, const Target& target) {
   const ScatterRows unsorted(layout);
-  const Tensor places = unsorted.FirstOfEach(layout.TargetPositions());
+  const Tensor places = unsorted.Places(layout);
   const Tensor order = SortByRuns({places}, {}, unsorted.count(), target);
   SortedRows rows = {TakeAlongLastAxis(places, order),
                      unsorted.Take(unsorted.From(layout.updates()[0]), order), op.regions[0]};

@@ -89,7 +89,7 @@ Tensor FindEqualsByMarking(Tensor& array, const ScatterLayout& layout, const Sca
   array = Overwrite(array, layout.starts(), rows.ToUpdates(marks), attrs);
   const Tensor stayed = FromMarks(rows.FirstOfEach(layout.Gather(array)));
   const Tensor applies =
-      Lt(rows.FirstOfEach(layout.TargetPositions()), static_cast<double>(array.shape().elements()));
+      Lt(rows.Places(layout), static_cast<double>(array.shape().elements()));
   return Select(applies, stayed, SplatLike(stayed, -1));
 }
 
@@ -100,7 +100,7 @@ Tensors ScatterThroughRows(const WideTotals& wide, const ScatterLayout& layout,
   Tensors arrays = layout.arrays();
   const Tensor collectors = CanMark(rows, arrays[0].type())
                                 ? FindEqualsByMarking(arrays[0], layout, rows, attrs)
-                                : FindFirstEquals(rows.FirstOfEach(layout.TargetPositions()));
+                                : FindFirstEquals(rows.Places(layout));
   const Tensors totals = ScatterWide(
       wide, Each(layout.arrays(), [&](Tensor x) { return rows.From(layout.Gather(x)); }),
       collectors, Each(layout.updates(), [&](Tensor x) { return rows.From(x); }),
