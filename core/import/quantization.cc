@@ -7,7 +7,7 @@
 namespace tenon::source {
 namespace {
 
-using Quantizations = std::vector<const Quantization*>;  // Null for what is not quantized.
+using Quantizations = SmallVector<const Quantization*>;  // Null for what is not quantized.
 
 Quantizations QuantizationsOf(const Module& module, const std::vector<int>& values) {
   Quantizations found;

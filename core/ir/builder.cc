@@ -1,6 +1,7 @@
 #include "core/ir/builder.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "core/ir/shape_inference.h"
@@ -25,6 +26,17 @@ void Number(Op& op, int id, Graph& graph) {
 
 bool StaysUnused(const Op& op) {
   return op.opcode == Opcode::kParameter || (op.kind() != OpKind::kCollective && HasEffects(op));
+}
+
+// The first few of all graphs share theirs.
+Attributes AttributesOfParameter(size_t position) {
+  const auto make = [](size_t i) { return Attributes{{Attr::kIndex, static_cast<int64_t>(i)}}; };
+  static const auto* const kShared = [&] {
+    auto* shared = new std::array<Attributes, 128>;
+    for (size_t i = 0; i < shared->size(); ++i) (*shared)[i] = make(i);
+    return shared;
+  }();
+  return position < kShared->size() ? (*kShared)[position] : make(position);
 }
 
 absl::Status UndefinedValue() { return Internal("a graph uses a value that it does not define"); }
@@ -59,11 +71,13 @@ Builder::~Builder() = default;
 
 Value Builder::Parameter(Shape shape) {
   shape.minor_to_major.clear();
-  Op op{.opcode = Opcode::kParameter, .shapes = {std::move(shape)}, .location = location_};
-  op.attrs.Set(Attr::kIndex, std::ssize(graph_->parameters));
-  if (const auto checked = InferShapes(op); !checked.ok()) Fail(Blame(op, checked.status()));
-  graph_->parameters.push_back(Append(std::move(op)).front());
-  return graph_->parameters.back();
+  OpArena::Pointer op =
+      graph_->arena.Make({.opcode = Opcode::kParameter,
+                          .attrs = AttributesOfParameter(graph_->parameters.size()),
+                          .location = location_});
+  if (const absl::Status status = CheckShape(shape); !status.ok()) Fail(Blame(*op, status));
+  op->shapes.push_back(std::move(shape));
+  return graph_->parameters.emplace_back(Push(std::move(op)).front());
 }
 
 Values Builder::Add(Op op) {

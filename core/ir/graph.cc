@@ -9,7 +9,6 @@ namespace tenon {
 
 Values Op::results() const {
   Values values;
-  values.reserve(shapes.size());
   for (int i = 0; i < result_count(); ++i) values.push_back(result(i));
   return values;
 }

@@ -30,12 +30,12 @@ class LoopLister {
   int RankOf(int array) const { return static_cast<int>(DimsOf(array).size()); }
 
   // The first walk gives the trips. `strays` says that trips reach elsewhere than the walks show.
-  void Add(Walks walks, Role role = Role::kFree, bool strays = false) {
+  void Add(Walks&& walks, Role role = Role::kFree, bool strays = false) {
     const int64_t trips = DimsOf(walks[0].array)[walks[0].axis];
     Add(trips, std::move(walks), role, strays);
   }
 
-  void Add(int64_t trips, Walks walks, Role role, bool strays) {
+  void Add(int64_t trips, Walks&& walks, Role role, bool strays) {
     const auto keeps_step = [&](const Loop::Walk& walk) {
       return walk.stride == 1 && walk.offset == 0 && DimsOf(walk.array)[walk.axis] == trips;
     };

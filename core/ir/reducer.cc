@@ -60,6 +60,12 @@ std::optional<Opcode> SimpleReducer(const Graph& region) {
   return op.Is(kHasIdentity) ? std::optional(op.opcode) : std::nullopt;
 }
 
+bool HasElaborateRegions(const Op& op) {
+  return !std::ranges::all_of(op.regions, [&](const Region& region) {
+    return op.kind() == OpKind::kCompute && SimpleReducer(*region).has_value();
+  });
+}
+
 Literal IdentityOf(Opcode opcode, ElementType type) {
   switch (opcode) {
     case Opcode::kMultiply:

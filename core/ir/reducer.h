@@ -10,6 +10,9 @@ namespace tenon {
 // The region's op, if all that it does is apply one with an identity to its two parameters.
 std::optional<Opcode> SimpleReducer(const Graph& region);
 
+// Whether the op has regions, and more in them than such a reducer, which no pass could improve.
+bool HasElaborateRegions(const Op& op);
+
 // The scalar that such an op leaves its other operand unchanged by.
 Literal IdentityOf(Opcode opcode, ElementType type);
 

@@ -7,7 +7,6 @@ namespace tenon {
 
 Values ValueMap::Of(const Values& sources) const {
   Values mapped;
-  mapped.reserve(sources.size());
   for (const Value source : sources) mapped.push_back(values_[source.id()]);
   return mapped;
 }
@@ -41,7 +40,8 @@ absl::StatusOr<Region> Rewrite(const Graph& graph, const RewriteRule& rule, Valu
     if (replaced && !std::ranges::equal(*replaced, op->shapes, {}, &Value::shape)) {
       return Internal("a rewrite changed the shape of ", Describe(*op));
     }
-    map.Set(op->results(), replaced ? ToValues(*replaced) : builder.Clone(*op, operands));
+    const Values results = replaced ? ToValues(*replaced) : builder.Clone(*op, operands);
+    for (int i = 0; i < op->result_count(); ++i) map[op->result(i)] = results[i];
   }
   if (!is_changed) return graph.shared_from_this();
   return builder.Finish(map.Of(graph.results));

@@ -8,7 +8,6 @@ namespace tenon {
 
 Tensors ToTensors(Builder& builder, const Values& values) {
   Tensors tensors;
-  tensors.reserve(values.size());
   for (const Value value : values) tensors.push_back({value, &builder});
   return tensors;
 }

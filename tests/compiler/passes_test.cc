@@ -2,6 +2,7 @@
 
 #include "core/ir/printer.h"
 #include "core/ir/reachability.h"
+#include "core/ir/rewrite.h"
 #include "core/passes/pipeline.h"
 #include "tests/compiler/support.h"
 
@@ -186,6 +187,21 @@ TEST(Reachability, NeverMergesAcrossWindows) {
   for (int i = 0; i <= Reachability::kWindow; ++i) map.AddNode({});
   EXPECT_TRUE(map.CanMerge(0, Reachability::kWindow - 1));
   EXPECT_FALSE(map.CanMerge(0, Reachability::kWindow));
+}
+
+TEST(Passes, GiveBackAGraphThatTheyLeaveAlone) {
+  const Region graph = Build({{ElementType::kF32, {4, 8}}}, [](const Tensors& x) {
+                         return Tensors{Reduce(x[0] * x[0], Opcode::kMaximum, {1})};
+                       }).main;
+  const RewriteRule keep = [](const Op&, const Tensors&, Builder&) { return std::nullopt; };
+  EXPECT_EQ(Must(RewriteInsideOut(*graph, keep, AnyOp)), graph);
+  EXPECT_EQ(Must(Simplify(*graph, /*fast_math=*/false)), graph);
+
+  const RewriteRule in_reducer = [](const Op& op, const Tensors& x, Builder&) {
+    return op.opcode == Opcode::kMaximum ? std::optional(Tensors{Min(x[0], x[1])}) : std::nullopt;
+  };
+  const Region changed = Must(RewriteInsideOut(*graph, in_reducer, AnyOp));
+  EXPECT_EQ(changed->results[0].op->regions[0]->results[0].op->opcode, Opcode::kMinimum);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The CPU plugin's own code generator must give the same bits as LLVM.
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cstdlib>
 #include <random>
 
@@ -96,6 +97,36 @@ TEST(DirectCode, LeavesLlvmAKernelThatItDeclinesAndThatKernelsSubroutine) {
   std::vector<float> value = {2.5};
   device.Run(functions, {BytesOf(value)});
   EXPECT_EQ(value[0], 5.5);
+}
+
+TEST(DirectCode, IsTheSameWhateverWasCompiledBefore) {
+  if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "This CPU lacks AVX2";
+  Device device("cpu");
+  const auto code_for = [&](int seed, const char* target) {
+    return device.Compile({CrowdedKernel(seed)}, target).code;
+  };
+  const std::string first = code_for(1000, "x86-64-v3");
+  EXPECT_NE(code_for(1000, "x86-64-v4"), first);
+  for (int seed = 1001; seed < 1600; ++seed) {
+    code_for(seed, "x86-64-v3");
+    // The gaps double, until the cache has dropped it in between.
+    if (std::has_single_bit(static_cast<unsigned>(seed - 1000))) {
+      EXPECT_EQ(code_for(1000, "x86-64-v3"), first) << "after seed " << seed;
+    }
+  }
+}
+
+TEST(DirectCode, TellsApartKernelsThatDifferOnlyInTheLanesThatTheyPick) {
+  Device device("cpu");
+  for (const std::vector<int32_t>& picks : {std::vector{1, 0, 3, 2}, std::vector{1, 0, 2, 3}}) {
+    const std::vector functions = {MakeKernel(1, [&](Code& code) {
+      const Reg lanes = code.Load(ElementType::kI32, code.Binding(0), code.Int(0), 4);
+      code.Store(code.Binding(0), code.Int(0), code.Shuffle(lanes, lanes, picks));
+    })};
+    std::vector<int32_t> values = {0, 1, 2, 3};
+    device.Run(functions, {BytesOf(values)});
+    EXPECT_EQ(values, picks);
+  }
 }
 
 #endif

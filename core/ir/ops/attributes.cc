@@ -64,7 +64,13 @@ const std::vector<Attributes::Entry>& Attributes::entries() const {
 }
 
 std::vector<Attributes::Entry>& Attributes::OwnEntries() {
-  if (entries_.use_count() != 1) entries_ = std::make_shared<std::vector<Entry>>(entries());
+  if (entries_.use_count() != 1) {
+    constexpr size_t kLikelyAdditions = 2;
+    auto own = std::make_shared<std::vector<Entry>>();
+    own->reserve(entries().size() + (entries_ != nullptr ? kLikelyAdditions : 0));
+    own->assign(entries().begin(), entries().end());
+    entries_ = std::move(own);
+  }
   return *entries_;
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <mutex>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/ir/rewrite.h"
 #include "core/kernel/ir/reg_ops.h"
 
@@ -132,6 +134,23 @@ std::string NameOf(const Tile& tile) {
                       tile.takes_any_depth ? "_any" : "", tile.fetches_panels ? "_ahead" : "");
 }
 
+// Each is built once in a process. There are few tiles, so the table stays small.
+Function MicrokernelFor(const Tile& tile, const Target& target) {
+  static auto* const kMutex = new std::mutex;
+  static auto* const kBuilt = new absl::flat_hash_map<std::string, Function>;
+  const auto build = [&] {  // It sees only the facts that the key has.
+    return Microkernel(tile, {.has_fast_fma = target.has_fast_fma, .has_f64 = target.has_f64})
+        .Build();
+  };
+  // To wait for it could hang the child of a fork.
+  const std::unique_lock lock(*kMutex, std::try_to_lock);
+  if (!lock) return build();
+  std::string key = absl::StrCat(NameOf(tile), TypeName(tile.type), " ", tile.lanes, " ",
+                                 target.has_fast_fma, target.has_f64);
+  if (const auto found = kBuilt->find(key); found != kBuilt->end()) return found->second;
+  return kBuilt->emplace(std::move(key), build()).first->second;
+}
+
 }  // namespace
 
 std::optional<PackedPanels> PackedPanels::Of(FusionBody& body) {
@@ -169,8 +188,8 @@ Tile ChooseTile(const FusionBody& body, const ProductSizes& sizes) {
 }
 
 void EmitTileRow(Emitter& emitter, const Tile& tile, const TileRow& row) {
-  const int subroutine = emitter.module.Subroutine(
-      NameOf(tile), [&] { return Microkernel(tile, emitter.target).Build(); });
+  const int subroutine =
+      emitter.module.Subroutine(NameOf(tile), [&] { return MicrokernelFor(tile, emitter.target); });
   IndexMath& math = emitter.math;
   const Reg part =
       math.ToReg(row.depth * (tile.columns() / kFetchingRows)) * math.ToReg(row.number);

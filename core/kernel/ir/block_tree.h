@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/base/small_vector.h"
 #include "core/ir/element_type.h"
 #include "core/kernel/ir/function.h"
 
@@ -14,7 +15,7 @@ struct Node {
   TenonOpcode opcode;
   ElementType type = ElementType::kInvalid;
   int lanes = 0;
-  std::vector<int32_t> operands = {};
+  SmallVector<int32_t> operands = {};
   int64_t immediate = 0;
   std::vector<int32_t> picks = {};  // Of a shuffle.
   int scope = 0;                    // Keeps loads of different StableLoads apart.
@@ -23,8 +24,10 @@ struct Node {
   bool operator==(const Node&) const = default;
   template <typename H>
   friend H AbslHashValue(H hash, const Node& n) {
-    return H::combine(std::move(hash), n.opcode, n.type, n.lanes, n.operands, n.immediate, n.picks,
-                      n.scope);
+    uint64_t mixed = n.opcode + (static_cast<uint64_t>(n.type) << 8) + (n.lanes << 16);
+    for (const int32_t operand : n.operands) mixed = mixed * 0x9E3779B97F4A7C15 + operand;
+    for (const int32_t pick : n.picks) mixed = mixed * 0x9E3779B97F4A7C15 + pick;
+    return H::combine(std::move(hash), mixed + (static_cast<uint64_t>(n.scope) << 40), n.immediate);
   }
 };
 

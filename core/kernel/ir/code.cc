@@ -13,6 +13,8 @@
 namespace tenon {
 namespace {
 
+using Operands = absl::InlinedVector<Reg, 3>;
+
 constexpr int kGpuMemoryAlignment = 16;
 constexpr int kMaxSearchDepth = 24;
 
@@ -69,7 +71,7 @@ struct Code::State {
 
   // Each of these returns nothing unless it finds a simpler form. Operands have equal lanes.
 
-  Reg OnScalars(TenonOpcode opcode, ElementType type, Regs operands) {
+  Reg OnScalars(TenonOpcode opcode, ElementType type, Operands operands) {
     const int lanes = operands[0].lanes;
     if (lanes == 1) return {};
     for (Reg& operand : operands) {
@@ -79,8 +81,8 @@ struct Code::State {
     return code.Widen(Apply(opcode, type, operands), lanes);
   }
 
-  Reg OnConstants(TenonOpcode opcode, ElementType type, const Regs& operands) {
-    std::vector<uint64_t> constants;
+  Reg OnConstants(TenonOpcode opcode, ElementType type, const Operands& operands) {
+    SmallVector<uint64_t> constants;
     for (const Reg operand : operands) {
       const auto bits = code.ConstantBits(operand);
       if (!bits) return {};
@@ -163,7 +165,7 @@ struct Code::State {
            BitWidth(integer.type) - static_cast<int>(*shift) <= BitWidth(type);
   }
 
-  Reg Identity(TenonOpcode opcode, ElementType type, const Regs& operands) {
+  Reg Identity(TenonOpcode opcode, ElementType type, const Operands& operands) {
     const Reg first = operands[0];
     switch (opcode) {
       case TENON_OP_SELECT:
@@ -194,7 +196,7 @@ struct Code::State {
     return !bits || *bits == 0 || SignedValue(divisor.type, *bits) == -1;
   }
 
-  Reg Apply(TenonOpcode opcode, ElementType type, Regs operands) {
+  Reg Apply(TenonOpcode opcode, ElementType type, Operands operands) {
     int lanes = 1;
     for (const Reg operand : operands) lanes = std::max(lanes, operand.lanes);
     for (Reg& operand : operands) operand = code.Widen(operand, lanes);
@@ -204,7 +206,8 @@ struct Code::State {
     Reg simpler = OnScalars(opcode, type, operands);
     if (!simpler) simpler = OnConstants(opcode, type, operands);
     if (!simpler) simpler = Identity(opcode, type, operands);
-    if (!simpler && !target.has_f64) simpler = EmulateF64(opcode, type, operands);
+    if (!simpler && !target.has_f64)
+      simpler = EmulateF64(opcode, type, {operands.begin(), operands.end()});
     if (simpler) return code.Widen(simpler, lanes);
 
     Node node = {opcode, type, lanes};

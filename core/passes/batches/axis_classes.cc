@@ -1,7 +1,6 @@
 #include "core/passes/batches/axis_classes.h"
 
 #include <algorithm>
-#include <map>
 
 #include "core/ir/loops.h"
 #include "core/ir/ops/factorization.h"
@@ -13,6 +12,7 @@ namespace tenon {
 namespace {
 
 using Walks = decltype(Loop::walks);
+using Groups = absl::InlinedVector<Walks, 4>;
 
 bool IsFreeToCopy(const Op& op) {
   return op.opcode == Opcode::kBroadcast || op.opcode == Opcode::kIota ||
@@ -39,8 +39,8 @@ absl::StatusOr<Region> CopyForEachUse(const Graph& graph) {
   return builder.Finish(use(graph.results));
 }
 
-std::vector<Walks> AxesKeptByReshape(const Dims& from, const Dims& to) {
-  std::vector<Walks> kept;
+Groups AxesKeptByReshape(const Dims& from, const Dims& to) {
+  Groups kept;
   const Dims from_strides = RowMajorStrides(from);
   const Dims to_strides = RowMajorStrides(to);
   for (int64_t i = 0; i < std::ssize(from); ++i) {
@@ -54,8 +54,8 @@ std::vector<Walks> AxesKeptByReshape(const Dims& from, const Dims& to) {
 }
 
 // The groups of axes that the op can take any part of, if it is the same part of each.
-std::vector<Walks> FreeAxesOf(const Op& op) {
-  std::vector<Walks> groups;
+Groups FreeAxesOf(const Op& op) {
+  Groups groups;
   const int operands = static_cast<int>(op.operands.size());
   if (op.opcode == Opcode::kReshape)
     return AxesKeptByReshape(op.operands[0].dims(), op.shape().dims);
@@ -108,16 +108,16 @@ std::optional<int64_t> AxisClasses::AxisOf(const Scope& scope, Value value, Clas
   return std::nullopt;
 }
 
-std::set<AxisClasses::Class> AxisClasses::FreeClassesOf(const Scope& scope, const Op& op) const {
+SmallVector<AxisClasses::Class> AxisClasses::FreeClassesOf(const Scope& scope, const Op& op) const {
   const Values arrays = Join(op.operands, op.results());
-  std::map<Class, int64_t> axis_counts;
+  absl::InlinedVector<Class, 16> of_axes;
   for (const Value array : arrays) {
-    for (int axis = 0; axis < array.rank(); ++axis) ++axis_counts[ClassOf(scope, array, axis)];
+    for (int axis = 0; axis < array.rank(); ++axis) of_axes.push_back(ClassOf(scope, array, axis));
   }
-  std::set<Class> free;
+  SmallVector<Class> free;
   for (const Walks& group : FreeAxesOf(op)) {
     const Class which = ClassOf(scope, arrays[group[0].array], group[0].axis);
-    if (std::ssize(group) == axis_counts[which]) free.insert(which);
+    if (std::ssize(group) == std::ranges::count(of_axes, which)) free.push_back(which);
   }
   return free;
 }
@@ -160,7 +160,7 @@ void AxisClasses::JoinAxes(const Op& op, const Scope& scope, bool is_exempt) {
   const auto number = [&](int array, int64_t axis) {
     return scope.first_axes[arrays[array].id()] + static_cast<int>(axis);
   };
-  std::vector<uint64_t> free_axes(arrays.size());  // As bits.
+  SmallVector<uint64_t> free_axes(arrays.size());  // As bits.
   for (const Walks& group : FreeAxesOf(op)) {
     for (const Loop::Walk& walk : group) {
       parents_[Root(number(walk.array, walk.axis))] = Root(number(group[0].array, group[0].axis));

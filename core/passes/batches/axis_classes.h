@@ -41,7 +41,7 @@ class AxisClasses {
   bool IsSeparable(Class which) const { return IsSingle(which) && !is_tied_[which]; }
 
   // The classes of which one free loop of the op walks every axis that its arrays have.
-  std::set<Class> FreeClassesOf(const Scope& scope, const Op& op) const;
+  SmallVector<Class> FreeClassesOf(const Scope& scope, const Op& op) const;
 
   // Visits the ops at every depth, each with an estimate of how often it runs.
   using Visitor = std::function<void(const Scope& scope, const Op& op, double runs)>;

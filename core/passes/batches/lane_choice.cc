@@ -13,6 +13,7 @@ namespace tenon {
 namespace {
 
 using Class = AxisClasses::Class;
+using Classes = SmallVector<Class>;
 using Scope = AxisClasses::Scope;
 
 // In simple operations on one element.
@@ -59,6 +60,8 @@ std::optional<Value> ArrayThatSetsLoops(const Op& op) {
   }
 }
 
+bool Has(const Classes& classes, Class which) { return std::ranges::count(classes, which) > 0; }
+
 class Ledger {
  public:
   Ledger(const AxisClasses& classes, const Target& target) : classes_(classes), target_(target) {}
@@ -70,15 +73,16 @@ class Ledger {
     if (IsControlFlow(op) || op.kind() == OpKind::kSource) return;
     const Values arrays = Join(op.operands, op.results());
     const double work = runs * TotalWork(op, target_);
-    std::set<Class> seen;
+    Classes seen;
     ForEachBatchAxis(scope, arrays, [&](Value array, int, Class which) {
       Account& account = accounts_[which];
       account.largest_bytes = std::max(account.largest_bytes, array.shape().bytes());
-      if (seen.insert(which).second) account.work += work;
+      if (Has(seen, which)) return;
+      seen.push_back(which);
+      account.work += work;
     });
     if (seen.empty() || op.kind() == OpKind::kElementwise) return;
-    const std::set<Class> free =
-        HasFormInLanes(op) ? classes_.FreeClassesOf(scope, op) : std::set<Class>();
+    const Classes free = HasFormInLanes(op) ? classes_.FreeClassesOf(scope, op) : Classes();
     // A view is read where it lies, and touches no more than its result.
     ChargeTransposes(scope, op.kind() == OpKind::kMovement ? op.results() : arrays, runs, free);
     if (InPlaceOperandCount(op) > 0) KeepInPlace(scope, op, free);
@@ -87,9 +91,9 @@ class Ledger {
   }
 
   void ChargeTransposes(const Scope& scope, const Values& arrays, double runs,
-                        const std::set<Class>& spared = {}) {
+                        const Classes& spared = {}) {
     ForEachBatchAxis(scope, arrays, [&](Value array, int axis, Class which) {
-      if (spared.contains(which) || Product(std::span(array.dims()).subspan(axis + 1)) == 1) return;
+      if (Has(spared, which) || Product(std::span(array.dims()).subspan(axis + 1)) == 1) return;
       accounts_[which].gain -=
           runs * kWorkToTranspose * static_cast<double>(array.shape().elements());
     });
@@ -118,9 +122,8 @@ class Ledger {
     int64_t largest_bytes = 0;
   };
 
-  void ForEachBatchAxis(
-      const Scope& scope, const Values& arrays,
-      const std::function<void(Value array, int axis, Class which)>& visit) const {
+  void ForEachBatchAxis(const Scope& scope, const Values& arrays,
+                        const std::invocable<Value, int, Class> auto& visit) const {
     for (const Value array : arrays) {
       for (int axis = 0; axis < array.rank(); ++axis) {
         if (array.dims()[axis] >= kLeastBatch)
@@ -130,16 +133,16 @@ class Ledger {
   }
 
   // Between transposes, an update would no longer be in place.
-  void KeepInPlace(const Scope& scope, const Op& update, const std::set<Class>& free) {
+  void KeepInPlace(const Scope& scope, const Op& update, const Classes& free) {
     ForEachBatchAxis(scope, update.results(), [&](Value, int, Class which) {
-      if (!free.contains(which)) accounts_[which].gain = -std::numeric_limits<double>::infinity();
+      if (!Has(free, which)) accounts_[which].gain = -std::numeric_limits<double>::infinity();
     });
   }
 
-  void CreditLanes(const Scope& scope, Value array, double runs, const std::set<Class>& free) {
+  void CreditLanes(const Scope& scope, Value array, double runs, const Classes& free) {
     const Shape& shape = array.shape();
     ForEachBatchAxis(scope, {array}, [&](Value, int axis, Class which) {
-      if (!free.contains(which)) return;
+      if (!Has(free, which)) return;
       const double spared = IdleLanes(shape, InnermostExtent(shape.dims), target_) -
                             IdleLanes(shape, shape.dims[axis], target_);
       accounts_[which].gain +=

@@ -137,7 +137,7 @@ class LaneMover {
         found.insert(classes_.ClassOf(scope, array, *axis));
     }
     return found.size() == 1 && HasFormInLanes(op) &&
-           classes_.FreeClassesOf(scope, op).contains(*found.begin());
+           std::ranges::count(classes_.FreeClassesOf(scope, op), *found.begin()) > 0;
   }
 
   absl::StatusOr<Values> Move(const Scope& scope, const Op& op, const Tensors& operands,

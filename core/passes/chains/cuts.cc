@@ -79,7 +79,7 @@ class CutChooser {
       const auto has_it = [&](Value x) { return classes_.AxisOf(scope_, x, which).has_value(); };
       for (const auto& op : graph_.ops) {
         if (std::ranges::none_of(Join(op->operands, op->results()), has_it) ||
-            classes_.FreeClassesOf(scope_, *op).contains(which)) {
+            std::ranges::count(classes_.FreeClassesOf(scope_, *op), which) > 0) {
           continue;
         }
         std::set<AxisClasses::Class> summed = SummedWith(*op, which);

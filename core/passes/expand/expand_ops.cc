@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/ir/fusion.h"
+#include "core/ir/reducer.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/special_functions.h"
@@ -103,7 +104,7 @@ absl::StatusOr<Region> ExpandOps(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& x, Builder& builder) {
     return Expand(op, x, builder, target);
   };
-  return RewriteInsideOut(graph, rule, AnyOp);
+  return RewriteInsideOut(graph, rule, HasElaborateRegions);
 }
 
 }  // namespace tenon

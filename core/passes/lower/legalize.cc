@@ -113,7 +113,7 @@ absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& operands, Builder&) {
     return LegalizeOp(op, operands, target);
   };
-  return RewriteInsideOut(graph, rule, AnyOp);
+  return RewriteInsideOut(graph, rule, HasElaborateRegions);
 }
 
 }  // namespace tenon

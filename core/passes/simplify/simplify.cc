@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ir/reducer.h"
 #include "core/passes/passes.h"
 #include "core/passes/simplify/op_set.h"
 #include "core/passes/simplify/rules.h"
@@ -35,7 +36,7 @@ class Simplifier {
     }
     if (op.location != nullptr) builder_.set_location(op.location);
     // What rules build has regions that are simple already.
-    if (depth_ == 0) SimplifyRegions(op);
+    if (depth_ == 0 && HasElaborateRegions(op)) SimplifyRegions(op);
     ++depth_;
     const std::optional<Tensors> replaced = ApplyRules(op);
     --depth_;

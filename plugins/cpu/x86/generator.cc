@@ -5,6 +5,7 @@
 
 #include "common/parallel_for.h"
 #include "cpu/effort.h"
+#include "cpu/x86/code_cache.h"
 #include "cpu/x86/encoder.h"
 #include "cpu/x86/lowering.h"
 #include "cpu/x86/tidy.h"
@@ -14,12 +15,7 @@ namespace {
 
 // With fewer in all, waking a thread takes longer than the work.
 constexpr size_t kLeastSharedInstructions = 600;
-
-struct Outcome {
-  Encoded encoded;
-  uint64_t scratch_bytes = 0;
-  const char* declined = nullptr;
-};
+constexpr size_t kCacheBytes = 2 << 20;
 
 bool HasAll(const Processor& target, std::initializer_list<const char*> extensions) {
   return std::ranges::all_of(extensions, [&](const char* each) { return target.Has(each); });
@@ -61,6 +57,12 @@ Outcome GenerateFunction(const TenonFunction& function, const Features& features
   }
 }
 
+CodeCache::Entry FindOrGenerate(const TenonFunction& function, const Features& features) {
+  static auto* const kCache = new CodeCache(kCacheBytes);
+  return kCache->FindOrMake(function, features,
+                            [&] { return GenerateFunction(function, features); });
+}
+
 }  // namespace
 
 bool Supports(const Processor& target) {
@@ -71,27 +73,29 @@ bool Supports(const Processor& target) {
 Generated Generate(const TenonHost& host, const Processor& target, const TenonModule& module) {
   const std::span functions(module.functions, module.function_count);
   const Features features = FeaturesOf(target);
-  std::vector<Outcome> outcomes(functions.size());
+  std::vector<CodeCache::Entry> outcomes(functions.size());
   size_t instructions = 0;
   for (const TenonFunction* function : functions) instructions += function->instruction_count;
   const size_t per_task =
       instructions < kLeastSharedInstructions ? std::max<size_t>(functions.size(), 1) : 1;
   ParallelFor(host, static_cast<int64_t>(functions.size() / per_task), [&](int64_t task) {
     for (size_t i = task * per_task; i < (task + 1) * per_task; ++i)
-      outcomes[i] = GenerateFunction(*functions[i], features);
+      outcomes[i] = FindOrGenerate(*functions[i], features);
   });
 
   Generated generated;
-  for (Outcome& outcome : outcomes) {
+  for (const CodeCache::Entry& entry : outcomes) {
+    const Outcome& outcome = *entry;
     const auto is_there = [&](const Reference& call) {
       return call.target >= 0 && call.target < std::ssize(generated.functions) &&
              generated.functions[call.target] && functions[call.target]->is_subroutine;
     };
-    if (!std::ranges::all_of(outcome.encoded.calls, is_there))
-      outcome.declined = "a call of a subroutine that LLVM has";
-    generated.reasons.emplace_back(outcome.declined != nullptr ? outcome.declined : "");
+    const char* declined = std::ranges::all_of(outcome.encoded.calls, is_there)
+                               ? outcome.declined
+                               : "a call of a subroutine that LLVM has";
+    generated.reasons.emplace_back(declined != nullptr ? declined : "");
     generated.functions.emplace_back();
-    if (outcome.declined != nullptr) continue;
+    if (declined != nullptr) continue;
     std::string& code = generated.code;
     const size_t start = code.size() + -code.size() % kCodeAlignment;
     code.resize(start);
