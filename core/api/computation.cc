@@ -2,9 +2,12 @@
 #include "core/import/read_program.h"
 #include "core/ir/printer.h"
 #include "os/float_mode.h"
+#include "os/memory.h"
 
 namespace tenon {
 namespace {
+
+constexpr size_t kLargeSourceBytes = 16 << 20;
 
 absl::StatusOr<ArgumentSizes> SizesOf(const TenonReadOptions& options) {
   if (options.argument_count > 0) TENON_REQUIRE_POINTER(options.argument_shapes);
@@ -72,12 +75,19 @@ TenonError* tenon_computation_read(const void* source, size_t size, const TenonR
     phases.End("read");
     *computation = new TenonComputation(std::move(program));
     (*computation)->phases = std::move(phases);
+    (*computation)->source_bytes = size;
     (*computation)->recipe = std::move(recipe);
     return absl::OkStatus();
   });
 }
 
-void tenon_computation_destroy(TenonComputation* computation) { delete computation; }
+// The heap would otherwise keep the pages of large constants, of which a device now has its own
+// copy.
+void tenon_computation_destroy(TenonComputation* computation) {
+  const bool is_large = computation != nullptr && computation->source_bytes >= kLargeSourceBytes;
+  delete computation;
+  if (is_large) os::TrimHeap();
+}
 
 const TenonSignature* tenon_computation_signature(const TenonComputation* computation) {
   return computation != nullptr ? computation->signature->view() : nullptr;

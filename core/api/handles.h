@@ -68,6 +68,7 @@ struct TenonComputation {
   const std::shared_ptr<const tenon::SignatureView> signature;
   std::optional<tenon::store::Recipe> recipe;  // Of the saved executable that it was read from.
   tenon::PhaseTimer phases;                    // The time that it took to read.
+  size_t source_bytes = 0;
   mutable std::mutex text_mutex;
   mutable std::string text;  // Printed on demand.
 };

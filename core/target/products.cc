@@ -73,6 +73,12 @@ TileShape ChooseTileShape(const Op& product, const ProductSizes& sizes, const Ta
   return best;
 }
 
+int ColumnsOfKeptPanels(const Op& product, ProductSizes sizes, const Target& target) {
+  constexpr int64_t kRowsThatFillAnyTile = 840;
+  sizes.m = kRowsThatFillAnyTile;
+  return ChooseTileShape(product, sizes, target).columns();
+}
+
 bool LiesAlongDepth(const Op& product, int operand) {
   return std::ranges::none_of(LoopsOf(product), [&](const Loop& loop) {
     const Loop::Walk* walk = loop.WalkOf(operand);

@@ -41,6 +41,13 @@ TEST(Packing, WeightsAreKeptWhereThatSavesEnough) {
   EXPECT_EQ(KeptCopies(Layer(2048)), 0);
 }
 
+TEST(Packing, ProgramsForAnyNumberOfRowsReadOneCopy) {
+  const auto recipe = [](int64_t rows) {
+    return Must(CompileToPlan(Layer(rows), Keeping(), {})).kept_copies.at(0).recipe;
+  };
+  for (int64_t rows = 12; rows < 50; ++rows) EXPECT_EQ(recipe(rows), recipe(64)) << rows;
+}
+
 TEST(Packing, NarrowWeightsAreNeverKeptWider) {
   EXPECT_EQ(KeptCopies(Layer(16, kBF16)), 0);
   const Plan plan = Must(CompileToPlan(Layer(1, kI4), Keeping(), {}));

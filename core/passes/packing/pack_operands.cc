@@ -144,12 +144,14 @@ class Packer {
     if (choice->strategy == Strategy::kWinograd) {
       // Its copy is slow to make, which only many runs repay.
       if (!IsSteady(op.operands[1], Steadiness::kBetweenRuns)) return;
-      const int columns = cpu::ChooseTileShape(op, winograd::SizesOf(op), target_).columns();
+      const int columns = cpu::ColumnsOfKeptPanels(op, winograd::SizesOf(op), target_);
       operands[1] = WithCopy(op.operands[1], operands[1], Steadiness::kBetweenRuns,
                              {CopyKind::kWinograd, {op.id}},
                              [&](Tensor x) { return PackWinogradWeights(op, x, columns); });
     } else if (GainsFromPanels(op, choice->strategy) && TakeRoom(op.operands[1].shape().bytes())) {
-      const int columns = cpu::ChooseTileShape(op, ProductSizesOf(op), target_).columns();
+      const ProductSizes sizes = ProductSizesOf(op);
+      const int columns = in_loop() ? cpu::ChooseTileShape(op, sizes, target_).columns()
+                                    : cpu::ColumnsOfKeptPanels(op, sizes, target_);
       operands[1] = WithCopy(op.operands[1], operands[1], LifeOfPanels(), PanelsKey(op, columns),
                              [&](Tensor x) { return PackPanels(op, x, columns); });
     } else if (IsThin(choice->strategy)) {
