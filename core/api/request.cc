@@ -8,6 +8,7 @@
 #include "core/passes/partition/device_program.h"
 #include "core/plan/compile.h"
 #include "core/runtime/execution/custom_calls.h"
+#include "core/runtime/threads.h"
 #include "core/target/target.h"
 #include "os/float_mode.h"
 
@@ -161,7 +162,8 @@ absl::StatusOr<std::optional<Program>> ForDevices(const Program& program,
 absl::StatusOr<Plan> PlanFor(const Request& request) {
   const DefaultFloatMode float_mode;  // For constant folding.
   TENON_ASSIGN_OR_RETURN(Plan plan,
-                         CompileToPlan(request.program(), TargetOf(request), request.options));
+                         CompileToPlan(request.program(), TargetOf(request), request.options,
+                                       RunnerOnPool(request.devices[0]->backend().thread_count())));
   if (request.options.dump) {
     std::string kernels;
     for (const Function& function : plan.functions)

@@ -103,20 +103,18 @@ double RunsOfBlocks(const Action& action) {
   return action.op != nullptr && action.op->opcode == Opcode::kKeep ? 0 : 1;
 }
 
-absl::StatusOr<Steps> MakeSteps(const Actions& actions, double runs, KernelMaker& kernels,
-                                std::vector<ExternalCall>& claims, PartActions& parts) {
+Steps MakeSteps(const Actions& actions, double runs, KernelMaker& kernels,
+                std::vector<ExternalCall>& claims, PartActions& parts) {
   Steps steps;
   for (const Action& action : actions) {
     if (kernels.IsKernel(action)) {
-      TENON_ASSIGN_OR_RETURN(Command command, kernels.Make(action, runs));
-      AppendCommand(std::move(command), steps);
+      AppendCommand(kernels.Order(action, runs), steps);
       parts.push_back(&action);
       continue;
     }
     std::vector<Steps> blocks;
     for (const Actions& block : action.blocks) {
-      TENON_ASSIGN_OR_RETURN(blocks.emplace_back(),
-                             MakeSteps(block, runs * RunsOfBlocks(action), kernels, claims, parts));
+      blocks.push_back(MakeSteps(block, runs * RunsOfBlocks(action), kernels, claims, parts));
     }
     if (action.kind == Action::Kind::kCopy) {
       AppendCommand({.kind = Command::Kind::kCopy, .slots = {action.reads[0], action.writes[0]}},
@@ -150,7 +148,7 @@ absl::StatusOr<Steps> MakeSteps(const Actions& actions, double runs, KernelMaker
 }  // namespace
 
 absl::StatusOr<Plan> CompileToPlan(const Program& program, Target target,
-                                   const PassOptions& options) {
+                                   const PassOptions& options, const TaskRunner& run_tasks) {
   TENON_ASSIGN_OR_RETURN(target.tuning, Retune(target.tuning, options.tuning));
   TENON_ASSIGN_OR_RETURN(NumberedGraph numbered, NumberOps(*program.main));
   TENON_ASSIGN_OR_RETURN(Region graph, ApplyLayouts(std::move(numbered.graph), program.signature));
@@ -166,8 +164,8 @@ absl::StatusOr<Plan> CompileToPlan(const Program& program, Target target,
   Plan plan{.result_donors = buffered.result_donors, .kept_copies = buffered.kept_copies};
   KernelMaker kernels(buffered, target);
   PartActions parts;
-  TENON_ASSIGN_OR_RETURN(plan.steps, MakeSteps(buffered.actions, 1, kernels, plan.claims, parts));
-  plan.functions = kernels.ReleaseFunctions();
+  plan.steps = MakeSteps(buffered.actions, 1, kernels, plan.claims, parts);
+  TENON_ASSIGN_OR_RETURN(plan.functions, kernels.Lower(plan.steps, run_tasks));
   options.end_phase("schedule-kernels");
   AddSlots(buffered.buffers, plan);
   LayOutArena(plan);

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <utility>
 
 #include "core/ir/equality.h"
 #include "core/ir/fusion.h"
+#include "core/ir/loops.h"
+#include "core/ir/rewrite.h"
 #include "core/kernel/emit/scheduler.h"
 #include "core/kernel/ir/reg_ops.h"
 #include "core/kernel/ir/trips.h"
@@ -14,6 +17,10 @@
 
 namespace tenon {
 namespace {
+
+// With fewer kernels, waking a thread takes about as long as the work that it would do.
+constexpr int64_t kJobsPerHelper = 4;
+constexpr int64_t kMostHelpers = 7;
 
 // For profiles and dumps: the op that best describes the action.
 std::string KernelName(const Action& action) {
@@ -103,7 +110,7 @@ class KernelEmitter {
     }
   }
 
-  absl::StatusOr<Command> Finish(std::string name, double dispatches) {
+  absl::StatusOr<LoweredKernel> Finish(std::string name, double dispatches) {
     TENON_RETURN_IF_ERROR(emitter_.status);
     Function function = code_.Finish();
     // A plugin without vectors would compute one lane and say nothing.
@@ -116,8 +123,7 @@ class KernelEmitter {
     function.effort =
         dispatches < 1 ? TENON_EFFORT_LOW : scheduler_->EffortFor(function, dispatches);
     function.binding_count = static_cast<int>(command_.slots.size());
-    command_.kernel = emitter_.module.Add(std::move(function));
-    return std::move(command_);
+    return LoweredKernel{std::move(function), std::move(command_)};
   }
 
  private:
@@ -180,6 +186,15 @@ class KernelEmitter {
   Command command_;
 };
 
+// Its kernel will call subroutines, and so depend on those that earlier kernels have brought.
+bool NeedsModule(const Action& action, const Target& target) {
+  return !target.is_gpu() && HasOp(*action.op, [](const Op& op) {
+    if (!IsProduct(op)) return op.opcode == Opcode::kDft;
+    const std::optional<Strategy> strategy = StrategyNamed(op.attrs.String(Attr::kStrategy));
+    return strategy == Strategy::kTiledProduct || strategy == Strategy::kWinograd;
+  });
+}
+
 }  // namespace
 
 KernelMaker::KernelMaker(const BufferedProgram& program, const Target& target)
@@ -196,22 +211,17 @@ bool KernelMaker::IsKernel(const Action& action) const {
 bool KernelMaker::FitsLoopLimit(const Action& loop) const {
   if (target_.max_loop_trips == 0) return true;
   Module trial;
-  KernelEmitter emitter(buffers_, target_, trial);
-  emitter.EmitWholeLoop(loop, mentions_);
-  const absl::StatusOr<Command> command = emitter.Finish(KernelName(loop), 1);
-  return command.ok() &&
-         MostTrips(trial.Release()[command->kernel]) <= static_cast<double>(target_.max_loop_trips);
+  const absl::StatusOr<LoweredKernel> kernel = Emit(loop, 1, trial);
+  return kernel.ok() && MostTrips(kernel->function) <= static_cast<double>(target_.max_loop_trips);
 }
 
-absl::StatusOr<Command> KernelMaker::Make(const Action& action, double dispatches) {
-  if (action.kind != Action::Kind::kLoop) return MakeFusion(action, dispatches);
-  KernelEmitter emitter(buffers_, target_, module_);
-  emitter.EmitWholeLoop(action, mentions_);
-  return emitter.Finish(KernelName(action), dispatches);
+Command KernelMaker::Order(const Action& action, double dispatches) {
+  if (action.kind != Action::Kind::kLoop) return OrderFusion(action, dispatches);
+  return {.kernel = AddJob(action, dispatches)};
 }
 
 // A network's layers are alike, and need lowering only once.
-absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action, double dispatches) {
+Command KernelMaker::OrderFusion(const Action& action, double dispatches) {
   const Op& fusion = *action.op;
   BufferIds slots;
   std::vector<int> sharing;
@@ -220,23 +230,91 @@ absl::StatusOr<Command> KernelMaker::MakeFusion(const Action& action, double dis
     if (sharing.back() == std::ssize(slots)) slots.push_back(buffer);
   });
   const size_t hash = HashOf(*fusion.regions[0]);
-  for (auto [entry, end] = lowered_.equal_range(hash); entry != end; ++entry) {
-    const Lowered& other = entry->second;
+  for (auto [entry, end] = fusions_.equal_range(hash); entry != end; ++entry) {
+    const Job& other = jobs_[entry->second];
     if (other.sharing == sharing && other.dispatches >= dispatches &&
-        other.fusion->attrs == fusion.attrs &&
-        SameRegion(other.fusion->regions[0], fusion.regions[0])) {
-      Command command = other.command;
-      command.slots = std::move(slots);
-      return command;
+        other.action->op->attrs == fusion.attrs &&
+        SameRegion(other.action->op->regions[0], fusion.regions[0])) {
+      return {.kernel = entry->second, .slots = std::move(slots)};
     }
   }
-  KernelEmitter emitter(buffers_, target_, module_);
+  const int job = AddJob(action, dispatches);
+  jobs_[job].sharing = std::move(sharing);
+  fusions_.emplace(hash, job);
+  return {.kernel = job, .slots = std::move(slots)};
+}
+
+int KernelMaker::AddJob(const Action& action, double dispatches) {
+  Job& job = jobs_.emplace_back();
+  job.action = &action;
+  job.dispatches = dispatches;
+  return static_cast<int>(jobs_.size()) - 1;
+}
+
+absl::StatusOr<LoweredKernel> KernelMaker::Emit(const Action& action, double dispatches,
+                                                Module& module) const {
+  KernelEmitter emitter(buffers_, target_, module);
+  if (action.kind == Action::Kind::kLoop) {
+    emitter.EmitWholeLoop(action, mentions_);
+    return emitter.Finish(KernelName(action), dispatches);
+  }
   emitter.EmitParallel(action);
   const bool is_kept = buffers_[action.writes[0]].space == Slot::Space::kKept;
-  TENON_ASSIGN_OR_RETURN(Command command,
-                         emitter.Finish(is_kept ? "pack" : KernelName(action), dispatches));
-  lowered_.emplace(hash, Lowered{&fusion, std::move(sharing), dispatches, command});
-  return command;
+  return emitter.Finish(is_kept ? "pack" : KernelName(action), dispatches);
+}
+
+// A kernel that fails or turns out to need the module is left to LowerInOrder.
+void KernelMaker::LowerAhead(Job& job) const {
+  const std::unique_lock lock(job.mutex, std::try_to_lock);
+  if (!lock || std::exchange(job.is_taken, true) || NeedsModule(*job.action, target_)) return;
+  Module own;
+  absl::StatusOr<LoweredKernel> kernel = Emit(*job.action, job.dispatches, own);
+  if (kernel.ok() && own.Release().empty()) job.ahead = *std::move(kernel);
+}
+
+absl::Status KernelMaker::LowerInOrder(Module& module) {
+  for (Job& job : jobs_) {
+    const std::lock_guard lock(job.mutex);
+    job.is_taken = true;
+    if (!job.ahead) {
+      TENON_ASSIGN_OR_RETURN(job.ahead, Emit(*job.action, job.dispatches, module));
+    }
+    job.command = std::move(job.ahead->command);
+    job.command.kernel = module.Add(std::move(job.ahead->function));
+  }
+  return absl::OkStatus();
+}
+
+// One task fills the module from the first job on. Any others help from the last job back.
+absl::StatusOr<std::vector<Function>> KernelMaker::Lower(Steps& steps,
+                                                         const TaskRunner& run_tasks) {
+  Module module;
+  absl::Status status;
+  const auto work = [&](int64_t task) {
+    if (task == 0) {
+      status = LowerInOrder(module);
+    } else {
+      for (auto job = jobs_.rbegin(); job != jobs_.rend(); ++job) LowerAhead(*job);
+    }
+  };
+  const int64_t helpers = std::ssize(jobs_) / kJobsPerHelper;
+  if (run_tasks && helpers > 0) {
+    run_tasks(1 + std::min(helpers, kMostHelpers), work);
+  } else {
+    work(0);
+  }
+  TENON_RETURN_IF_ERROR(status);
+  ForEachStep(steps, [&](Step& step) {
+    auto* segment = std::get_if<SegmentStep>(&step.action);
+    if (segment == nullptr) return;
+    for (Command& command : segment->commands) {
+      if (command.kind != Command::Kind::kDispatch) continue;
+      const Job& job = jobs_[command.kernel];
+      std::vector<int32_t> slots = std::exchange(command, job.command).slots;
+      if (job.action->kind != Action::Kind::kLoop) command.slots = std::move(slots);
+    }
+  });
+  return module.Release();
 }
 
 }  // namespace tenon

@@ -1,8 +1,10 @@
 #include "core/runtime/threads.h"
 
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <system_error>
+#include <vector>
 
 #include "os/float_mode.h"
 #include "os/threads.h"
@@ -53,6 +55,27 @@ void StartThread(const char* name, std::function<void()> body) {
 void ParallelFor(int thread_count, int64_t task_count, Tasks tasks) noexcept {
   const DefaultFloatMode float_mode;
   PoolRun(PoolOfProcess(), thread_count, task_count, tasks);
+}
+
+TaskRunner RunnerOnPool(int thread_count) {
+  if (thread_count <= 1) return nullptr;
+  return [thread_count](int64_t count, const std::function<void(int64_t)>& task) {
+    std::vector<std::exception_ptr> failures(count);
+    auto guarded = [&](int64_t number) noexcept {
+      try {
+        task(number);
+      } catch (...) {
+        failures[number] = std::current_exception();
+      }
+    };
+    const auto run = [](void* context, int64_t number) {
+      (*static_cast<decltype(guarded)*>(context))(number);
+    };
+    ParallelFor(thread_count, count, {.run_one = run, .context = &guarded});
+    for (const std::exception_ptr& failure : failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+  };
 }
 
 bool LendWorker(void (*run)(void* context), void* context) noexcept {

@@ -1,6 +1,7 @@
 // What fusion, scheduling and buffer assignment make of small programs. That their results are
 // right is for the property tests.
 #include <algorithm>
+#include <thread>
 
 #include "tests/compiler/support.h"
 
@@ -284,6 +285,37 @@ TEST(Plan, ShiftedProducersAreNotDuplicatedWithoutBound) {
     return count;
   };
   EXPECT_LT(instructions(80), 15 * instructions(8));
+}
+
+TEST(Lowering, GivesTheSameKernelsInWhateverOrderItsTasksRun) {
+  constexpr ElementType kF32 = ElementType::kF32;
+  const Program program = Build({{kF32, {90, 64}}, {kF32, {64, 64}}}, [](const Tensors& x) {
+    Tensors results;
+    for (int64_t rows = 30; rows < 90; rows += 7) {
+      const Tensor product = Dot(SliceAxis(x[0], 0, 0, rows), x[1], {{}, {}, {1}, {0}});
+      results.push_back(Reduce(product, Opcode::kMaximum, {0}));
+    }
+    return Join(results, CountedLoop(9, {results[0]}, [](Tensor, const Tensors& state) {
+                  return Tensors{state[0] * state[0]};
+                }));
+  });
+  const auto listing = [&](const TaskRunner& run_tasks) {
+    const Plan plan = Must(CompileToPlan(program, kVectorTarget, {}, run_tasks));
+    std::string text = Print(plan);
+    for (const Function& function : plan.functions) text += Print(function);
+    return text;
+  };
+  int64_t tasks = 0;
+  const TaskRunner backwards = [&](int64_t count, const auto& task) {
+    for (tasks = count; count > 0;) task(--count);
+  };
+  const TaskRunner at_once = [](int64_t count, const auto& task) {
+    std::vector<std::jthread> threads;
+    for (int64_t i = 0; i < count; ++i) threads.emplace_back(task, i);
+  };
+  EXPECT_EQ(listing(backwards), listing(nullptr));
+  EXPECT_GT(tasks, 1);
+  EXPECT_EQ(listing(at_once), listing(nullptr));
 }
 
 }  // namespace

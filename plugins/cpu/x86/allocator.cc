@@ -160,7 +160,9 @@ class Allocator {
     };
     for (const int moment : uses_[reg].moments) --demand[moment];
     const bool fits = std::ranges::all_of(lifetimes_[reg], [&](Span span) {
-      return std::ranges::none_of(during(span), [&](uint8_t count) { return count >= supply; });
+      uint8_t most = 0;
+      for (const uint8_t count : during(span)) most = std::max(most, count);
+      return most < supply;
     });
     if (!fits) {
       for (const int moment : uses_[reg].moments) ++demand[moment];
@@ -185,8 +187,8 @@ class Allocator {
     const int number = wish >= 0 && (choices >> wish & 1) != 0 ? wish : std::countr_zero(choices);
     allocation_.places[reg].number = static_cast<int8_t>(number);
     for (const Span span : lifetimes_[reg]) {
-      for (int moment = span.begin; moment < span.end; ++moment)
-        vacant[moment] &= ~(uint32_t{1} << number);
+      for (uint32_t& each : std::span(vacant).subspan(span.begin, span.end - span.begin))
+        each &= ~(uint32_t{1} << number);
     }
   }
 
