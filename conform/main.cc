@@ -95,8 +95,9 @@ TestCases AllCases(const Flags& flags, const std::string& path) {
     std::ranges::move(CorpusCases(files, {path}), std::back_inserter(suite.cases));
   }
   if (!flags.paths.empty()) return suite.cases;
-  for (const auto add : {AddSetupCases, AddWorkCases, AddExtensionCases, AddControlCases,
-                         AddLaneCases, AddArithmeticCases, AddGroupCases, AddOpCases}) {
+  for (const auto add :
+       {AddSetupCases, AddWorkCases, AddExtensionCases, AddControlCases, AddLaneCases,
+        AddArithmeticCases, AddGroupCases, AddMatrixCases, AddOpCases}) {
     add(suite);
   }
   return suite.cases;

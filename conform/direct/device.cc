@@ -55,7 +55,8 @@ void AppendListing(void* compiled, const char* suffix, const char* text, size_t 
 Target TargetOf(const TenonDeviceDescription& description) {
   return {.vector_bytes = description.vector_bytes,
           .has_f64 = (description.element_types >> TENON_TYPE_F64 & 1) != 0,
-          .subgroup_size = description.subgroup_size};
+          .subgroup_size = description.subgroup_size,
+          .matrix_shapes = std::to_array(description.matrix_shapes)};
 }
 
 }  // namespace

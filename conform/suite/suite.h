@@ -42,6 +42,7 @@ void AddArithmeticCases(Suite& suite);
 void AddLaneCases(Suite& suite);
 void AddControlCases(Suite& suite);
 void AddGroupCases(Suite& suite);
+void AddMatrixCases(Suite& suite);
 void AddOpCases(Suite& suite);
 
 // `first`, `first` + 1...

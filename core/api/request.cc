@@ -71,6 +71,14 @@ PassOptions PassOptionsOf(const TenonCompileOptions& options) {
           .explain = options.explain != 0};
 }
 
+bool UsesTf32(const Backend& backend, const TenonDeviceDescription& target) {
+  const TenonClaimsExtension* claims = backend.claims();
+  return std::ranges::count(target.matrix_shapes, TENON_TYPE_TF32, &TenonMatrixShape::factor_type) >
+             0 ||
+         (claims != nullptr && claims->uses_tf32 != nullptr &&
+          claims->uses_tf32(backend.handle(), target.target) != 0);
+}
+
 CallProviders ProvidersFor(const Request& request) {
   const Backend& backend = request.devices[0]->backend();
   // To name a library a plugin must open it, which most programs can be spared.
@@ -90,8 +98,7 @@ CallProviders ProvidersFor(const Request& request) {
               },
           .libraries = std::move(libraries),
           .offers_dots = (ops >> TENON_CLAIM_DOT & 1) != 0,
-          .uses_tf32 = claims != nullptr && claims->uses_tf32 != nullptr &&
-                       claims->uses_tf32(backend.handle(), request.target.target) != 0};
+          .uses_tf32 = UsesTf32(backend, request.target)};
 }
 
 LoopStop LoopStopFor(const Request& request) {
@@ -117,6 +124,9 @@ Target TargetOf(const Request& request) {
           .max_loop_trips = description.max_loop_trips,
           .loop_stop = LoopStopFor(request),
           .dot_kinds = description.dot_kinds,
+          .converts_bf16 = description.converts_bf16 != 0,
+          .copies_ahead = description.copies_ahead != 0,
+          .matrix_shapes = std::to_array(description.matrix_shapes),
           .keeps_copies = !request.stands_alone && request.devices[0]->CanKeepCopies()};
 }
 

@@ -91,7 +91,10 @@ Fingerprint FingerprintOf(const Fingerprint& program, const PassOptions& options
             target.bytes_per_second, target.parallel_units, target.vector_bytes,
             target.vector_registers, target.has_fast_fma, target.cache_bytes, target.subgroup_size,
             target.max_group_size, target.shared_bytes, target.max_loop_trips, target.can_poll,
-            target.dot_kinds);
+            target.dot_kinds, target.converts_bf16, target.copies_ahead);
+  for (const TenonMatrixShape& shape : target.matrix_shapes) {
+    words.Add(shape.factor_type, shape.rows, shape.columns, shape.depth);
+  }
   return words.Hash();
 }
 

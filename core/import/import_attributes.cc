@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "core/import/call_config.h"
 
@@ -73,16 +74,6 @@ absl::Status ImportPrecision(const Attribute& config, Attributes& attrs) {
   return absl::OkStatus();
 }
 
-bool IsTf32Algorithm(const Dictionary& fields) {
-  const auto is_tf32 = [&](absl::string_view name) {
-    const Attribute* field = Find(fields, name);
-    if (field == nullptr || field->type == nullptr) return FindString(fields, name) == "tf32";
-    return field->type->shape.type == ElementType::kTF32;
-  };
-  return is_tf32("lhs_precision_type") && is_tf32("rhs_precision_type") &&
-         FindInt(fields, "num_primitive_operations", 0) == 1;
-}
-
 absl::Status ImportConvolutionAxes(const Dictionary& attributes, Attributes& attrs) {
   constexpr Attr kKeys[] = {Attr::kInputAxes, Attr::kKernelAxes, Attr::kOutputAxes};
   for (int i = 0; i < 3; ++i) {
@@ -97,6 +88,29 @@ absl::Status ImportConvolutionAxes(const Dictionary& attributes, Attributes& att
 }
 
 }  // namespace
+
+// HLO gives an algorithm a name, text gives it fields, and bytecode has those among the op's own.
+std::optional<ElementType> FactorTypeOfAlgorithm(const Dictionary& attributes) {
+  const Attribute* algorithm = Find(attributes, "algorithm");
+  const Dictionary& fields = algorithm != nullptr ? algorithm->items : attributes;
+  for (const ElementType type : {ElementType::kF16, ElementType::kBF16, ElementType::kTF32}) {
+    const auto has_type = [&](absl::string_view name) {
+      const Attribute* field = Find(fields, name);
+      if (field != nullptr && field->type != nullptr) return field->type->shape.type == type;
+      return FindString(fields, name) == TypeName(type);
+    };
+    const std::string name = absl::AsciiStrToUpper(TypeName(type));
+    const auto is_named = [&](absl::string_view total) {
+      return algorithm && algorithm->text == absl::StrCat("DOT_", name, "_", name, "_", total);
+    };
+    if (is_named("F32") || is_named(name) ||
+        (has_type("lhs_precision_type") && has_type("rhs_precision_type") &&
+         FindInt(fields, "num_primitive_operations", 0) == 1)) {
+      return type;
+    }
+  }
+  return std::nullopt;
+}
 
 std::optional<Attr> KeyNamed(absl::string_view name) {
   if (name == "replica_groups") return std::nullopt;  // They may refer to a mesh of the module.
@@ -125,8 +139,7 @@ absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes) {
     } else if (name == "algorithm" ||
                (name == "num_primitive_operations" && attribute->kind == Attribute::Kind::kInt)) {
       // A dot's algorithm, in text or in bytecode. Full precision meets any other.
-      const bool is_tf32 = attribute->text == "DOT_TF32_TF32_F32" ||
-                           IsTf32Algorithm(name == "algorithm" ? attribute->items : attributes);
+      const bool is_tf32 = FactorTypeOfAlgorithm(attributes) == ElementType::kTF32;
       attrs.Set(Attr::kPrecision,
                 static_cast<int64_t>(is_tf32 ? Precision::kHigh : Precision::kHighest));
     } else if (name == "compare_type") {

@@ -13,6 +13,9 @@ std::optional<Attr> KeyNamed(absl::string_view name);
 // Attributes that mean nothing to Tenon, such as hints and metadata, are left out.
 absl::StatusOr<Attributes> ImportAttributes(const Dictionary& attributes);
 
+// The type in which a dot's algorithm multiplies, if that is one product of f16, bf16 or tf32.
+std::optional<ElementType> FactorTypeOfAlgorithm(const Dictionary& attributes);
+
 // Whether the name is one that ImportAttributes reads, or another that the specification has.
 bool IsKnownAttribute(absl::string_view name);
 

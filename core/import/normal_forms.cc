@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/import/import_attributes.h"
 #include "core/ir/shape_inference.h"
 
 namespace tenon::source {
@@ -37,6 +38,15 @@ void UnifyFactors(Builder& builder, Op& op) {
     if (same_kind && BitWidth(factor.type()) > BitWidth(type)) type = factor.type();
   }
   for (Value& factor : op.operands) factor = Convert({factor, &builder}, type);
+}
+
+// An algorithm of 16 bits says to round the factors. Whether tf32 does so is left to the device.
+void RoundFactors(Draft& dot) {
+  const std::optional<ElementType> type = FactorTypeOfAlgorithm(dot.source.attributes);
+  if (!type || BitWidth(*type) != 16) return;
+  for (Value& factor : dot.op.operands) {
+    if (IsFloat(factor.type())) factor = Convert({factor, &dot.builder}, *type);
+  }
 }
 
 // A region may work in wider types than its op's operands, which then are converted first.
@@ -150,6 +160,7 @@ absl::StatusOr<Values> AddInNormalForm(Draft& draft, Opcode opcode) {
   draft.op.attrs.KeepOnly(InfoOf(opcode).AllAttrs());
   // Only passes may say of a loop that threads can share it, or that its state needs no value.
   if (opcode == Opcode::kWhile) draft.op.attrs.KeepOnly(Attr::kTripCount);
+  if (opcode == Opcode::kDot) RoundFactors(draft);
   Normalize(draft.builder, draft.op);
   for (const Attr key : InfoOf(opcode).stated) {
     if (!draft.op.attrs.Has(key)) {

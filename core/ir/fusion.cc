@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/ir/loops.h"
+#include "core/ir/rewrite.h"
 
 namespace tenon {
 namespace {
@@ -62,8 +63,9 @@ bool IsHero(const Op& op) {
 }
 
 const Op* HeroOf(const Graph& region) {
-  const auto hero = std::ranges::find_if(region.ops, [](const auto& op) { return IsHero(*op); });
-  return hero == region.ops.end() ? nullptr : hero->get();
+  const auto hero = std::find_if(region.ops.rbegin(), region.ops.rend(),
+                                 [](const auto& op) { return IsHero(*op); });
+  return hero == region.ops.rend() ? nullptr : hero->get();
 }
 
 bool TakesEpilogue(const Op& hero) { return InfoOf(StrategyOf(hero)).takes_epilogue(); }
@@ -72,6 +74,11 @@ bool InterleavesPair(const Op& op) {
   return op.opcode == Opcode::kConcatenate && op.operands.size() == 2 &&
          op.attrs.Int(Attr::kDimension) == op.shape().rank() - 1 &&
          op.operands[0].dims().back() == 1 && op.operands[1].dims().back() == 1;
+}
+
+bool PadsWithZeros(const Op& op) {
+  const Literal* padding = op.opcode == Opcode::kPad ? SplatOf(op.operands[1]) : nullptr;
+  return padding != nullptr && padding->BitsAt(0) == 0;
 }
 
 int InPlaceOperandCount(const Op& op) {

@@ -3,6 +3,7 @@
 // A fusion's region has at most one hero: an op that needs loops of its own. Every other op is
 // inlinable: any one of its elements can be computed on demand. All results have equally many
 // elements, and where one depends on the hero, its element i depends on the hero's element i alone.
+// On a GPU, dots that make scores for the hero may come before it (see core/target/scores.h).
 #pragma once
 
 #include <vector>
@@ -22,6 +23,8 @@ bool TakesEpilogue(const Op& hero);
 
 // Whether it joins two arrays along a last axis of their own, as the parts of complex numbers are.
 bool InterleavesPair(const Op& op);
+
+bool PadsWithZeros(const Op& op);
 
 // How many leading operands the op updates in place: operand i becomes result i.
 int InPlaceOperandCount(const Op& op);

@@ -33,6 +33,8 @@ namespace tenon {
   X(Winograd, "winograd", kConvolution, kInPatches, kWithEpilogue)
 #define TENON_GPU_STRATEGIES(X) \
   X(BitonicSort, "bitonic-sort", kSortRuns, kOnceIfKeys, kAlone) \
+  X(MatrixUnits, "matrix-units", kDot, kForEachBlock, kWithEpilogue) \
+  X(ReductionOfScores, "reduction-of-scores", kReduce, kOnce, kWithEpilogue) \
   X(MergePath, "merge-path", kSortRuns, kAtEachComparison, kAlone) \
   X(SortedScatter, "sorted-scatter", kScatter, kOnce, kAlone)
 #define TENON_STRATEGIES(X) TENON_COMMON_STRATEGIES(X) TENON_CPU_STRATEGIES(X) TENON_GPU_STRATEGIES(X)

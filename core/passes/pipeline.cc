@@ -11,6 +11,8 @@
 #include "core/ir/verifier.h"
 #include "core/passes/calls/calls.h"
 #include "core/passes/chains/chains.h"
+#include "core/passes/chains/fuse_scores.h"
+#include "core/passes/lower/narrow_factors.h"
 #include "core/passes/masks/tails.h"
 #include "core/passes/partition/collective_passes.h"
 #include "core/passes/passes.h"
@@ -71,6 +73,10 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
   };
   const auto pack = [&](const Graph& g) { return PackOperands(g, target, is_donated); };
   const bool binds_dots = options.calls.offers_dots || options.calls.uses_tf32;
+  const auto fuse_scores = [&](const Graph& g) {
+    return FuseScores(g, target, options.allow_tf32);
+  };
+  const bool has_matrix_units = target.matrix_shapes[0].factor_type != 0;
   const bool has_lanes = !target.is_gpu() && target.vector_bytes > 0;
   return {
       {"inline", InlineCalls},
@@ -88,6 +94,8 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"expand", for_target(ExpandOps)},
       simplify,
       {"split-complex", for_target(SplitComplex), false, GivesComplex},
+      {"fuse-scores", has_matrix_units ? GraphPass(fuse_scores) : nullptr, true,
+       [&](const Op& op) { return MakesScores(op, target); }},
       {"bind-dots", binds_dots ? GraphPass(bind_dots) : nullptr},
       {"lay-in-lanes", has_lanes ? for_target(LayBatchesInLanes) : nullptr, true, HasShortRows},
       {"legalize", for_target(Legalize)},
@@ -101,6 +109,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
        [](const Op& op) { return AxisOfKeys(op).has_value(); }},
       {"split", for_target(SplitOps), false,
        [&](const Op& op) { return MayNeedSplitting(op, target); }},
+      {"narrow-factors", has_matrix_units ? for_target(NarrowFactors) : nullptr, true, IsProduct},
       {"optimize-loops", OptimizeLoops, true, IsControlFlow},
       {"transpose-stacks", target.is_gpu() ? GraphPass(TransposeStacks) : nullptr, true, IsLoop},
       simplify,

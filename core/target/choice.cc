@@ -49,7 +49,10 @@ std::optional<Choice> ChooseStrategy(const Op& op, const Target& target) {
 }
 
 bool NeedsGrid(const Op& op, const Target& target) {
-  return target.is_gpu() && StrategyOf(op) == Strategy::kTiledProduct;
+  const Strategy strategy = StrategyOf(op);
+  return target.is_gpu() &&
+         (strategy == Strategy::kTiledProduct || strategy == Strategy::kMatrixUnits ||
+          strategy == Strategy::kReductionOfScores);
 }
 
 Choice ChooseTiles(const char* obstacle, bool can_tile) {

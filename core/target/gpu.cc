@@ -6,6 +6,7 @@
 #include "core/ir/scatter_windows.h"
 #include "core/target/accuracy.h"
 #include "core/target/choice.h"
+#include "core/target/matrix_units.h"
 
 namespace tenon::gpu {
 namespace {
@@ -28,6 +29,7 @@ const char* ObstacleToTiles(const ProductSizes& sizes, const Tuning& tuning) {
 }
 
 Choice ChooseForProduct(const Op& op, const Target& target) {
+  if (UnitOf(op, target)) return {kMatrixUnits, "matrix units take its factors"};
   const ProductSizes sizes = ProductSizesOf(op);
   if (sizes.k > 4 * kMaxF32Terms) return ChooseTiles("tiles would lose digits", /*can_tile=*/false);
   return ChooseTiles(ObstacleToTiles(sizes, target.tuning), sizes.k >= kMinTiledDepth);
@@ -86,6 +88,13 @@ int64_t WindowParts(const Op& op, const Target& target) {
 }
 
 }  // namespace
+
+bool SuitsMatrixUnits(const Op& product, const Target& target) {
+  const std::optional<Strategy> forced = target.tuning.forced_strategy;
+  if (forced == kMatrixUnits) return true;
+  if (forced == kTiledProduct || forced == kReduction) return false;
+  return ChooseForProduct(product, target).strategy == kTiledProduct;
+}
 
 // A limit on loop trips must leave room for outer loops.
 int64_t MostStepsOfThread(const Target& target) {

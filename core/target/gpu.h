@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/ir/graph.h"
 #include "core/target/target.h"
 
 namespace tenon::gpu {
@@ -29,6 +30,9 @@ inline int64_t FusionSharedBytes(const Target& target) {
 
 // Whether the op is a scatter that sums rows of floats so wide that sorting them costs little.
 bool SumsWideRows(const Op& scatter);
+
+// Whether the product is large enough for matrix units, whatever its types.
+bool SuitsMatrixUnits(const Op& product, const Target& target);
 
 // The most terms that one thread may take in a kernel.
 int64_t MostStepsOfThread(const Target& target);

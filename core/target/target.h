@@ -1,9 +1,11 @@
 // What the compiler knows about a device.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 
+#include "c_api/tenon_types.h"
 #include "core/target/tuning.h"
 
 namespace tenon {
@@ -28,6 +30,9 @@ struct Target {
   int64_t max_loop_trips = 0;
   LoopStop loop_stop = LoopStop::kNever;
   uint64_t dot_kinds = 0;
+  bool converts_bf16 = false;
+  bool copies_ahead = false;
+  std::array<TenonMatrixShape, TENON_MAX_MATRIX_SHAPES> matrix_shapes = {};
   // Whether the runtime can keep a packed copy of an argument from one run to the next.
   bool keeps_copies = false;
   Tuning tuning = is_gpu() ? kGpuTuning : kCpuTuning;

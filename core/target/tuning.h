@@ -69,7 +69,7 @@ namespace tenon {
   X(min_winograd_features, 32, 0) \
   X(min_winograd_patches, 32, 0) \
   /* A chain of products runs in tiles if its scores have so many bytes. */ \
-  X(min_chain_bytes, 1'048'576, 0) \
+  X(min_chain_bytes, 1'048'576, 1'048'576) \
   /* Top-k inserts so many keys at most into a sorted list. */ \
   X(max_inserted_keys, 128, 0) \
   /* Rows of up to so many keys are sorted by a network, a row in each lane. Measured. */ \

@@ -87,7 +87,8 @@ typedef enum TenonOpcode {
   TENON_OP_LE = 42,
   TENON_OP_SELECT = 43, /* (condition, if true, if false), all of equal lanes. */
   /* (value): C's cast, never to BOOL. A float out of an integer's range gives any value. If the
-   * device's `element_types` has F16, values pass through it between F32 and a BITCAST to U16. */
+   * device's `element_types` has F16, values pass through it between F32 and a BITCAST to U16.
+   * With `converts_bf16`, they pass through BF16 from F32 to such a BITCAST. */
   TENON_OP_CONVERT = 44,
   TENON_OP_BITCAST = 45, /* (value): the same bits, in a type of the same width. */
 
@@ -114,7 +115,35 @@ typedef enum TenonOpcode {
   /* Since 1.1. (totals, a, b): a and b are U32s that each hold a group of factors, of the
    * TenonDotKind imm, with the first in the low bits. It adds the products of a lane's groups to
    * that lane's total. It has `vector_bytes` / 4 lanes, and a kind that is in `dot_kinds`. */
-  TENON_OP_DOT = 53
+  TENON_OP_DOT = 53,
+
+  /* Since 1.1, for a device with `copies_ahead`. (shared memory, index, binding, index, condition):
+   * starts to copy the instruction's lanes, 16 bytes that are aligned to 16 at both ends. If the
+   * scalar condition is false it writes zeros, and reads nothing. The kernel does not write the
+   * binding. The destination holds any value until the thread has awaited the copy, which then
+   * counts as its store. */
+  TENON_OP_COPY_AHEAD = 54,
+  /* Makes one batch, which may be empty, of the thread's copies that are in none yet. */
+  TENON_OP_BATCH_COPIES = 55,
+  /* Waits for all but the thread's last imm batches. imm is from 0 to 7. */
+  TENON_OP_AWAIT_COPIES = 56,
+
+  /* Since 1.1, for the device's matrix_shapes[imm]. A fragment is a matrix whose elements are dealt
+   * evenly to the threads of a subgroup, in any fixed way that the device likes. All of those
+   * threads reach these instructions together, with the same memory, index and strides. A CONSTANT
+   * fills a fragment of totals.
+   *
+   * In memory, element (i, j) lies at index + i * row stride + j * column stride. The strides are
+   * I64 constants: one is 1, and the other and the index are multiples of 16 bytes. */
+  /* (shared memory, index, row stride, column stride): a fragment of factors, packed into U32s. A
+   * TF32 factor is an F32 whose low 13 bits are 0. */
+  TENON_OP_MATRIX_LOAD_LEFT = 57,
+  TENON_OP_MATRIX_LOAD_RIGHT = 58,
+  /* (totals, left, right): totals + left x right. Products are exact, and sums of floats may be
+   * taken in any fixed order and round toward zero. */
+  TENON_OP_MATRIX_MULTIPLY = 59,
+  /* (shared memory, index, row stride, totals), with a column stride of 1. */
+  TENON_OP_MATRIX_STORE = 60
 } TenonOpcode;
 
 typedef enum TenonDotKind {

@@ -82,6 +82,18 @@ typedef enum TenonDeviation {
   TENON_DEVIATION_FMA_RANGE = 8
 } TenonDeviation;
 
+#define TENON_MAX_MATRIX_SHAPES 8
+
+/* Since 1.1. What a matrix unit does at once: it adds the product of a `rows` by `depth` matrix and
+ * a `depth` by `columns` one to its totals. Each size is a power of two up to 64, and covers at
+ * least 16 bytes of factors. A thread's share of each matrix is from 1 to 64 words. */
+typedef struct TenonMatrixShape {
+  int32_t factor_type; /* F16, BF16 or TF32, with F32 totals; or I8, with I32 totals, which wrap. */
+  int32_t rows;
+  int32_t columns;
+  int32_t depth;
+} TenonMatrixShape;
+
 /* Figures are nominal: derived, never timed, so that compilation is deterministic. */
 typedef struct TenonDeviceDescription {
   size_t struct_size;
@@ -114,6 +126,14 @@ typedef struct TenonDeviceDescription {
   int64_t can_poll;
   /* Since 1.1. Bit k is set if kernels may use TENON_OP_DOT with the TenonDotKind k. */
   uint64_t dot_kinds;
+  /* Since 1.1. Not 0 if TENON_OP_CONVERT may round an F32 to BF16. */
+  int32_t converts_bf16;
+  /* Since 1.1, where tasks are groups. Not 0 if kernels may use the opcodes from COPY_AHEAD to
+   * AWAIT_COPIES. */
+  int32_t copies_ahead;
+  /* Since 1.1, where tasks are groups: the shapes of the MATRIX opcodes, the preferred one first.
+   * The list ends at the first whose `factor_type` is 0. */
+  TenonMatrixShape matrix_shapes[TENON_MAX_MATRIX_SHAPES];
 } TenonDeviceDescription;
 
 #endif /* TENON_TYPES_H_ */

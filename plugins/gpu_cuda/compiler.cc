@@ -6,6 +6,7 @@
 #include "common/parallel_for.h"
 #include "gpu_cuda/image.h"
 #include "gpu_cuda/min_max_guard.h"
+#include "gpu_cuda/tensor_cores.h"
 #include "llvm-c/Target.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/MDBuilder.h"
@@ -25,11 +26,16 @@ constexpr int kMemoryAlignment = 16;
 // A kernel's parameters may take 32,764 bytes.
 constexpr int kMaxBindings = 4095;
 
+// Up to 48 KiB may be declared with the kernel. A launch has to ask for any more.
+int64_t DynamicSharedBytes(const TenonFunction& source) {
+  return source.shared_bytes > 48 << 10 ? source.shared_bytes : 0;
+}
+
 // A task is a block, in a grid of one dimension.
 class Block final : public GroupOps {
  public:
-  Block(const TenonFunction& source, llvm::IRBuilder<>& builder)
-      : source_(source), builder_(builder) {}
+  Block(const TenonFunction& source, const Target& target, llvm::IRBuilder<>& builder)
+      : source_(source), target_(target), builder_(builder) {}
 
   llvm::Value* Task() { return Register(intrinsic::nvvm_read_ptx_sreg_ctaid_x, INT32_MAX); }
 
@@ -39,13 +45,14 @@ class Block final : public GroupOps {
 
   llvm::Value* SharedMemory() override {
     if (shared_) return shared_;
-    auto* type =
-        llvm::ArrayType::get(builder_.getInt8Ty(), std::max<int64_t>(source_.shared_bytes, 1));
-    shared_ =
-        new llvm::GlobalVariable(*builder_.GetInsertBlock()->getModule(), type,
-                                 /*isConstant=*/false, llvm::GlobalValue::InternalLinkage,
-                                 llvm::UndefValue::get(type), std::string("shared_") + source_.name,
-                                 nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
+    const bool is_dynamic = DynamicSharedBytes(source_) > 0;
+    auto* type = llvm::ArrayType::get(builder_.getInt8Ty(),
+                                      is_dynamic ? 0 : std::max<int64_t>(source_.shared_bytes, 1));
+    shared_ = new llvm::GlobalVariable(
+        *builder_.GetInsertBlock()->getModule(), type, /*isConstant=*/false,
+        is_dynamic ? llvm::GlobalValue::ExternalLinkage : llvm::GlobalValue::InternalLinkage,
+        is_dynamic ? nullptr : llvm::UndefValue::get(type), std::string("shared_") + source_.name,
+        nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
     shared_->setAlignment(llvm::Align(kMemoryAlignment));
     return shared_;
   }
@@ -68,6 +75,11 @@ class Block final : public GroupOps {
     return builder_.getContext().getOrInsertSyncScopeID("device");
   }
 
+  llvm::Value* MatrixOp(const TenonInstruction& instruction,
+                        llvm::ArrayRef<llvm::Value*> operands) override {
+    return EmitMatrixOp(builder_, target_, Thread(), instruction, operands);
+  }
+
  private:
   llvm::CallInst* Call(intrinsic::ID id, llvm::ArrayRef<llvm::Value*> operands) {
     return builder_.CreateIntrinsic(id, llvm::ArrayRef<llvm::Type*>(), operands);
@@ -83,11 +95,12 @@ class Block final : public GroupOps {
   }
 
   const TenonFunction& source_;
+  const Target& target_;
   llvm::IRBuilder<>& builder_;
   llvm::GlobalVariable* shared_ = nullptr;
 };
 
-void CheckLimits(const TenonFunction& source) {
+void CheckLimits(const TenonFunction& source, const Target& target) {
   const auto require = [&](int64_t value, int64_t least, int64_t most, const char* what) {
     if (value >= least && value <= most) return;
     throw Failure(TENON_INVALID_ARGUMENT, std::string("kernel ") + source.name + " has " +
@@ -100,7 +113,7 @@ void CheckLimits(const TenonFunction& source) {
                   std::string(source.name) + " is a subroutine, and GPUs have none");
   }
   require(source.group_size, 1, kMaxGroupSize, "threads in a group");
-  require(source.shared_bytes, 0, kMaxSharedBytes, "bytes of shared memory");
+  require(source.shared_bytes, 0, target.SharedBytes(), "bytes of shared memory");
   require(source.binding_count, 0, kMaxBindings, "bindings");
 }
 
@@ -127,8 +140,8 @@ void SetLaunchBounds(llvm::Function& function, const TenonFunction& source) {
   if (source.shared_bytes > 0) Annotate(function, "nvvm.minctasm", "minctasm", 1);
 }
 
-void EmitKernel(const TenonFunction& source, llvm::Module& module) {
-  CheckLimits(source);
+void EmitKernel(const TenonFunction& source, const Target& target, llvm::Module& module) {
+  CheckLimits(source, target);
   llvm::LLVMContext& context = module.getContext();
   const std::vector<llvm::Type*> parameters(source.binding_count,
                                             llvm::PointerType::get(context, kGlobalSpace));
@@ -153,7 +166,7 @@ void EmitKernel(const TenonFunction& source, llvm::Module& module) {
       llvm::AttributeList::get(context, function->getAttributes().getFnAttrs(), {}, attributes));
 
   llvm::IRBuilder<> builder(llvm::BasicBlock::Create(context, "", function));
-  Block block(source, builder);
+  Block block(source, target, builder);
   Frame frame = {.task = block.Task(), .group = &block};
   for (llvm::Argument& binding : function->args()) frame.bindings.push_back(&binding);
   EmitBody(source, frame, builder);
@@ -201,10 +214,11 @@ void Compile(const TenonHost& host, const Target& target, const TenonModule& mod
     parts[chunk] = GenerateCode(machine, with_listings, [&](llvm::Module& llvm_module) {
       for (const size_t i : chunks[chunk]) {
         const TenonFunction& source = *module.functions[i];
-        EmitKernel(source, llvm_module);
+        EmitKernel(source, target, llvm_module);
         image.kernels[i] = {source.name, static_cast<uint64_t>(chunk),
                             static_cast<uint64_t>(source.binding_count),
-                            static_cast<uint64_t>(source.group_size)};
+                            static_cast<uint64_t>(source.group_size),
+                            static_cast<uint64_t>(DynamicSharedBytes(source))};
       }
     });
     parts[chunk].object = GuardMinimaAndMaxima(parts[chunk].object);

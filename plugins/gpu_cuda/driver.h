@@ -28,6 +28,7 @@
   X(cuEventDestroy)               \
   X(cuEventRecord)                \
   X(cuEventSynchronize)           \
+  X(cuFuncSetAttribute)           \
   X(cuGetErrorName)               \
   X(cuGetErrorString)             \
   X(cuGraphAddChildGraphNode)     \

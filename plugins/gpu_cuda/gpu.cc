@@ -165,17 +165,18 @@ void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
   } else if (command.task_count > 0) {
     const TenonProgram::Kernel& kernel = program.KernelOf(command);
     const auto groups = static_cast<unsigned>(command.task_count);
-    result =
-        chain ? chain->AddKernel({.func = kernel.function,
-                                  .gridDimX = groups,
-                                  .gridDimY = 1,
-                                  .gridDimZ = 1,
-                                  .blockDimX = kernel.group_size,
-                                  .blockDimY = 1,
-                                  .blockDimZ = 1,
-                                  .kernelParams = parameters_.data()})
-              : driver_.cuLaunchKernel(kernel.function, groups, 1, 1, kernel.group_size, 1, 1,
-                                       /*sharedMemBytes=*/0, stream, parameters_.data(), nullptr);
+    result = chain ? chain->AddKernel({.func = kernel.function,
+                                       .gridDimX = groups,
+                                       .gridDimY = 1,
+                                       .gridDimZ = 1,
+                                       .blockDimX = kernel.group_size,
+                                       .blockDimY = 1,
+                                       .blockDimZ = 1,
+                                       .sharedMemBytes = kernel.dynamic_shared_bytes,
+                                       .kernelParams = parameters_.data()})
+                   : driver_.cuLaunchKernel(kernel.function, groups, 1, 1, kernel.group_size, 1, 1,
+                                            kernel.dynamic_shared_bytes, stream, parameters_.data(),
+                                            nullptr);
   }
   if (result == CUDA_SUCCESS && settings_.waits_for_each_command)
     result = driver_.cuStreamSynchronize(stream);

@@ -11,16 +11,17 @@
 namespace tenon::plugin::cuda {
 
 struct Image {
-  static constexpr std::string_view kMagic = "TenonCuda1";
+  static constexpr std::string_view kMagic = "TenonCuda2";
 
   struct Kernel {
     std::string name;
     uint64_t part = 0;
     uint64_t binding_count = 0;
     uint64_t group_size = 0;
+    uint64_t dynamic_shared_bytes = 0;
 
     static void Fields(auto& self, auto& archive) {
-      archive(self.name, self.part, self.binding_count, self.group_size);
+      archive(self.name, self.part, self.binding_count, self.group_size, self.dynamic_shared_bytes);
     }
   };
 

@@ -55,8 +55,15 @@ TenonProgram::TenonProgram(const TenonHost& host, const cuda::Context& context, 
     driver.Check(driver.cuModuleGetFunction(&function, modules.at(kernel.part).get(),
                                             cuda::SymbolOf(kernel.name).c_str()),
                  "load kernel " + kernel.name);
-    kernels.push_back(
-        {kernel.name, function, kernel.binding_count, static_cast<unsigned>(kernel.group_size)});
+    const auto shared_bytes = static_cast<int>(kernel.dynamic_shared_bytes);
+    if (shared_bytes > 0) {
+      driver.Check(driver.cuFuncSetAttribute(
+                       function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes),
+                   "give shared memory to kernel " + kernel.name);
+    }
+    kernels.push_back({kernel.name, function, kernel.binding_count,
+                       static_cast<unsigned>(kernel.group_size),
+                       static_cast<unsigned>(shared_bytes)});
   }
 }
 

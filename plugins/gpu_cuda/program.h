@@ -13,6 +13,7 @@ struct TenonProgram {
     CUfunction function;
     uint64_t binding_count;
     unsigned group_size;
+    unsigned dynamic_shared_bytes;
   };
 
   // Needs the context to be current, as does the destructor.

@@ -1,5 +1,6 @@
 #include "gpu_cuda/target.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "common/failure.h"
@@ -28,9 +29,19 @@ constexpr TenonType kKernelTypes[] = {TENON_TYPE_BOOL, TENON_TYPE_I8,  TENON_TYP
                                       TENON_TYPE_U16,  TENON_TYPE_U32, TENON_TYPE_U64,
                                       TENON_TYPE_F16,  TENON_TYPE_F32, TENON_TYPE_F64};
 
+// Turing has only the first.
+constexpr TenonMatrixShape kMatrixShapes[] = {{TENON_TYPE_F16, 16, 16, 16},
+                                              {TENON_TYPE_BF16, 16, 16, 16},
+                                              {TENON_TYPE_TF32, 16, 16, 8},
+                                              {TENON_TYPE_I8, 16, 16, 32}};
+
 bool IsKnown(const Target& target) { return target.llvm_version <= LLVM_VERSION_MAJOR; }
 
 }  // namespace
+
+std::span<const TenonMatrixShape> Target::MatrixShapes() const {
+  return {kMatrixShapes, capability < 80 ? 1 : std::size(kMatrixShapes)};
+}
 
 const Target& TargetNamed(const std::string& name) {
   std::string known;
@@ -67,7 +78,10 @@ void Describe(const Target& target, TenonDeviceDescription& description) {
   description.cache_bytes = target.cache_kib << 10;
   description.subgroup_size = kWarpSize;
   description.max_group_size = kMaxGroupSize;
-  description.shared_bytes = kMaxSharedBytes;
+  description.shared_bytes = target.SharedBytes();
+  description.converts_bf16 = target.capability >= 80;
+  description.copies_ahead = target.CopiesAhead();
+  std::ranges::copy(target.MatrixShapes(), description.matrix_shapes);
 }
 
 }  // namespace tenon::plugin::cuda

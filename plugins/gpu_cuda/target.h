@@ -1,6 +1,7 @@
 // The GPU architectures that code can be generated for.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "c_api/tenon_types.h"
@@ -9,7 +10,6 @@ namespace tenon::plugin::cuda {
 
 inline constexpr int kWarpSize = 32;
 inline constexpr int kMaxGroupSize = 1024;
-inline constexpr int64_t kMaxSharedBytes = 48 << 10;
 
 struct Target {
   int capability;    // 90 for sm_90.
@@ -24,6 +24,10 @@ struct Target {
   int64_t memory_gib;
 
   std::string name() const { return "sm_" + std::to_string(capability); }
+  // What one block may have on this architecture and on each later one, since they run its PTX too.
+  int64_t SharedBytes() const { return (capability < 80 ? 64 : 99) << 10; }
+  bool CopiesAhead() const { return capability >= 80; }
+  std::span<const TenonMatrixShape> MatrixShapes() const;
 };
 
 const Target& TargetNamed(const std::string& name);

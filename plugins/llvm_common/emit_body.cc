@@ -17,7 +17,8 @@ using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
 bool IsFloat(int type) {
-  return type == TENON_TYPE_F16 || type == TENON_TYPE_F32 || type == TENON_TYPE_F64;
+  return type == TENON_TYPE_F16 || type == TENON_TYPE_BF16 || type == TENON_TYPE_F32 ||
+         type == TENON_TYPE_F64;
 }
 bool IsSigned(int type) { return type >= TENON_TYPE_I8 && type <= TENON_TYPE_I64; }
 
@@ -92,6 +93,8 @@ class BodyEmitter {
         return builder_.getInt64Ty();
       case TENON_TYPE_F16:
         return builder_.getHalfTy();
+      case TENON_TYPE_BF16:
+        return builder_.getBFloatTy();
       case TENON_TYPE_F32:
         return builder_.getFloatTy();
       case TENON_TYPE_F64:
@@ -194,9 +197,26 @@ class BodyEmitter {
             builder_.CreateAtomicCmpXchg(Address(), Operand(2), Operand(3), {}, kRelaxed, kRelaxed,
                                          group.AtomicScope()),
             0);
+      case TENON_OP_BATCH_COPIES:
+      case TENON_OP_AWAIT_COPIES:
+        return MatrixOp(0);
+      case TENON_OP_MATRIX_MULTIPLY:
+        return MatrixOp(3);
+      case TENON_OP_MATRIX_LOAD_LEFT:
+      case TENON_OP_MATRIX_LOAD_RIGHT:
+      case TENON_OP_MATRIX_STORE:
+        return MatrixOp(4);
+      case TENON_OP_COPY_AHEAD:
+        return MatrixOp(5);
       default:
         Fail("unknown opcode " + std::to_string(current_.opcode));
     }
+  }
+
+  Value* MatrixOp(int operand_count) {
+    llvm::SmallVector<Value*> operands;
+    for (int i = 0; i < operand_count; ++i) operands.push_back(Operand(i));
+    return frame_.group->MatrixOp(current_, operands);
   }
 
   llvm::AtomicRMWInst::BinOp AtomicOperation() const {

@@ -18,6 +18,9 @@ class GroupOps {
   virtual void Barrier() = 0;
   virtual llvm::Value* Exchange(llvm::Value* value, llvm::Value* member) = 0;
   virtual llvm::SyncScope::ID AtomicScope() = 0;
+  // An opcode from COPY_AHEAD to MATRIX_STORE, with the number of operands that it should have.
+  virtual llvm::Value* MatrixOp(const TenonInstruction& instruction,
+                                llvm::ArrayRef<llvm::Value*> operands) = 0;
 };
 
 // What depends on a target's instructions and calling convention.

@@ -21,6 +21,7 @@ _TABLE = [
     ("architecture", "text, bytecode", "is a diagram", ""),
     ("architecture", 21 * " " + "┌─ JIT", "is a diagram", ""),
     ("architecture", "for each head", "is a diagram", ""),
+    ("architecture", "for each block", "is a diagram", ""),
     ("architecture", "caller A", "is a diagram", ""),
     ("architecture", "sequencer", "is a diagram", ""),
     ("architecture", "device 0", "is a diagram", ""),

@@ -390,6 +390,10 @@ Reg EmitConvert(Reg value, ElementType from, ElementType to) {
   if (value.type == kF32 && ConvertsNatively(value, to))
     return WidenHalf(Bitcast(Cast(value, kF16), kU16));
   if (to == kBF16 && FitsBF16(from)) return Cast(value, kF32);
+  if (value.type == kF32 && to == kBF16 && value.code->target().converts_bf16 &&
+      !value.code->ConstantBits(value)) {
+    return FromStorage(Bitcast(Cast(value, kBF16), kU16), kBF16);
+  }
   if (IsNarrowFloat(to)) return math::RoundToNarrow(value, to);
   if (IsFloat(from) && IsInteger(to)) return SaturateToInteger(value, to);
   return Reinterpret(Cast(value, RegisterType(to)), to);

@@ -49,6 +49,12 @@ bool ConvertsNibblesToF32(const Op& op) {
          cpu::PacksNibbles(*op.operands[0].op);
 }
 
+Dims SpacingOf(const Op& pad) {
+  Dims spacing = pad.attrs.Ints(Attr::kInteriorPadding);
+  for (int64_t& step : spacing) ++step;
+  return spacing;
+}
+
 }  // namespace
 
 Indices Pick(const Indices& indices, const Dims& positions) {
@@ -101,12 +107,9 @@ Reg Evaluator::Compute(Value value, const Indices& indices, Reg mask) {
       return Select(Lt(place, Cast(At(op.operands[1], {}), place.type)),
                     At(op.operands[0], indices, mask), At(op.operands[2], {}));
     }
-    case Opcode::kPad: {
-      Dims spacing = op.attrs.Ints(Attr::kInteriorPadding);
-      for (int64_t& step : spacing) ++step;
+    case Opcode::kPad:
       return Padded(op.operands[0], At(op.operands[1], {}), indices,
-                    op.attrs.Ints(Attr::kEdgePaddingLow), spacing, mask);
-    }
+                    op.attrs.Ints(Attr::kEdgePaddingLow), SpacingOf(op), mask);
     default: {
       Regs operands;
       for (const Value operand : op.operands) operands.push_back(At(operand, indices, mask));
@@ -259,9 +262,16 @@ std::optional<Indices> Evaluator::ThroughView(const Op& op, const Indices& indic
   return math.Unflatten(math.Flatten(indices, op.shape().dims), op.operands[0].dims());
 }
 
-std::optional<Memory> Evaluator::Locate(Value value, Indices indices) {
+std::optional<Memory> Evaluator::Locate(Value value, Indices indices, Reg* is_inside) {
   while (value.op->opcode != Opcode::kParameter) {
-    std::optional<Indices> inner = ThroughView(*value.op, indices, {});
+    const Op& op = *value.op;
+    Reg mask;
+    std::optional<Indices> inner =
+        is_inside != nullptr && PadsWithZeros(op)
+            ? WithoutPadding(op.operands[0], indices, op.attrs.Ints(Attr::kEdgePaddingLow),
+                             SpacingOf(op), *is_inside, mask)
+            : ThroughView(op, indices);
+    if (mask) return std::nullopt;
     if (!inner) return std::nullopt;
     indices = *std::move(inner);
     value = value.op->operands[0];
@@ -271,21 +281,27 @@ std::optional<Memory> Evaluator::Locate(Value value, Indices indices) {
 }
 
 // A scalar index is clamped, which keeps vector loads plain. Only a vector one needs a mask.
-Reg Evaluator::Padded(Value value, Reg padding, const Indices& indices, const Dims& low,
-                      const Dims& spacing, Reg mask) {
+Indices Evaluator::WithoutPadding(Value value, const Indices& indices, const Dims& low,
+                                  const Dims& spacing, Reg& is_inside, Reg& mask) {
   IndexMath& math = emitter_.math;
-  Reg inside = emitter_.code.Int(1, ElementType::kBool);
   Indices inner;
   for (int axis = 0; axis < value.rank(); ++axis) {
     const auto [index, phase] = math.DivMod(indices[axis] - low[axis], spacing[axis]);
     const Range bounds = {0, value.dims()[axis] - 1};
     const Reg in_bounds = math.IsWithin(index, bounds);
-    inside = inside & in_bounds & math.IsWithin(phase, {0, 0});
+    is_inside = is_inside & in_bounds & math.IsWithin(phase, {0, 0});
     if (in_bounds.lanes > 1) mask = mask ? mask & in_bounds : in_bounds;
     inner.push_back(in_bounds.lanes > 1 ? index : math.Clamp(index, bounds));
   }
-  if (emitter_.code.ConstantBits(inside) == 0) return padding;
-  return Select(inside, At(value, inner, mask), padding);
+  return inner;
+}
+
+Reg Evaluator::Padded(Value value, Reg padding, const Indices& indices, const Dims& low,
+                      const Dims& spacing, Reg mask) {
+  Reg is_inside = emitter_.code.Int(1, ElementType::kBool);
+  const Indices inner = WithoutPadding(value, indices, low, spacing, is_inside, mask);
+  if (emitter_.code.ConstantBits(is_inside) == 0) return padding;
+  return Select(is_inside, At(value, inner, mask), padding);
 }
 
 Regs ApplyRegion(Emitter& emitter, const Graph& region, const Regs& arguments) {

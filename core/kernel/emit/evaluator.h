@@ -36,7 +36,11 @@ class Evaluator {
   void FetchAheadInArraysOf(int64_t elements) { least_fetched_elements_ = elements; }
 
   // Where the element lies, if `value` is only a view of a parameter. Its position is the offset.
-  std::optional<Memory> Locate(Value value, Indices indices);
+  // Given `is_inside`, it also looks past padding with zeros, and clears that where the element is
+  // one of those.
+  std::optional<Memory> Locate(Value value, Indices indices, Reg* is_inside = nullptr);
+  // For a view, the indices of the same element in its operand.
+  std::optional<Indices> ThroughView(const Op& op, const Indices& indices, Reg mask = {});
 
   const Loops& LoopsFor(const Op& op);
   // The indices of an operand on these trips of the op's first loops.
@@ -64,8 +68,9 @@ class Evaluator {
   Reg UnpackNibbles(const Op& packed, const Indices& indices, Reg mask);
   Reg NibblesAsF32(const Op& packed, const Indices& indices, Reg mask);
   Reg SelectLazily(const Op& select, const Indices& indices, Reg mask);
-  // For a view, the indices of the same element in its operand.
-  std::optional<Indices> ThroughView(const Op& op, const Indices& indices, Reg mask);
+  // From the indices of a padded array to those of `value`. It narrows the two conditions.
+  Indices WithoutPadding(Value value, const Indices& indices, const Dims& low, const Dims& spacing,
+                         Reg& is_inside, Reg& mask);
 
   Emitter& emitter_;
   const Graph& region_;

@@ -23,12 +23,12 @@ class Matrices {
   std::optional<Memory> LocateRhs(const Index& batch, const Index& step, const Index& column) {
     return Locate(1 - left_, batch, column, step);
   }
+  // `free` is the row of operand 0, or the column of operand 1.
+  Indices IndicesOf(int operand, const Index& batch, const Index& free, const Index& step);
   void StoreResult(const Index& batch, const Index& row, const Index& column, Reg value);
 
  private:
   Indices ResultIndices(const Index& batch, const Index& row, const Index& column) const;
-  // `free` is the row of operand 0, or the column of operand 1.
-  Indices IndicesOf(int operand, const Index& batch, const Index& free, const Index& step);
   Reg At(int operand, const Index& batch, const Index& free, const Index& step);
   std::optional<Memory> Locate(int operand, const Index& batch, const Index& free,
                                const Index& step);

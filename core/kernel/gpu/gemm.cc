@@ -5,8 +5,7 @@
 #include <limits>
 
 #include "core/kernel/emit/product.h"
-#include "core/kernel/gpu/nest.h"
-#include "core/kernel/gpu/probe.h"
+#include "core/kernel/gpu/slabs.h"
 #include "core/kernel/ir/reg_ops.h"
 
 namespace tenon::gpu {
@@ -74,52 +73,39 @@ BlockShape ChooseBlockShape(const ProductSizes& sizes, ElementType type, const T
 // One operand's way to shared memory, where a slab is [step][row or column].
 class Slabs {
  public:
-  Slabs(Nest& nest, const Team& team, bool is_lhs, const Side& side, int64_t depth, Index batch,
+  Slabs(Nest& nest, const Team& team, int operand, const Side& side, int64_t depth, Index batch,
         Index first)
       : emitter_(nest.emitter),
         math_(emitter_.math),
-        matrices_(nest),
-        team_(team),
-        is_lhs_(is_lhs),
         type_(nest.hero->shape().type),
-        sizes_(ProductSizesOf(*nest.hero)),
-        extent_(is_lhs ? sizes_.m : sizes_.n),
         side_(side),
         depth_(depth),
-        batch_(std::move(batch)),
         first_(std::move(first)),
-        memory_(
-            nest.threads.group().Temporary(team, type_, 2 * depth * (side.block() + kPadding))) {
-    ChooseOrder(nest);
-    for (int64_t trip = 0; trip < CeilDiv(VectorCount(), team.size); ++trip) {
+        memory_(nest.threads.group().Temporary(team, type_, 2 * depth * (side.block() + kPadding))),
+        order_(ChooseReadOrder(nest, FactorOf(*nest.hero, operand), MostLanes(team))),
+        reader_(nest, team, FactorOf(*nest.hero, operand), order_, std::move(batch), side.block(),
+                depth) {
+    for (int64_t trip = 0; trip < reader_.trips(); ++trip) {
       ahead_.push_back(
-          emitter_.code.Variable(emitter_.code.Widen(emitter_.code.Int(0, type_), lanes_)));
+          emitter_.code.Variable(emitter_.code.Widen(emitter_.code.Int(0, type_), order_.lanes)));
     }
   }
 
-  // Into registers. Steps past the end are zero, and rows or columns past it repeat the last.
+  // Into registers.
   void Fetch(const Index& slab) {
-    for (int64_t trip = 0; trip < std::ssize(ahead_); ++trip) {
-      const std::pair<Index, Index> place = PlaceOf(trip);
-      const Index step = slab * depth_ + place.first;
-      const Reg value = Element(matrices_, batch_, Spread(step, sizes_.k, along_depth_),
-                                Spread(first_ + place.second, extent_, !along_depth_));
-      emitter_.code.Set(ahead_[trip], Select(math_.IsWithin(step, {0, sizes_.k - 1}), value,
-                                             ConstantLike(value, 0)));
+    for (int64_t trip = 0; trip < reader_.trips(); ++trip) {
+      emitter_.code.Set(ahead_[trip], reader_.Read(trip, {first_, slab * depth_}));
     }
   }
 
   // From there to one of two halves of shared memory.
   void Publish(const Index& half) {
-    for (int64_t trip = 0; trip < std::ssize(ahead_); ++trip) {
-      std::pair<Index, Index> place = PlaceOf(trip);
-      Index& along = along_depth_ ? place.first : place.second;
-      along = along + math_.Lane(lanes_);
-      emitter_.code.If(math_.IsWithin(team_.member + trip * team_.size, {0, VectorCount() - 1}),
-                       [&] {
-                         emitter_.Store(memory_, type_, Position(half, place.first, place.second),
-                                        emitter_.code.Get(ahead_[trip]));
-                       });
+    for (int64_t trip = 0; trip < reader_.trips(); ++trip) {
+      const Place place = reader_.LanesOf(trip);
+      emitter_.code.If(reader_.IsOwn(trip), [&] {
+        emitter_.Store(memory_, type_, Position(half, place.step, place.line),
+                       emitter_.code.Get(ahead_[trip]));
+      });
     }
   }
 
@@ -135,47 +121,11 @@ class Slabs {
   }
 
  private:
-  Reg Element(Matrices& matrices, const Index& batch, const Index& step, const Index& other) const {
-    return is_lhs_ ? matrices.Lhs(batch, other, step) : matrices.Rhs(batch, step, other);
-  }
-
-  void ChooseOrder(const Nest& nest) {
-    const auto touch = [&](Probe& probe, const Index& step, const Index& other) {
-      Matrices matrices(probe.body());
-      Element(matrices, probe.Any(sizes_.batch), step, other);
-    };
-    Probe scalar(nest);
-    const Indices at = scalar.Any(Dims{sizes_.k, extent_});
-    touch(scalar, at[0], at[1]);
-    along_depth_ = scalar.CostAlong(at[0]) < scalar.CostAlong(at[1]);
-    for (lanes_ = std::min(kMaxLanes, emitter_.LanesFor(type_)); lanes_ > 1; lanes_ /= 2) {
-      if ((along_depth_ ? sizes_.k : extent_) % lanes_ != 0 || VectorCount() < team_.size ||
-          side_.block() < lanes_) {
-        continue;
-      }
-      Probe probe(nest);
-      const Index step = probe.AnyVector(sizes_.k, along_depth_ ? lanes_ : 1);
-      touch(probe, step, probe.AnyVector(extent_, along_depth_ ? 1 : lanes_));
-      if (probe.IsContiguous()) return;
-    }
-  }
-
-  int64_t VectorCount() const { return depth_ * side_.block() / lanes_; }
-
-  // The step, and the row or column, where one of this thread's vectors starts in a slab.
-  std::pair<Index, Index> PlaceOf(int64_t trip) {
-    const Index start =
-        math_.Clamp(team_.member + trip * team_.size, {0, VectorCount() - 1}) * lanes_;
-    std::pair<Index, Index> place = math_.DivMod(start, along_depth_ ? depth_ : side_.block());
-    if (along_depth_) std::swap(place.first, place.second);
-    return place;
-  }
-
-  // Clamps in whole vectors, which keeps them aligned.
-  Index Spread(const Index& start, int64_t extent, bool has_lanes) {
-    const int lanes = has_lanes ? lanes_ : 1;
-    return math_.Clamp(math_.DivMod(start, lanes).first, {0, extent / lanes - 1}) * lanes +
-           math_.Lane(lanes);
+  // Every thread should have a vector.
+  int MostLanes(const Team& team) const {
+    return static_cast<int>(
+        PowerBelow(std::min({int64_t{kMaxLanes}, int64_t{emitter_.LanesFor(type_)}, side_.block(),
+                             depth_ * side_.block() / team.size})));
   }
 
   Index Position(const Index& half, const Index& step, const Index& other) const {
@@ -184,19 +134,13 @@ class Slabs {
 
   Emitter& emitter_;
   IndexMath& math_;
-  Matrices matrices_;
-  const Team& team_;
-  const bool is_lhs_;
   const ElementType type_;
-  const ProductSizes sizes_;
-  const int64_t extent_;
   const Side side_;
   const int64_t depth_;
-  const Index batch_;
   const Index first_;
   const Memory memory_;
-  bool along_depth_ = false;  // Whether neighbouring threads, and lanes, read neighbouring steps.
-  int lanes_ = 1;
+  const ReadOrder order_;
+  const SlabReader reader_;
   Regs ahead_;
 };
 
@@ -227,8 +171,8 @@ class BlockProduct {
  private:
   // With two halves, one barrier a slab keeps writers away from readers.
   void Multiply() {
-    Slabs lhs(nest_, team_, /*is_lhs=*/true, shape_.rows, shape_.depth, batch_, first_row_);
-    Slabs rhs(nest_, team_, /*is_lhs=*/false, shape_.columns, shape_.depth, batch_, first_column_);
+    Slabs lhs(nest_, team_, 0, shape_.rows, shape_.depth, batch_, first_row_);
+    Slabs rhs(nest_, team_, 1, shape_.columns, shape_.depth, batch_, first_column_);
     const int64_t count = CeilDiv(sizes_.k, shape_.depth);
     lhs.Fetch(0);
     rhs.Fetch(0);

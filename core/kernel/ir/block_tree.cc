@@ -71,6 +71,10 @@ void BlockTree::NoteEffect(int32_t id) {
     case TENON_OP_BARRIER:
     case TENON_OP_CALL:
     case TENON_OP_COMPARE_EXCHANGE:
+    case TENON_OP_COPY_AHEAD:
+    case TENON_OP_BATCH_COPIES:
+    case TENON_OP_AWAIT_COPIES:
+    case TENON_OP_MATRIX_STORE:
       roots_.push_back(id);
       break;
     default:

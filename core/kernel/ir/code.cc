@@ -477,6 +477,44 @@ Reg Code::CompareExchange(Reg binding, Reg index, Reg expected, Reg desired) {
                           {binding.id, index.id, expected.id, desired.id}});
 }
 
+void Code::CopyAhead(ElementType type, Reg shared, Reg to, Reg binding, Reg from, Reg condition) {
+  state_->InOrder({TENON_OP_COPY_AHEAD,
+                   type,
+                   kGpuMemoryAlignment / ByteSize(type),
+                   {shared.id, to.id, binding.id, from.id, condition.id}});
+}
+
+void Code::BatchCopies() { state_->InOrder({TENON_OP_BATCH_COPIES}); }
+
+void Code::AwaitCopies(int spared_batches) {
+  state_->InOrder({.opcode = TENON_OP_AWAIT_COPIES, .immediate = spared_batches});
+}
+
+Reg Code::MatrixLoad(int shape, bool is_left, Reg shared, Reg index, int64_t row_stride,
+                     int64_t column_stride) {
+  const TenonMatrixShape& sizes = target().matrix_shapes[shape];
+  const int bytes = (is_left ? sizes.rows : sizes.columns) * sizes.depth *
+                    ByteSize(static_cast<ElementType>(sizes.factor_type));
+  return state_->InOrder({is_left ? TENON_OP_MATRIX_LOAD_LEFT : TENON_OP_MATRIX_LOAD_RIGHT,
+                          ElementType::kU32,
+                          bytes / 4 / target().subgroup_size,
+                          {shared.id, index.id, Int(row_stride).id, Int(column_stride).id},
+                          shape});
+}
+
+Reg Code::MatrixMultiply(int shape, Reg totals, Reg left, Reg right) {
+  return state_->InOrder(
+      {TENON_OP_MATRIX_MULTIPLY, totals.type, totals.lanes, {totals.id, left.id, right.id}, shape});
+}
+
+void Code::MatrixStore(int shape, Reg shared, Reg index, int64_t row_stride, Reg totals) {
+  state_->InOrder({TENON_OP_MATRIX_STORE,
+                   totals.type,
+                   totals.lanes,
+                   {shared.id, index.id, Int(row_stride).id, totals.id},
+                   shape});
+}
+
 Code::StableLoads::StableLoads(Code& code) : code_(code) {
   State& state = *code_.state_;
   state.load_scopes.push_back({++state.load_scope_count, state.tree.depth()});

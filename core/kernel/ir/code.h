@@ -88,6 +88,16 @@ class Code {
   void Atomic(TenonOpcode opcode, Reg binding, Reg index, Reg value);
   Reg CompareExchange(Reg binding, Reg index, Reg expected, Reg desired);
 
+  void CopyAhead(ElementType type, Reg shared, Reg to, Reg binding, Reg from, Reg condition);
+  void BatchCopies();
+  void AwaitCopies(int spared_batches);
+
+  // Fragments, in the target's matrix shape with this number.
+  Reg MatrixLoad(int shape, bool is_left, Reg shared, Reg index, int64_t row_stride,
+                 int64_t column_stride);
+  Reg MatrixMultiply(int shape, Reg totals, Reg left, Reg right);
+  void MatrixStore(int shape, Reg shared, Reg index, int64_t row_stride, Reg totals);
+
   // While this lives, the caller promises that no element is loaded after it has been stored, so
   // that loads are shared and hoisted like arithmetic, though never out of the current block or an
   // If. A load that leaves a loop runs even if the loop does not. Elsewhere a load stays where it

@@ -12,21 +12,68 @@
 namespace tenon {
 namespace {
 
-constexpr const char* kOpcodeNames[] = {"constant", "task",     "argument", "ramp",
-                                        "splat",    "shuffle",  "binding",  "scratch",
-                                        "load",     "store",    "gather",   "prefetch",
-                                        "variable", "get",      "set",      "for",
-                                        "loop",     "break",    "if",       "end",
-                                        "call",     "add",      "sub",      "mul",
-                                        "div",      "rem",      "min",      "max",
-                                        "fma",      "sqrt",     "floor",    "round",
-                                        "and",      "or",       "xor",      "shl",
-                                        "shr",      "clz",      "popcount", "eq",
-                                        "ne",       "lt",       "le",       "select",
-                                        "convert",  "bitcast",  "thread",   "shared",
-                                        "barrier",  "exchange", "atomic",   "compare_exchange",
-                                        "poll",     "dot"};
-static_assert(std::size(kOpcodeNames) == TENON_OP_DOT + 1);
+constexpr const char* kOpcodeNames[] = {"constant",
+                                        "task",
+                                        "argument",
+                                        "ramp",
+                                        "splat",
+                                        "shuffle",
+                                        "binding",
+                                        "scratch",
+                                        "load",
+                                        "store",
+                                        "gather",
+                                        "prefetch",
+                                        "variable",
+                                        "get",
+                                        "set",
+                                        "for",
+                                        "loop",
+                                        "break",
+                                        "if",
+                                        "end",
+                                        "call",
+                                        "add",
+                                        "sub",
+                                        "mul",
+                                        "div",
+                                        "rem",
+                                        "min",
+                                        "max",
+                                        "fma",
+                                        "sqrt",
+                                        "floor",
+                                        "round",
+                                        "and",
+                                        "or",
+                                        "xor",
+                                        "shl",
+                                        "shr",
+                                        "clz",
+                                        "popcount",
+                                        "eq",
+                                        "ne",
+                                        "lt",
+                                        "le",
+                                        "select",
+                                        "convert",
+                                        "bitcast",
+                                        "thread",
+                                        "shared",
+                                        "barrier",
+                                        "exchange",
+                                        "atomic",
+                                        "compare_exchange",
+                                        "poll",
+                                        "dot",
+                                        "copy_ahead",
+                                        "batch_copies",
+                                        "await_copies",
+                                        "matrix_load_left",
+                                        "matrix_load_right",
+                                        "matrix_multiply",
+                                        "matrix_store"};
+static_assert(std::size(kOpcodeNames) == TENON_OP_MATRIX_STORE + 1);
 
 std::string ConstantText(ElementType type, uint64_t bits) {
   if (type == ElementType::kF32) return absl::StrFormat("%.9g", DecodeFloat(type, bits));
@@ -46,6 +93,11 @@ std::string ImmediateText(const Function& function, const TenonInstruction& inst
     case TENON_OP_ARGUMENT:
     case TENON_OP_BINDING:
     case TENON_OP_DOT:
+    case TENON_OP_AWAIT_COPIES:
+    case TENON_OP_MATRIX_LOAD_LEFT:
+    case TENON_OP_MATRIX_LOAD_RIGHT:
+    case TENON_OP_MATRIX_MULTIPLY:
+    case TENON_OP_MATRIX_STORE:
       return absl::StrCat(" ", immediate);
     case TENON_OP_SCRATCH:
       return absl::StrCat(" ", immediate, " bytes");
@@ -71,8 +123,9 @@ std::string InstructionText(const Function& function, size_t position) {
   const int opcode = instruction.opcode;
   const bool is_memory =
       opcode == TENON_OP_BINDING || opcode == TENON_OP_SCRATCH || opcode == TENON_OP_SHARED;
-  const bool is_effect =
-      opcode == TENON_OP_STORE || opcode == TENON_OP_PREFETCH || opcode == TENON_OP_ATOMIC;
+  const bool is_effect = opcode == TENON_OP_STORE || opcode == TENON_OP_PREFETCH ||
+                         opcode == TENON_OP_ATOMIC || opcode == TENON_OP_COPY_AHEAD ||
+                         opcode == TENON_OP_MATRIX_STORE;
   std::string text;
   if (is_memory || (instruction.lanes > 0 && !is_effect)) text = absl::StrCat("%", position, " = ");
   text += kOpcodeNames[opcode];

@@ -271,7 +271,7 @@ absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& provide
     const bool takes_tf32 = TakesTf32(op, operands, allow_tf32);
     if (auto claimed = ClaimDot(op, operands, providers, takes_tf32)) return claimed;
     if (!takes_tf32 || !providers.uses_tf32) return std::nullopt;
-    return Emit(Opcode::kDot, {RoundToTf32(operands[0]), RoundToTf32(operands[1])}, op.attrs, {},
+    return Emit(op.opcode, {RoundToTf32(operands[0]), RoundToTf32(operands[1])}, op.attrs, {},
                 op.shapes);
   };
   return RewriteInsideOut(graph, bind, IsControlFlow);

@@ -79,26 +79,28 @@ Tensors FactorsOf(const Tensors& operands) {
   return narrow[0].type() == narrow[1].type() ? narrow : operands;
 }
 
+// The columns of a convolution are the features of one group, which no batch changes.
+bool HasTwoMatrices(const Op& product) {
+  if (product.opcode == Opcode::kConvolution) return ProductSizesOf(product).n > 1;
+  const DotAxes axes = DotAxes::Of(product);
+  return !axes.LhsFree(product.operands[0].rank()).empty() &&
+         !axes.RhsFree(product.operands[1].rank()).empty();
+}
+
 }  // namespace
 
 // A batch of examples may stand in a dot's batch, rows or columns, so none of their sizes counts.
 bool TakesTf32(const Op& op, const Tensors& operands, bool allow_tf32) {
-  if (op.opcode != Opcode::kDot || op.shape().type == ElementType::kF64) return false;
+  if (!IsProduct(op) || op.shape().type == ElementType::kF64) return false;
   const auto precision = op.attrs.Enum<Precision>(Attr::kPrecision);
   const bool is_allowed =
       precision == Precision::kHigh || (precision == Precision::kDefault && allow_tf32);
-  const DotAxes axes = DotAxes::Of(op);
-  const bool has_two_matrices =
-      !axes.LhsFree(operands[0].rank()).empty() && !axes.RhsFree(operands[1].rank()).empty();
   const auto is_single = [](Tensor x) { return x.type() == ElementType::kF32; };
-  return is_allowed && has_two_matrices && SizesOf(op).depth >= kLeastTf32Depth &&
+  return is_allowed && HasTwoMatrices(op) && SizesOf(op).depth >= kLeastTf32Depth &&
          std::ranges::all_of(FactorsOf(operands), is_single);
 }
 
-Tensor RoundToTf32(Tensor x) {
-  return Emit(Opcode::kReducePrecision, {x},
-              {{Attr::kExponentBits, int64_t{8}}, {Attr::kMantissaBits, int64_t{10}}})[0];
-}
+Tensor RoundToTf32(Tensor x) { return Convert(Convert(x, ElementType::kTF32), ElementType::kF32); }
 
 std::optional<MatrixProduct> MatrixProductOf(const Op& op, const Tensors& operands) {
   if (!SuitsLibrary(op)) return std::nullopt;

@@ -1,17 +1,14 @@
 // Finds chains of ops such as attention, whose inner arrays are much larger than their inputs.
 //
-// A shallow product makes *scores*, and so does every elementwise op on them. A *sink* is a product
-// or reduction that takes scores to something smaller. All that scores link is one *family*. Its
-// sinks form one chain, unless some need what others have led to, as those of a gradient do. Each
-// further chain then computes its scores anew.
+// The sinks of a family form one chain, unless some need what others have led to, as those of a
+// gradient do. Each further chain then computes its scores anew.
 #pragma once
 
 #include <map>
 #include <vector>
 
 #include "core/base/status.h"
-#include "core/ir/graph.h"
-#include "core/target/target.h"
+#include "core/passes/chains/families.h"
 
 namespace tenon {
 
@@ -26,9 +23,6 @@ struct Chain {
 };
 
 using Family = std::vector<Chain>;
-
-// Whether the op is a product that could begin a chain.
-bool MakesScores(const Op& op, const Target& target);
 
 // The families whose scores go nowhere but into the sinks of a few chains.
 absl::StatusOr<std::vector<Family>> FindChains(const Graph& graph, const Target& target);

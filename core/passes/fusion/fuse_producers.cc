@@ -39,6 +39,7 @@ struct Evaluation {
 struct InlinedCost {
   double work = 0;  // Per element, with the loads at its leaves.
   double ops = 0;
+  double bytes = 0;  // Loaded for each element.
 };
 
 uint64_t Extend(uint64_t path, uint64_t step) {
@@ -113,7 +114,11 @@ class ProducerFuser {
 
   InlinedCost CostToInline(const Op& op) const {
     if (op.shapes.empty()) return {};
-    if (!IsInlinable(op)) return {.work = AccessWork(op.shape(), target_), .ops = 1};
+    if (!IsInlinable(op)) {
+      return {.work = AccessWork(op.shape(), target_),
+              .ops = 1,
+              .bytes = static_cast<double>(ByteSize(op.shape().type))};
+    }
     InlinedCost cost{.work = ElementWork(op), .ops = ElementWork(op)};
     for (auto operand = op.operands.begin(); operand != op.operands.end(); ++operand) {
       if (std::find(op.operands.begin(), operand, *operand) != operand) continue;
@@ -123,6 +128,7 @@ class ProducerFuser {
           is_small ? InlinedCost{.work = 0.5, .ops = 1} : inlined_costs_[operand->op->id];
       cost.work = std::min(cost.work + part.work, 1e9);
       cost.ops = std::min(cost.ops + part.ops, 1e9);
+      cost.bytes = std::min(cost.bytes + part.bytes, 1e9);
     }
     return cost;
   }
@@ -214,6 +220,7 @@ class ProducerFuser {
     const double elements = Elements(op.result());
     if (std::ranges::all_of(evaluations, &Evaluation::is_fallback) || PadsPixels(op, evaluations))
       return true;
+    if (FeedsMatrixUnitsCheaply(op, evaluations)) return true;
     if (IsFree(op) || (evaluations.size() == 1 && computed <= elements)) return true;
 
     const InlinedCost& cost = inlined_costs_[op.id];
@@ -234,6 +241,24 @@ class ProducerFuser {
     };
     return op.opcode == Opcode::kPad && std::ranges::all_of(evaluations, reads_pixels) &&
            op.shape().dims.back() == op.operands[0].dims().back();
+  }
+
+  // While matrix units multiply, threads have time to pad an operand or to decode narrow weights.
+  // They also round it to tf32, unless the op before could store it so.
+  bool FeedsMatrixUnitsCheaply(const Op& op, const std::vector<Evaluation>& evaluations) const {
+    constexpr double kMaxDecodingOps = 24;
+    const auto is_on_units = [&](const Evaluation& evaluation) {
+      const Op& root = *graph_.ops[evaluation.fusion];
+      return IsProduct(root) && StrategyOf(root) == Strategy::kMatrixUnits;
+    };
+    if (!target_.is_gpu() || !std::ranges::all_of(evaluations, is_on_units)) return false;
+    if (op.opcode == Opcode::kConvert && op.shape().type == ElementType::kTF32) {
+      const Value source = op.operands[0];
+      if (uses_[source.id()] > 1 || inlined_costs_[source.op->id].ops <= 1) return true;
+    }
+    const InlinedCost& cost = inlined_costs_[op.id];
+    return op.opcode == Opcode::kPad ||
+           (cost.ops <= kMaxDecodingOps && cost.bytes < ByteSize(op.shape().type));
   }
 
   // A reduction to one result is one task. Threads can share its terms if those are stored.

@@ -113,7 +113,9 @@ absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& operands, Builder&) {
     return LegalizeOp(op, operands, target);
   };
-  return RewriteInsideOut(graph, rule, HasElaborateRegions);
+  return RewriteInsideOut(graph, rule, [](const Op& op) {
+    return op.opcode != Opcode::kFusion && HasElaborateRegions(op);
+  });
 }
 
 }  // namespace tenon

@@ -9,6 +9,7 @@
 #include "core/runtime/process_limits.h"
 #include "core/runtime/sized_struct.h"
 #include "core/runtime/threads.h"
+#include "core/target/matrix_units.h"
 #include "os/memory.h"
 
 namespace tenon {
@@ -28,6 +29,15 @@ absl::StatusOr<TenonDeviceDescription> Describe(const Fill& fill) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the description of \"", description.name,
         "\" needs positive rates and parallel_units, and a vector_bytes that is not negative"));
+  }
+  const auto end = std::ranges::find(description.matrix_shapes, 0, &TenonMatrixShape::factor_type);
+  std::fill(end, std::end(description.matrix_shapes), TenonMatrixShape{});
+  for (const TenonMatrixShape& shape : std::span(description.matrix_shapes, end)) {
+    if (gpu::IsValid(shape, description.subgroup_size)) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("the description of \"", description.name, "\" has the matrix shape ",
+                     shape.rows, " x ", shape.columns, " x ", shape.depth, " of type ",
+                     shape.factor_type, ", which tenon_types.h does not allow"));
   }
   return description;
 }

@@ -36,10 +36,12 @@ struct GeneratedCode {
 
 absl::Status CheckElementTypes(const std::vector<Function>& functions,
                                const TenonDeviceDescription& target) {
+  const uint64_t types =
+      target.element_types | (target.converts_bf16 != 0 ? uint64_t{1} << TENON_TYPE_BF16 : 0);
   for (const Function& function : functions) {
     for (const TenonInstruction& instruction : function.instructions) {
       if (instruction.lanes > 0 && instruction.type != TENON_TYPE_INVALID &&
-          (target.element_types >> instruction.type & 1) == 0) {
+          (types >> instruction.type & 1) == 0) {
         return Unimplemented("the program needs ", TypeName(ElementType{instruction.type}),
                              ", which ", target.name, " does not support");
       }
