@@ -99,6 +99,28 @@ TEST(DirectCode, LeavesLlvmAKernelThatItDeclinesAndThatKernelsSubroutine) {
   EXPECT_EQ(value[0], 5.5);
 }
 
+TEST(DirectCode, ComputesBeforeALoopOnlyWhatItCannotChangeAndCannotTrap) {
+  constexpr ElementType kI64 = ElementType::kI64;
+  const std::vector functions = {MakeKernel(1, [&](Code& code) {
+    const Reg data = code.Binding(0);
+    const Reg scratch = code.Scratch(24);
+    const auto piece = [&](int i) { return code.LoadInOrder(kI64, scratch, code.Int(i)); };
+    for (int i = 0; i < 3; ++i)
+      code.Store(scratch, code.Int(i), code.LoadInOrder(kI64, data, code.Int(i)));
+    code.For(code.Int(0), code.Int(2), 1, [&](Reg outer) {
+      code.For(code.Int(0), code.Int(3), 1, [&](Reg inner) {
+        code.Store(data, piece(0) * 3 + inner, piece(1) * 10 + outer);
+        code.If(Ne(piece(2), 0), [&] { code.Store(data, code.Int(0), piece(0) / piece(2)); });
+        code.Store(scratch, code.Int(1), piece(1) + 1);
+      });
+      code.Store(scratch, code.Int(0), piece(0) + 1);
+    });
+  })};
+  std::vector<int64_t> values = {1, 5, 0, 0, 0, 0, 0, 0, 0};
+  Device("cpu").Run(functions, {BytesOf(values)});
+  EXPECT_EQ(values, (std::vector<int64_t>{1, 5, 0, 50, 60, 70, 81, 91, 101}));
+}
+
 TEST(DirectCode, IsTheSameWhateverWasCompiledBefore) {
   if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "This CPU lacks AVX2";
   Device device("cpu");

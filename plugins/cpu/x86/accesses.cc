@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "cpu/x86/operations.h"
 
 namespace tenon::plugin::cpu::x86 {
@@ -7,7 +9,6 @@ using namespace Xbyak::util;
 
 // Up to this stride, loading the gaps too and shuffling them away beats loading lane by lane.
 constexpr int kMaxInterleavedStride = 4;
-constexpr Address kSpareLanes = {.base = kStackPointer, .offset = frame::kSpareLanes};
 
 #define TENON_X86_LOAD(name) TENON_X86(o.x.name(o.Vector(0), o.Memory()))
 #define TENON_X86_STORE(name) TENON_X86(o.x.name(o.Memory(), o.Vector(1)))
@@ -150,17 +151,47 @@ void StoreContiguous(Builder& builder, int type, llvm::ArrayRef<Word> words,
   }
 }
 
-// Leaves the lanes where single loads can take them.
-void SetAside(Builder& builder, const Value& value) {
-  for (int part = 0; part < std::ssize(value.parts); ++part)
-    StoreBytes(builder, builder.BytesOfPart(value, part), value.parts[part],
-               Moved(kSpareLanes, int64_t{part} * builder.vector_bytes()));
-}
+// Takes single lanes out of a value's registers, which is quicker than through memory. Neighbours
+// share the work of reaching their group of 128 bits.
+class LanePicker {
+ public:
+  LanePicker(Builder& builder, const Value& value)
+      : builder_(builder), words_(WordsOf(builder, value)), per_lane_(value.lane_bytes / 4) {}
 
-Reg LaneSetAside(Builder& builder, const Value& value, int lane) {
-  return LoadScalar(builder, value.lane_bytes == 8 ? TENON_TYPE_I64 : TENON_TYPE_I32,
-                    Moved(kSpareLanes, int64_t{lane} * value.lane_bytes));
-}
+  Reg SignExtended(int lane) {
+    const Form of_words = {[](Operands& o) {
+      o.x.vpextrd(o.Word(0), o.Vector(1, 16), o.Byte());
+      o.x.movsxd(o.Integer(0), o.Word(0));
+    }};
+    const Form of_pairs = TENON_X86(o.x.vpextrq(o.Integer(0), o.Vector(1, 16), o.Byte()));
+    return builder_.Integer(per_lane_ == 1 ? of_words : of_pairs, GroupOf(lane), PlaceOf(lane));
+  }
+
+  // For lanes of 4 or 8 bytes.
+  void Store(int lane, const Address& address) {
+    const Reg group = GroupOf(lane);
+    if (PlaceOf(lane) == 0) return StoreBytes(builder_, 4 * per_lane_, group, address);
+    const Form form = per_lane_ == 1 ? TENON_X86(o.x.vextractps(o.Memory(), o.Vector(1), o.Byte()))
+                                     : TENON_X86_STORE(vmovhps);
+    builder_.Append(Kind::kEffect, form, group, 16, PlaceOf(lane)).address = address;
+  }
+
+ private:
+  int PlaceOf(int lane) const { return lane % (4 / per_lane_); }
+
+  Reg GroupOf(int lane) {
+    const int first = (lane - PlaceOf(lane)) * per_lane_;
+    if (std::exchange(first_word_, first) != first)
+      group_ = Assemble(builder_, llvm::ArrayRef(words_).drop_front(first).take_front(4));
+    return group_;
+  }
+
+  Builder& builder_;
+  const Words words_;
+  const int per_lane_;
+  int first_word_ = -1;  // Of the group that was asked for last.
+  Reg group_ = kNone;
+};
 
 bool FillsParts(const Builder& builder, const Value& value) {
   return value.lanes % builder.LanesOfPart(value) == 0;
@@ -283,9 +314,9 @@ Value Gather(Builder& builder, int type, const Address& address, const Value& of
              const Value* mask) {
   if (offsets.lanes == 1) throw Declined{"a gather of one lane"};
   const Reg base = AddressIn(builder, address);
-  SetAside(builder, offsets);
+  LanePicker picker(builder, offsets);
   const auto address_of = [&](int lane) {
-    return Address{base, LaneSetAside(builder, offsets, lane), SizeOf(type)};
+    return Address{base, picker.SignExtended(lane), SizeOf(type)};
   };
   if (mask != nullptr) return LoadMaskedLanes(builder, type, *mask, address_of);
   return FromWords(builder, Builder::Blank(type, offsets.lanes),
@@ -326,10 +357,15 @@ void Store(Builder& builder, const Value& value, const Address& address, int64_t
     return Store(builder, Shuffle(builder, value, value, reversed),
                  Moved(address, int64_t{1 - value.lanes} * SizeOf(type)));
   }
-  SetAside(builder, value);
-  for (int lane = 0; lane < value.lanes; ++lane)
-    StoreScalar(builder, type, LaneSetAside(builder, value, lane),
-                Moved(address, Distance(lane, stride, type)));
+  LanePicker picker(builder, value);
+  for (int lane = 0; lane < value.lanes; ++lane) {
+    const Address place = Moved(address, Distance(lane, stride, type));
+    if (SizeOf(type) >= 4) {
+      picker.Store(lane, place);
+    } else {
+      StoreScalar(builder, type, picker.SignExtended(lane), place);
+    }
+  }
 }
 
 void Prefetch(Builder& builder, const Address& address) {

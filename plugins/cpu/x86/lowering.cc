@@ -19,9 +19,9 @@ class Lowering : Cursor {
   // Returns the bytes of scratch that the function needs.
   uint64_t Run() {
     arguments_ = builder.Integer(TENON_X86(o.x.mov(o.Integer(0), o.x.rdx)), {});
-    for (at = 0; at < source.size(); ++at) {
-      if (!source.IsRepeat(at)) values[at] = LowerValue(own());
-      ends[at] = builder.function().code.size();
+    for (int position = 0; position < source.size(); ++position) {
+      for (const int invariant : source.InvariantsOf(position)) LowerAt(invariant);
+      if (!source.IsHoisted(position)) LowerAt(position);
     }
     memories_.InsertHoisted();
     return memories_.scratch_bytes();
@@ -33,6 +33,12 @@ class Lowering : Cursor {
     int head = -1;     // Of a FOR or LOOP.
     int counter = -1;  // The position of a FOR.
   };
+
+  void LowerAt(int position) {
+    at = position;
+    if (!source.IsRepeat(at)) values[at] = LowerValue(own());
+    ends[at] = builder.function().code.size();
+  }
 
   Value LowerValue(const TenonInstruction& own) {
     switch (own.opcode) {

@@ -111,9 +111,8 @@ inline constexpr int kScratch = kTask + 8;
 inline constexpr int kCaller = kScratch + 8;
 inline constexpr int kSpareWords = kCaller + 8;  // Two, for use within one instruction.
 inline constexpr int kZero = kSpareWords + 16;
-// Room for any one value, and for a mask as U32s.
-inline constexpr int kSpareLanes = 256;
-inline constexpr int kSpareMask = kSpareLanes + 512;
+// Room for a mask as U32s.
+inline constexpr int kSpareMask = 256;
 inline constexpr int kFixedBytes = kSpareMask + 256;
 }  // namespace frame
 

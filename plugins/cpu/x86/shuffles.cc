@@ -89,12 +89,32 @@ std::optional<int> PatternOfHalves(Wanted words, Reg second) {
                  : std::nullopt;
 }
 
+// The one group that takes its words from the start of `second`, if all other words stay.
+std::optional<int> InsertedGroup(Wanted words, Reg second) {
+  const int group =
+      static_cast<int>(std::ranges::find(words, second, &Word::reg) - words.begin()) / kGroup;
+  const bool is_inserted = ForAll(words, [&](int i, Word word) {
+    return i / kGroup == group ? word.reg == second && word.number == i % kGroup
+                               : word.reg != second && word.number == i;
+  });
+  return group > 0 && is_inserted ? std::optional(group) : std::nullopt;
+}
+
 Reg FromTwo(Builder& builder, Wanted words, Reg a, Reg b) {
   const int bytes = BytesToReach(words);
   const std::optional<int> pattern = PatternOfGroups(words);
   if (pattern &&
       ForAll(words, [&](int i, Word word) { return word.reg == (i % kGroup < 2 ? a : b); }))
     return builder.Vector(bytes, TENON_X86_BINARY_WITH_BYTE(vshufps), {a, b}, *pattern);
+  if (const std::optional<int> group = InsertedGroup(words, b)) {
+    const Form form =
+        builder.features.has_avx512
+            ? TENON_X86(o.x.vinsertf32x4(o.bytes == 64 ? o.Zmm(0) : o.Ymm(0),
+                                         o.bytes == 64 ? o.Zmm(1) : o.Ymm(1), o.Vector(2, 16),
+                                         o.Byte()))
+            : TENON_X86(o.x.vinsertf128(o.Ymm(0), o.Ymm(1), o.Vector(2, 16), o.Byte()));
+    return builder.Vector(bytes, form, {a, b}, *group);
+  }
   int from_b = 0;
   for (size_t i = 0; i < words.size(); ++i) from_b |= (words[i].reg == b ? 1 : 0) << i;
   const bool stay = ForAll(words, [](int i, Word word) { return word.number == i; });

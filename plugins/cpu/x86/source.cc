@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "cpu/x86/builder.h"
@@ -9,6 +10,15 @@
 namespace tenon::plugin::cpu::x86 {
 
 namespace {
+
+bool IsPure(const TenonInstruction& own) {
+  return own.opcode == TENON_OP_SPLAT ||
+         (own.opcode >= TENON_OP_ADD && own.opcode <= TENON_OP_BITCAST);
+}
+
+bool MayTrap(const TenonInstruction& own) {
+  return !IsFloat(own.type) && (own.opcode == TENON_OP_DIV || own.opcode == TENON_OP_REM);
+}
 
 // Nothing for another opcode, or a result that needs over 32 bits.
 std::optional<int32_t> Fold(int opcode, int64_t a, int64_t b) {
@@ -44,6 +54,7 @@ Source::Source(const TenonFunction& function)
   FindBlocks();
   FindPieces();
   FindRepeats();
+  FindInvariants();
   CountUses();
 }
 
@@ -105,9 +116,7 @@ void Source::FindRepeats() {
       if (own.opcode == TENON_OP_LOAD) facts_[position].original = value;
       follows_piece[value] = true;
     }
-    const bool is_pure = own.opcode == TENON_OP_SPLAT ||
-                         (own.opcode >= TENON_OP_ADD && own.opcode <= TENON_OP_BITCAST);
-    if (!is_pure || own.operand_count > 3) continue;
+    if (!IsPure(own) || own.operand_count > 3) continue;
     std::array<int64_t, 3> operands = {-1, -1, -1};
     for (int number = 0; number < own.operand_count; ++number) {
       operands[number] = Operand(position, number);
@@ -117,6 +126,51 @@ void Source::FindRepeats() {
       facts_[position].original =
           known.try_emplace({own.opcode, own.type, own.lanes, operands}, position).first->second;
   }
+}
+
+// Only loops that hold no other lose anything.
+void Source::FindInvariants() {
+  std::optional<int> loop;
+  for (int position = 0; position < size(); ++position) {
+    const int opcode = (*this)[position].opcode;
+    if (opcode == TENON_OP_FOR || opcode == TENON_OP_LOOP) loop = position;
+    if (loop && LoopDepth(position) < LoopDepth(*loop))
+      HoistFrom(*std::exchange(loop, std::nullopt), position);
+  }
+}
+
+void Source::HoistFrom(int loop, int end) {
+  const auto is_of_variable = [&](int position, int opcode) {
+    return (*this)[position].opcode == opcode && IsVariables(Operand(position, 0));
+  };
+  const auto piece_of = [&](int access) {
+    return std::pair(Operand(access, 0),
+                     *ConstantAt(Operand(access, 1)) * SizeOf((*this)[access].type));
+  };
+  std::set<std::pair<int, int64_t>> changed;
+  for (int position = loop; position < end; ++position) {
+    // An address that is known before the loop must not need a memory that begins in it.
+    const int opcode = (*this)[position].opcode;
+    if (opcode == TENON_OP_BINDING || opcode == TENON_OP_SCRATCH) return;
+    if (is_of_variable(position, TENON_OP_STORE)) changed.insert(piece_of(position));
+  }
+  for (int position = loop + 1; position < end; ++position) {
+    const TenonInstruction& own = (*this)[position];
+    bool is_invariant = is_of_variable(position, TENON_OP_LOAD)
+                            ? !changed.contains(piece_of(position))
+                            : IsPure(own) && !MayTrap(own);
+    for (int number = 0; is_invariant && number < own.operand_count; ++number)
+      is_invariant = Operand(position, number) < loop || IsHoisted(Operand(position, number));
+    if (!is_invariant || IsRepeat(position)) continue;
+    facts_[position].is_hoisted = true;
+    --facts_[position].loop_depth;
+    invariants_[loop].push_back(position);
+  }
+}
+
+std::span<const int> Source::InvariantsOf(int loop) const {
+  const auto found = invariants_.find(loop);
+  return found == invariants_.end() ? std::span<const int>() : found->second;
 }
 
 void Source::CountUses() {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "c_api/tenon_kernel.h"
@@ -19,6 +20,11 @@ class Source {
   // The position of an operand, or of the earliest instruction that has the same value.
   int Operand(int position, int number) const;
   bool IsRepeat(int position) const { return facts_[position].original != position; }
+
+  // What the loop that starts there computes alike on each trip, to be lowered before it. Core has
+  // hoisted all else, but cannot see that a load of a scratch is invariant.
+  std::span<const int> InvariantsOf(int loop) const;
+  bool IsHoisted(int position) const { return facts_[position].is_hoisted; }
 
   int LoopDepth(int position) const { return facts_[position].loop_depth; }
   // Whether a user at that position could do its work too, and so spare its instructions.
@@ -48,6 +54,7 @@ class Source {
     int original = 0;
     int uses = 0;
     int loop_depth = 0;
+    bool is_hoisted = false;
     bool is_splatted = false;
     bool has_varying_access = false;
     bool has_overlaps = false;
@@ -58,10 +65,13 @@ class Source {
   void FindBlocks();
   void FindPieces();
   void FindRepeats();
+  void FindInvariants();
+  void HoistFrom(int loop, int end);
   void CountUses();
   bool LiesApart(int access, int64_t first_byte, Pieces& pieces) const;
 
   std::vector<Facts> facts_;
+  std::map<int, std::vector<int>> invariants_;  // By the position of a loop.
 };
 
 }  // namespace tenon::plugin::cpu::x86
