@@ -133,11 +133,28 @@ void Annotate(llvm::Function& function, [[maybe_unused]] const char* attribute,
 #endif
 }
 
+// Whether tensor cores get all their operands by copies ahead. Such a kernel needs few registers
+// beside its totals.
+bool OnlyCopiesToTensorCores(const TenonFunction& source) {
+  bool has_loaded = false;
+  bool multiplies = false;
+  for (const TenonInstruction& each : std::span(source.instructions, source.instruction_count)) {
+    has_loaded = has_loaded || each.opcode == TENON_OP_LOAD || each.opcode == TENON_OP_GATHER;
+    if (each.opcode != TENON_OP_MATRIX_MULTIPLY) continue;
+    if (has_loaded) return false;
+    multiplies = true;
+  }
+  return multiplies;
+}
+
 // The assembler uses no more registers than a block of this size can have. Left to itself it would
 // also spill to fit more blocks, which is a poor trade in the long kernels that share memory.
+// Tensor cores do need a second block, which feeds them while the first waits at a barrier.
 void SetLaunchBounds(llvm::Function& function, const TenonFunction& source) {
   Annotate(function, "nvvm.reqntid", "reqntidx", source.group_size);
-  if (source.shared_bytes > 0) Annotate(function, "nvvm.minctasm", "minctasm", 1);
+  if (source.shared_bytes == 0) return;
+  const bool wants_two = source.group_size <= 256 && OnlyCopiesToTensorCores(source);
+  Annotate(function, "nvvm.minctasm", "minctasm", wants_two ? 2 : 1);
 }
 
 void EmitKernel(const TenonFunction& source, const Target& target, llvm::Module& module) {

@@ -2,16 +2,27 @@
 
 namespace tenon {
 
-Matrices::Matrices(FusionBody& body, bool transposed)
+Matrices::Matrices(FusionBody& body, bool transposed, int fastest_row_axis)
     : body_(body),
       axes_(body.evaluator.LoopsFor(*body.hero)),
       depth_(TripsOf(body.evaluator.LoopsFor(*body.hero), Loop::Role::kReduced)),
-      left_(transposed ? 1 : 0) {}
+      left_(transposed ? 1 : 0),
+      fastest_row_axis_(fastest_row_axis) {}
+
+Indices Matrices::IndicesOfRow(const Index& row) const {
+  IndexMath& math = body_.emitter.math;
+  if (fastest_row_axis_ < 0) return math.Unflatten(row, axes_.rows);
+  Dims others = axes_.rows;
+  const auto [rest, fastest] = math.DivMod(row, std::exchange(others[fastest_row_axis_], 1));
+  Indices indices = math.Unflatten(rest, others);
+  indices[fastest_row_axis_] = fastest;
+  return indices;
+}
 
 Indices Matrices::ResultIndices(const Index& batch, const Index& row, const Index& column) const {
   IndexMath& math = body_.emitter.math;
   Indices indices = math.Unflatten(column, axes_.columns);
-  const Indices of_row = math.Unflatten(row, axes_.rows);
+  const Indices of_row = IndicesOfRow(row);
   const Indices of_batch = math.Unflatten(batch, axes_.batch);
   for (size_t axis = 0; axis < indices.size(); ++axis) {
     indices[axis] = indices[axis] + of_row[axis] + of_batch[axis] * axes_.columns[axis];

@@ -9,7 +9,8 @@ namespace tenon {
 class Matrices {
  public:
   // If `transposed`, these are the transposes, with the operands exchanged.
-  explicit Matrices(FusionBody& body, bool transposed = false);
+  // Rows are counted along `fastest_row_axis` of the result first, if it is given.
+  explicit Matrices(FusionBody& body, bool transposed = false, int fastest_row_axis = -1);
 
   Reg Lhs(const Index& batch, const Index& row, const Index& step) {
     return At(left_, batch, row, step);
@@ -28,6 +29,7 @@ class Matrices {
   void StoreResult(const Index& batch, const Index& row, const Index& column, Reg value);
 
  private:
+  Indices IndicesOfRow(const Index& row) const;
   Indices ResultIndices(const Index& batch, const Index& row, const Index& column) const;
   Reg At(int operand, const Index& batch, const Index& free, const Index& step);
   std::optional<Memory> Locate(int operand, const Index& batch, const Index& free,
@@ -37,6 +39,7 @@ class Matrices {
   const ProductAxes axes_;
   const Dims depth_;
   const int left_;
+  const int fastest_row_axis_;
 };
 
 }  // namespace tenon

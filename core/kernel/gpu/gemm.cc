@@ -73,8 +73,8 @@ BlockShape ChooseBlockShape(const ProductSizes& sizes, ElementType type, const T
 // One operand's way to shared memory, where a slab is [step][row or column].
 class Slabs {
  public:
-  Slabs(Nest& nest, const Team& team, int operand, const Side& side, int64_t depth, Index batch,
-        Index first)
+  Slabs(Nest& nest, const Team& team, const Factor& factor, const Side& side, int64_t depth,
+        Index batch, Index first)
       : emitter_(nest.emitter),
         math_(emitter_.math),
         type_(nest.hero->shape().type),
@@ -82,9 +82,8 @@ class Slabs {
         depth_(depth),
         first_(std::move(first)),
         memory_(nest.threads.group().Temporary(team, type_, 2 * depth * (side.block() + kPadding))),
-        order_(ChooseReadOrder(nest, FactorOf(*nest.hero, operand), MostLanes(team))),
-        reader_(nest, team, FactorOf(*nest.hero, operand), order_, std::move(batch), side.block(),
-                depth) {
+        order_(ChooseReadOrder(nest, factor, MostLanes(team))),
+        reader_(nest, team, factor, order_, std::move(batch), side.block(), depth) {
     for (int64_t trip = 0; trip < reader_.trips(); ++trip) {
       ahead_.push_back(
           emitter_.code.Variable(emitter_.code.Widen(emitter_.code.Int(0, type_), order_.lanes)));
@@ -154,6 +153,7 @@ class BlockProduct {
         team_(team),
         sizes_(ProductSizesOf(*nest.hero)),
         shape_(shape),
+        fastest_row_axis_(FastestRowAxis(nest)),
         batch_(block[0]),
         first_row_(block[1] * shape.rows.block()),
         first_column_(block[2] * shape.columns.block()),
@@ -171,8 +171,10 @@ class BlockProduct {
  private:
   // With two halves, one barrier a slab keeps writers away from readers.
   void Multiply() {
-    Slabs lhs(nest_, team_, 0, shape_.rows, shape_.depth, batch_, first_row_);
-    Slabs rhs(nest_, team_, 1, shape_.columns, shape_.depth, batch_, first_column_);
+    Slabs lhs(nest_, team_, FactorOf(*nest_.hero, 0, fastest_row_axis_), shape_.rows, shape_.depth,
+              batch_, first_row_);
+    Slabs rhs(nest_, team_, FactorOf(*nest_.hero, 1, fastest_row_axis_), shape_.columns,
+              shape_.depth, batch_, first_column_);
     const int64_t count = CeilDiv(sizes_.k, shape_.depth);
     lhs.Fetch(0);
     rhs.Fetch(0);
@@ -226,9 +228,9 @@ class BlockProduct {
       const Index vector = math_.DivMod(start + lane, lanes).first;
       const Range vectors = {0, sizes_.n / lanes - 1};
       code_.If(math_.IsWithin(vector, vectors), [&] {
-        Matrices(nest_).StoreResult(batch_, row,
-                                    math_.Clamp(vector, vectors) * lanes + math_.Lane(lanes),
-                                    code_.Lanes(sums, lane, lanes));
+        Matrices(nest_, /*transposed=*/false, fastest_row_axis_)
+            .StoreResult(batch_, row, math_.Clamp(vector, vectors) * lanes + math_.Lane(lanes),
+                         code_.Lanes(sums, lane, lanes));
       });
     }
   }
@@ -239,6 +241,7 @@ class BlockProduct {
   const Team& team_;
   const ProductSizes sizes_;
   const BlockShape shape_;
+  const int fastest_row_axis_;
   const Index batch_;
   const Index first_row_;
   const Index first_column_;

@@ -20,11 +20,30 @@ std::optional<SlabReader::Source> LocateVector(FusionBody& body, Value value,
 
 }  // namespace
 
-Factor FactorOf(const Op& product, int operand) {
+int FastestRowAxis(const FusionBody& body) {
+  const Op& product = *body.hero;
+  const Loops loops = LoopsOf(product);
+  const Dims rows = ProductAxes(loops).rows;
+  Probe probe(body);
+  Indices trips;
+  for (const Loop& loop : loops) trips.push_back(probe.Any(loop.trips));
+  Evaluator& evaluator = probe.body().evaluator;
+  evaluator.At(product.operands[0], evaluator.IndicesOf(product, 0, trips));
+  int fastest = LastLongAxis(rows);
+  for (int axis = fastest - 1; axis >= 0; --axis) {
+    if (rows[axis] > 1 && probe.CostAlong(trips[axis]) < probe.CostAlong(trips[fastest])) {
+      fastest = axis;
+    }
+  }
+  return fastest == LastLongAxis(rows) ? -1 : fastest;
+}
+
+Factor FactorOf(const Op& product, int operand, int fastest_row_axis) {
   const ProductSizes sizes = ProductSizesOf(product);
   return {product.operands[operand], sizes.batch, operand == 0 ? sizes.m : sizes.n, sizes.k,
-          [operand](FusionBody& body, const Index& batch, const Place& place) {
-            return Matrices(body).IndicesOf(operand, batch, place.line, place.step);
+          [=](FusionBody& body, const Index& batch, const Place& place) {
+            return Matrices(body, /*transposed=*/false, fastest_row_axis)
+                .IndicesOf(operand, batch, place.line, place.step);
           }};
 }
 

@@ -22,7 +22,11 @@ struct Factor {
   int64_t depth;
   std::function<Indices(FusionBody& body, const Index& batch, const Place& place)> indices;
 };
-Factor FactorOf(const Op& product, int operand);
+
+// The axis of a product's result along which rows lie closest in the left operand. In the gradient
+// of a convolution's kernel, that is not the last of their axes. Or -1.
+int FastestRowAxis(const FusionBody& body);
+Factor FactorOf(const Op& product, int operand, int fastest_row_axis);
 
 struct ReadOrder {
   bool along_depth;  // Whether neighbouring threads, and lanes, read neighbouring steps.
