@@ -15,7 +15,8 @@ foreach(name jax_arrays jax_callbacks jax_programs process_life)
 endforeach()
 
 if(TARGET cuda_standin)
-  set_tests_properties(python_accumulation python_cuda python_jax_profiler python_schedules
+  set_tests_properties(python_accumulation python_cuda python_jax_profiler
+    python_matrix_units python_schedules
     PROPERTIES
     ENVIRONMENT_MODIFICATION
     LD_LIBRARY_PATH=path_list_prepend:$<TARGET_PROPERTY:cuda_standin,LIBRARY_FOLDER>)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from tenon._paths import prefix
 from xla_oracle import xla_device
 
 TYPES = {"f16": jnp.float16, "bf16": jnp.bfloat16, "tf32": jnp.float32, "i8": jnp.int8}
@@ -219,6 +220,10 @@ def heads(queries, keys, count, key_count, depth, dtype):
     ids=["causal", "grouped", "tf32", "ragged"],
 )
 def test_attention_and_its_gradients(gpu, function, sizes, dtype, tolerance):
+    assert_attends(gpu, function, sizes, dtype, tolerance)
+
+
+def assert_attends(gpu, function, sizes, dtype, tolerance):
     args = heads(*sizes, dtype)
     both = with_gradients(function)
     queries, keys, count, *_ = sizes
@@ -239,3 +244,22 @@ def test_long_attention_stores_no_scores(gpu, dtype, depth):
             compiled(gpu, function, *args).memory_analysis().temp_size_in_bytes
             < scores / 4
         )
+
+
+@pytest.fixture(scope="module", params=["32,8,16", "8,8,8", "16,32,16"])
+def other_vendor(request, open_gpu):
+    plugin = prefix() / "tests" / "cuda" / "libtenon_plugin_other_units.so"
+    if not plugin.exists():
+        pytest.skip("only a build has the plugin with other units")
+    return open_gpu(plugin=str(plugin), shape=request.param)
+
+
+@pytest.mark.parametrize("name", ["large blocks", "batch", "few rows", "sums that wrap"])
+def test_products_on_units_of_other_shapes(other_vendor, name):
+    function, *args = PRODUCTS[name]
+    expected = results(xla_device(), function, *args)
+    np.testing.assert_array_equal(results(other_vendor, function, *args), expected)
+
+
+def test_attention_on_units_of_other_shapes(other_vendor):
+    assert_attends(other_vendor, biased_attention, (333, 411, 2, 2, 24), jnp.bfloat16, 2e-2)

@@ -148,14 +148,17 @@ class ProducerFuser {
   }
 
   // Between two products one array is stored in any case. Work before that is done once, while work
-  // after it is repeated, and keeps the second product from reading its operand in place.
+  // after it is repeated, and keeps the second product from reading its operand in place. Before
+  // any other hero, a GPU would rather store a narrow result than its totals.
   bool EndsEpilogue(const Op& op, const std::vector<Evaluation>& evaluations) const {
     const Op* product = epilogue_sources_[op.id];
-    const auto is_in_product = [&](const Evaluation& evaluation) {
-      return IsProduct(*graph_.ops[evaluation.fusion]);
-    };
-    return product != nullptr && !IsFree(op) && op.shape().bytes() <= product->shape().bytes() &&
-           std::ranges::any_of(evaluations, is_in_product);
+    if (product == nullptr || IsFree(op) || op.shape().bytes() > product->shape().bytes())
+      return false;
+    const bool narrows = target_.is_gpu() && op.shape().bytes() < product->shape().bytes();
+    return std::ranges::any_of(evaluations, [&](const Evaluation& evaluation) {
+      const Op& root = *graph_.ops[evaluation.fusion];
+      return IsProduct(root) || (narrows && IsHero(root));
+    });
   }
 
   void Decide(const Op& op) {
