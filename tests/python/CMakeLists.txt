@@ -22,4 +22,6 @@ if(TARGET cuda_standin)
     LD_LIBRARY_PATH=path_list_prepend:$<TARGET_PROPERTY:cuda_standin,LIBRARY_FOLDER>)
   set_property(TEST python_accumulation python_schedules
     APPEND PROPERTY ENVIRONMENT CUDA_STANDIN_MULTIPROCESSORS=8)
+  set_property(TEST python_matrix_units
+    APPEND PROPERTY ENVIRONMENT OTHER_UNITS_PLUGIN=$<TARGET_FILE:tenon_plugin_other_units>)
 endif()

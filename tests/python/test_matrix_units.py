@@ -3,12 +3,13 @@
 Small integers make the sums exact in any order, so those results equal XLA:CPU's.
 """
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from tenon._paths import prefix
 from xla_oracle import xla_device
 
 TYPES = {"f16": jnp.float16, "bf16": jnp.bfloat16, "tf32": jnp.float32, "i8": jnp.int8}
@@ -246,12 +247,11 @@ def test_long_attention_stores_no_scores(gpu, dtype, depth):
         )
 
 
-@pytest.fixture(scope="module", params=["32,8,16", "8,8,8", "16,32,16"])
+@pytest.fixture(scope="module", params=["32,8,16", "8,8,8", "16,16,16"])
 def other_vendor(request, open_gpu):
-    plugin = prefix() / "tests" / "cuda" / "libtenon_plugin_other_units.so"
-    if not plugin.exists():
-        pytest.skip("only a build has the plugin with other units")
-    return open_gpu(plugin=str(plugin), shape=request.param)
+    if "OTHER_UNITS_PLUGIN" not in os.environ:
+        pytest.skip("only ctest names the plugin with other units")
+    return open_gpu(plugin=os.environ["OTHER_UNITS_PLUGIN"], shape=request.param)
 
 
 @pytest.mark.parametrize("name", ["large blocks", "batch", "few rows", "sums that wrap"])

@@ -6,7 +6,7 @@
 #include "core/ir/loops.h"
 #include "core/ir/rewrite.h"
 #include "core/target/gpu.h"
-#include "core/target/matrix_units.h"
+#include "core/target/matrix_blocks.h"
 
 namespace tenon {
 namespace {
@@ -67,7 +67,10 @@ absl::StatusOr<Region> NarrowFactors(const Graph& graph, const Target& target) {
                                Builder&) -> std::optional<Tensors> {
     if (!IsProduct(op) || !gpu::SuitsMatrixUnits(op, target)) return std::nullopt;
     const std::optional<Tensor> totals = ProductOfNarrowFactors(op, operands, target);
-    return totals ? std::optional(Tensors{Convert(*totals, op.shape().type)}) : std::nullopt;
+    if (!totals || !gpu::ChooseMatrixBlock(*totals->op, {}, /*is_copied_ahead=*/false, target)) {
+      return std::nullopt;
+    }
+    return Tensors{Convert(*totals, op.shape().type)};
   };
   return RewriteInsideOut(graph, rule, IsControlFlow);
 }
