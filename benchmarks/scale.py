@@ -77,33 +77,46 @@ PROGRAMS: dict[Callable[[int], Lines], int] = {
 }
 
 
-def cost(command: Path, lines: Lines) -> tuple[float, float]:
+def cost(command: Path, program: str) -> tuple[float, float]:
     """Returns the processor seconds and the peak MiB of reading and compiling."""
-    with tempfile.NamedTemporaryFile("w", suffix=".mlir") as file:
-        file.writelines(line + "\n" for line in lines)
-        file.flush()
-        process = subprocess.Popen(
-            [command, "compile", file.name],
-            env={**os.environ, "TENON_CACHE": "off"},
-            stdout=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
+    process = subprocess.Popen(
+        [command, "compile", program],
+        env={**os.environ, "TENON_CACHE": "off"},
+        stdout=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit("tenon compile failed")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
+def least_cost(command: Path, lines: Lines, rounds: int) -> tuple[float, float]:
+    with tempfile.NamedTemporaryFile("w", suffix=".mlir") as file:
+        file.writelines(line + "\n" for line in lines)
+        file.flush()
+        return min(cost(command, file.name) for _ in range(rounds))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--command", type=Path, default=Path("build/bin/tenon"))
-    command = parser.parse_args().command
-    print(f"{'':12}{'size':>8}{'seconds':>10}{'MiB':>8}")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="of which the best counts"
+    )
+    names = [program.__name__ for program in PROGRAMS]
+    parser.add_argument("--programs", nargs="+", choices=names, default=names)
+    args = parser.parse_args()
+    print(f"{'':12}{'size':>8}{'seconds':>10}{'MiB':>8}{'ratio':>8}")
     for program, largest in PROGRAMS.items():
+        if program.__name__ not in args.programs:
+            continue
+        earlier = None
         for size in largest // 10, largest:
-            seconds, peak = cost(command, program(size))
-            print(
-                f"{program.__name__:12}{size:8}{seconds:10.2f}{peak:8.0f}", flush=True
-            )
+            seconds, peak = least_cost(args.command, program(size), args.rounds)
+            ratio = f"{seconds / earlier:8.1f}" if earlier else ""
+            row = f"{program.__name__:12}{size:8}{seconds:10.2f}{peak:8.0f}{ratio}"
+            print(row, flush=True)
+            earlier = seconds
 
 
 if __name__ == "__main__":

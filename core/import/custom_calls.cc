@@ -33,8 +33,7 @@ absl::Status ImportLayouts(Draft& draft, absl::string_view name, const Shapes& s
 
 // Where the array that `path` leads to lies among the flattened `values`. The path starts with the
 // position of a value.
-absl::StatusOr<int64_t> LeafAt(const Module& module, const std::vector<int>& values,
-                               const Dims& path) {
+absl::StatusOr<int64_t> LeafAt(const Module& module, const ValueIds& values, const Dims& path) {
   Type all{.kind = Type::Kind::kTuple};
   for (const int id : values) all.members.push_back(module.value(id).type);
   const Type* type = &all;

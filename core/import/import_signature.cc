@@ -121,7 +121,7 @@ const std::vector<const Type*>* ResultTypesOf(const Operation& function) {
 
 absl::StatusOr<Signature> ImportSignature(const Module& module, const Operation& function,
                                           const Graph& graph, const Shardings& shardings) {
-  const std::vector<int>& arguments = function.regions[0].arguments;
+  const ValueIds& arguments = function.regions[0].arguments;
   std::vector<const Type*> types;
   for (const int argument : arguments) types.push_back(module.value(argument).type);
   Signature signature{PortsOf(types), PortsOf(*ResultTypesOf(function))};

@@ -223,7 +223,7 @@ class Importer {
   }
 
   absl::StatusOr<Values> BuildTupleElement(const Draft& draft) const {
-    const std::vector<int>& operands = draft.source.operands;
+    const ValueIds& operands = draft.source.operands;
     const Type* tuple = operands.size() == 1 ? module_.value(operands[0]).type : nullptr;
     const int64_t index = draft.op.attrs.Int(Attr::kIndex);
     if (!tuple || index < 0 || index >= std::ssize(tuple->members)) {

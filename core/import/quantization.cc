@@ -9,7 +9,7 @@ namespace {
 
 using Quantizations = SmallVector<const Quantization*>;  // Null for what is not quantized.
 
-Quantizations QuantizationsOf(const Module& module, const std::vector<int>& values) {
+Quantizations QuantizationsOf(const Module& module, const ValueIds& values) {
   Quantizations found;
   for (const int id : values) found.push_back(module.value(id).type->quantization);
   return found;

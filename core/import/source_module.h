@@ -87,16 +87,19 @@ struct Place {
 
 struct Operation;
 
-// A region. Values are numbered throughout the module.
+// Values are numbered throughout the module.
+using ValueIds = SmallVector<int>;
+
+// A region.
 struct Block {
-  std::vector<int> arguments;
+  ValueIds arguments;
   std::vector<Operation> ops;
 };
 
 struct Operation {
   std::string name;
-  std::vector<int> operands;
-  std::vector<int> results;
+  ValueIds operands;
+  ValueIds results;
   Dictionary attributes;
   std::vector<Block> regions;
   const Place* place = nullptr;

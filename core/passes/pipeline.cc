@@ -40,6 +40,16 @@ bool SelectsUpdate(const Op& op) {
   return op.opcode == Opcode::kSelect && std::ranges::any_of(op.operands, is_update);
 }
 
+// The pass also orders the axes of a dot that contracts several.
+bool MayFoldTranspose(const Op& op) {
+  const auto reads = [&](Opcode opcode) {
+    return std::ranges::any_of(op.operands, [&](Value x) { return x.op->opcode == opcode; });
+  };
+  if (op.opcode == Opcode::kTranspose) return reads(Opcode::kDot);
+  return op.opcode == Opcode::kDot &&
+         (reads(Opcode::kTranspose) || op.attrs.Ints(Attr::kLhsContractingDimensions).size() > 1);
+}
+
 bool HasShortRows(const Op& op) {
   constexpr int64_t kLongRow = 32;
   return std::ranges::any_of(op.shapes, [](const Shape& shape) {
@@ -100,7 +110,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"lay-in-lanes", has_lanes ? for_target(LayBatchesInLanes) : nullptr, true, HasShortRows},
       {"legalize", for_target(Legalize)},
       simplify,
-      {"fold-transposes", FoldTransposes, true, IsProduct},
+      {"fold-transposes", FoldTransposes, true, MayFoldTranspose},
       {"tile-layers", has_lanes ? for_target(TileLayers) : nullptr, true,
        [&](const Op& op) {
          return op.opcode == Opcode::kConvolution && op.shape().bytes() > target.cache_bytes / 2;

@@ -21,7 +21,7 @@ Values StorageReadBy(const Op& op) {
 
 std::vector<const Op*> OrderOps(const Graph& graph, const std::vector<Values>& victims) {
   const std::vector<SmallVector<int>> predecessors = PredecessorsOf(graph);
-  std::vector<std::vector<int>> successors(graph.ops.size());
+  std::vector<SmallVector<int>> successors(graph.ops.size());
   std::vector<size_t> waiting(graph.ops.size());
   std::vector<int64_t> unread(graph.value_count);
   std::set<int> ready;

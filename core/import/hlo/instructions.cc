@@ -9,7 +9,7 @@
 namespace tenon::source::hlo {
 namespace {
 
-using Ids = std::vector<int>;
+using Ids = ValueIds;
 
 // Passes its operands on, and so has the importer check them against the declared shapes.
 constexpr absl::string_view kIdentity = "stablehlo.tuple";

@@ -165,7 +165,7 @@ OperationReader::Types OperationReader::ReadConstant(Operation& op) {
 
 // (%x init: %zero), ... [applies OP] across dimensions = [...] : TYPE [reducer(%a, %b)... {...}]
 OperationReader::Types OperationReader::ReadReduce(Operation& op) {
-  std::vector<int> initial_values;
+  ValueIds initial_values;
   do {
     in_.Expect("(");
     op.operands.push_back(ReadOperand());

@@ -16,7 +16,7 @@ using Outputs = std::vector<std::pair<Value, size_t>>;
 
 // Builds the region for `members`, and gives the holder its operands and shapes. Values that turn
 // out equal share one result, since a stage writes to one place.
-absl::StatusOr<Outputs> BuildRegion(const std::vector<const Op*>& members,
+absl::StatusOr<Outputs> BuildRegion(const SmallVector<const Op*>& members,
                                     const std::vector<bool>& escapes,
                                     const Clusters::Outliner& outliner, Op& holder) {
   Builder region;

@@ -15,7 +15,7 @@ class Clusters {
   explicit Clusters(const Graph& graph);
 
   int Of(const Op& op) const { return cluster_of_[op.id]; }
-  const std::vector<const Op*>& Members(int cluster) const { return members_[cluster]; }
+  const SmallVector<const Op*>& Members(int cluster) const { return members_[cluster]; }
 
   bool CanMerge(int a, int b) const;
   void Merge(int kept, int absorbed);
@@ -39,7 +39,7 @@ class Clusters {
   Reachability reachability_;
   std::vector<int> node_of_;  // By op id; -1 for ops without operands, which cannot be on a path.
   std::vector<int> cluster_of_;
-  std::vector<std::vector<const Op*>> members_;  // In graph order.
+  std::vector<SmallVector<const Op*>> members_;  // In graph order.
 };
 
 }  // namespace tenon

@@ -50,7 +50,8 @@ class OutputFuser {
                          .has_hero = hero != nullptr,
                          .ops = region.ops.size(),
                          .arrays = fusion.operands.size() + fusion.shapes.size()};
-    pointwise_[fusion.id] = PointwiseParameters(region);
+    const std::vector<bool> pointwise = PointwiseParameters(region);
+    pointwise_[fusion.id].assign(pointwise.begin(), pointwise.end());
   }
 
   void ForEachPointwiseUse(const std::function<void(const Op&, Value)>& visit) const {
@@ -84,7 +85,7 @@ class OutputFuser {
   const Graph& graph_;
   Clusters clusters_;
   std::vector<SharedLoops> loops_;            // By cluster.
-  std::vector<std::vector<bool>> pointwise_;  // By op and operand.
+  std::vector<SmallVector<bool>> pointwise_;  // By op and operand.
 };
 
 }  // namespace

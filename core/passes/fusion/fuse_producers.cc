@@ -150,7 +150,7 @@ class ProducerFuser {
   // Between two products one array is stored in any case. Work before that is done once, while work
   // after it is repeated, and keeps the second product from reading its operand in place. Before
   // any other hero, a GPU would rather store a narrow result than its totals.
-  bool EndsEpilogue(const Op& op, const std::vector<Evaluation>& evaluations) const {
+  bool EndsEpilogue(const Op& op, const SmallVector<Evaluation>& evaluations) const {
     const Op* product = epilogue_sources_[op.id];
     if (product == nullptr || IsFree(op) || op.shape().bytes() > product->shape().bytes())
       return false;
@@ -162,7 +162,7 @@ class ProducerFuser {
   }
 
   void Decide(const Op& op) {
-    std::vector<Evaluation> evaluations = std::move(evaluations_[op.id]);
+    SmallVector<Evaluation> evaluations = std::move(evaluations_[op.id]);
     const auto key = [](const Evaluation& evaluation) {
       return std::pair(evaluation.fusion, evaluation.path);
     };
@@ -188,7 +188,7 @@ class ProducerFuser {
 
   // Inlines the op into the fusions that should compute it again, whatever becomes of the others,
   // and takes those out of the list. Returns how many there were.
-  size_t Recompute(const Op& op, std::vector<Evaluation>& evaluations) {
+  size_t Recompute(const Op& op, SmallVector<Evaluation>& evaluations) {
     if (!recomputing_ || stored_[op.id] || IsFree(op) || EndsEpilogue(op, evaluations)) return 0;
     const auto pays = [&](const Evaluation& evaluation) {
       return recomputing_->Pays(op, *graph_.ops[evaluation.fusion]);
@@ -203,10 +203,12 @@ class ProducerFuser {
       recomputed_.insert({op.id, evaluation.fusion});
       PassOn(op, evaluation);
     }
-    return std::erase_if(evaluations, pays);
+    const size_t count = evaluations.size();
+    EraseIf(evaluations, pays);
+    return count - evaluations.size();
   }
 
-  bool ShouldInline(const Op& op, const std::vector<Evaluation>& evaluations) const {
+  bool ShouldInline(const Op& op, const SmallVector<Evaluation>& evaluations) const {
     if (!IsInlinable(op) || op.shape().elements() == 0) return false;
     if (op.kind() == OpKind::kSource) return true;
     double computed = 0;
@@ -234,7 +236,7 @@ class ProducerFuser {
   }
 
   // Padding around whole pixels costs next to nothing, where vectors run along their features.
-  bool PadsPixels(const Op& op, const std::vector<Evaluation>& evaluations) const {
+  bool PadsPixels(const Op& op, const SmallVector<Evaluation>& evaluations) const {
     const auto reads_pixels = [&](const Evaluation& evaluation) {
       const Op& root = *graph_.ops[evaluation.fusion];
       if (root.opcode != Opcode::kConvolution) return false;
@@ -248,7 +250,7 @@ class ProducerFuser {
 
   // While matrix units multiply, threads have time to pad an operand or to decode narrow weights.
   // They also round it to tf32, unless the op before could store it so.
-  bool FeedsMatrixUnitsCheaply(const Op& op, const std::vector<Evaluation>& evaluations) const {
+  bool FeedsMatrixUnitsCheaply(const Op& op, const SmallVector<Evaluation>& evaluations) const {
     constexpr double kMaxDecodingOps = 24;
     const auto is_on_units = [&](const Evaluation& evaluation) {
       const Op& root = *graph_.ops[evaluation.fusion];
@@ -265,7 +267,7 @@ class ProducerFuser {
   }
 
   // A reduction to one result is one task. Threads can share its terms if those are stored.
-  bool WouldLoseItsThreads(const Op& op, const std::vector<Evaluation>& evaluations) const {
+  bool WouldLoseItsThreads(const Op& op, const SmallVector<Evaluation>& evaluations) const {
     const auto is_one_task = [&](const Evaluation& evaluation) {
       const Op& root = *graph_.ops[evaluation.fusion];
       return root.opcode == Opcode::kReduce && root.shape().elements() == 1;
@@ -453,7 +455,7 @@ class ProducerFuser {
   // All by op id.
   std::vector<InlinedCost> inlined_costs_;
   std::vector<const Op*> epilogue_sources_;
-  std::vector<std::vector<Evaluation>> evaluations_;
+  std::vector<SmallVector<Evaluation>> evaluations_;
   std::vector<int> fusion_sizes_;
   std::vector<int64_t> fusion_arrays_;  // An upper bound on its operands and results.
   std::vector<bool> stored_;            // The op's results exist in memory.
