@@ -74,8 +74,9 @@ TileShape ChooseTileShape(const Op& product, const ProductSizes& sizes, const Ta
 }
 
 int ColumnsOfKeptPanels(const Op& product, ProductSizes sizes, const Target& target) {
-  constexpr int64_t kRowsThatFillAnyTile = 840;
-  sizes.m = kRowsThatFillAnyTile;
+  // Batches and lengths are mostly multiples of eight, so the width should suit those best.
+  constexpr int64_t kUsualRows = 64;
+  if (product.opcode == Opcode::kDot) sizes.m = kUsualRows;
   return ChooseTileShape(product, sizes, target).columns();
 }
 

@@ -53,8 +53,9 @@ struct TileShape {
 TileShape ChooseTileShape(const Op& product, const ProductSizes& sizes, const Target& target,
                           const std::function<double(const TileShape&)>& weight = nullptr);
 
-// The width of the panels of a copy that is kept between runs. It ignores the number of rows, so
-// that programs for other batches and lengths read the same copy.
+// The width of the panels of a copy that is kept between runs. A dot's ignores its number of rows,
+// so that programs for other batches and lengths read the same copy. A convolution's suits its
+// image.
 int ColumnsOfKeptPanels(const Op& product, ProductSizes sizes, const Target& target);
 
 // Whether vectors of the operand can only run along the depth.

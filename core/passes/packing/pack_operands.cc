@@ -144,7 +144,7 @@ class Packer {
     if (choice->strategy == Strategy::kWinograd) {
       // Its copy is slow to make, which only many runs repay.
       if (!IsSteady(op.operands[1], Steadiness::kBetweenRuns)) return;
-      const int columns = cpu::ColumnsOfKeptPanels(op, winograd::SizesOf(op), target_);
+      const int columns = cpu::ChooseTileShape(op, winograd::SizesOf(op), target_).columns();
       operands[1] = WithCopy(op.operands[1], operands[1], Steadiness::kBetweenRuns,
                              {CopyKind::kWinograd, {op.id}},
                              [&](Tensor x) { return PackWinogradWeights(op, x, columns); });
