@@ -97,7 +97,7 @@ TestCases AllCases(const Flags& flags, const std::string& path) {
   if (!flags.paths.empty()) return suite.cases;
   for (const auto add :
        {AddSetupCases, AddWorkCases, AddExtensionCases, AddControlCases, AddLaneCases,
-        AddArithmeticCases, AddGroupCases, AddMatrixCases, AddOpCases}) {
+        AddArithmeticCases, AddGroupCases, AddMatrixCases, AddClaimCases, AddOpCases}) {
     add(suite);
   }
   return suite.cases;

@@ -1,4 +1,4 @@
-// The extensions that a plugin offers. The ops that it claims are among the op cases.
+// The extensions that a plugin offers. claim_cases.cc has the ops that it claims.
 #include <atomic>
 #include <bit>
 #include <thread>
@@ -151,7 +151,7 @@ void CheckClaims(Device& device) {
   using Extension = TenonClaimsExtension;
   const auto& extension =
       Offered<Extension>(device, TENON_EXTENSION_CLAIMS, &Extension::library, &Extension::claim);
-  for (int op = 0; op <= TENON_CLAIM_EIGH_BY_REDUCTION; ++op) {
+  for (int op = 0; op <= TENON_CLAIM_FFT; ++op) {
     Require((extension.ops >> op & 1) == 0 || extension.library(device.backend(), op) != nullptr,
             "library is null for op ", op);
   }

@@ -38,6 +38,7 @@ struct Suite {
 void AddSetupCases(Suite& suite);
 void AddWorkCases(Suite& suite);
 void AddExtensionCases(Suite& suite);
+void AddClaimCases(Suite& suite);
 void AddArithmeticCases(Suite& suite);
 void AddLaneCases(Suite& suite);
 void AddControlCases(Suite& suite);

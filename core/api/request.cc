@@ -81,24 +81,32 @@ bool UsesTf32(const Backend& backend, const TenonDeviceDescription& target) {
 
 CallProviders ProvidersFor(const Request& request) {
   const Backend& backend = request.devices[0]->backend();
-  // To name a library a plugin must open it, which most programs can be spared.
+  const std::string target = request.target.target;
+  CallProviders providers = {
+      .offer = [&backend,
+                target](const TenonClaim& claim) { return backend.Offer(target.c_str(), claim); },
+      .find_function =
+          [&backend](const std::string& name) {
+            return FindCustomFunction(backend, name).status();
+          },
+      .uses_tf32 = UsesTf32(backend, request.target)};
   const TenonClaimsExtension* claims = backend.claims();
-  const uint64_t ops = claims != nullptr ? claims->ops & OpsToOffer(*request.program().main) : 0;
-  std::string libraries;
-  for (int32_t op = 0; ops >> op != 0; ++op) {
-    if ((ops >> op & 1) == 0) continue;
-    absl::StrAppend(&libraries, absl::NullSafeStringView(claims->library(backend.handle(), op)),
-                    "\n");
+  if (claims == nullptr) return providers;
+  if (claims->is_worth_offering != nullptr) {
+    providers.is_worth_offering = [&backend, claims, target](const TenonClaim& claim) {
+      return IsAmong(claim, claims->ops) &&
+             claims->is_worth_offering(backend.handle(), target.c_str(), &claim) != 0;
+    };
   }
-  return {.offer = [&backend, target = std::string(request.target.target)](
-                       const TenonClaim& claim) { return backend.Offer(target.c_str(), claim); },
-          .find_function =
-              [&backend](const std::string& target) {
-                return FindCustomFunction(backend, target).status();
-              },
-          .libraries = std::move(libraries),
-          .offers_dots = (ops >> TENON_CLAIM_DOT & 1) != 0,
-          .uses_tf32 = UsesTf32(backend, request.target)};
+  providers.epilogues = static_cast<int32_t>(claims->epilogues);
+  // To name a library a plugin must open it, which most programs can be spared.
+  providers.ops = claims->ops & OpsToOffer(*request.program().main, providers);
+  for (int32_t op = 0; providers.ops >> op != 0; ++op) {
+    if ((providers.ops >> op & 1) == 0) continue;
+    absl::StrAppend(&providers.libraries,
+                    absl::NullSafeStringView(claims->library(backend.handle(), op)), "\n");
+  }
+  return providers;
 }
 
 LoopStop LoopStopFor(const Request& request) {

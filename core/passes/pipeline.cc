@@ -82,7 +82,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
     return BindDots(*folded, options.calls, options.allow_tf32);
   };
   const auto pack = [&](const Graph& g) { return PackOperands(g, target, is_donated); };
-  const bool binds_dots = options.calls.offers_dots || options.calls.uses_tf32;
+  const bool binds_dots = (options.calls.ops & kClaimedProducts) != 0 || options.calls.uses_tf32;
   const auto fuse_scores = [&](const Graph& g) {
     return FuseScores(g, target, options.allow_tf32);
   };

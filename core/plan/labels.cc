@@ -42,11 +42,13 @@ absl::string_view WithoutDialect(absl::string_view name) { return name.substr(na
 
 const char* NameOf(const TenonClaim& claim) {
   constexpr const char* kNames[] = {
-      "lu",          "qr",          "pivoted_qr", "householder_product",
-      "eigh",        "svd",         "eig",        "schur",
-      "hessenberg",  "tridiagonal", "cholesky",   "triangular_solve",
-      "dot_general", "svd",         "svd",        "eigh"};
-  static_assert(std::size(kNames) == TENON_CLAIM_EIGH_BY_REDUCTION + 1);
+      "lu",          "qr",          "pivoted_qr",  "householder_product",
+      "eigh",        "svd",         "eig",         "schur",
+      "hessenberg",  "tridiagonal", "cholesky",    "triangular_solve",
+      "dot_general", "svd",         "svd",         "eigh",
+      "dot_general", "dot_general", "convolution", "convolution",
+      "convolution", "fft"};
+  static_assert(std::size(kNames) == TENON_CLAIM_FFT + 1);
   return claim.op < std::ssize(kNames) ? kNames[claim.op] : "library";
 }
 

@@ -31,11 +31,25 @@ void Fields(auto& coder, Command& command) {
   coder(kind, kernel, task_count, slots);
 }
 
+void CodeNumbers(auto& coder, std::initializer_list<std::span<int64_t>> arrays) {
+  for (const std::span<int64_t> array : arrays) {
+    for (int64_t& number : array) coder(number);
+  }
+}
+
+void Fields(auto& coder, TenonConvolution& convolution) {
+  auto& [rank, groups, image, filter, output, strides, dilations, padding] = convolution;
+  coder(rank, groups);
+  CodeNumbers(coder, {image.sizes, image.strides, filter.sizes, filter.strides, output.sizes,
+                      output.strides, strides, dilations, padding});
+}
+
 void Fields(auto& coder, TenonClaim& claim) {
   auto& [size, op, type, flags, batch, rows, columns, reflectors, result_type, depth, lhs, rhs,
-         description] = claim;
+         description, rhs_type, convolution, fft] = claim;
   coder(size, op, type, flags, batch, rows, columns, reflectors, result_type, depth, lhs.batch,
-        lhs.row, lhs.column, rhs.batch, rhs.row, rhs.column);
+        lhs.row, lhs.column, rhs.batch, rhs.row, rhs.column, rhs_type, convolution, fft.rank);
+  CodeNumbers(coder, {fft.lengths});
 }
 
 void Fields(auto& coder, ExternalCall& call) {
@@ -198,8 +212,7 @@ class PlanChecker {
                  HasSoundLabels() && std::ranges::all_of(plan_.slots, is_sound) &&
                  std::ranges::all_of(plan_.constants, is_sound) &&
                  std::ranges::all_of(plan_.kept_copies, is_sound) &&
-                 std::ranges::all_of(
-                     plan_.claims, [](const ExternalCall& call) { return call.claim.has_value(); });
+                 std::ranges::all_of(plan_.claims, is_sound);
     ForEachStep(plan_.steps,
                 [&](const Step& step) { sound = sound && std::visit(is_sound, step.action); });
     return sound;
@@ -248,6 +261,11 @@ class PlanChecker {
                               slot.size};
     return slot.space <= Slot::Space::kKept &&
            IsWithin(slot.offset, slot.size, totals[static_cast<int>(slot.space)]);
+  }
+  static bool Accepts(const ExternalCall& call) {
+    const auto is_rank = [](uint64_t rank) { return rank <= 3; };
+    return call.claim && is_rank(call.claim->convolution.spatial_rank) &&
+           is_rank(call.claim->fft.rank);
   }
   bool Accepts(const KeptCopy& kept) const {
     const auto lies_in = [&](Slot::Space space) { return plan_.slots[kept.source].space == space; };

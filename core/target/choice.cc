@@ -8,18 +8,6 @@
 
 namespace tenon {
 
-// Thinner products are bound by memory, and small results leave a library's kernels idle.
-bool SuitsLibrary(const Op& op) {
-  constexpr double kLeastMultiplications = 1 << 23;
-  constexpr int64_t kLeastSide = 8;
-  constexpr int64_t kLeastResultElements = 1024;
-  if (op.opcode != Opcode::kDot || !IsFloat(ComponentType(op.shape().type))) return false;
-  const ProductSizes sizes = ProductSizesOf(op);
-  return static_cast<double>(sizes.batch) * sizes.volume() >= kLeastMultiplications &&
-         std::min({sizes.m, sizes.n, sizes.k}) >= kLeastSide &&
-         sizes.m * sizes.n >= kLeastResultElements;
-}
-
 bool SuitsFactorOp(const TenonClaim& claim, const Target& target) {
   return !target.is_gpu() && HasFactorOp(claim) && cpu::ChooseLanes(claim, target);
 }

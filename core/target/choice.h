@@ -10,9 +10,6 @@
 
 namespace tenon {
 
-// Whether the op is a dot of floats that gains more from a library than it would from fusion.
-bool SuitsLibrary(const Op& op);
-
 // Whether a tenon.factor would do better than a library or an expansion.
 bool SuitsFactorOp(const TenonClaim& claim, const Target& target);
 

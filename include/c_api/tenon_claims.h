@@ -42,13 +42,30 @@ typedef enum TenonClaimOp {
   /* trsm, with LOWER and the last four flags: a[m,m] if LEFT_SIDE or else a[n,n], b[m,n] -> x[m,n]
    */
   TENON_CLAIM_TRIANGULAR_SOLVE = 11,
-  /* gemm, with TF32: lhs[m,depth], rhs[depth,n] -> product[m,n] of `result_type`. Sums are in at
-   * least f32. The operands are laid out as their strides say, and the product by rows. */
+  /* gemm, with TF32 and epilogues: lhs[m,depth], rhs[depth,n] -> product[m,n] of `result_type`.
+   * Sums are in at least f32. The operands are laid out as their strides say, and the product by
+   * rows. */
   TENON_CLAIM_DOT = 12,
   /* Since 1.1: SVD and EIGH for a program that names its method, so they have no expansion. */
-  TENON_CLAIM_SVD_BY_QR = 13,        /* gesvd */
-  TENON_CLAIM_SVD_BY_DIVISION = 14,  /* gesdd */
-  TENON_CLAIM_EIGH_BY_REDUCTION = 15 /* syevd, or another that reduces to tridiagonal form */
+  TENON_CLAIM_SVD_BY_QR = 13,         /* gesvd */
+  TENON_CLAIM_SVD_BY_DIVISION = 14,   /* gesdd */
+  TENON_CLAIM_EIGH_BY_REDUCTION = 15, /* syevd, or another that reduces to tridiagonal form */
+  /* The rest is since 1.1 too. These two are DOT for other types, and each operand has its own. The
+   * first takes I8 and U8 to I32, and wraps. The second takes floats of 8 bits to F16, BF16 or F32.
+   * One that is declined may be offered again with `lhs.column` and `rhs.row` of 1. */
+  TENON_CLAIM_INTEGER_DOT = 16,
+  TENON_CLAIM_FLOAT8_DOT = 17,
+  /* With TF32 and epilogues: image, filter -> output, as TenonConvolution says. Sums are in at
+   * least f32. One that is declined may be offered again with the features of all arrays first or
+   * last. */
+  TENON_CLAIM_CONVOLUTION = 18,
+  /* Likewise, without epilogues: the gradients of the sum of that convolution times `output`. */
+  TENON_CLAIM_IMAGE_GRADIENT = 19,  /* output, filter -> image */
+  TENON_CLAIM_FILTER_GRADIENT = 20, /* image, output -> filter */
+  /* With INVERSE and REAL: x[lengths...] -> y[lengths...], by rows and never scaled. With REAL, the
+   * signal is real and the spectrum's last axis has n / 2 + 1 elements. A spectrum that is given
+   * is exactly that of a real signal. `type` is the complex one. */
+  TENON_CLAIM_FFT = 21
 } TenonClaimOp;
 
 typedef enum TenonClaimFlag {
@@ -62,7 +79,15 @@ typedef enum TenonClaimFlag {
   TENON_CLAIM_ADJOINT = 128,
   TENON_CLAIM_TF32 = 256, /* f32 operands may be rounded to tf32. */
   /* Since 1.1, a hint for EIGH: nothing reads the vectors, so anything may be left in them. */
-  TENON_CLAIM_VALUES_ALONE = 512
+  TENON_CLAIM_VALUES_ALONE = 512,
+  /* Since 1.1, the epilogues. The first two each add an operand of the result's type, in this
+   * order, and may be added to the sum before it is rounded. */
+  TENON_CLAIM_BIAS = 1024,     /* A vector with a term for each column, or output feature. */
+  TENON_CLAIM_RESIDUAL = 2048, /* An array that is laid out as the result is. */
+  TENON_CLAIM_RELU = 4096,     /* At last, negative results become 0. A NaN stays a NaN. */
+  /* Since 1.1, for FFT. */
+  TENON_CLAIM_INVERSE = 8192,
+  TENON_CLAIM_REAL = 16384
 } TenonClaimFlag;
 
 /* In elements. `row` or `column` is 1. */
@@ -72,23 +97,55 @@ typedef struct TenonMatrixStrides {
   int64_t column;
 } TenonMatrixStrides;
 
-/* All there is to know about an op. `batch`, `rows` and `columns` are above 0. */
+/* A dense array. Its axes are listed in a fixed order, and the strides, in elements, say in which
+ * order they are stored. Entries past its rank are 0. */
+typedef struct TenonClaimArray {
+  int64_t sizes[5];
+  int64_t strides[5];
+} TenonClaimArray;
+
+/* output[n,o,y...] is the sum over c and r... of filter[o,c,r...] times
+ * image[n, first + c, y * stride + r * dilation - padding...], which is 0 outside the image. The
+ * outputs and the image's features are each cut into `groups` runs, and `first` begins o's run. */
+typedef struct TenonConvolution {
+  int64_t spatial_rank; /* From 1 to 3. */
+  int64_t groups;
+  TenonClaimArray image;
+  TenonClaimArray filter;
+  TenonClaimArray output;
+  int64_t strides[3];
+  int64_t dilations[3];
+  int64_t padding[3]; /* Not negative. */
+} TenonConvolution;
+
+typedef struct TenonFft {
+  int64_t rank; /* From 1 to 3. */
+  int64_t lengths[3];
+} TenonFft;
+
+/* All there is to know about an op. `batch`, `rows` and `columns` are above 0. A convolution or its
+ * gradient has those, and `depth`, of the products that the convolution amounts to. */
 typedef struct TenonClaim {
   size_t struct_size;
   int32_t op;    /* A TenonClaimOp. A plugin declines one that it does not know. */
-  int32_t type;  /* TENON_TYPE_F32, F64, C64 or C128; of a dot, F16, BF16, F32 or F64. */
+  int32_t type;  /* TENON_TYPE_F32, F64, C64 or C128; of a product, its first operand's. */
   int32_t flags; /* TenonClaimFlags. */
   int64_t batch;
   int64_t rows;
   int64_t columns;
   int64_t reflectors;
-  /* These four are a dot's. */
-  int32_t result_type; /* `type`, or F32 if that has 16 bits. */
+  /* These four are a dot's, and the first two a convolution's too. DOT and convolutions take F16,
+   * BF16, F32 and F64. */
+  int32_t result_type; /* Of those: `type`, or F32 if that has 16 bits. */
   int64_t depth;
   TenonMatrixStrides lhs;
   TenonMatrixStrides rhs;
   /* In a segment: the op and its source location, for messages. Otherwise null. */
   const char* description;
+  /* The rest is since 1.1. */
+  int64_t rhs_type; /* Of a product's second operand. */
+  TenonConvolution convolution;
+  TenonFft fft;
 } TenonClaim;
 
 /* What a plugin needs in order to run an op. Core zeroes it and sets its size first. */
@@ -98,6 +155,11 @@ typedef struct TenonClaimTerms {
   uint64_t scratch_bytes;
   /* Since 1.1. Set it when declining, and core refuses the op with that error, not expands it. */
   int64_t forbids_expansion;
+  /* Since 1.1, for LU, CHOLESKY, EIGH and SVD. If it is set, the plugin leaves what LAPACK leaves,
+   * and core's kernels finish it: pivots count from 1, and the permutation and a factor's other
+   * triangle may hold anything. The op then has a further result before its scratch memory, the
+   * i32 `info` of each matrix, and core fills in the NaNs. */
+  int64_t leaves_lapack_form;
 } TenonClaimTerms;
 
 #define TENON_EXTENSION_CLAIMS "claims"
@@ -114,6 +176,12 @@ typedef struct TenonClaimsExtension {
   /* Optional, since 1.1: whether the target's library makes use of TENON_CLAIM_TF32. Core then
    * rounds the operands of such dots in kernels too, so that their size does not decide it. */
   int32_t (*uses_tf32)(TenonBackend* backend, const char* target);
+  /* Optional, since 1.1: the plugin's own thresholds, in place of core's. It should look only at
+   * the op and its sizes, and open no library. Core offers nothing for which it gives 0. */
+  int32_t (*is_worth_offering)(TenonBackend* backend, const char* target, const TenonClaim* claim);
+  /* Since 1.1: the flags of the epilogues that are worth offering. A product that is declined with
+   * an epilogue is offered again with less of it. */
+  int64_t epilogues;
 } TenonClaimsExtension;
 
 #ifdef __cplusplus

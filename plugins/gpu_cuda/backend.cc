@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "common/options.h"
+#include "gpu_cuda/claims.h"
 
 using namespace tenon::plugin;
 using namespace tenon::plugin::cuda;
@@ -40,7 +41,8 @@ std::vector<int> ChosenOrdinals(const TenonHost& host) {
 TenonBackend::TenonBackend(const TenonHost& host)
     : host_(host),
       settings_(ReadSettings(host)),
-      libraries_{Lapack(host.option(&host, "lapack")), LazyBlas(host, driver_)},
+      libraries_(host, driver_),
+      claims_(ClaimsOf(libraries_)),
       links_(Switch(host, "cuda_peer_access", true)) {
   const std::vector<int> chosen = ChosenOrdinals(host);
   try {
@@ -96,19 +98,12 @@ Gpu& TenonBackend::gpu(int32_t device) {
   return *found.gpu;
 }
 
-// Any other failure may pass, and must not leave slow kernels in the cache. The run reports it.
-bool TenonBackend::LacksAlgorithmFor(const Target& target, const TenonClaim& dot,
-                                     uint64_t scratch_bytes) try {
-  if (devices_.empty()) return false;
+Gpu* TenonBackend::GpuToAsk(const Target& target) {
+  if (devices_.empty()) return nullptr;
   const auto merit = [&](Device& device) {
     const std::lock_guard lock(device.mutex);
     return std::pair(TargetFor(device.card.Capability()) == &target, device.gpu != nullptr);
   };
-  const auto best = std::ranges::max_element(devices_, {}, merit);
-  Gpu& asked = gpu(static_cast<int32_t>(best - devices_.begin()));
-  const Context::Scope scope(asked.context());
-  asked.RequireAlgorithmFor(dot, scratch_bytes);
-  return false;
-} catch (const Failure& failure) {
-  return failure.code() == TENON_UNIMPLEMENTED;
+  return &gpu(
+      static_cast<int32_t>(std::ranges::max_element(devices_, {}, merit) - devices_.begin()));
 }

@@ -25,9 +25,9 @@ struct TenonBackend {
   const std::string& why_no_devices() const { return why_no_devices_; }
   const tenon::plugin::cuda::Card& card(int32_t device) { return DeviceAt(device).card; }
   tenon::plugin::cuda::Gpu& gpu(int32_t device);
-  // Whether cuBLASLt says that it cannot do the dot. False if there is no device to ask on.
-  bool LacksAlgorithmFor(const tenon::plugin::cuda::Target& target, const TenonClaim& dot,
-                         uint64_t scratch_bytes);
+  // On which to ask a library what it can do for the target. Null if there is no device.
+  tenon::plugin::cuda::Gpu* GpuToAsk(const tenon::plugin::cuda::Target& target);
+  const TenonClaimsExtension& claims() const { return claims_; }
   tenon::plugin::cuda::PeerLinks& links() { return links_; }
   // Null unless it has been opened.
   std::shared_ptr<const tenon::plugin::cuda::Nccl>& nccl() { return nccl_; }
@@ -49,6 +49,7 @@ struct TenonBackend {
   const tenon::plugin::cuda::Settings settings_;
   std::optional<tenon::plugin::cuda::Driver> driver_;
   tenon::plugin::cuda::Libraries libraries_;
+  const TenonClaimsExtension claims_;
   std::shared_ptr<const tenon::plugin::cuda::Nccl> nccl_;
   tenon::plugin::cuda::PeerLinks links_;
   std::deque<Device> devices_;

@@ -220,25 +220,14 @@ TenonError* Run(TenonBackend* backend, TenonCommunicator* self, const TenonColle
   });
 }
 
-std::vector<std::string> Candidates(const TenonHost& host) {
-  if (const char* chosen = host.option(&host, "nccl")) {
-    if (std::string_view(chosen) == "off") return {};
-    return {chosen};
-  }
-  std::vector<std::string> paths;
-  for (const std::string& root : PackageRoots(host))
-    paths.push_back(root + "/nccl/lib/libnccl.so.2");
-  paths.insert(paths.end(), {"libnccl.so.2", "/usr/local/cuda/lib64/libnccl.so.2"});
-  return paths;
-}
-
 }  // namespace
 
 const TenonCollectivesExtension* OpenCollectives(TenonBackend& backend) {
   static constexpr TenonCollectivesExtension kTable = {sizeof kTable, ReducedTypes(), Connect,
                                                        Run,           Disconnect,     CheckDevices};
+  static constexpr Release kReleases[] = {{0, "nccl", "libnccl.so.2"}};
   std::string problem;
-  for (const std::string& path : Candidates(backend.host())) {
+  for (const std::string& path : PathsOf(backend.host(), "nccl", kReleases, 0)) {
     try {
       backend.nccl() = std::make_shared<Nccl>(path);
       return &kTable;

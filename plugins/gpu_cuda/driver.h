@@ -56,6 +56,7 @@
   X(cuMemcpyDtoHAsync)            \
   X(cuMemcpyHtoDAsync)            \
   X(cuMemcpyPeerAsync)            \
+  X(cuMemsetD8Async)              \
   X(cuModuleGetFunction)          \
   X(cuModuleLoadDataEx)           \
   X(cuModuleUnload)               \

@@ -12,11 +12,6 @@ constexpr size_t kLeastCommandsInGraph = 3;
 // Some drivers crash on a graph whose kernel has more than 4 KiB of parameters.
 constexpr size_t kMostBindingsInGraph = 512;
 
-bool RunsOnHost(const TenonSegment& segment, const TenonCommand& command) {
-  return command.kind == TENON_COMMAND_CLAIM &&
-         segment.claims[command.kernel]->op != TENON_CLAIM_DOT;
-}
-
 }  // namespace
 
 CommandNames::CommandNames(const TenonProgram& program, const TenonSegment& segment,
@@ -44,12 +39,12 @@ Gpu::Gpu(const TenonHost& host, const Context& context, Libraries& libraries, Se
     : host_(host),
       context_(context),
       driver_(context.driver()),
-      lapack_(libraries.lapack),
+      libraries_(libraries),
       settings_(settings),
       compute_(context.NewStream()),
       allocator_(context, compute_.get()),
       transfers_(host, context),
-      dots_(libraries.blas, context.card().Capability()),
+      routines_(context, libraries, allocator_, transfers_),
       graphs_(context) {}
 
 // Frees may still be queued.
@@ -64,7 +59,7 @@ std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram& program, const Teno
     for (size_t i = 0; i < commands.size(); ++i) {
       if (IsNode(segment, commands[i])) continue;
       Enqueue(program, segment, commands.subspan(first, i - first));
-      if (RunsOnHost(segment, commands[i])) {
+      if (commands[i].kind == TENON_COMMAND_CLAIM && !LibraryOf(segment, commands[i])) {
         RunOnHost(segment, commands[i]);
       } else {
         Enqueue(program, segment, commands.subspan(i, 1));
@@ -82,9 +77,14 @@ std::unique_ptr<TenonFence> Gpu::Execute(const TenonProgram& program, const Teno
   return fence;
 }
 
+const Library* Gpu::LibraryOf(const TenonSegment& segment, const TenonCommand& claim) const {
+  return libraries_.For(segment.claims[claim.kernel]->op);
+}
+
 bool Gpu::IsNode(const TenonSegment& segment, const TenonCommand& command) const {
   if (command.kind != TENON_COMMAND_CLAIM) return command.slot_count <= kMostBindingsInGraph;
-  return settings_.captures_libraries && !RunsOnHost(segment, command);
+  const Library* library = LibraryOf(segment, command);
+  return settings_.captures_libraries && library != nullptr && library->facts().can_be_captured;
 }
 
 void Gpu::Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands) {
@@ -111,7 +111,7 @@ void Gpu::RunOnHost(const TenonSegment& segment, const TenonCommand& command) {
   WithContext(claim.description, [&] {
     driver_.Check(driver_.cuStreamSynchronize(compute_.get()), "compute its operands");
     ExecuteClaimOnCopies(
-        host_, lapack_, segment, command,
+        host_, libraries_.lapack(), segment, command,
         [&](const TenonBinding& from, void* to) {
           transfers_.Read(AddressOf(from), to, from.size);
         },
@@ -152,8 +152,8 @@ void Gpu::Launch(const TenonProgram& program, const TenonSegment& segment,
   } else if (command.kind == TENON_COMMAND_CLAIM) {
     const TenonClaim& claim = *segment.claims[command.kernel];
     const auto call = [&](CUstream on) {
-      dots_.Launch(program, claim, addresses_,
-                   segment.slots[command.slots[command.slot_count - 1]].size, on);
+      routines_.Launch(program, claim, addresses_,
+                       segment.slots[command.slots[command.slot_count - 1]].size, on);
     };
     WithContext(claim.description, [&] {
       if (chain) {
@@ -200,15 +200,15 @@ void Gpu::Wait(TenonFence& fence) {
   spare_events_.push_back(std::move(event));
 }
 
-void Gpu::RequireAlgorithmFor(const TenonClaim& dot, uint64_t scratch_bytes) {
+uint64_t Gpu::Try(const TenonClaim& claim, uint64_t workspace_limit) {
   const std::lock_guard lock(launch_mutex_);
-  dots_.RequireAlgorithmFor(dot, scratch_bytes);
+  return routines_.Try(claim, workspace_limit);
 }
 
 void Gpu::Forget(const TenonProgram& program) {
   const std::lock_guard lock(launch_mutex_);
   graphs_.Forget(&program);
-  dots_.Forget(program);
+  routines_.Forget(program);
 }
 
 }  // namespace tenon::plugin::cuda

@@ -6,11 +6,10 @@
 #include <span>
 #include <vector>
 
-#include "common/lapack/lapack.h"
 #include "gpu_cuda/allocator.h"
-#include "gpu_cuda/dots.h"
 #include "gpu_cuda/graph_cache.h"
 #include "gpu_cuda/program.h"
+#include "gpu_cuda/routines.h"
 #include "gpu_cuda/transfers.h"
 
 namespace tenon::plugin::cuda {
@@ -45,12 +44,6 @@ struct Settings {
   bool waits_for_each_command;
 };
 
-// What claimed ops run on. Each is opened when it is first needed.
-struct Libraries {
-  Lapack lapack;
-  LazyBlas blas;
-};
-
 // Every call needs the context to be current, the constructor and destructor too.
 class Gpu {
  public:
@@ -66,11 +59,13 @@ class Gpu {
   std::unique_ptr<TenonFence> Execute(const TenonProgram& program, const TenonSegment& segment);
   void Wait(TenonFence& fence);
   void Forget(const TenonProgram& program);
-  void RequireAlgorithmFor(const TenonClaim& dot, uint64_t scratch_bytes);
+  // As Routines::Try.
+  uint64_t Try(const TenonClaim& claim, uint64_t workspace_limit);
 
  private:
   using Commands = std::span<const TenonCommand>;
 
+  const Library* LibraryOf(const TenonSegment& segment, const TenonCommand& claim) const;
   bool IsNode(const TenonSegment& segment, const TenonCommand& command) const;
   void Enqueue(const TenonProgram& program, const TenonSegment& segment, Commands commands);
   // On the compute stream, or as a node of `chain` if that is given.
@@ -83,14 +78,14 @@ class Gpu {
   const TenonHost& host_;
   const Context& context_;
   const Driver& driver_;
-  Lapack& lapack_;
+  Libraries& libraries_;
   const Settings settings_;
   Owned<CUstream> compute_;
   Allocator allocator_;
   Transfers transfers_;
 
   std::mutex launch_mutex_;  // For the next five.
-  Dots dots_;
+  Routines routines_;
   GraphCache graphs_;
   std::vector<uint64_t> signature_;
   std::vector<CUdeviceptr> addresses_;

@@ -2,7 +2,6 @@
 #include <string_view>
 
 #include "common/backend_calls.h"
-#include "common/lapack/claims.h"
 #include "gpu_cuda/backend.h"
 #include "gpu_cuda/compiler.h"
 
@@ -103,37 +102,10 @@ TenonError* CopyToPeer(TenonBackend* backend, int32_t source_device, const Tenon
   });
 }
 
-const char* Library(TenonBackend* backend, int32_t op) {
-  Libraries& libraries = backend->libraries();
-  return (op == TENON_CLAIM_DOT ? libraries.blas.name() : libraries.lapack.path()).c_str();
-}
-
-TenonError* ClaimOp(TenonBackend* backend, const char* target_name, const TenonClaim* claim,
-                    TenonClaimTerms* terms) {
-  return Guard(backend->host(), [&] {
-    Libraries& libraries = backend->libraries();
-    if (claim->op != TENON_CLAIM_DOT) return Claim(libraries.lapack, *claim, *terms);
-    const Target& target = TargetNamed(target_name);
-    ClaimDot(libraries.blas, target.capability, *claim, *terms);
-    if (backend->LacksAlgorithmFor(target, *claim, terms->scratch_bytes)) {
-      throw Failure(TENON_UNIMPLEMENTED, "cuBLASLt has no algorithm for the product");
-    }
-  });
-}
-
-int32_t UsesTf32(TenonBackend* /*backend*/, const char* target) try {
-  return HasTf32(TargetNamed(target).capability);
-} catch (const std::exception&) {
-  return 0;  // Compiling for the target will say why there is none.
-}
-
 const void* Extension(TenonBackend* backend, const char* name) {
-  static constexpr TenonClaimsExtension kClaims = {sizeof(TenonClaimsExtension),
-                                                   kOpsWithoutKernels | 1 << TENON_CLAIM_DOT,
-                                                   Library, ClaimOp, UsesTf32};
   static constexpr TenonPeerCopyExtension kPeerCopy = {sizeof(TenonPeerCopyExtension), CopyToPeer};
   if (std::string_view(name) == TENON_EXTENSION_COLLECTIVES) return OpenCollectives(*backend);
-  if (std::string_view(name) == TENON_EXTENSION_CLAIMS) return &kClaims;
+  if (std::string_view(name) == TENON_EXTENSION_CLAIMS) return &backend->claims();
   return std::string_view(name) == TENON_EXTENSION_PEER_COPY ? &kPeerCopy : nullptr;
 }
 

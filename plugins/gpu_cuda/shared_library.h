@@ -14,6 +14,7 @@
 #define TENON_QUOTE(name) #name
 #define TENON_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;
 #define TENON_BIND_FUNCTION(name) Bind(library, TENON_QUOTE(name), name);
+#define TENON_BIND_MEMBER(name) Bind(library, TENON_QUOTE(name), functions_.name);
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace tenon::plugin::cuda {

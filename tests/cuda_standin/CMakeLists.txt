@@ -1,4 +1,4 @@
-# Stand-ins for NVIDIA's driver, cuBLASLt and NCCL; see README.md. They are never installed.
+# Stand-ins for NVIDIA's driver and libraries; see README.md. They are never installed.
 if(NOT TARGET tenon_plugin_cuda)
   return()
 endif()
@@ -53,5 +53,24 @@ if(TENON_NCCL_INCLUDE_DIR)
   target_compile_options(cuda_standin_nccl PRIVATE -O0)
   add_dependencies(cuda_standin cuda_standin_nccl)
 endif()
+
+# cuda_standin_optional(HEADER NAME VERSION ARITHMETIC) builds the folder NAME if the header is there.
+function(cuda_standin_optional header name version arithmetic)
+  if(NOT EXISTS ${TENON_CUDA_INCLUDE_DIR}/${header} AND NOT EXISTS ${TENON_CUDNN_INCLUDE_DIR}/${header})
+    return()
+  endif()
+  cuda_standin_library(cuda_standin_${name} ${name} ${version} ${name})
+  target_link_libraries(cuda_standin_${name} PRIVATE cuda_standin_driver)
+  target_compile_options(cuda_standin_${name} PRIVATE -O0)
+  set_source_files_properties(${name}/${arithmetic} PROPERTIES COMPILE_OPTIONS "${fast_loops}")
+  add_dependencies(cuda_standin cuda_standin_${name})
+endfunction()
+
+if(TENON_CUDNN_INCLUDE_DIR)
+  target_include_directories(cuda_standin_headers SYSTEM INTERFACE ${TENON_CUDNN_INCLUDE_DIR})
+endif()
+cuda_standin_optional(cudnn_graph.h cudnn 9 convolve.cc)
+cuda_standin_optional(cufft.h cufft 12 cufft.cc)
+cuda_standin_optional(cusolverDn.h cusolver 12 factorizations.cc)
 
 add_subdirectory(tests)

@@ -58,7 +58,7 @@ PassOptions OptionsFor(const SampleDevice& device) {
   options.calls.find_function = [](const std::string&) { return absl::OkStatus(); };
   if (!device.has_libraries) return options;
   options.calls.offer = [](const TenonClaim&) { return TenonClaimTerms{sizeof(TenonClaimTerms)}; };
-  options.calls.offers_dots = device.target.subgroup_size > 0;
+  options.calls.ops = device.target.subgroup_size > 0 ? 1 << TENON_CLAIM_DOT : 0;
   return options;
 }
 

@@ -15,7 +15,7 @@ foreach(name jax_arrays jax_callbacks jax_programs process_life)
 endforeach()
 
 if(TARGET cuda_standin)
-  set_tests_properties(python_accumulation python_cuda python_jax_profiler
+  set_tests_properties(python_accumulation python_cuda python_cuda_libraries python_jax_profiler
     python_matrix_units python_schedules
     PROPERTIES
     ENVIRONMENT_MODIFICATION

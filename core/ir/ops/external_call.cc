@@ -24,24 +24,72 @@ Shapes ProgramShapes(Shapes stored, std::span<const int64_t> types, const Dims& 
   return shapes;
 }
 
+// Fills the arrays in turn from one list, as far as it goes.
+void Distribute(std::span<const int64_t> list, std::initializer_list<std::span<int64_t>> arrays) {
+  for (const std::span<int64_t> array : arrays) {
+    const size_t count = std::min(list.size(), array.size());
+    std::ranges::copy(list.first(count), array.begin());
+    list = list.subspan(count);
+  }
+}
+
+Dims Joined(std::initializer_list<std::span<const int64_t>> arrays) {
+  Dims list;
+  for (const std::span<const int64_t> array : arrays)
+    list.insert(list.end(), array.begin(), array.end());
+  return list;
+}
+
+TenonConvolution ConvolutionOf(const Attributes& attrs) {
+  TenonConvolution c = {.spatial_rank = std::ssize(attrs.Ints(kWindowStrides)),
+                        .groups = attrs.Int(kFeatureGroupCount)};
+  Distribute(attrs.Ints(kDimensions), {c.image.sizes, c.filter.sizes, c.output.sizes});
+  Distribute(attrs.Ints(kStrides), {c.image.strides, c.filter.strides, c.output.strides});
+  Distribute(attrs.Ints(kWindowStrides), {c.strides});
+  Distribute(attrs.Ints(kWindowDilations), {c.dilations});
+  Distribute(attrs.Ints(kPaddingLow), {c.padding});
+  return c;
+}
+
+void Write(const TenonConvolution& c, Attributes& attrs) {
+  const auto spatial = [&](const int64_t* values) { return Dims(values, values + c.spatial_rank); };
+  attrs.Set(kFeatureGroupCount, c.groups);
+  attrs.Set(kDimensions, Joined({c.image.sizes, c.filter.sizes, c.output.sizes}));
+  attrs.Set(kStrides, Joined({c.image.strides, c.filter.strides, c.output.strides}));
+  attrs.Set(kWindowStrides, spatial(c.strides));
+  attrs.Set(kWindowDilations, spatial(c.dilations));
+  attrs.Set(kPaddingLow, spatial(c.padding));
+}
+
+Opcode WrittenOpOf(const TenonClaim& claim) {
+  if (IsAmong(claim, kClaimedDots)) return Opcode::kDot;
+  if (IsAmong(claim, kClaimedConvolutions)) return Opcode::kConvolution;
+  return claim.op == TENON_CLAIM_FFT ? Opcode::kFft : Opcode::kCustomCall;
+}
+
 TenonClaim ClaimOf(const Attributes& attrs) {
   const auto small = [&](Attr key) { return static_cast<int32_t>(attrs.Int(key)); };
   const auto strides = [&](Attr key) {
     const Dims& list = attrs.Ints(key);
     return TenonMatrixStrides{list[0], list[1], list[2]};
   };
-  return {.struct_size = sizeof(TenonClaim),
-          .op = small(kClaimedOp),
-          .type = small(kOperandType),
-          .flags = small(kClaimFlags),
-          .batch = attrs.Int(kBatchCount),
-          .rows = attrs.Int(kRowCount),
-          .columns = attrs.Int(kColumnCount),
-          .reflectors = attrs.Int(kReflectorCount),
-          .result_type = small(kResultType),
-          .depth = attrs.Int(kDepth),
-          .lhs = strides(kLhsStrides),
-          .rhs = strides(kRhsStrides)};
+  TenonClaim claim = {.struct_size = sizeof(TenonClaim),
+                      .op = small(kClaimedOp),
+                      .type = small(kOperandType),
+                      .flags = small(kClaimFlags),
+                      .batch = attrs.Int(kBatchCount),
+                      .rows = attrs.Int(kRowCount),
+                      .columns = attrs.Int(kColumnCount),
+                      .reflectors = attrs.Int(kReflectorCount),
+                      .result_type = small(kResultType),
+                      .depth = attrs.Int(kDepth),
+                      .lhs = strides(kLhsStrides),
+                      .rhs = strides(kRhsStrides),
+                      .convolution = ConvolutionOf(attrs),
+                      .fft = {.rank = std::ssize(attrs.Ints(kFftLength))}};
+  Distribute(attrs.Ints(kElementTypes), {{&claim.rhs_type, 1}});
+  Distribute(attrs.Ints(kFftLength), {claim.fft.lengths});
+  return claim;
 }
 
 }  // namespace
@@ -54,8 +102,7 @@ ExternalCall ExternalCallOf(const Op& bound) {
   const Attributes& attrs = bound.attrs;
   if (bound.opcode == Opcode::kClaim) {
     const TenonClaim claim = ClaimOf(attrs);
-    const Opcode as_written = claim.op == TENON_CLAIM_DOT ? Opcode::kDot : Opcode::kCustomCall;
-    return {Describe({.opcode = as_written, .location = bound.location}), claim};
+    return {Describe({.opcode = WrittenOpOf(claim), .location = bound.location}), claim};
   }
   const std::span types(attrs.Ints(kElementTypes));
   return {.description = Describe(bound),
@@ -69,17 +116,21 @@ ExternalCall ExternalCallOf(const Op& bound) {
 }
 
 Attributes AttributesOf(const TenonClaim& claim) {
-  return {{kClaimedOp, claim.op},
-          {kOperandType, claim.type},
-          {kClaimFlags, claim.flags},
-          {kBatchCount, claim.batch},
-          {kRowCount, claim.rows},
-          {kColumnCount, claim.columns},
-          {kReflectorCount, claim.reflectors},
-          {kResultType, claim.result_type},
-          {kDepth, claim.depth},
-          {kLhsStrides, Dims{claim.lhs.batch, claim.lhs.row, claim.lhs.column}},
-          {kRhsStrides, Dims{claim.rhs.batch, claim.rhs.row, claim.rhs.column}}};
+  Attributes attrs = {{kClaimedOp, claim.op},
+                      {kOperandType, claim.type},
+                      {kClaimFlags, claim.flags},
+                      {kBatchCount, claim.batch},
+                      {kRowCount, claim.rows},
+                      {kColumnCount, claim.columns},
+                      {kReflectorCount, claim.reflectors},
+                      {kResultType, claim.result_type},
+                      {kDepth, claim.depth},
+                      {kLhsStrides, Dims{claim.lhs.batch, claim.lhs.row, claim.lhs.column}},
+                      {kRhsStrides, Dims{claim.rhs.batch, claim.rhs.row, claim.rhs.column}},
+                      {kElementTypes, Dims{claim.rhs_type}},
+                      {kFftLength, Dims(claim.fft.lengths, claim.fft.lengths + claim.fft.rank)}};
+  if (IsAmong(claim, kClaimedConvolutions)) Write(claim.convolution, attrs);
+  return attrs;
 }
 
 absl::StatusOr<Shapes> WithLayouts(Shapes shapes, const Dims& joined) {

@@ -17,10 +17,21 @@ namespace tenon {
 struct CallProviders {
   std::function<absl::StatusOr<TenonClaimTerms>(const TenonClaim& claim)> offer;
   std::function<absl::Status(const std::string& target)> find_function;
+  std::function<bool(const TenonClaim& claim)> is_worth_offering;  // Or else core decides.
   std::string libraries;  // What the answers to `offer` depend on.
-  bool offers_dots = false;
+  uint64_t ops = 0;       // Bit n is set if `libraries` speaks for TenonClaimOp n.
+  int32_t epilogues = 0;
   bool uses_tf32 = false;  // Whether the library rounds the operands that it may.
 };
+
+inline constexpr uint64_t kClaimedDots =
+    1 << TENON_CLAIM_DOT | 1 << TENON_CLAIM_INTEGER_DOT | 1 << TENON_CLAIM_FLOAT8_DOT;
+inline constexpr uint64_t kClaimedConvolutions = 1 << TENON_CLAIM_CONVOLUTION |
+                                                 1 << TENON_CLAIM_IMAGE_GRADIENT |
+                                                 1 << TENON_CLAIM_FILTER_GRADIENT;
+inline constexpr uint64_t kClaimedProducts = kClaimedDots | kClaimedConvolutions;
+
+inline bool IsAmong(const TenonClaim& claim, uint64_t ops) { return (ops >> claim.op & 1) != 0; }
 
 // Whether the target is one whose meaning is Tenon's to give.
 bool IsReservedTarget(absl::string_view target);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "core/ir/ops/external_call.h"
 
 namespace tenon {
 namespace {
@@ -117,8 +119,7 @@ std::pair<Shapes, Shapes> SignatureOf(const TenonClaim& claim, ElementType type)
       return {{square}, {square, {real, {n}}, {real, {off_diagonal}}, {type, {off_diagonal}}}};
     case TENON_CLAIM_CHOLESKY:
       return {{square}, {square}};
-    case TENON_CLAIM_TRIANGULAR_SOLVE:
-    case TENON_CLAIM_DOT:
+    default:
       break;
   }
   return {{has(TENON_CLAIM_LEFT_SIDE) ? Shape{type, {m, m}} : square, matrix}, {matrix}};
@@ -214,13 +215,18 @@ int64_t StepsOf(const TenonClaim& claim) {
 }
 
 double FlopsOf(const TenonClaim& claim) {
+  if (claim.op == TENON_CLAIM_FFT) {
+    const auto points = static_cast<double>(Product(std::span(claim.fft.lengths, claim.fft.rank)));
+    const double weight = (claim.flags & TENON_CLAIM_REAL) != 0 ? 2.5 : 5;
+    return weight * static_cast<double>(claim.batch) * points * std::log2(points);
+  }
   const bool iterates =
       (claim.op >= TENON_CLAIM_EIGH && claim.op <= TENON_CLAIM_SCHUR) ||
       (claim.op >= TENON_CLAIM_SVD_BY_QR && claim.op <= TENON_CLAIM_EIGH_BY_REDUCTION);
   const auto m = static_cast<double>(claim.rows);
   const auto n = static_cast<double>(claim.columns);
   auto depth = static_cast<double>(StepsOf(claim));
-  if (claim.op == TENON_CLAIM_DOT) depth = 2 * static_cast<double>(claim.depth);
+  if (IsAmong(claim, kClaimedProducts)) depth = 2 * static_cast<double>(claim.depth);
   return (iterates ? 20 : 1) * static_cast<double>(claim.batch) * m * n * depth;
 }
 

@@ -19,7 +19,9 @@ constexpr AttrSet kGatherAxes = {kOffsetDims, kCollapsedSliceDims, kOperandBatch
 constexpr AttrSet kCustomCallAttrs = {kCallTargetName, kBackendConfig, kCallAttributes,
     kHasSideEffect, kAliases, kOperandLayouts, kResultLayouts, kElementTypes, kFactors};
 constexpr AttrSet kClaimAttrs = {kClaimedOp, kClaimFlags, kOperandType, kResultType, kBatchCount,
-    kRowCount, kColumnCount, kReflectorCount, kDepth, kLhsStrides, kRhsStrides};
+    kRowCount, kColumnCount, kReflectorCount, kDepth, kLhsStrides, kRhsStrides, kElementTypes,
+    kFeatureGroupCount, kDimensions, kStrides, kWindowStrides, kWindowDilations, kPaddingLow,
+    kFftLength};
 // clang-format on
 constexpr AttrSet kChannel = {kChannelId, kUseGlobalDeviceIds, kDeviceGroups, kDeviceCount};
 constexpr AttrSet kGroups = {kChannel, kReplicaGroups};

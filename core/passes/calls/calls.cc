@@ -7,6 +7,9 @@
 #include "core/ir/ops/factorization.h"
 #include "core/ir/rewrite.h"
 #include "core/passes/calls/dots.h"
+#include "core/passes/calls/fft.h"
+#include "core/passes/calls/lapack_form.h"
+#include "core/passes/calls/products.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/expand/matrices.h"
 #include "core/target/choice.h"
@@ -16,10 +19,6 @@ namespace {
 
 // Expanding the factorisation of a matrix this large leaves large dots.
 constexpr int64_t kLeastSideWithLargeDots = 256;
-
-Shape ScratchOf(const TenonClaimTerms& terms) {
-  return {ElementType::kU8, {static_cast<int64_t>(terms.scratch_bytes)}};
-}
 
 // Adds a call on arrays in the layouts that `inputs` and `outputs` have.
 Tensors CallWithLayouts(Builder& builder, Op call, const Tensors& operands, const Shapes& inputs,
@@ -81,13 +80,20 @@ Tensors BindClaim(const Factorization& factorization, const TenonClaimTerms& ter
     }
     return shapes;
   };
+  const TenonClaim& claim = factorization.claim;
   Shapes outputs = factorization.results;
+  const bool has_info = terms.leaves_lapack_form != 0 && HasLapackForm(claim);
+  if (has_info) outputs.push_back({ElementType::kI32, {claim.batch}});
   outputs.push_back(ScratchOf(terms));
-  const Op claim{.opcode = Opcode::kClaim, .attrs = AttributesOf(factorization.claim)};
-  Tensors results = CallWithLayouts(*operands[0].builder, claim, operands,
-                                    lay_out(factorization.operands), lay_out(outputs));
-  results.pop_back();
-  return results;
+  const auto call = [&](const Tensors& arrays) {
+    const Op op{.opcode = Opcode::kClaim, .attrs = AttributesOf(claim)};
+    Tensors results = CallWithLayouts(*arrays[0].builder, op, arrays,
+                                      lay_out(factorization.operands), lay_out(outputs));
+    results.pop_back();
+    return results;
+  };
+  if (!has_info) return call(operands);
+  return CallInLapackForm(claim, operands[0], [&](Tensor matrices) { return call({matrices}); });
 }
 
 // An empty matrix has identities as its other factors, and no row or column moves.
@@ -130,8 +136,16 @@ std::optional<Tensors> Expand(const TenonClaim& claim, const Tensors& operands) 
   }
 }
 
-absl::StatusOr<Tensors> Factor(const Factorization& factorization, const Tensors& operands,
-                               const CallProviders& providers, const Target& target) {
+// For a factorisation or solve. Core's own threshold leaves out only the small triangles.
+bool IsWorthOffering(const Op& op, const TenonClaim& claim, const CallProviders& providers) {
+  if (!providers.is_worth_offering) return IsFactorization(op);
+  return std::min({claim.batch, claim.rows, claim.columns}) > 0 &&
+         providers.is_worth_offering(claim);
+}
+
+absl::StatusOr<Tensors> Factor(const Op& op, const Factorization& factorization,
+                               const Tensors& operands, const CallProviders& providers,
+                               const Target& target) {
   if (operands[0].shape().elements() == 0) return FactorEmpty(factorization, *operands[0].builder);
   if (factorization.is_expanded) return *Expand(factorization.claim, operands);
   if (SuitsFactorOp(factorization.claim, target)) {
@@ -140,8 +154,9 @@ absl::StatusOr<Tensors> Factor(const Factorization& factorization, const Tensors
                  {Attr::kClaimFlags, factorization.claim.flags}});
   }
   const absl::StatusOr<TenonClaimTerms> terms =
-      providers.offer ? providers.offer(factorization.claim)
-                      : Unimplemented("the plugin has no library for it");
+      providers.offer && IsWorthOffering(op, factorization.claim, providers)
+          ? providers.offer(factorization.claim)
+          : Unimplemented("the plugin has no library for it");
   if (terms.ok()) return BindClaim(factorization, *terms, operands);
   if (absl::IsOutOfRange(terms.status())) return terms.status();
   if (std::optional<Tensors> expanded = Expand(factorization.claim, operands)) return *expanded;
@@ -177,7 +192,7 @@ absl::StatusOr<Tensors> BindFactorization(const Op& op, Tensors operands,
   for (size_t i = 0; i < operands.size(); ++i) {
     operands[i] = Reshape(Widened(operands[i]), factorization.operands[i].dims);
   }
-  TENON_ASSIGN_OR_RETURN(Tensors results, Factor(factorization, operands, providers, target));
+  TENON_ASSIGN_OR_RETURN(Tensors results, Factor(op, factorization, operands, providers, target));
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = Convert(Reshape(results[i], op.shapes[i].dims), op.shapes[i].type);
   }
@@ -191,34 +206,36 @@ bool IsTriangular(const Op& op) {
   return op.opcode == Opcode::kCholesky || op.opcode == Opcode::kTriangularSolve;
 }
 
-std::optional<Tensors> ClaimDot(const Op& op, const Tensors& operands,
-                                const CallProviders& providers, bool takes_tf32) {
-  if (!providers.offers_dots) return std::nullopt;
-  std::optional<MatrixProduct> product = MatrixProductOf(op, operands);
-  if (!product) return std::nullopt;
-  if (takes_tf32) product->claim.flags = TENON_CLAIM_TF32;
-  const absl::StatusOr<TenonClaimTerms> terms = providers.offer(product->claim);
-  if (!terms.ok()) return std::nullopt;
-  const Shape result = op.shape().WithType(static_cast<ElementType>(product->claim.result_type));
-  const Tensors results = Emit(Opcode::kClaim, product->operands, AttributesOf(product->claim), {},
-                               {result, ScratchOf(*terms)});
-  return Tensors{Convert(results[0], op.shape().type)};
+uint64_t OpsToOffer(const Op& op, const CallProviders& providers) {
+  if (IsProduct(op)) {
+    const TenonClaim sizes = SizesOfProduct(op);
+    TenonClaim widened = sizes;
+    if (sizes.op == TENON_CLAIM_FLOAT8_DOT) widened.op = TENON_CLAIM_DOT;
+    if (!IsWorthOffering(sizes, providers) && !IsWorthOffering(widened, providers)) return 0;
+    if (sizes.op == TENON_CLAIM_INTEGER_DOT) return 1 << TENON_CLAIM_INTEGER_DOT;
+    if (!IsFloat(ComponentType(op.shape().type))) return 0;
+    // Later passes may show a convolution to be a gradient, and wide factors may serve for narrow.
+    return op.opcode == Opcode::kDot ? 1 << sizes.op | 1 << TENON_CLAIM_DOT : kClaimedConvolutions;
+  }
+  if (op.opcode == Opcode::kFft) {
+    return IsWorthOffering(FftClaimOf(op), providers) ? 1 << TENON_CLAIM_FFT : 0;
+  }
+  if (!IsFactorization(op) && !IsTriangular(op)) return 0;
+  const absl::StatusOr<Factorization> found = FactorizationOf(op);
+  if (!found.ok()) return 0;
+  const TenonClaim& claim = found->claim;
+  const bool is_offered = !found->is_expanded && IsWorthOffering(op, claim, providers);
+  const bool is_large = std::max(claim.rows, claim.columns) >= kLeastSideWithLargeDots;
+  return (is_offered ? uint64_t{1} << claim.op : 0) | (is_large ? 1 << TENON_CLAIM_DOT : 0);
 }
 
-uint64_t OpsToOffer(const Graph& graph, std::unordered_set<const Graph*>& seen) {
-  constexpr uint64_t kDots = uint64_t{1} << TENON_CLAIM_DOT;
+uint64_t OpsToOffer(const Graph& graph, const CallProviders& providers,
+                    std::unordered_set<const Graph*>& seen) {
   uint64_t ops = 0;
   for (const auto& op : graph.ops) {
-    if (SuitsLibrary(*op)) ops |= kDots;
-    if (IsFactorization(*op)) {
-      const absl::StatusOr<Factorization> found = FactorizationOf(*op);
-      if (!found.ok()) continue;
-      const TenonClaim& claim = found->claim;
-      if (!found->is_expanded) ops |= uint64_t{1} << claim.op;
-      if (std::max(claim.rows, claim.columns) >= kLeastSideWithLargeDots) ops |= kDots;
-    }
+    ops |= OpsToOffer(*op, providers);
     for (const Region& region : op->regions) {
-      if (seen.insert(region.get()).second) ops |= OpsToOffer(*region, seen);
+      if (seen.insert(region.get()).second) ops |= OpsToOffer(*region, providers, seen);
     }
   }
   return ops;
@@ -232,9 +249,11 @@ absl::StatusOr<Region> BindOwnCalls(const Graph& graph, const CallProviders& pro
     // No plugin has agreed to a claim that comes with the program.
     if (op.opcode == Opcode::kClaim)
       builder.Fail(InvalidArgument(Describe(op), ": only Tenon's passes may make this op"));
+    if (op.opcode == Opcode::kFft) return ClaimFft(op, operands[0], providers);
     const bool is_call = op.opcode == Opcode::kCustomCall;
-    const bool factors =
-        IsFactorization(op) || (IsTriangular(op) && SuitsFactorOp(MatrixClaimOf(op), target));
+    const bool factors = IsFactorization(op) ||
+                         (IsTriangular(op) && (SuitsFactorOp(MatrixClaimOf(op), target) ||
+                                               IsWorthOffering(op, MatrixClaimOf(op), providers)));
     if (!is_call && !factors) return std::nullopt;
     const absl::StatusOr<Tensors> results =
         factors ? BindFactorization(op, operands, uses, providers, target)
@@ -261,25 +280,29 @@ absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& provid
 }
 
 bool ConcernsBindCalls(const Op& op) {
-  return op.opcode == Opcode::kCustomCall || op.opcode == Opcode::kClaim || IsTriangular(op);
+  return op.opcode == Opcode::kCustomCall || op.opcode == Opcode::kClaim ||
+         op.opcode == Opcode::kFft || IsTriangular(op);
 }
 
 absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers,
                                 bool allow_tf32) {
-  const RewriteRule bind = [&](const Op& op, const Tensors& operands,
-                               Builder&) -> std::optional<Tensors> {
-    const bool takes_tf32 = TakesTf32(op, operands, allow_tf32);
-    if (auto claimed = ClaimDot(op, operands, providers, takes_tf32)) return claimed;
-    if (!takes_tf32 || !providers.uses_tf32) return std::nullopt;
+  const GraphPass claim = [&](const Graph& each) {
+    return ClaimProducts(each, providers, allow_tf32);
+  };
+  TENON_ASSIGN_OR_RETURN(Region claimed, ApplyInsideOut(graph, claim, IsControlFlow));
+  if (!providers.uses_tf32) return claimed;
+  const RewriteRule round = [&](const Op& op, const Tensors& operands,
+                                Builder&) -> std::optional<Tensors> {
+    if (!TakesTf32(op, operands, allow_tf32)) return std::nullopt;
     return Emit(op.opcode, {RoundToTf32(operands[0]), RoundToTf32(operands[1])}, op.attrs, {},
                 op.shapes);
   };
-  return RewriteInsideOut(graph, bind, IsControlFlow);
+  return RewriteInsideOut(*claimed, round, IsControlFlow);
 }
 
-uint64_t OpsToOffer(const Graph& graph) {
+uint64_t OpsToOffer(const Graph& graph, const CallProviders& providers) {
   std::unordered_set<const Graph*> seen;
-  return OpsToOffer(graph, seen);
+  return OpsToOffer(graph, providers, seen);
 }
 
 }  // namespace tenon

@@ -13,12 +13,12 @@ absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& provid
                                  const Target& target);
 bool ConcernsBindCalls(const Op& op);
 
-// Offers each large dot of real floats, and binds those that are taken. The others round their
-// operands wherever the library would have.
+// Offers each large dot and convolution of real numbers, and binds those that are taken, with their
+// epilogues. The other dots round their operands wherever the library would have.
 absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers,
                                 bool allow_tf32);
 
 // Bit n is set if the graph is worth offering TenonClaimOp n for.
-uint64_t OpsToOffer(const Graph& graph);
+uint64_t OpsToOffer(const Graph& graph, const CallProviders& providers);
 
 }  // namespace tenon

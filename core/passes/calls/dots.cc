@@ -2,25 +2,15 @@
 
 #include <algorithm>
 
-#include "core/target/choice.h"
+#include "core/ir/loops.h"
 
 namespace tenon {
 namespace {
 
 // Shorter sums are bound by memory even in f32, so tf32 would only cost them digits.
 constexpr int64_t kLeastTf32Depth = 64;
-
-bool Has16Bits(ElementType type) { return type == ElementType::kF16 || type == ElementType::kBF16; }
-
-TenonClaim SizesOf(const Op& dot) {
-  const ProductSizes sizes = ProductSizesOf(dot);
-  return {.struct_size = sizeof(TenonClaim),
-          .op = TENON_CLAIM_DOT,
-          .batch = sizes.batch,
-          .rows = sizes.m,
-          .columns = sizes.n,
-          .depth = sizes.k};
-}
+// To move an operand is a small part of a product that uses each of its elements this often.
+constexpr int64_t kLeastUsesOfMovedOperand = 256;
 
 // The stride of `axes` taken as one, if in that order they are adjacent in memory.
 std::optional<int64_t> JointStride(const Dims& dims, const Dims& axes) {
@@ -38,15 +28,18 @@ std::optional<int64_t> JointStride(const Dims& dims, const Dims& axes) {
 TenonMatrixStrides AsMatrices(Tensor& x, const Dims& batch, const Dims& rows, const Dims& columns) {
   const Dims dims = x.dims();
   const std::optional<int64_t> batch_stride = JointStride(dims, batch);
-  const std::optional<int64_t> row_stride = JointStride(dims, rows);
-  const std::optional<int64_t> column_stride = JointStride(dims, columns);
+  std::optional<int64_t> row_stride = JointStride(dims, rows);
+  std::optional<int64_t> column_stride = JointStride(dims, columns);
+  const int64_t height = Product(Pick(dims, rows));
+  const int64_t width = Product(Pick(dims, columns));
+  // A single row or column has no stride of its own, and gets one that a library accepts.
+  if (width == 1) column_stride = row_stride == 1 ? height : 1;
+  if (height == 1) row_stride = column_stride == 1 ? width : 1;
   if (batch_stride && row_stride && column_stride && (*row_stride == 1 || *column_stride == 1)) {
     return {*batch_stride, *row_stride, *column_stride};
   }
-  const int64_t height = Product(Pick(dims, rows));
-  const int64_t width = Product(Pick(dims, columns));
   // A transpose that keeps the last axis is only a copy of rows.
-  if (rows.back() == x.rank() - 1) {
+  if (!rows.empty() && rows.back() == x.rank() - 1) {
     x = Transpose(x, Join(batch, Join(columns, rows)));
     return {height * width, 1, height};
   }
@@ -87,6 +80,44 @@ bool HasTwoMatrices(const Op& product) {
          !axes.RhsFree(product.operands[1].rank()).empty();
 }
 
+// Matrix units want narrow factors so.
+std::optional<ProductOffer> WithDepthLast(ProductOffer offer, const Tensors& factors,
+                                          const DotAxes& axes) {
+  TenonClaim& claim = offer.claim;
+  if (claim.lhs.column == 1 && claim.rhs.row == 1) return std::nullopt;
+  if (claim.lhs.column != 1) {
+    if (claim.columns < kLeastUsesOfMovedOperand) return std::nullopt;
+    offer.operands[0] = Transpose(
+        factors[0],
+        Join(axes.lhs_batch, Join(axes.LhsFree(factors[0].rank()), axes.lhs_contracting)));
+    claim.lhs = {claim.rows * claim.depth, claim.depth, 1};
+  }
+  if (claim.rhs.row != 1) {
+    if (claim.rows < kLeastUsesOfMovedOperand) return std::nullopt;
+    offer.operands[1] = Transpose(
+        factors[1],
+        Join(axes.rhs_batch, Join(axes.RhsFree(factors[1].rank()), axes.rhs_contracting)));
+    claim.rhs = {claim.columns * claim.depth, 1, claim.depth};
+  }
+  return offer;
+}
+
+std::vector<ProductOffer> OffersWith(const Op& op, const Tensors& factors) {
+  ProductOffer offer = {SizesOfProduct(op), factors, Sequence(op.shape().rank())};
+  TenonClaim& claim = offer.claim;
+  if (!SetTypes(op, factors[0].type(), factors[1].type(), claim)) return {};
+  const DotAxes axes = InMemoryOrder(op);
+  claim.lhs = AsMatrices(offer.operands[0], axes.lhs_batch, axes.LhsFree(factors[0].rank()),
+                         axes.lhs_contracting);
+  claim.rhs = AsMatrices(offer.operands[1], axes.rhs_batch, axes.rhs_contracting,
+                         axes.RhsFree(factors[1].rank()));
+  std::vector offers = {offer};
+  if (claim.op == TENON_CLAIM_DOT) return offers;
+  if (std::optional<ProductOffer> moved = WithDepthLast(offer, factors, axes))
+    offers.push_back(*moved);
+  return offers;
+}
+
 }  // namespace
 
 // A batch of examples may stand in a dot's batch, rows or columns, so none of their sizes counts.
@@ -96,33 +127,20 @@ bool TakesTf32(const Op& op, const Tensors& operands, bool allow_tf32) {
   const bool is_allowed =
       precision == Precision::kHigh || (precision == Precision::kDefault && allow_tf32);
   const auto is_single = [](Tensor x) { return x.type() == ElementType::kF32; };
-  return is_allowed && HasTwoMatrices(op) && SizesOf(op).depth >= kLeastTf32Depth &&
+  return is_allowed && HasTwoMatrices(op) && ProductSizesOf(op).k >= kLeastTf32Depth &&
          std::ranges::all_of(FactorsOf(operands), is_single);
 }
 
 Tensor RoundToTf32(Tensor x) { return Convert(Convert(x, ElementType::kTF32), ElementType::kF32); }
 
-std::optional<MatrixProduct> MatrixProductOf(const Op& op, const Tensors& operands) {
-  if (!SuitsLibrary(op)) return std::nullopt;
-  Tensors factors = FactorsOf(operands);
-  const ElementType type = factors[0].type();
-  const ElementType result = op.shape().type;
-  const bool is_single = type == ElementType::kF32;
-  if (factors[1].type() != type) return std::nullopt;
-  if (type != ElementType::kF64 &&
-      (result == ElementType::kF64 || !(is_single || Has16Bits(type)))) {
-    return std::nullopt;
-  }
-
-  TenonClaim claim = SizesOf(op);
-  claim.type = static_cast<int32_t>(type);
-  claim.result_type = Has16Bits(type) && result != type ? TENON_TYPE_F32 : claim.type;
-  const DotAxes axes = InMemoryOrder(op);
-  claim.lhs =
-      AsMatrices(factors[0], axes.lhs_batch, axes.LhsFree(factors[0].rank()), axes.lhs_contracting);
-  claim.rhs =
-      AsMatrices(factors[1], axes.rhs_batch, axes.rhs_contracting, axes.RhsFree(factors[1].rank()));
-  return MatrixProduct{claim, std::move(factors)};
+std::vector<ProductOffer> OffersOfDot(const Op& op, const Tensors& operands) {
+  const Tensors bytes = {{BytesBehind(operands[0]), operands[0].builder},
+                         {BytesBehind(operands[1]), operands[1].builder}};
+  std::vector<ProductOffer> offers;
+  if (bytes[0].type() != operands[0].type() && bytes[1].type() != operands[1].type())
+    offers = OffersWith(op, bytes);
+  for (const ProductOffer& offer : OffersWith(op, FactorsOf(operands))) offers.push_back(offer);
+  return offers;
 }
 
 }  // namespace tenon

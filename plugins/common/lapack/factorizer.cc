@@ -168,10 +168,9 @@ class Factorizer {
         return Cholesky();
       case TENON_CLAIM_TRIANGULAR_SOLVE:
         return TriangularSolve();
-      case TENON_CLAIM_DOT:
-        break;
+      default:
+        return false;
     }
-    return false;
   }
 
   // A singular matrix has its factors too.

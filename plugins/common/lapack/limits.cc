@@ -37,13 +37,9 @@ double LongestWorkspace(const TenonClaim& claim) {
     case TENON_CLAIM_HESSENBERG:
     case TENON_CLAIM_TRIDIAGONAL:
       return 3 * kPanel * n;
-    case TENON_CLAIM_LU:
-    case TENON_CLAIM_CHOLESKY:
-    case TENON_CLAIM_TRIANGULAR_SOLVE:
-    case TENON_CLAIM_DOT:
-      break;
+    default:
+      return 0;
   }
-  return 0;
 }
 
 }  // namespace

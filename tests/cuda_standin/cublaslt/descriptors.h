@@ -6,33 +6,24 @@
 #include <array>
 #include <cstdint>
 
-#include "sibling.h"
+#include "library.h"
+#include "numbers.h"
 
 namespace cuda_standin::blas {
 
-struct Refusal {
-  cublasStatus_t status;
-  const char* message;
-};
+using Refusal = Refused<cublasStatus_t>;
 
 inline void RequireValid(bool condition, const char* message) {
-  if (!condition) throw Refusal{CUBLAS_STATUS_INVALID_VALUE, message};
+  RefuseUnless(condition, CUBLAS_STATUS_INVALID_VALUE, message);
 }
 
 inline void RequireSupported(bool condition, const char* message) {
-  if (!condition) throw Refusal{CUBLAS_STATUS_NOT_SUPPORTED, message};
+  RefuseUnless(condition, CUBLAS_STATUS_NOT_SUPPORTED, message);
 }
 
 template <typename Body>
 cublasStatus_t Call(const char* function, const Body& body) {
-  if (const int code = NoteCall(function)) return static_cast<cublasStatus_t>(code);
-  try {
-    body();
-    return CUBLAS_STATUS_SUCCESS;
-  } catch (const Refusal& refusal) {
-    Diagnose(function, refusal.message);
-    return refusal.status;
-  }
+  return CallOfLibrary<cublasStatus_t>(function, body);
 }
 
 struct Layout {
@@ -78,10 +69,6 @@ Contents& Open(Opaque* descriptor) {
   return *reinterpret_cast<Contents*>(descriptor);
 }
 
-inline size_t BytesOf(cudaDataType type) {
-  return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
-}
-
 // A checked call of cublasLtMatmul.
 struct Product {
   Operation operation;
@@ -91,8 +78,6 @@ struct Product {
   std::array<CUdeviceptr, 2> scale_addresses{};
   std::array<double, 2> scales{};
 };
-
-double ReadNumber(const void* address, cudaDataType type);
 
 // For deferred work.
 void Multiply(const Product& product);

@@ -26,13 +26,7 @@ void RequireHandle(cublasLtHandle_t handle) {
   if (handle == nullptr) throw Refusal{CUBLAS_STATUS_NOT_INITIALIZED, "null handle"};
 }
 
-CUcontext CurrentContext() {
-  CUcontext context = nullptr;
-  if (cuCtxGetCurrent(&context) != CUDA_SUCCESS || context == nullptr) {
-    throw Refusal{CUBLAS_STATUS_NOT_INITIALIZED, "the thread has no current context"};
-  }
-  return context;
-}
+CUcontext CurrentContext() { return CurrentContextOr(CUBLAS_STATUS_NOT_INITIALIZED); }
 
 bool SupportsTypes(const Operation& operation, cudaDataType in, cudaDataType out) {
   const auto all = [&](cudaDataType type) {
@@ -70,6 +64,47 @@ void CheckLayout(const Layout& layout) {
   RequireSupported(layout.batch_stride >= 0, "the batch stride is negative");
 }
 
+int CurrentCapability() {
+  CUdevice device = 0;
+  int major = 0, minor = 0;
+  cuCtxGetDevice(&device);
+  cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  return 10 * major + minor;
+}
+
+// The manual's conditions for the IMMA and FP8 kernels.
+void CheckProductOfBytes(const Product& product) {
+  const Operation& operation = product.operation;
+  const auto& [a, b, c, d] = product.layouts;
+  RequireSupported(operation.transpose_a == CUBLAS_OP_T && operation.transpose_b == CUBLAS_OP_N &&
+                       a.order == CUBLASLT_ORDER_COL && b.order == CUBLASLT_ORDER_COL,
+                   "factors of 8 bits must be in the TN format");
+  if (a.type == CUDA_R_8I) {
+    RequireSupported(b.type == a.type && d.type == CUDA_R_32I && operation.scale == CUDA_R_32I &&
+                         operation.compute == CUBLAS_COMPUTE_32I,
+                     "unsupported combination of types");
+    RequireSupported((a.leading | b.leading | c.leading | d.rows | a.rows) % 4 == 0,
+                     "m, k or a leading dimension is no multiple of 4");
+    return RequireSupported(operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT,
+                            "an integer product has no epilogue");
+  }
+  const auto is_float8 = [](cudaDataType type) {
+    return type == CUDA_R_8F_E4M3 || type == CUDA_R_8F_E5M2;
+  };
+  RequireSupported(CurrentCapability() >= 89, "the device has no 8-bit floats");
+  RequireSupported(is_float8(a.type) && is_float8(b.type) &&
+                       (a.type == CUDA_R_8F_E4M3 || b.type == CUDA_R_8F_E4M3) &&
+                       (d.type == CUDA_R_16F || d.type == CUDA_R_16BF || d.type == CUDA_R_32F) &&
+                       operation.scale == CUDA_R_32F && operation.compute == CUBLAS_COMPUTE_32F,
+                   "unsupported combination of types");
+  RequireSupported(
+      (a.rows | a.leading | b.leading | (d.rows | c.leading) * BytesOf(c.type)) % 16 == 0,
+      "a size or a leading dimension is no multiple of 16 bytes");
+  RequireSupported(!operation.has_bias() || d.type != CUDA_R_32F,
+                   "the stand-in lacks a bias of bf16 for a result of f32");
+}
+
 Product CheckedProduct(cublasLtMatmulDesc_t descriptor,
                        std::array<cublasLtMatrixLayout_t, 4> layouts) {
   Product product{Open<Operation>(descriptor)};
@@ -91,8 +126,13 @@ Product CheckedProduct(cublasLtMatmulDesc_t descriptor,
   RequireValid(d.batches == 1 || d.batch_stride > 0, "the results of a batch overlap");
   RequireSupported(operation.transpose_c == CUBLAS_OP_N && c.order == d.order,
                    "C is transposed, or has another order than D");
-  RequireSupported(a.type == b.type && c.type == d.type && SupportsTypes(operation, a.type, d.type),
-                   "unsupported combination of types");
+  RequireSupported(c.type == d.type, "C has another type than D");
+  if (BytesOf(a.type) == 1) {
+    CheckProductOfBytes(product);
+  } else {
+    RequireSupported(a.type == b.type && SupportsTypes(operation, a.type, d.type),
+                     "unsupported combination of types");
+  }
   RequireSupported(operation.pointer_mode <= CUBLASLT_POINTER_MODE_DEVICE,
                    "unsupported pointer mode");
   if (operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT) return product;
@@ -126,11 +166,10 @@ void CheckPointers(const Product& product, const Algorithm& algorithm) {
       "the bias is null or misaligned");
 }
 
-CUdeviceptr Address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
-
 }  // namespace
 }  // namespace cuda_standin::blas
 
+using namespace cuda_standin;
 using namespace cuda_standin::blas;
 
 size_t cublasLtGetVersion() { return CUBLAS_VERSION; }

@@ -1,29 +1,12 @@
 // The arithmetic of a product.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <vector>
 
 #include "cublaslt/descriptors.h"
-#include "narrow_float.h"
 
 namespace cuda_standin::blas {
 namespace {
-
-template <typename T>
-T Read(const void* address) {
-  T value;
-  std::memcpy(&value, address, sizeof(T));
-  return value;
-}
-
-void WriteNumber(void* address, cudaDataType type, double value) {
-  const auto write = [&](auto bits) { std::memcpy(address, &bits, sizeof(bits)); };
-  const auto single = static_cast<float>(value);
-  if (type == CUDA_R_64F) return write(value);
-  if (type == CUDA_R_32F) return write(single);
-  write(static_cast<uint16_t>(type == CUDA_R_16F ? ToHalf(single) : ToBFloat(single)));
-}
 
 // One matrix of a batch, as the product sees it.
 struct Matrix {
@@ -106,25 +89,19 @@ void MultiplyOne(const Product& product, int batch, T alpha, T beta) {
   const std::vector<T> sums = Dot(ByColumns<T>(a, operation.compute),
                                   ByColumns<T>(matrix(1, operation.transpose_b), operation.compute),
                                   d.rows, d.columns, a.columns);
+  const bool keeps_nan = ReluKeepsNan();
   for (size_t column = 0; column < d.columns; ++column) {
     for (size_t row = 0; row < d.rows; ++row) {
       T value = alpha * sums[column * d.rows + row];
       if (beta != 0) value += beta * static_cast<T>(ReadNumber(c.At(row, column), c.type));
       if (operation.has_bias()) value += static_cast<T>(ReadNumber(bias.At(row, 0), d.type));
-      if ((operation.epilogue & CUBLASLT_EPILOGUE_RELU) != 0) value = std::fmax(value, T{0});
+      if ((operation.epilogue & CUBLASLT_EPILOGUE_RELU) != 0) value = Relu(value, keeps_nan);
       WriteNumber(d.At(row, column), d.type, value);
     }
   }
 }
 
 }  // namespace
-
-double ReadNumber(const void* address, cudaDataType type) {
-  if (type == CUDA_R_64F) return Read<double>(address);
-  if (type == CUDA_R_32F) return Read<float>(address);
-  return type == CUDA_R_16F ? FromHalf(Read<uint16_t>(address))
-                            : FromBFloat(Read<uint16_t>(address));
-}
 
 void Multiply(const Product& product) {
   const cudaDataType scale = product.operation.scale;
@@ -134,7 +111,7 @@ void Multiply(const Product& product) {
       scales[i] = ReadNumber(Resolve(product.scale_addresses[i], BytesOf(scale)), scale);
   }
   for (int batch = 0; batch < product.layouts[3].batches; ++batch) {
-    if (scale == CUDA_R_64F) {
+    if (scale == CUDA_R_64F || scale == CUDA_R_32I) {
       MultiplyOne<double>(product, batch, scales[0], scales[1]);
     } else {
       MultiplyOne<float>(product, batch, scales[0], scales[1]);
