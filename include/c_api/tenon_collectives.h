@@ -26,6 +26,10 @@ typedef struct TenonPeers {
    * waits, and its answer lasts for the call. On failure they return 0; core knows the cause. */
   int32_t (*put)(void* context, const char* key, const void* value, size_t size);
   const void* (*get)(void* context, const char* key, size_t* size);
+  /* Since 1.1, for `enqueue` alone. The plugin calls it on any thread just before it aborts, with a
+   * new error that says why: TENON_DEADLINE_EXCEEDED if the time is over. Core fails the run on all
+   * of this process's devices, before any of them can use what the abort leaves behind. */
+  void (*will_abort)(void* context, TenonError* cause);
 } TenonPeers;
 
 /* Where there are rows, the larger of the two ranges has one for each rank. */
@@ -82,6 +86,15 @@ typedef struct TenonCollectivesExtension {
    * TENON_UNIMPLEMENTED declines: core then copies through the host, or between processes fails
    * with that reason. */
   TenonError* (*check_devices)(TenonBackend* backend, const int32_t* devices, size_t count);
+  /* Optional, since 1.1. Core then calls it for a program's collectives in place of `run`, and does
+   * not wait for the device first. It puts the collective between the device's earlier and later
+   * segments, and sets `*done` to a fence. `peers` lasts until core has waited for that.
+   * Until then the plugin watches, on a thread of its own. If `should_stop` says so, the library
+   * fails or the device has been in the collective for `timeout_ms`, it calls `will_abort` and ends
+   * all of the communicator's collectives, so that later segments run on. */
+  TenonError* (*enqueue)(TenonBackend* backend, TenonCommunicator* communicator,
+                         const TenonCollective* collective, const TenonPeers* peers,
+                         TenonFence** done);
 } TenonCollectivesExtension;
 
 #ifdef __cplusplus

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "gpu_cuda/backend.h"
+#include "gpu_cuda/watchdog.h"
 
 // clang-format off
 #define TENON_NCCL_FUNCTIONS(X) \
@@ -42,9 +43,14 @@ struct Nccl {
 
 }  // namespace tenon::plugin::cuda
 
-// It polls NCCL instead of waiting in it, so that it can give up at any time. Only aborting blocks.
+// NCCL allows an abort only if no thread is blocked in it, so this asks until a call has been
+// launched, and leaves the rest to its watchdog. Only aborting blocks.
 struct TenonCommunicator {
-  ~TenonCommunicator() { Abort(); }
+  TenonCommunicator(TenonBackend& backend, int32_t device, int rank_count);
+  ~TenonCommunicator() {
+    const std::lock_guard lock(watchdog.mutex());
+    Abort();
+  }
 
   // Also ends NCCL's kernels. Unlike destroying, it needs nothing of the other ranks.
   void Abort() {
@@ -52,10 +58,13 @@ struct TenonCommunicator {
     if (handle) nccl.ncclCommAbort(std::exchange(handle, nullptr));
   }
 
+  const TenonHost& host;
   const tenon::plugin::cuda::Nccl& nccl;
   tenon::plugin::cuda::Gpu& gpu;
-  int rank_count;
+  const int32_t device;
+  const int rank_count;
   ncclComm_t handle = nullptr;
+  tenon::plugin::cuda::Watchdog watchdog;
 };
 
 namespace tenon::plugin::cuda {
@@ -87,11 +96,19 @@ bool NcclAvoidsPeerAccess() {
 }
 
 // A link to another process's GPU cannot be tried beforehand. NCCL waits for writes that it loses.
-[[noreturn]] void GiveUp(const TenonCommunicator& self, const char* action) {
+[[noreturn]] void GiveUp(const TenonCommunicator& self, const char* action,
+                         TenonCode code = TENON_ABORTED) {
   const bool is_suspect = !NcclAvoidsPeerAccess() && self.gpu.context().card().IsBehindIommu();
-  throw Failure(TENON_ABORTED,
-                std::string("NCCL did not ") + action +
-                    (is_suspect ? "; an IOMMU is on, so try NCCL_P2P_DISABLE=1" : ""));
+  throw Failure(code, std::string("NCCL did not ") + action +
+                          (is_suspect ? "; an IOMMU is on, so try NCCL_P2P_DISABLE=1" : ""));
+}
+
+// Throws the communicator's failure.
+bool HasDoneItsPart(const TenonCommunicator& self, const char* action) {
+  ncclResult_t state = ncclSuccess;
+  self.nccl.Check(self.nccl.ncclCommGetAsyncError(self.handle, &state), action);
+  self.nccl.Check(state, action);
+  return state == ncclSuccess;
 }
 
 // Waits until NCCL has done its own part and then, with a stream, until that has drained.
@@ -101,10 +118,7 @@ void Await(const TenonCommunicator& self, const TenonPeers& peers, const char* a
   constexpr std::chrono::microseconds kNap{100};
   const Driver& driver = self.gpu.context().driver();
   for (const auto start = std::chrono::steady_clock::now();;) {
-    ncclResult_t state = ncclSuccess;
-    self.nccl.Check(self.nccl.ncclCommGetAsyncError(self.handle, &state), action);
-    self.nccl.Check(state, action);
-    if (state == ncclSuccess) {
+    if (HasDoneItsPart(self, action)) {
       const CUresult result = stream ? driver.cuStreamQuery(stream) : CUDA_SUCCESS;
       if (result != CUDA_ERROR_NOT_READY) return driver.Check(result, action);
     }
@@ -128,7 +142,7 @@ TenonError* Connect(TenonBackend* backend, int32_t device, int32_t rank, int32_t
                     const TenonPeers* peers, TenonCommunicator** communicator) {
   return Guard(backend->host(), [&] {
     const Nccl& nccl = *backend->nccl();
-    auto self = std::make_unique<TenonCommunicator>(nccl, backend->gpu(device), rank_count);
+    auto self = std::make_unique<TenonCommunicator>(*backend, device, rank_count);
     const Context::Scope scope(self->gpu.context());
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
@@ -193,7 +207,8 @@ void AddCalls(const TenonCommunicator& self, const TenonCollective& op, CUstream
 }
 
 // Outside a group, a send would wait for its peer before the receive could start.
-void Enqueue(const TenonCommunicator& self, const TenonCollective& op, CUstream stream) {
+void Launch(const TenonCommunicator& self, const TenonCollective& op, CUstream stream) {
+  if (!self.handle) throw Failure(TENON_ABORTED, "an earlier collective was aborted");
   self.nccl.Check(self.nccl.ncclGroupStart(), "start a group");
   try {
     AddCalls(self, op, stream);
@@ -209,8 +224,9 @@ TenonError* Run(TenonBackend* backend, TenonCommunicator* self, const TenonColle
   return Guard(backend->host(), [&] {
     const Context::Scope scope(self->gpu.context());
     CUstream stream = self->gpu.compute_stream();
+    const std::lock_guard lock(self->watchdog.mutex());
     try {
-      Enqueue(*self, *op, stream);
+      Launch(*self, *op, stream);
       Await(*self, *peers, "finish a collective", stream);
     } catch (...) {
       self->Abort();
@@ -220,11 +236,58 @@ TenonError* Run(TenonBackend* backend, TenonCommunicator* self, const TenonColle
   });
 }
 
+// Runs `work`. If that fails, tells core, aborts, and returns false.
+bool AbortUnless(TenonCommunicator& self, const TenonPeers& peers,
+                 const std::function<void()>& work) {
+  TenonError* failure = Guard(self.host, work);
+  if (failure == nullptr) return true;
+  peers.will_abort(peers.context, failure);
+  self.Abort();
+  return false;
+}
+
+TenonError* Enqueue(TenonBackend* backend, TenonCommunicator* self, const TenonCollective* op,
+                    const TenonPeers* peers, TenonFence** done) {
+  return Guard(backend->host(), [&] {
+    const Context& context = self->gpu.context();
+    const Context::Scope scope(context);
+    CUstream stream = self->gpu.compute_stream();
+    const std::lock_guard lock(self->watchdog.mutex());
+    const bool is_queued = AbortUnless(*self, *peers, [&] {
+      Owned<CUevent> start = context.NewEvent();
+      context.driver().Check(context.driver().cuEventRecord(start.get(), stream),
+                             "record an event");
+      Launch(*self, *op, stream);
+      Await(*self, *peers, "start a collective");
+      std::unique_ptr<TenonFence> fence = self->gpu.NewFence(self->device);
+      fence->on_end = [self,
+                       entry = self->watchdog.Add({peers, std::move(start), fence->event.get()})] {
+        const std::lock_guard removing(self->watchdog.mutex());
+        self->watchdog.Remove(entry);
+      };
+      *done = fence.release();
+    });
+    if (is_queued) return;
+    context.driver().cuStreamSynchronize(stream);
+    throw Failure(TENON_ABORTED, "the collective was aborted");
+  });
+}
+
+void Inspect(TenonCommunicator& self, const TenonPeers& peers, bool is_late) {
+  if (!self.handle) return;
+  AbortUnless(self, peers, [&] {
+    constexpr char kAction[] = "finish a collective";
+    HasDoneItsPart(self, kAction);
+    if (is_late) GiveUp(self, kAction, TENON_DEADLINE_EXCEEDED);
+    if (peers.should_stop(peers.context) != 0) GiveUp(self, kAction);
+  });
+}
+
 }  // namespace
 
 const TenonCollectivesExtension* OpenCollectives(TenonBackend& backend) {
-  static constexpr TenonCollectivesExtension kTable = {sizeof kTable, ReducedTypes(), Connect,
-                                                       Run,           Disconnect,     CheckDevices};
+  static constexpr TenonCollectivesExtension kTable = {sizeof kTable, ReducedTypes(), Connect, Run,
+                                                       Disconnect,    CheckDevices,   Enqueue};
   static constexpr Release kReleases[] = {{0, "nccl", "libnccl.so.2"}};
   std::string problem;
   for (const std::string& path : PathsOf(backend.host(), "nccl", kReleases, 0)) {
@@ -244,6 +307,16 @@ const TenonCollectivesExtension* OpenCollectives(TenonBackend& backend) {
 }
 
 }  // namespace tenon::plugin::cuda
+
+TenonCommunicator::TenonCommunicator(TenonBackend& backend, int32_t device, int rank_count)
+    : host(backend.host()),
+      nccl(*backend.nccl()),
+      gpu(backend.gpu(device)),
+      device(device),
+      rank_count(rank_count),
+      watchdog(gpu.context(), [this](const TenonPeers& peers, bool is_late) {
+        tenon::plugin::cuda::Inspect(*this, peers, is_late);
+      }) {}
 
 #else
 

@@ -26,6 +26,7 @@
   X(cuDriverGetVersion)           \
   X(cuEventCreate)                \
   X(cuEventDestroy)               \
+  X(cuEventQuery)                 \
   X(cuEventRecord)                \
   X(cuEventSynchronize)           \
   X(cuFuncSetAttribute)           \

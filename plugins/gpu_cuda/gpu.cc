@@ -1,6 +1,7 @@
 #include "gpu_cuda/gpu.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/lapack/claims.h"
 
@@ -192,9 +193,16 @@ Owned<CUevent> Gpu::TakeEvent() {
   return event;
 }
 
+std::unique_ptr<TenonFence> Gpu::NewFence(int32_t device) {
+  auto fence = std::make_unique<TenonFence>(device, TakeEvent());
+  driver_.Check(driver_.cuEventRecord(fence->event.get(), compute_.get()), "record an event");
+  return fence;
+}
+
 void Gpu::Wait(TenonFence& fence) {
   Owned<CUevent> event = std::move(fence.event);
   const CUresult result = driver_.cuEventSynchronize(event.get());
+  if (fence.on_end) std::exchange(fence.on_end, nullptr)();
   if (result != CUDA_SUCCESS) driver_.Fail(result, "finish " + fence.commands.ToString());
   const std::lock_guard lock(events_mutex_);
   spare_events_.push_back(std::move(event));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -17,14 +18,15 @@ namespace tenon::plugin::cuda {
 // Names some commands in a message, and costs little until then.
 class CommandNames {
  public:
+  CommandNames() = default;
   CommandNames(const TenonProgram& program, const TenonSegment& segment,
                std::span<const TenonCommand> commands);
   std::string ToString() const;
 
  private:
-  const TenonProgram* program_;
-  const TenonClaim* const* claims_;
-  size_t count_;
+  const TenonProgram* program_ = nullptr;
+  const TenonClaim* const* claims_ = nullptr;
+  size_t count_ = 0;
   std::array<TenonCommand, 8> first_ = {};  // Their slots are not used.
 };
 
@@ -33,7 +35,8 @@ class CommandNames {
 struct TenonFence {
   int32_t device;
   tenon::plugin::cuda::Owned<CUevent> event;
-  tenon::plugin::cuda::CommandNames commands;
+  tenon::plugin::cuda::CommandNames commands = {};
+  std::function<void()> on_end = {};  // Called when the wait is over, if it is set.
 };
 
 namespace tenon::plugin::cuda {
@@ -57,6 +60,8 @@ class Gpu {
 
   // If this throws, nothing of the segment is still running.
   std::unique_ptr<TenonFence> Execute(const TenonProgram& program, const TenonSegment& segment);
+  // For all that is on the compute stream.
+  std::unique_ptr<TenonFence> NewFence(int32_t device);
   void Wait(TenonFence& fence);
   void Forget(const TenonProgram& program);
   // As Routines::Try.

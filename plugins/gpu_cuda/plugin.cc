@@ -89,7 +89,9 @@ TenonError* Execute(TenonBackend* backend, int32_t device, TenonProgram* program
 
 TenonError* Wait(TenonBackend* backend, TenonFence* fence) {
   const std::unique_ptr<TenonFence> owned(fence);
-  return OnDevice(backend, fence->device, [&](Gpu& gpu) { gpu.Wait(*fence); });
+  TenonError* error = OnDevice(backend, fence->device, [&](Gpu& gpu) { gpu.Wait(*fence); });
+  if (fence->on_end) fence->on_end();  // The context is lost.
+  return error;
 }
 
 TenonError* CopyToPeer(TenonBackend* backend, int32_t source_device, const TenonBinding* source,

@@ -160,14 +160,17 @@ absl::Status Unpack(absl::string_view message, const Device& device,
 }  // namespace
 
 absl::Status RunCollective(Rendezvous& rendezvous, int place, const Executable& executable,
-                           const CollectiveStep& step, std::span<const TenonBinding> slots) {
+                           const CollectiveStep& step, std::span<const TenonBinding> slots,
+                           const EarlierWork& earlier) {
   Membership member = {GroupOf(step, place)};
   if (member.group.empty()) return absl::OkStatus();
   member.rank = RankOf(member.group, place);
   const TenonCollective view = ViewOf(step, member.group, place, slots);
   const Device& device = *executable.device();
-  if (member.group.size() == 1 && device.backend().peer_copy() != nullptr)
+  if (member.group.size() == 1 && device.backend().peer_copy() != nullptr) {
+    TENON_RETURN_IF_ERROR(earlier.drain());
     return device.CopyToPeer(view.source, device, view.destination);
+  }
   const auto is_local = [&](int64_t peer) { return rendezvous.IsLocal(peer); };
   const bool is_in_process = std::ranges::all_of(member.group, is_local);
   const bool needs_no_plugin =
@@ -182,9 +185,10 @@ absl::Status RunCollective(Rendezvous& rendezvous, int place, const Executable& 
     std::ranges::copy_if(member.group, std::back_inserter(neighbours), is_local);
     TENON_RETURN_IF_ERROR(rendezvous.Exchange(place, neighbours, {&step.terms}, [] {}));
     const absl::Status served = CheckDevices(rendezvous, neighbours);
-    if (served.ok()) return RunInPlugin(rendezvous, executable, member, step.terms, view);
+    if (served.ok()) return RunInPlugin(rendezvous, executable, member, step, view, earlier);
     if (!is_in_process || !absl::IsUnimplemented(served)) return Annotate(step.terms, served);
   }
+  TENON_RETURN_IF_ERROR(earlier.drain());
   if (is_in_process) return RunOnHost(rendezvous, device, member, step, view);
   return Unimplemented("plugin ", device.backend().plugin().file.name, " cannot run ", step.terms,
                        " between processes",

@@ -1,16 +1,26 @@
-// Runs the steps that span devices. Each blocks, and needs the device to be idle.
+// Runs the steps that span devices.
 #pragma once
 
 #include <span>
 
+#include "core/runtime/collectives/issued_work.h"
 #include "core/runtime/collectives/rendezvous.h"
 #include "core/runtime/execution/executable.h"
 
 namespace tenon {
 
-absl::Status RunCollective(Rendezvous& rendezvous, int place, const Executable& executable,
-                           const CollectiveStep& step, std::span<const TenonBinding> slots);
+struct EarlierWork {
+  IssuedWork& issued;
+  absl::FunctionRef<absl::Status()> drain;  // Waits until the device is idle.
+};
 
+// Adds the collective to the issued work if the plugin can queue it. Otherwise it drains the
+// device, and blocks.
+absl::Status RunCollective(Rendezvous& rendezvous, int place, const Executable& executable,
+                           const CollectiveStep& step, std::span<const TenonBinding> slots,
+                           const EarlierWork& earlier);
+
+// Blocks, and needs the device to be idle.
 absl::Status RunTransfer(Rendezvous& rendezvous, int place, const Device& device,
                          const DeviceTransferStep& transfer, std::span<const TenonBinding> slots);
 

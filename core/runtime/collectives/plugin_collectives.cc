@@ -47,9 +47,10 @@ class Call {
   absl::Status Explain(TenonError* error) const {
     absl::Status status = ToStatus(error);
     if (status.ok()) return status;
+    TENON_RETURN_IF_ERROR(cause_of_abort());
     if (run_.is_cancelled()) return Cancellation();
     const Cluster& cluster = rendezvous_.cluster();
-    const bool is_late = Clock::now() >= deadline_;
+    const bool is_late = is_queued_ ? absl::IsDeadlineExceeded(status) : Clock::now() >= deadline_;
     TENON_RETURN_IF_ERROR(FindFailure(rendezvous_, member_.group, kTimeToFindCause));
     std::vector<std::string> others;
     for (const int32_t id : GlobalIdsOf(rendezvous_, member_.group)) {
@@ -62,6 +63,14 @@ class Call {
     return absl::DeadlineExceededError(absl::StrCat(who, " did not arrive within ",
                                                     cluster.timeout().count(),
                                                     " ms (option timeout_ms): ", detail.message()));
+  }
+
+  // From now on the plugin keeps the time, since only it knows when the device gets there.
+  void MarkAsQueued() { is_queued_ = true; }
+
+  absl::Status cause_of_abort() const {
+    const std::lock_guard lock(mutex_);
+    return cause_of_abort_;
   }
 
  private:
@@ -103,7 +112,15 @@ class Call {
   static int32_t ShouldStop(void* context) {
     const Call& call = *static_cast<Call*>(context);
     return call.run_.is_cancelled() || !call.rendezvous_.failure().ok() ||
-           Clock::now() >= call.deadline_;
+           (!call.is_queued_ && Clock::now() >= call.deadline_);
+  }
+
+  static void WillAbort(void* context, TenonError* error) {
+    Call& call = *static_cast<Call*>(context);
+    const absl::Status cause = CatchExceptions([&] { return call.Explain(error); });
+    const std::lock_guard lock(call.mutex_);
+    call.cause_of_abort_ = cause;
+    Attempt([&] { call.rendezvous_.Fail(call.member_.place(), cause).IgnoreError(); });
   }
 
   static int32_t PutForPlugin(void* context, const char* key, const void* value, size_t size) {
@@ -128,9 +145,53 @@ class Call {
   const TenonPeers peers_ = {
       sizeof peers_, this,
       ShouldStop,    static_cast<int32_t>(rendezvous_.cluster().timeout().count()),
-      PutForPlugin,  GetForPlugin};
+      PutForPlugin,  GetForPlugin,
+      WillAbort};
   std::list<std::string> answers_;
   absl::Status store_status_;
+  std::atomic<bool> is_queued_ = false;
+  mutable std::mutex mutex_;
+  absl::Status cause_of_abort_;
+};
+
+class QueuedCall final : public QueuedCollective {
+ public:
+  QueuedCall(Rendezvous& rendezvous, Membership member,
+             std::shared_ptr<TenonCommunicator> communicator, const std::string& origin)
+      : rendezvous_(rendezvous),
+        member_(std::move(member)),
+        communicator_(std::move(communicator)),
+        origin_(origin),
+        call_(rendezvous, member_) {}
+
+  absl::StatusOr<TenonFence*> Enqueue(const TenonCollective& collective) {
+    Cluster& cluster = rendezvous_.cluster();
+    TenonFence* fence = nullptr;
+    TENON_RETURN_IF_ERROR(call_.Explain(cluster.collectives()->enqueue(
+        cluster.backend().handle(), communicator_.get(), &collective, call_.peers(), &fence)));
+    call_.MarkAsQueued();
+    return fence;
+  }
+
+  const TenonCommunicator* communicator() const override { return communicator_.get(); }
+
+  // A device that has aborted an earlier collective may have sent this one anything.
+  absl::Status Finish(const absl::Status& waited) override {
+    absl::Status status = call_.cause_of_abort();
+    status.Update(waited);
+    status.Update(rendezvous_.failure());
+    if (status.ok()) return status;
+    status = Annotate(origin_, status);
+    rendezvous_.Fail(member_.place(), status).IgnoreError();  // Which ends the later ones too.
+    return status;
+  }
+
+ private:
+  Rendezvous& rendezvous_;
+  const Membership member_;
+  const std::shared_ptr<TenonCommunicator> communicator_;
+  const std::string& origin_;
+  Call call_;
 };
 
 absl::StatusOr<std::shared_ptr<TenonCommunicator>> Connect(Rendezvous& rendezvous,
@@ -238,17 +299,27 @@ absl::Status CheckDevices(const Rendezvous& rendezvous, const Dims& places) {
 }
 
 absl::Status RunInPlugin(Rendezvous& rendezvous, const Executable& executable,
-                         const Membership& member, const std::string& terms,
-                         const TenonCollective& collective) {
+                         const Membership& member, const CollectiveStep& step,
+                         const TenonCollective& collective, const EarlierWork& earlier) {
   const Cluster::GlobalIds ids = GlobalIdsOf(rendezvous, member.group);
-  TENON_ASSIGN_OR_RETURN(const auto communicator, Connect(rendezvous, member, ids));
+  const bool spans_processes = SpansProcesses(rendezvous, member.group);
   Agreement& known = rendezvous.AgreementOf(member.place(), ids);
-  if (known != Agreement::kForTheRun && SpansProcesses(rendezvous, member.group)) {
+  const bool must_compare = spans_processes && known != Agreement::kForTheRun;
+  const bool can_queue = rendezvous.cluster().collectives()->enqueue != nullptr;
+  if (must_compare || !can_queue) TENON_RETURN_IF_ERROR(earlier.drain());
+  TENON_ASSIGN_OR_RETURN(const auto communicator, Connect(rendezvous, member, ids));
+  if (must_compare) {
     TENON_ASSIGN_OR_RETURN(known,
                            Compare(rendezvous, *executable.device(), member, communicator.get(),
-                                   IntentOf(rendezvous, executable, terms, known)));
+                                   IntentOf(rendezvous, executable, step.terms, known)));
   }
-  return Run(rendezvous, member, communicator.get(), collective);
+  if (!can_queue) return Run(rendezvous, member, communicator.get(), collective);
+  // Another process would not learn in time that what it gets stems from an aborted collective.
+  if (spans_processes) TENON_RETURN_IF_ERROR(earlier.issued.WaitForCollectives(communicator.get()));
+  auto call = std::make_unique<QueuedCall>(rendezvous, member, communicator, step.origin);
+  TENON_ASSIGN_OR_RETURN(TenonFence* const fence, call->Enqueue(collective));
+  earlier.issued.Add(fence, std::move(call));
+  return absl::OkStatus();
 }
 
 // The store refuses all causes but the first, or may itself be gone.

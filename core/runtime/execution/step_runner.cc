@@ -52,9 +52,8 @@ absl::Status StepRunner::Issue(std::span<const TenonCommand> commands,
     return Annotate("plugin " + backend.plugin().file.name, ToStatus(error));
   }
   if (fence == nullptr) return absl::OkStatus();
-  fences_.push_back(fence);
-  // The newer half keeps the device busy meanwhile.
-  return fences_.size() < kMaxFences ? absl::OkStatus() : WaitForOldest(kMaxFences / 2);
+  issued_.Add(fence);
+  return LimitLead();
 }
 
 // Gives each command a span of its own, if the run is timed.
@@ -77,11 +76,9 @@ absl::Status StepRunner::Begin(const std::shared_ptr<const SourceMap>& sources) 
   return absl::OkStatus();
 }
 
-absl::Status StepRunner::WaitForOldest(size_t count) {
-  absl::Status status;
-  for (size_t i = 0; i < count; ++i) status.Update(device_.backend().Wait(fences_[i]));
-  fences_.erase(fences_.begin(), fences_.begin() + static_cast<ptrdiff_t>(count));
-  return status;
+// The newer half keeps the device busy meanwhile.
+absl::Status StepRunner::LimitLead() {
+  return issued_.size() < kMaxFences ? absl::OkStatus() : issued_.WaitForOldest(kMaxFences / 2);
 }
 
 // Earlier runs may still be using this one's memory. Any fence of its own comes after them.
@@ -129,6 +126,8 @@ absl::Status StepRunner::Run(std::span<TenonBinding> slots) {
   const DefaultFloatMode float_mode;
   Bind(slots);
   absl::Status status = WalkFrom(executable_.table().steps.data());
+  // The other devices learn of a failure, and communicators are dropped, before the next run.
+  if (status.ok() && rendezvous_ != nullptr) status = issued_.WaitForCollectives();
   if (status.ok() && timer_ != nullptr) timer_->Publish();
   timer_.reset();
   scratch_.reset();
@@ -212,7 +211,7 @@ absl::Status StepRunner::RunUnrolled(const UnrolledLoop& loop, const TenonStep* 
   for (int64_t& left = rest[0].count; left >= loop.trips(); left -= loop.trips()) {
     if (CurrentWork::done().is_cancelled()) return Cancellation();
     TENON_RETURN_IF_ERROR(Issue(loop.commands(), slots_));
-    if (fences_.size() > most_fences) TENON_RETURN_IF_ERROR(WaitForOldest(1));
+    if (issued_.size() > most_fences) TENON_RETURN_IF_ERROR(issued_.WaitForOldest(1));
   }
   return WalkFrom(rest.data());
 }
@@ -236,8 +235,35 @@ absl::Status StepRunner::RunLeaf(const TenonStep* leaf) {
   if (leaf->kind == UnrolledLoop::kStepKind)
     return RunUnrolled(executable_.UnrolledLoopOf(*leaf), leaf + 1);
   const PreparedStep& prepared = executable_.StepOf(*leaf);
-  if (!std::holds_alternative<SegmentStep>(prepared.step->action)) return RunOnHost(prepared);
+  const auto* action = &prepared.step->action;
+  if (const auto* step = std::get_if<CollectiveStep>(action))
+    return Communicate(*step, prepared.first_part);
+  if (const auto* step = std::get_if<PlaceStep>(action);
+      step != nullptr && !device_.has_host_memory())
+    return CopyPlace(slots_[step->slot]);
+  if (!std::holds_alternative<SegmentStep>(*action)) return RunOnHost(prepared);
   return IssueTimed(prepared.commands, slots_, prepared.first_part);
+}
+
+absl::Status StepRunner::Communicate(const CollectiveStep& step, int32_t part) {
+  std::optional<RunTimer::Span> span;
+  if (is_timed()) span.emplace(*timer_, part);
+  absl::Status drained;  // Its failure is not the collective's.
+  const auto drain = [&] { return drained = PrepareForTransfers(); };
+  const absl::Status status =
+      RunCollective(*rendezvous_, place_, executable_, step, slots_, {issued_, drain});
+  TENON_RETURN_IF_ERROR(drained);
+  TENON_RETURN_IF_ERROR(Annotate(step.origin, status));
+  return is_timed() ? Drain() : LimitLead();
+}
+
+// To write to the slot itself would mean waiting for all that is issued.
+absl::Status StepRunner::CopyPlace(const TenonBinding& slot) {
+  if (place_on_device_ == nullptr) {
+    TENON_ASSIGN_OR_RETURN(place_on_device_, device_.memory().Allocate(sizeof place_));
+    TENON_RETURN_IF_ERROR(device_.Write(&place_, {place_on_device_.get(), 0, sizeof place_}));
+  }
+  return Copy({place_on_device_.get(), 0, sizeof place_}, slot);
 }
 
 absl::Status StepRunner::RunOnHost(const PreparedStep& prepared) {
@@ -250,9 +276,6 @@ absl::Status StepRunner::RunOnHost(const PreparedStep& prepared) {
   if (const auto* step = std::get_if<SeedStep>(action)) return Seed(slots_[step->slot]);
   if (const auto* step = std::get_if<PlaceStep>(action))
     return device_.Write(&place_, slots_[step->slot]);
-  if (const auto* step = std::get_if<CollectiveStep>(action)) {
-    return Annotate(step->origin, RunCollective(*rendezvous_, place_, executable_, *step, slots_));
-  }
   if (const auto* step = std::get_if<DeviceTransferStep>(action)) {
     return Annotate(step->origin, RunTransfer(*rendezvous_, place_, device_, *step, slots_));
   }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/runtime/collectives/issued_work.h"
 #include "core/runtime/execution/executable.h"
 #include "core/runtime/execution/run_timer.h"
 #include "executor/walker.h"
@@ -32,7 +33,8 @@ class StepRunner : private Walker {
         host_transfer_(host_transfer),
         call_context_(call_context),
         rendezvous_(rendezvous),
-        place_(place) {}
+        place_(place),
+        issued_(device_.backend()) {}
   // Waits for the device, so that memory can be freed after a failure too.
   ~StepRunner() { Drain().IgnoreError(); }
 
@@ -42,11 +44,12 @@ class StepRunner : private Walker {
   void set_call_observer(const CallObserver& observer) { call_observer_ = &observer; }
   // Starts a copy that later steps will see.
   absl::Status Copy(const TenonBinding& source, const TenonBinding& destination);
-  // Returns when all is issued. `slots` binds each slot of the plan.
+  // Returns when all is issued, and any collectives have ended. `slots` binds each slot of the
+  // plan.
   absl::Status Run(std::span<TenonBinding> slots);
   // Whether there is work to wait for, and the wait.
-  bool is_busy() const { return !fences_.empty(); }
-  absl::Status Drain() { return WaitForOldest(fences_.size()); }
+  bool is_busy() const { return issued_.size() > 0; }
+  absl::Status Drain() { return issued_.WaitForOldest(issued_.size()); }
 
  private:
   class TripRunner;
@@ -62,6 +65,8 @@ class StepRunner : private Walker {
   absl::Status ReadSlot(int32_t slot, void* value, size_t size);
   absl::Status CopyPairs(const int32_t* pairs, const int32_t* end);
 
+  absl::Status Communicate(const CollectiveStep& step, int32_t part);
+  absl::Status CopyPlace(const TenonBinding& slot);
   absl::Status RunOnHost(const PreparedStep& prepared);
   absl::Status Call(const CallStep& step, const PreparedCall& call);
   absl::Status Seed(const TenonBinding& slot);
@@ -72,7 +77,7 @@ class StepRunner : private Walker {
   absl::Status IssueTimed(std::span<const TenonCommand> commands,
                           std::span<const TenonBinding> slots, int32_t first_part);
   bool is_timed() const { return timer_ != nullptr && timer_->is_wanted(); }
-  absl::Status WaitForOldest(size_t count);
+  absl::Status LimitLead();
   absl::Status PrepareForTransfers();
 
   const Executable& executable_;
@@ -85,7 +90,8 @@ class StepRunner : private Walker {
   Allocation scratch_;    // The most that the plugin has borrowed in this run.
   absl::Status failure_;  // That ended the walk.
   const CallObserver* call_observer_ = nullptr;
-  std::vector<TenonFence*> fences_;  // Of work that has been issued and not waited for.
+  IssuedWork issued_;
+  Allocation place_on_device_;
   bool has_issued_ = false;
   std::unique_ptr<RunTimer> timer_;  // May be null.
 };

@@ -12,6 +12,10 @@ constexpr int kGreatestPriority = -5;
 // Work takes time: it is not done when first asked, and it is done for a caller that keeps asking.
 void Poll(const Clock& clock, int& polls, const Context& context) {
   constexpr int kPollsUntilDone = 3;
+  const auto is_in_host_function = [](const auto& entry) {
+    return entry.first->busy && entry.first->completed < entry.second;
+  };
+  Require(std::ranges::none_of(clock, is_in_host_function), CUDA_ERROR_NOT_READY);
   if (!HasPassed(clock)) Require(++polls >= kPollsUntilDone, CUDA_ERROR_NOT_READY);
   polls = 0;
   RunUntil(Clock(clock));

@@ -153,6 +153,8 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
     forget(world.sends);
     forget(world.receives);
     world.ranks[comm->rank] = nullptr;
+    *comm->is_aborted = true;
+    comm->is_aborted->notify_all();
     Shared().comms.erase(comm);
     delete comm;
     return ncclSuccess;

@@ -103,8 +103,19 @@ bool LosesWhatArrives() {
   return LosesPeerWritesTo(device) && std::getenv("NCCL_P2P_DISABLE") == nullptr;
 }
 
+// As if a link had died: the call's stream stands still until its communicator is aborted.
+void Stall(const Call& call) {
+  using Flag = std::shared_ptr<std::atomic<bool>>;
+  const CUhostFn wait = [](void* flag) {
+    (*std::unique_ptr<Flag>(static_cast<Flag*>(flag)))->wait(false);
+  };
+  InContextOf(call,
+              [&] { Check(cuLaunchHostFunc(call.stream, wait, new Flag(call.comm->is_aborted))); });
+}
+
 // Each stream reads its input where the call stands, and writes once all inputs have been read.
 void Enqueue(const std::vector<Call>& calls) {
+  if (NoteCall("ncclKernel") != 0) Stall(calls[0]);
   const auto inputs = std::make_shared<std::vector<Bytes>>(calls.size());
   std::vector<std::shared_ptr<CUevent_st>> events;
   for (size_t i = 0; i < calls.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <cuda.h>
 #include <nccl.h>
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <memory>
@@ -52,5 +53,6 @@ struct ncclComm {
   int rank;
   CUcontext context;
   int unmatched = 0;
+  std::shared_ptr<std::atomic<bool>> is_aborted = std::make_shared<std::atomic<bool>>();
   bool is_known_idle = false;  // The caller has seen ncclSuccess since its last call.
 };
