@@ -1,12 +1,15 @@
 // Programs that are large enough to be offered to a plugin's libraries, one for each kind of claim.
 #include <cmath>
 
+#include "c_api/tenon_calls.h"
 #include "c_api/tenon_claims.h"
 #include "conform/random/case.h"
 #include "conform/random/random.h"
 #include "conform/suite/suite.h"
+#include "core/ir/ops/external_call.h"
 #include "core/ir/printer.h"
 #include "core/ir/tensor.h"
+#include "core/reference/evaluate.h"
 #include "core/runtime/sized_struct.h"
 
 namespace tenon::test {
@@ -95,11 +98,43 @@ Tensor Fft(CaseBuilder& builder, FftType type) {
               {{Attr::kFftType, static_cast<int64_t>(type)}, {Attr::kFftLength, Dims{30, 40}}})[0];
 }
 
+// The keys are shared among the heads. All values are positive, so that no sum cancels.
+Tensor Attention(CaseBuilder& builder, bool is_causal) {
+  const Tensor queries = builder.Argument({kF32, {2, 4, 120, 40}});
+  const Tensor keys = builder.Argument({kF32, {2, 130, 40}});
+  const Tensor values = builder.Argument({kF32, {2, 130, 32}}) + 3;
+  Tensor scores = Dot(queries, keys, {{0}, {0}, {3}, {2}}) * 0.125;
+  const auto position = [&](int64_t axis) {
+    return Iota(*scores.builder, {kI32, scores.dims()}, axis);
+  };
+  if (is_causal) scores = Select(Ge(position(2), position(3)), scores, SplatLike(scores, -1e30));
+  const auto total = [](Tensor x, Opcode opcode) {
+    return Broadcast(Reduce(x, opcode, {3}), x.dims(), {0, 1, 2});
+  };
+  const Tensor powers = Apply(Opcode::kExp, {scores - total(scores, Opcode::kMaximum)});
+  return Dot(powers / total(powers, Opcode::kAdd), values, {{0}, {0}, {3}, {1}});
+}
+
 TenonClaimsExtension ClaimsOf(const Device& device) {
   const auto find = device.plugin().extension;
   const void* found = find != nullptr ? find(device.backend(), TENON_EXTENSION_CLAIMS) : nullptr;
   return found != nullptr ? Widened(static_cast<const TenonClaimsExtension*>(found))
                           : TenonClaimsExtension{};
+}
+
+// Attention's sums are not exact. This allows an ULP for each of their positive terms.
+std::string CompareAttention(const Case& test, const std::string& plugin) {
+  constexpr double kTolerance = 130 * 0x1p-23;
+  const absl::StatusOr<Literals> actual =
+      RunOnDevice({plugin}, Print(test.program), test.arguments);
+  if (!actual.ok()) return std::string(actual.status().message());
+  const Literal expected = reference::Evaluate(*test.program.main, test.arguments).value()[0];
+  for (int64_t i = 0; i < expected.shape().elements(); ++i) {
+    const double value = (*actual)[0].DoubleAt(i);
+    if (std::abs(value / expected.DoubleAt(i) - 1) <= kTolerance) continue;
+    return absl::StrCat("element ", i, " is ", value, ", not ", expected.DoubleAt(i));
+  }
+  return "";
 }
 
 void AddClaim(Suite& suite, const std::string& name, TenonClaimOp op,
@@ -108,14 +143,38 @@ void AddClaim(Suite& suite, const std::string& name, TenonClaimOp op,
     if ((ClaimsOf(device).ops >> op & 1) == 0) throw Skip("the plugin does not list the op");
     CaseBuilder builder;
     const Case test = builder.Finish({build(builder)});
-    const std::string fault = CompareWithReference(test, plugin);
+    const std::string fault =
+        (op == TENON_CLAIM_ATTENTION ? CompareAttention : CompareWithReference)(test, plugin);
     Require(fault.empty(), fault, "\n", Print(test.program));
   });
+}
+
+// What a named op computes is the plugin's own affair.
+void CheckNames(Device& device) {
+  const TenonClaimsExtension claims = ClaimsOf(device);
+  if ((claims.ops >> TENON_CLAIM_CALL & 1) == 0) throw Skip("the plugin does not list the op");
+  Require(claims.names != nullptr && claims.names[0] != nullptr, "it lists calls but no names");
+  const TenonConfigValue no_attributes = {"", TENON_CONFIG_DICTIONARY};
+  const TenonCustomCall call = {.struct_size = sizeof call,
+                                .target = "no such name",
+                                .config = "",
+                                .attributes = &no_attributes};
+  TenonClaim claim = kClaimOfCall;
+  claim.call = &call;
+  TenonClaimTerms terms = {sizeof terms};
+  Require(!MessageOf(claims.claim(device.backend(), device.description().target, &claim, &terms))
+               .empty(),
+          "it claims a call whose name it does not list");
 }
 
 }  // namespace
 
 void AddClaimCases(Suite& suite) {
+  suite.Add("claim/call/names", Rule::kExtensions, CheckNames);
+  AddClaim(suite, "attention/plain", TENON_CLAIM_ATTENTION,
+           [](CaseBuilder& builder) { return Attention(builder, false); });
+  AddClaim(suite, "attention/masked", TENON_CLAIM_ATTENTION,
+           [](CaseBuilder& builder) { return Attention(builder, true); });
   AddClaim(suite, "dot/epilogue", TENON_CLAIM_DOT, [](CaseBuilder& builder) {
     return WithEpilogue(builder, LargeDot(builder, kF32, kF32, kF32));
   });

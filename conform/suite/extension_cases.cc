@@ -1,6 +1,9 @@
 // The extensions that a plugin offers. claim_cases.cc has the ops that it claims.
 #include <atomic>
 #include <bit>
+#include <condition_variable>
+#include <future>
+#include <map>
 #include <thread>
 
 #include "c_api/tenon_claims.h"
@@ -151,7 +154,7 @@ void CheckClaims(Device& device) {
   using Extension = TenonClaimsExtension;
   const auto& extension =
       Offered<Extension>(device, TENON_EXTENSION_CLAIMS, &Extension::library, &Extension::claim);
-  for (int op = 0; op <= TENON_CLAIM_FFT; ++op) {
+  for (int op = 0; op <= TENON_CLAIM_CALL; ++op) {
     Require((extension.ops >> op & 1) == 0 || extension.library(device.backend(), op) != nullptr,
             "library is null for op ", op);
   }
@@ -202,6 +205,74 @@ void CheckCollectives(Device& device, const std::string& plugin) {
                "the results of both devices");
 }
 
+// What core would lend to two ranks of one process. Its keys last as long as it does.
+struct Peers {
+  static Peers& Of(void* context) { return *static_cast<Peers*>(context); }
+
+  static int32_t Put(void* context, const char* key, const void* value, size_t size) {
+    const std::lock_guard lock(Of(context).mutex);
+    Of(context).store[key].assign(static_cast<const char*>(value), size);
+    Of(context).has_key.notify_all();
+    return 1;
+  }
+
+  static const void* Get(void* context, const char* key, size_t* size) {
+    Peers& self = Of(context);
+    std::unique_lock lock(self.mutex);
+    self.has_key.wait(lock, [&] { return self.store.contains(key); });
+    *size = self.store[key].size();
+    return self.store[key].data();
+  }
+
+  std::mutex mutex;
+  std::condition_variable has_key;
+  std::map<std::string, std::string> store;
+  std::atomic<bool> should_stop = false;
+  std::atomic<bool> was_warned = false;
+  const TenonPeers view = {
+      sizeof view,
+      this,
+      [](void* context) -> int32_t { return Of(context).should_stop; },
+      INT32_MAX,
+      Put,
+      Get,
+      [](void* context, TenonError* cause) { Of(context).was_warned = !MessageOf(cause).empty(); }};
+};
+
+// Rank 1 never takes part. A plugin that does not abort it fails the case by its time limit.
+void CheckAbort(Device& device) {
+  using Extension = TenonCollectivesExtension;
+  const auto extension =
+      Offered<Extension>(device, TENON_EXTENSION_COLLECTIVES, &Extension::connect);
+  if (extension.enqueue == nullptr) throw Skip("the extension has no enqueue");
+  if (device.plugin().device_count(device.backend()) < 2) throw Skip("there is only one device");
+  Peers peers;
+  std::array<TenonCommunicator*, 2> ranks = {};
+  const auto connect = [&](int32_t rank) {
+    ThrowIf(extension.connect(device.backend(), rank, rank, 2, &peers.view, &ranks[rank]));
+  };
+  std::future<void> second = std::async(std::launch::async, connect, 1);
+  connect(0);
+  second.get();
+  const TenonCollective gather = {.struct_size = sizeof gather,
+                                  .kind = TENON_COLLECTIVE_ALL_GATHER,
+                                  .source = device.Upload(Counting(4)),
+                                  .destination = device.Allocate(32)};
+  const std::jthread stopper([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    peers.should_stop = true;
+  });
+  TenonFence* done = nullptr;
+  MessageOf(extension.enqueue(device.backend(), ranks[0], &gather, &peers.view, &done));
+  if (done != nullptr) MessageOf(device.plugin().wait(device.backend(), done));
+  Require(peers.was_warned, "it ended the collective without will_abort");
+  for (TenonCommunicator* rank : ranks) extension.disconnect(device.backend(), rank);
+  const TenonBinding next = device.Allocate(16);
+  device.Execute(device.Compile({Increment(device)}).code, {TENON_COMMAND_DISPATCH, 0, 4},
+                 {gather.source, next});
+  RequireEqual(device.Download<Ints>(next), Counting(4, 1), "a kernel after the abort");
+}
+
 }  // namespace
 
 void AddExtensionCases(Suite& suite) {
@@ -221,6 +292,7 @@ void AddExtensionCases(Suite& suite) {
   suite.AddRule(Rule::kExtensions, "claims", CheckClaims);
   suite.AddRule(Rule::kExtensions, "collectives",
                 [plugin = suite.plugin](Device& device) { CheckCollectives(device, plugin); });
+  suite.AddRule(Rule::kExtensions, "collectives_abort", CheckAbort);
   suite.AddRule(Rule::kExtensions, "standalone", [](Device& device) {
     Offered<TenonStandaloneExtension>(device, TENON_EXTENSION_STANDALONE,
                                       &TenonStandaloneExtension::compile);

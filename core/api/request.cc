@@ -98,6 +98,14 @@ CallProviders ProvidersFor(const Request& request) {
              claims->is_worth_offering(backend.handle(), target.c_str(), &claim) != 0;
     };
   }
+  for (const char* const* name = claims->names; name != nullptr && *name != nullptr; ++name)
+    providers.names.emplace_back(*name);
+  providers.offer_call = [offer = providers.offer](const ExternalCall& call) {
+    const PreparedCall prepared(call, 0);
+    TenonClaim claim = kClaimOfCall;
+    claim.call = &prepared.view();
+    return offer(claim);
+  };
   providers.epilogues = static_cast<int32_t>(claims->epilogues);
   // To name a library a plugin must open it, which most programs can be spared.
   providers.ops = claims->ops & OpsToOffer(*request.program().main, providers);

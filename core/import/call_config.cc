@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "core/import/import_attributes.h"
 #include "core/ir/ops/call_attributes.h"
 
 namespace tenon::source {
@@ -95,6 +96,13 @@ absl::Status ImportCallConfig(const Attribute& config, Attributes& attrs) {
   }
   attrs.Set(Attr::kBackendConfig, std::move(text));
   return absl::OkStatus();
+}
+
+void MarkComposite(const Operation& composite, Attributes& attrs) {
+  const Attribute* options = Find(composite.attributes, "composite_attributes");
+  if (options != nullptr && !ImportCallConfig(*options, attrs).ok()) return;
+  attrs.Set(Attr::kCallTargetName, std::string(FindString(composite.attributes, "name")));
+  attrs.Set(Attr::kBackendConfig, std::to_string(FindInt(composite.attributes, "version", 0)));
 }
 
 }  // namespace tenon::source

@@ -8,6 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "core/import/bindings.h"
+#include "core/import/call_config.h"
 #include "core/import/custom_calls.h"
 #include "core/import/dynamic_ops.h"
 #include "core/import/import_attributes.h"
@@ -203,7 +204,8 @@ class Importer {
             : SpecializationFor(module_, source.regions[0], draft.op.operands, folds_sizes_);
     TENON_ASSIGN_OR_RETURN(Region graph, ImportFunction(callee, given));
     const std::string& name = draft.op.attrs.String(Attr::kName);
-    draft.op.attrs = {{Attr::kName, name.empty() ? callee : name}};
+    draft.op.attrs.Set(Attr::kName, std::string(name.empty() ? callee : name));
+    if (draft.source.name == "stablehlo.composite") MarkComposite(draft.source, draft.op.attrs);
     draft.op.regions = {std::move(graph)};
     return AddInNormalForm(draft, Opcode::kCall);
   }

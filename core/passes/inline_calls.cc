@@ -40,10 +40,17 @@ Tensor SelectFill(const Op& op, Builder& builder) {
 
 // A function of scalars, such as a reducer, runs in the lanes of a vector if it does not branch.
 // `call` is the location of the innermost call around the graph.
-absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location call) {
+absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location call,
+                               const std::function<bool(const Op&)>& is_claimed) {
   Builder builder;
   builder.set_filter([&](Op op) {
     op.location = InsideCall(call, op.location);
+    if (op.opcode == Opcode::kCall && !is_of_scalars && is_claimed && is_claimed(op)) {
+      op.opcode = Opcode::kCustomCall;
+      op.regions.clear();
+      op.attrs.KeepOnly({Attr::kCallTargetName, Attr::kBackendConfig, Attr::kCallAttributes});
+      return builder.Add(std::move(op));
+    }
     if (IsCall(op)) {
       Location outer = std::exchange(call, op.location);
       Values results = builder.Inline(*op.regions[0], op.operands);
@@ -67,7 +74,8 @@ absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location 
     // The names in a manual region start afresh, as those in a function do.
     const Location& around = op.opcode == Opcode::kManual ? op.location : call;
     for (Region& region : op.regions) {
-      absl::StatusOr<Region> flat = Flatten(*region, op.kind() == OpKind::kCompute, around);
+      absl::StatusOr<Region> flat =
+          Flatten(*region, op.kind() == OpKind::kCompute, around, is_claimed);
       if (flat.ok()) {
         region = *std::move(flat);
       } else {
@@ -83,9 +91,12 @@ absl::StatusOr<Region> Flatten(const Graph& graph, bool is_of_scalars, Location 
 
 }  // namespace
 
-absl::StatusOr<Region> InlineCalls(const Graph& graph) {
+absl::StatusOr<Region> InlineCalls(const Graph& graph) { return InlineCallsBut(graph, nullptr); }
+
+absl::StatusOr<Region> InlineCallsBut(const Graph& graph,
+                                      const std::function<bool(const Op&)>& is_claimed) {
   TENON_RETURN_IF_ERROR(GraphLimits().CheckSize(graph));
-  return Flatten(graph, /*is_of_scalars=*/false, /*call=*/nullptr);
+  return Flatten(graph, /*is_of_scalars=*/false, /*call=*/nullptr, is_claimed);
 }
 
 }  // namespace tenon

@@ -1,6 +1,8 @@
 // The graph passes. Each takes a whole program's graph and handles its regions itself.
 #pragma once
 
+#include <functional>
+
 #include "core/base/status.h"
 #include "core/ir/graph.h"
 #include "core/target/target.h"
@@ -9,6 +11,9 @@ namespace tenon {
 
 // Replaces every call with its callee's ops, and branches in reducers and the like with selects.
 absl::StatusOr<Region> InlineCalls(const Graph& graph);
+// The same, but the composites that `is_claimed` accepts become custom calls.
+absl::StatusOr<Region> InlineCallsBut(const Graph& graph,
+                                      const std::function<bool(const Op&)>& is_claimed);
 
 // Algebraic simplification, constant folding, and the removal of duplicate and dead ops, in one
 // sweep. It also removes every computation on empty arrays, which later stages rely on.

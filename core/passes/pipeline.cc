@@ -9,6 +9,7 @@
 #include "core/ir/rewrite.h"
 #include "core/ir/storage.h"
 #include "core/ir/verifier.h"
+#include "core/passes/calls/attention.h"
 #include "core/passes/calls/calls.h"
 #include "core/passes/chains/chains.h"
 #include "core/passes/chains/fuse_scores.h"
@@ -87,9 +88,16 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
     return FuseScores(g, target, options.allow_tf32);
   };
   const bool has_matrix_units = target.matrix_shapes[0].factor_type != 0;
+  const auto bind_attention = [&](const Graph& g) {
+    return BindAttention(g, options.calls, options.allow_tf32);
+  };
+  const bool binds_attention = (options.calls.ops >> TENON_CLAIM_ATTENTION & 1) != 0;
   const bool has_lanes = !target.is_gpu() && target.vector_bytes > 0;
   return {
-      {"inline", InlineCalls},
+      {"inline",
+       [&](const Graph& g) {
+         return InlineCallsBut(g, std::bind_front(IsClaimedComposite, std::cref(options.calls)));
+       }},
       {"lower-collectives", graph.spans_devices ? GraphPass(LowerCollectives) : nullptr},
       {"order-keys", graph.spans_devices && target.is_gpu() ? GraphPass(ReduceOrderKeys) : nullptr},
       simplify,
@@ -104,6 +112,7 @@ std::vector<Pass> PassesFor(const Graph& graph, const Target& target, const Pass
       {"expand", for_target(ExpandOps)},
       simplify,
       {"split-complex", for_target(SplitComplex), false, GivesComplex},
+      {"bind-attention", binds_attention ? GraphPass(bind_attention) : nullptr},
       {"fuse-scores", has_matrix_units ? GraphPass(fuse_scores) : nullptr, true,
        [&](const Op& op) { return MakesScores(op, target); }},
       {"bind-dots", binds_dots ? GraphPass(bind_dots) : nullptr},

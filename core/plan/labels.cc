@@ -40,15 +40,17 @@ Region NumberRegion(const Graph& graph, OpAddress address, std::vector<OpAddress
 
 absl::string_view WithoutDialect(absl::string_view name) { return name.substr(name.find('.') + 1); }
 
-const char* NameOf(const TenonClaim& claim) {
+std::string NameOf(const ExternalCall& call) {
+  const TenonClaim& claim = *call.claim;
+  if (claim.op == TENON_CLAIM_CALL) return call.target;
   constexpr const char* kNames[] = {
       "lu",          "qr",          "pivoted_qr",  "householder_product",
       "eigh",        "svd",         "eig",         "schur",
       "hessenberg",  "tridiagonal", "cholesky",    "triangular_solve",
       "dot_general", "svd",         "svd",         "eigh",
       "dot_general", "dot_general", "convolution", "convolution",
-      "convolution", "fft"};
-  static_assert(std::size(kNames) == TENON_CLAIM_FFT + 1);
+      "convolution", "fft",         "attention"};
+  static_assert(std::size(kNames) == TENON_CLAIM_CALL);
   return claim.op < std::ssize(kNames) ? kNames[claim.op] : "library";
 }
 
@@ -81,7 +83,7 @@ class Labeler {
   Label LabelOf(const Command& command, const Op* op) const {
     if (command.kind == Command::Kind::kCopy) return {TENON_WORK_COPY, "copy"};
     if (command.kind == Command::Kind::kClaim)
-      return {TENON_WORK_LIBRARY_CALL, "library", NameOf(*plan_.claims[command.kernel].claim)};
+      return {TENON_WORK_LIBRARY_CALL, "library", NameOf(plan_.claims[command.kernel])};
     return {TENON_WORK_KERNEL, plan_.functions[command.kernel].name, OpNamesOf(*op)};
   }
 

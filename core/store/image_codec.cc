@@ -44,12 +44,20 @@ void Fields(auto& coder, TenonConvolution& convolution) {
                       output.strides, strides, dilations, padding});
 }
 
+void Fields(auto& coder, TenonAttention& attention) {
+  auto& [batch_rank, queries, keys, values, output, mask, mask_type, scale, hidden] = attention;
+  coder(batch_rank, mask_type, scale, hidden);
+  for (TenonClaimArray* array : {&queries, &keys, &values, &output, &mask})
+    CodeNumbers(coder, {array->sizes, array->strides});
+}
+
 void Fields(auto& coder, TenonClaim& claim) {
   auto& [size, op, type, flags, batch, rows, columns, reflectors, result_type, depth, lhs, rhs,
-         description, rhs_type, convolution, fft] = claim;
+         description, rhs_type, convolution, fft, attention, call] = claim;
   coder(size, op, type, flags, batch, rows, columns, reflectors, result_type, depth, lhs.batch,
         lhs.row, lhs.column, rhs.batch, rhs.row, rhs.column, rhs_type, convolution, fft.rank);
   CodeNumbers(coder, {fft.lengths});
+  if (op == TENON_CLAIM_ATTENTION) coder(attention);
 }
 
 void Fields(auto& coder, ExternalCall& call) {
@@ -265,7 +273,8 @@ class PlanChecker {
   static bool Accepts(const ExternalCall& call) {
     const auto is_rank = [](uint64_t rank) { return rank <= 3; };
     return call.claim && is_rank(call.claim->convolution.spatial_rank) &&
-           is_rank(call.claim->fft.rank);
+           is_rank(call.claim->fft.rank) && is_rank(call.claim->attention.batch_rank) &&
+           HasSoundAliases(call);
   }
   bool Accepts(const KeptCopy& kept) const {
     const auto lies_in = [&](Slot::Space space) { return plan_.slots[kept.source].space == space; };
@@ -318,7 +327,10 @@ class PlanChecker {
     const ExternalCall& call = *step.call;
     Shapes shapes = call.operands;
     shapes.insert(shapes.end(), call.results.begin(), call.results.end());
-    if (!Hold(step.slots, shapes) || call.aliases.size() % 2 != 0) return false;
+    return Hold(step.slots, shapes) && HasSoundAliases(call);
+  }
+  static bool HasSoundAliases(const ExternalCall& call) {
+    if (call.aliases.size() % 2 != 0) return false;
     for (size_t i = 0; i < call.aliases.size(); i += 2) {
       const size_t result = call.aliases[i];
       const size_t operand = call.aliases[i + 1];

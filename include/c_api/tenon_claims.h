@@ -65,7 +65,13 @@ typedef enum TenonClaimOp {
   /* With INVERSE and REAL: x[lengths...] -> y[lengths...], by rows and never scaled. With REAL, the
    * signal is real and the spectrum's last axis has n / 2 + 1 elements. A spectrum that is given
    * is exactly that of a real signal. `type` is the complex one. */
-  TENON_CLAIM_FFT = 21
+  TENON_CLAIM_FFT = 21,
+  /* With TF32: queries, keys, values and perhaps a mask -> output, as TenonAttention says. `rows`
+   * counts a matrix's queries and `columns` its keys. Sums are in at least f32. */
+  TENON_CLAIM_ATTENTION = 22,
+  /* A custom call or a composite that has one of the extension's `names`: its operands -> its
+   * results, as the claim's `call` lists them. */
+  TENON_CLAIM_CALL = 23
 } TenonClaimOp;
 
 typedef enum TenonClaimFlag {
@@ -123,6 +129,22 @@ typedef struct TenonFft {
   int64_t lengths[3];
 } TenonFft;
 
+/* For each member of a batch, output = softmax(masked(scale * queries keys^T)) values, with the
+ * softmax along the keys. Each array lists the batch's axes and then the two of a matrix. A stride
+ * is 0 along an axis that an array lacks, as when heads share their keys or a mask. */
+typedef struct TenonAttention {
+  int64_t batch_rank;      /* From 0 to 3. */
+  TenonClaimArray queries; /* [rows, depth] */
+  TenonClaimArray keys;    /* [columns, depth] */
+  TenonClaimArray values;  /* [columns, width] */
+  TenonClaimArray output;  /* [rows, width], of `result_type` */
+  TenonClaimArray mask;    /* [rows, columns] */
+  /* 0 if there is no mask. A score becomes `hidden` where a mask of BOOL is 0. A float is added. */
+  int64_t mask_type;
+  double scale;
+  double hidden;
+} TenonAttention;
+
 /* All there is to know about an op. `batch`, `rows` and `columns` are above 0. A convolution or its
  * gradient has those, and `depth`, of the products that the convolution amounts to. */
 typedef struct TenonClaim {
@@ -146,6 +168,11 @@ typedef struct TenonClaim {
   int64_t rhs_type; /* Of a product's second operand. */
   TenonConvolution convolution;
   TenonFft fft;
+  TenonAttention attention;
+  /* For CALL, as tenon.h defines it, without the arrays and all that belongs to a run. The plugin
+   * itself copies any aliased operand. A composite has its name as the target, its attributes as
+   * the dictionary, and its version in decimal as the config. */
+  const struct TenonCustomCall* call;
 } TenonClaim;
 
 /* What a plugin needs in order to run an op. Core zeroes it and sets its size first. */
@@ -182,6 +209,10 @@ typedef struct TenonClaimsExtension {
   /* Since 1.1: the flags of the epilogues that are worth offering. A product that is declined with
    * an epilogue is offered again with less of it. */
   int64_t epilogues;
+  /* Since 1.1, for TENON_CLAIM_CALL: the targets of custom calls and names of composites that are
+   * worth offering, with null after the last. A composite that is declined runs its decomposition,
+   * and a custom call its registered function. */
+  const char* const* names;
 } TenonClaimsExtension;
 
 #ifdef __cplusplus

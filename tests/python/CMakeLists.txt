@@ -14,6 +14,9 @@ foreach(name jax_arrays jax_callbacks jax_programs process_life)
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endforeach()
 
+set_property(TEST python_claims APPEND PROPERTY ENVIRONMENT
+  CLAIMING_PLUGIN=$<TARGET_FILE:tenon_plugin_claiming>)
+
 if(TARGET cuda_standin)
   set_tests_properties(python_accumulation python_cuda python_cuda_libraries python_jax_profiler
     python_matrix_units python_schedules

@@ -1,6 +1,7 @@
 #include "core/ir/ops/external_call.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/match.h"
 #include "core/ir/ops/factorization.h"
@@ -62,7 +63,7 @@ void Write(const TenonConvolution& c, Attributes& attrs) {
 }
 
 Opcode WrittenOpOf(const TenonClaim& claim) {
-  if (IsAmong(claim, kClaimedDots)) return Opcode::kDot;
+  if (IsAmong(claim, kClaimedDots | 1 << TENON_CLAIM_ATTENTION)) return Opcode::kDot;
   if (IsAmong(claim, kClaimedConvolutions)) return Opcode::kConvolution;
   return claim.op == TENON_CLAIM_FFT ? Opcode::kFft : Opcode::kCustomCall;
 }
@@ -89,6 +90,9 @@ TenonClaim ClaimOf(const Attributes& attrs) {
                       .fft = {.rank = std::ssize(attrs.Ints(kFftLength))}};
   Distribute(attrs.Ints(kElementTypes), {{&claim.rhs_type, 1}});
   Distribute(attrs.Ints(kFftLength), {claim.fft.lengths});
+  if (claim.op == TENON_CLAIM_ATTENTION) {
+    std::memcpy(&claim.attention, attrs.Array(kValue).bytes().data(), sizeof claim.attention);
+  }
   return claim;
 }
 
@@ -105,14 +109,20 @@ ExternalCall ExternalCallOf(const Op& bound) {
     return {Describe({.opcode = WrittenOpOf(claim), .location = bound.location}), claim};
   }
   const std::span types(attrs.Ints(kElementTypes));
-  return {.description = Describe(bound),
-          .target = attrs.String(kCallTargetName),
-          .config = attrs.String(kBackendConfig),
-          .attributes = attrs.String(kCallAttributes),
-          .operands = ProgramShapes(ShapesOf(bound.operands), types, attrs.Ints(kOperandLayouts)),
-          .results = ProgramShapes(bound.shapes, types.subspan(bound.operands.size()),
-                                   attrs.Ints(kResultLayouts)),
-          .aliases = attrs.Ints(kAliases)};
+  ExternalCall call = {
+      .description = Describe(bound),
+      .target = attrs.String(kCallTargetName),
+      .config = attrs.String(kBackendConfig),
+      .attributes = attrs.String(kCallAttributes),
+      .operands = ProgramShapes(ShapesOf(bound.operands), types, attrs.Ints(kOperandLayouts)),
+      .results = ProgramShapes(bound.shapes, types.subspan(bound.operands.size()),
+                               attrs.Ints(kResultLayouts)),
+      .aliases = attrs.Ints(kAliases)};
+  if (attrs.Int(kClaimedOp) == TENON_CLAIM_CALL) {
+    call.claim = kClaimOfCall;
+    call.results.pop_back();
+  }
+  return call;
 }
 
 Attributes AttributesOf(const TenonClaim& claim) {
@@ -130,6 +140,11 @@ Attributes AttributesOf(const TenonClaim& claim) {
                       {kElementTypes, Dims{claim.rhs_type}},
                       {kFftLength, Dims(claim.fft.lengths, claim.fft.lengths + claim.fft.rank)}};
   if (IsAmong(claim, kClaimedConvolutions)) Write(claim.convolution, attrs);
+  if (claim.op == TENON_CLAIM_ATTENTION) {
+    const auto bytes = std::as_bytes(std::span(&claim.attention, 1));
+    attrs.Set(kValue,
+              Literal({ElementType::kU8, {std::ssize(bytes)}}, {bytes.begin(), bytes.end()}));
+  }
   return attrs;
 }
 

@@ -12,12 +12,17 @@
 
 namespace tenon {
 
+struct ExternalCall;
+
 // Who can run such ops. Each function answers with an error that says why not, and may be empty.
 // An op that `offer` finds OUT_OF_RANGE is refused, even if it has an expansion.
 struct CallProviders {
   std::function<absl::StatusOr<TenonClaimTerms>(const TenonClaim& claim)> offer;
   std::function<absl::Status(const std::string& target)> find_function;
   std::function<bool(const TenonClaim& claim)> is_worth_offering;  // Or else core decides.
+  // For calls that have one of `names`.
+  std::function<absl::StatusOr<TenonClaimTerms>(const ExternalCall& call)> offer_call;
+  std::vector<std::string> names;
   std::string libraries;  // What the answers to `offer` depend on.
   uint64_t ops = 0;       // Bit n is set if `libraries` speaks for TenonClaimOp n.
   int32_t epilogues = 0;
@@ -40,7 +45,8 @@ bool IsReservedTarget(absl::string_view target);
 struct ExternalCall {
   std::string description;          // For messages.
   std::optional<TenonClaim> claim;  // Without its description.
-  // The rest is for functions. Shapes are the program's, with their layouts.
+  // The rest is for functions, and for claims of calls. Shapes are the program's, with their
+  // layouts.
   std::string target;
   std::string config;
   std::string attributes;  // Packed.
@@ -51,6 +57,10 @@ struct ExternalCall {
 };
 
 ExternalCall ExternalCallOf(const Op& bound);
+
+// As it stands in a plan.
+inline constexpr TenonClaim kClaimOfCall = {
+    .struct_size = sizeof(TenonClaim), .op = TENON_CLAIM_CALL, .batch = 1, .rows = 1, .columns = 1};
 
 Attributes AttributesOf(const TenonClaim& claim);
 

@@ -226,6 +226,10 @@ double FlopsOf(const TenonClaim& claim) {
   const auto m = static_cast<double>(claim.rows);
   const auto n = static_cast<double>(claim.columns);
   auto depth = static_cast<double>(StepsOf(claim));
+  if (claim.op == TENON_CLAIM_ATTENTION) {
+    const TenonAttention& attention = claim.attention;
+    depth = 2 * static_cast<double>(claim.depth + attention.values.sizes[attention.batch_rank + 1]);
+  }
   if (IsAmong(claim, kClaimedProducts)) depth = 2 * static_cast<double>(claim.depth);
   return (iterates ? 20 : 1) * static_cast<double>(claim.batch) * m * n * depth;
 }

@@ -17,11 +17,12 @@ constexpr AttrSet kWindowPlaces = {kWindowStrides, kBaseDilations, kWindowDilati
 constexpr AttrSet kGatherAxes = {kOffsetDims, kCollapsedSliceDims, kOperandBatchingDims,
     kStartIndicesBatchingDims, kStartIndexMap, kIndexVectorDim};
 constexpr AttrSet kCustomCallAttrs = {kCallTargetName, kBackendConfig, kCallAttributes,
-    kHasSideEffect, kAliases, kOperandLayouts, kResultLayouts, kElementTypes, kFactors};
+    kHasSideEffect, kAliases, kOperandLayouts, kResultLayouts, kElementTypes, kFactors,
+    kClaimedOp};
 constexpr AttrSet kClaimAttrs = {kClaimedOp, kClaimFlags, kOperandType, kResultType, kBatchCount,
     kRowCount, kColumnCount, kReflectorCount, kDepth, kLhsStrides, kRhsStrides, kElementTypes,
     kFeatureGroupCount, kDimensions, kStrides, kWindowStrides, kWindowDilations, kPaddingLow,
-    kFftLength};
+    kFftLength, kValue};
 // clang-format on
 constexpr AttrSet kChannel = {kChannelId, kUseGlobalDeviceIds, kDeviceGroups, kDeviceCount};
 constexpr AttrSet kGroups = {kChannel, kReplicaGroups};

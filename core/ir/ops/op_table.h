@@ -24,14 +24,16 @@ inline constexpr int64_t kStepOfCounts = 64;
 // - scatter names its dimension numbers as gather does: offset_dims for update_window_dims,
 //   collapsed_slice_dims for inserted_window_dims, and so on.
 // - case takes an i32 index, then values that it passes to every branch. `if` becomes case.
-// - call holds its callee as its region, and the callee's name.
+// - call holds its callee as its region, and the callee's name. That of a composite also has the
+//   composite's name as call_target_name, its version as backend_config, and its attributes.
 // - while may have trip_count, if that is known. With independent_trips as well, its trips may run
 //   in any order or at once: its first state is an i32 that counts them from 0 and has no use after
 //   the loop, and a trip changes other state only by overwriting slices that are its own. The
 //   initial values of its unread_states do not matter.
 // - custom_call lists a result's position and then an operand's for each of its aliases, and joins
 //   its layouts end to end. Once it is bound, element_types keeps the types of its operands and
-//   results, which later passes may change.
+//   results, which later passes may change. With claimed_op, the plugin runs it, and its last
+//   result is scratch memory.
 //
 // Tenon's own ops:
 // - claim(operands...) {the fields of a TenonClaim}: an op that the plugin's library runs. Its last
@@ -202,7 +204,8 @@ inline constexpr int64_t kStepOfCounts = 64;
   X(kTriangularSolve, "stablehlo.triangular_solve", 2, kCompute, kInexact, TriangularSolve, \
     .stated = {kTransposeA}, .attrs = {kLower, kLeftSide, kUnitDiagonal}, .traits = kExpanded) \
   X(kAfterAll, "stablehlo.after_all", -1, kControl, kAny, AfterAll) \
-  X(kCall, "func.call", -1, kControl, kAny, Call, .regions = {1, 1}, .attrs = kName) \
+  X(kCall, "func.call", -1, kControl, kAny, Call, .regions = {1, 1}, \
+    .attrs = {kName, kCallTargetName, kBackendConfig, kCallAttributes}) \
   X(kCase, "stablehlo.case", -1, kControl, kAny, Case, .regions = {1, SIZE_MAX}) \
   X(kCustomCall, "stablehlo.custom_call", -1, kControl, kAny, Declared, \
     .attrs = {kCustomCallAttrs, kOnPartition}) \

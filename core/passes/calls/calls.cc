@@ -51,24 +51,73 @@ absl::Status CheckAliases(const Dims& pairs, const Shapes& inputs, const Shapes&
   return absl::OkStatus();
 }
 
+// A custom call or a composite, as its provider sees it.
+absl::StatusOr<ExternalCall> CallOf(const Op& op) {
+  ExternalCall call = {.target = op.attrs.String(Attr::kCallTargetName),
+                       .config = op.attrs.String(Attr::kBackendConfig),
+                       .attributes = op.attrs.String(Attr::kCallAttributes),
+                       .aliases = op.attrs.Ints(Attr::kAliases)};
+  TENON_RETURN_IF_ERROR(UnpackCallAttributes(call.attributes).status());
+  TENON_ASSIGN_OR_RETURN(call.operands,
+                         WithLayouts(ShapesOf(op.operands), op.attrs.Ints(Attr::kOperandLayouts)));
+  TENON_ASSIGN_OR_RETURN(call.results, WithLayouts(op.shapes, op.attrs.Ints(Attr::kResultLayouts)));
+  TENON_RETURN_IF_ERROR(CheckAliases(call.aliases, call.operands, call.results));
+  return call;
+}
+
+bool HasWantedName(const Op& op, const CallProviders& providers) {
+  if (providers.names.empty() || !op.attrs.Has(Attr::kCallTargetName)) return false;
+  const std::string& name = op.attrs.String(Attr::kCallTargetName);
+  return std::ranges::count(providers.names, name) > 0 && !IsReservedTarget(name);
+}
+
+// The plugin sees a row-major layout as it will in a run: as none.
+absl::StatusOr<TenonClaimTerms> OfferCall(ExternalCall call, const CallProviders& providers) {
+  for (Shapes* shapes : {&call.operands, &call.results}) {
+    for (Shape& shape : *shapes) {
+      if (std::ranges::is_sorted(shape.minor_to_major, std::greater()))
+        shape.minor_to_major.clear();
+    }
+  }
+  return providers.offer_call(call);
+}
+
+// The plugin's library comes before a function on the host.
+absl::StatusOr<std::optional<TenonClaimTerms>> FindProvider(const Op& op, const ExternalCall& call,
+                                                            const CallProviders& providers) {
+  const absl::Status found = providers.find_function ? providers.find_function(call.target)
+                                                     : Unimplemented("no function is registered");
+  if (HasWantedName(op, providers)) {
+    const absl::StatusOr<TenonClaimTerms> terms = OfferCall(call, providers);
+    if (terms.ok()) return *terms;
+    if (!found.ok() || absl::IsOutOfRange(terms.status())) return terms.status();
+  }
+  TENON_RETURN_IF_ERROR(found);
+  return std::nullopt;
+}
+
 absl::StatusOr<Tensors> BindFunction(const Op& op, const Tensors& operands, Builder& builder,
                                      const CallProviders& providers) {
-  const std::string& target = op.attrs.String(Attr::kCallTargetName);
-  if (!providers.find_function) return Unimplemented("no function is registered");
-  TENON_RETURN_IF_ERROR(providers.find_function(target));
-  TENON_RETURN_IF_ERROR(UnpackCallAttributes(op.attrs.String(Attr::kCallAttributes)).status());
-  TENON_ASSIGN_OR_RETURN(const Shapes inputs,
-                         WithLayouts(ShapesOf(op.operands), op.attrs.Ints(Attr::kOperandLayouts)));
-  TENON_ASSIGN_OR_RETURN(const Shapes outputs,
-                         WithLayouts(op.shapes, op.attrs.Ints(Attr::kResultLayouts)));
-  TENON_RETURN_IF_ERROR(CheckAliases(op.attrs.Ints(Attr::kAliases), inputs, outputs));
+  TENON_ASSIGN_OR_RETURN(ExternalCall call, CallOf(op));
+  TENON_ASSIGN_OR_RETURN(const std::optional<TenonClaimTerms> terms,
+                         FindProvider(op, call, providers));
+  Op bound{.opcode = Opcode::kCustomCall, .attrs = op.attrs};
+  if (terms) {
+    bound.attrs.Set(Attr::kClaimedOp, int64_t{TENON_CLAIM_CALL});
+    call.results.push_back(ScratchOf(*terms));
+    call.results.back().minor_to_major = {0};
+    const Dims& layouts = op.attrs.Ints(Attr::kResultLayouts);
+    if (!layouts.empty()) bound.attrs.Set(Attr::kResultLayouts, Join(layouts, Dims{0}));
+  }
   Dims types;
-  for (const Shapes* shapes : {&inputs, &outputs}) {
+  for (const Shapes* shapes : {&call.operands, &call.results}) {
     for (const Shape& shape : *shapes) types.push_back(static_cast<int64_t>(shape.type));
   }
-  Op call{.opcode = Opcode::kCustomCall, .attrs = op.attrs};
-  call.attrs.Set(Attr::kElementTypes, std::move(types));
-  return CallWithLayouts(builder, std::move(call), operands, inputs, outputs);
+  bound.attrs.Set(Attr::kElementTypes, std::move(types));
+  Tensors results =
+      CallWithLayouts(builder, std::move(bound), operands, call.operands, call.results);
+  if (terms) results.pop_back();
+  return results;
 }
 
 Tensors BindClaim(const Factorization& factorization, const TenonClaimTerms& terms,
@@ -207,6 +256,9 @@ bool IsTriangular(const Op& op) {
 }
 
 uint64_t OpsToOffer(const Op& op, const CallProviders& providers) {
+  if (HasWantedName(op, providers)) return 1 << TENON_CLAIM_CALL;
+  // Attention is found only once calls are inlined.
+  if (op.opcode == Opcode::kExp) return 1 << TENON_CLAIM_ATTENTION;
   if (IsProduct(op)) {
     const TenonClaim sizes = SizesOfProduct(op);
     TenonClaim widened = sizes;
@@ -247,7 +299,8 @@ absl::StatusOr<Region> BindOwnCalls(const Graph& graph, const CallProviders& pro
   const RewriteRule bind = [&](const Op& op, const Tensors& operands,
                                Builder& builder) -> std::optional<Tensors> {
     // No plugin has agreed to a claim that comes with the program.
-    if (op.opcode == Opcode::kClaim)
+    if (op.opcode == Opcode::kClaim ||
+        (op.opcode == Opcode::kCustomCall && op.attrs.Has(Attr::kClaimedOp)))
       builder.Fail(InvalidArgument(Describe(op), ": only Tenon's passes may make this op"));
     if (op.opcode == Opcode::kFft) return ClaimFft(op, operands[0], providers);
     const bool is_call = op.opcode == Opcode::kCustomCall;
@@ -277,6 +330,15 @@ absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& provid
                                  const Target& target) {
   return ApplyInsideOut(
       graph, [&](const Graph& each) { return BindOwnCalls(each, providers, target); }, AnyOp);
+}
+
+bool IsClaimedComposite(const CallProviders& providers, const Op& op) {
+  if (!HasWantedName(op, providers) || HasEffects(op) || SpansDevices(op)) return false;
+  const absl::StatusOr<ExternalCall> call = CallOf(op);
+  if (!call.ok()) return false;
+  // One that the plugin forbids to expand is refused when it is bound.
+  const absl::Status status = OfferCall(*call, providers).status();
+  return status.ok() || absl::IsOutOfRange(status);
 }
 
 bool ConcernsBindCalls(const Op& op) {

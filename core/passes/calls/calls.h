@@ -13,8 +13,11 @@ absl::StatusOr<Region> BindCalls(const Graph& graph, const CallProviders& provid
                                  const Target& target);
 bool ConcernsBindCalls(const Op& op);
 
-// Offers each large dot and convolution of real numbers, and binds those that are taken, with their
-// epilogues. The other dots round their operands wherever the library would have.
+// Whether the op is the call of a composite that the plugin takes.
+bool IsClaimedComposite(const CallProviders& providers, const Op& op);
+
+// Offers each large dot and convolution of real numbers, and binds those that are
+// taken, with their epilogues. The other dots round their operands wherever the library would have.
 absl::StatusOr<Region> BindDots(const Graph& graph, const CallProviders& providers,
                                 bool allow_tf32);
 

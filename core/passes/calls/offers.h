@@ -13,7 +13,8 @@ struct ProductOffer {
   Dims result_axes;  // The op's axes, in the order in which the claim's result has them.
 };
 
-// Of a product or an FFT: whether it gains more from a library than it would from fusion.
+// Of a product, an FFT or attention: whether it gains more from a library than it would from
+// fusion.
 bool IsWorthOffering(const TenonClaim& claim, const CallProviders& providers);
 
 // As much of a claim as thresholds look at. A dot has the op for its narrowest factors.

@@ -28,6 +28,10 @@ Executable::Executable(Plan plan, std::shared_ptr<Device> device)
   table_.AddBlock(plan_.steps, [this](const Step& step) { Prepare(step); });
   for (ExternalCall& call : plan_.claims) {
     call.claim->description = call.description.c_str();
+    if (call.claim->op == TENON_CLAIM_CALL) {
+      call.claim->call =
+          &claimed_calls_.emplace_back(std::make_unique<PreparedCall>(call, 0))->view();
+    }
     claims_.push_back(&*call.claim);
   }
 }

@@ -98,6 +98,7 @@ class Executable {
   std::vector<const HostTransferStep*> feeds_;
   std::vector<const CollectiveStep*> collectives_;
   std::vector<std::unique_ptr<PreparedCall>> calls_;
+  std::vector<std::unique_ptr<PreparedCall>> claimed_calls_;
   absl::Status load_status_ = absl::UnknownError("not loaded");
   TenonProgram* program_ = nullptr;
   std::vector<ConstantStore::Block> constants_;
