@@ -435,6 +435,9 @@ class Cudnn final : public Library {
                  TenonClaimTerms& /*terms*/) const override {
     DeclineUnless(claim.type != TENON_TYPE_BF16 || capability >= kAmpere,
                   "the GPU has no bf16 products");
+    DeclineUnless(
+        Has(claim, TENON_CLAIM_BIAS) || !Has(claim, TENON_CLAIM_RESIDUAL | TENON_CLAIM_RELU),
+        "cuDNN's fast engines have an epilogue only with a bias");
     const Geometry geometry(claim.convolution);
     return kWorkspaceLimit;
   }

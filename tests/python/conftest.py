@@ -49,4 +49,5 @@ def device(request):
 
     if request.param == "cpu":
         return jax.devices()[0]
-    return request.getfixturevalue("open_gpu")(cublaslt="off")
+    libraries = ("cublaslt", "cudnn", "cufft", "cusolver")
+    return request.getfixturevalue("open_gpu")(**dict.fromkeys(libraries, "off"))

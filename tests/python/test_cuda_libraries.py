@@ -172,6 +172,12 @@ def test_a_convolution_and_its_gradients(gpu, image, kernel, options, claims):
         assert_agrees(gpu, both_ways, [small(*image), small(*kernel)], 0)
 
 
+def test_a_relu_without_a_bias_stays_a_kernel(gpu):
+    args = [small(4, 16, 16, 32), small(3, 3, 32, 32)]
+    with calls(cudnnBackendExecute=1, cuLaunchKernel=2):
+        assert_agrees(gpu, lambda x, w: jax.nn.relu(convolve(x, w)), args, 0)
+
+
 def test_a_transposed_convolution(gpu):
     def spread(x, w):
         return lax.conv_transpose(x, w, (2, 2), "SAME")
@@ -235,7 +241,7 @@ def test_a_failed_factorisation_gives_nans_for_its_own_matrix(gpu):
     stack[0, 5, 5], stack[1, 40, 40] = -1, np.nan
     with calls(cusolverDnSpotrf=3):
         (factors,) = run(gpu, jnp.linalg.cholesky, [stack], (), None)
-    assert np.isnan(factors[:2, *np.tril_indices(70)]).all()
+    assert np.isnan(factors[:2, np.tri(70, dtype=bool)]).all()
     np.testing.assert_array_equal(factors[2], stack[2])
 
 

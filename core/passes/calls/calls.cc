@@ -277,7 +277,8 @@ uint64_t OpsToOffer(const Op& op, const CallProviders& providers) {
   if (!found.ok()) return 0;
   const TenonClaim& claim = found->claim;
   const bool is_offered = !found->is_expanded && IsWorthOffering(op, claim, providers);
-  const bool is_large = std::max(claim.rows, claim.columns) >= kLeastSideWithLargeDots;
+  const bool is_large =
+      IsFactorization(op) && std::max(claim.rows, claim.columns) >= kLeastSideWithLargeDots;
   return (is_offered ? uint64_t{1} << claim.op : 0) | (is_large ? 1 << TENON_CLAIM_DOT : 0);
 }
 

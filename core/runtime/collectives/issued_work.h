@@ -24,6 +24,10 @@ class IssuedWork {
   explicit IssuedWork(const Backend& backend) : backend_(backend) {}
 
   size_t size() const { return entries_.size(); }
+  // So that the next Add cannot fail, and lose what the plugin still uses.
+  void MakeRoom() {
+    if (entries_.size() == entries_.capacity()) entries_.reserve(2 * entries_.size() + 1);
+  }
   // The fence may be null for a collective.
   void Add(TenonFence* fence, std::unique_ptr<QueuedCollective> collective = nullptr) {
     entries_.push_back({fence, std::move(collective)});

@@ -316,6 +316,7 @@ absl::Status RunInPlugin(Rendezvous& rendezvous, const Executable& executable,
   if (!can_queue) return Run(rendezvous, member, communicator.get(), collective);
   // Another process would not learn in time that what it gets stems from an aborted collective.
   if (spans_processes) TENON_RETURN_IF_ERROR(earlier.issued.WaitForCollectives(communicator.get()));
+  earlier.issued.MakeRoom();
   auto call = std::make_unique<QueuedCall>(rendezvous, member, communicator, step.origin);
   TENON_ASSIGN_OR_RETURN(TenonFence* const fence, call->Enqueue(collective));
   earlier.issued.Add(fence, std::move(call));

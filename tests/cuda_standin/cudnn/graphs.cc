@@ -54,7 +54,7 @@ bool IsPacked(const Tensor& tensor, bool has_channels_last) {
   return true;
 }
 
-// The engines know one order: a residual, a bias and a ReLU.
+// The engines know one order: a residual, a bias and a ReLU. Only the bias must be there.
 bool Append(const Descriptor& pointwise, Convolution& convolution) {
   if (pointwise.type != CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR ||
       convolution.kind != kForward)
@@ -148,6 +148,7 @@ std::optional<Convolution> Recognize(const Descriptor& graph) {
   for (size_t i = 1; i < operations.size(); ++i) {
     if (!Append(operations[i], convolution)) return std::nullopt;
   }
+  if (operations.size() > 1 && !convolution.bias) return std::nullopt;
   std::vector tensors = {convolution.x, convolution.w, convolution.y};
   if (convolution.residual) tensors.push_back(*convolution.residual);
   if (convolution.bias) tensors.push_back(*convolution.bias);
