@@ -36,6 +36,7 @@ namespace tenon {
   X(MatrixUnits, "matrix-units", kDot, kForEachBlock, kWithEpilogue) \
   X(ReductionOfScores, "reduction-of-scores", kReduce, kOnce, kWithEpilogue) \
   X(MergePath, "merge-path", kSortRuns, kAtEachComparison, kAlone) \
+  X(RunSums, "run-sums", kSumRuns, kOnce, kAlone) \
   X(SortedScatter, "sorted-scatter", kScatter, kOnce, kAlone)
 #define TENON_STRATEGIES(X) TENON_COMMON_STRATEGIES(X) TENON_CPU_STRATEGIES(X) TENON_GPU_STRATEGIES(X)
 // clang-format on

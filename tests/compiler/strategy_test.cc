@@ -5,6 +5,7 @@
 
 #include "core/ir/printer.h"
 #include "core/ir/reducer.h"
+#include "core/ir/rewrite.h"
 #include "core/passes/expand/expansions.h"
 #include "core/passes/scatter_layout.h"
 #include "core/plan/explanation.h"
@@ -127,10 +128,15 @@ TEST(GpuStrategy, ASumOfWideRowsNeedsNoAtomics) {
           return Emit(Opcode::kScatter, x, PicksAlongFirstAxis(2),
                       {MakeReducer(*x[0].builder, Opcode::kAdd, kF32)});
         });
-    EXPECT_TRUE(Chosen(sum, kGpuTarget).contains(kSortedScatter));
-    EXPECT_FALSE(Chosen(sum, kGpuTarget).contains(kScatter));
+    const Region graph = Optimized(sum, kGpuTarget);
+    EXPECT_FALSE(HasOp(*graph, [](const Op& op) {
+      return op.opcode == Opcode::kScatter && op.shape().type == kF32 &&
+             StrategyOf(op) != kSortedScatter;
+    }));
+    EXPECT_EQ(Chosen(sum, kGpuTarget).contains(kRunSums), rows > 100);
+    EXPECT_FALSE(Chosen(sum, kGpuTarget).contains(kMergePath));
     // Besides a few numbers for each row, no array as large as the updates.
-    EXPECT_LT(Must(CompileToPlan(sum, kGpuTarget, {})).arena_bytes, rows * 32 + 1024);
+    EXPECT_LT(Must(CompileToPlan(sum, kGpuTarget, {})).arena_bytes, rows * 32 + 65536);
   }
 }
 

@@ -272,7 +272,9 @@ TEST(PrinterTest, EveryOpReadsBackAsItWasPrinted) {
     %4:2 = "tenon.dft"(%w, %w, %t) {radices = array<i64: 2>}
         : (tensor<1x2x1xf32>, tensor<1x2x1xf32>, tensor<2x2xf32>)
         -> (tensor<1x2x1xf32>, tensor<1x2x1xf32>)
-    %square = stablehlo.reshape %t : (tensor<2x2xf32>) -> tensor<1x2x2xf32>
+    %sums = "tenon.sum_runs"(%t, %runs, %runs) ({ ^bb0(%a: $F, %b: $F): stablehlo.return %b : $F })
+        : (tensor<2x2xf32>, tensor<2xi32>, tensor<2xi32>) -> tensor<2x2xf32>
+    %square = stablehlo.reshape %sums : (tensor<2x2xf32>) -> tensor<1x2x2xf32>
     %lower = "tenon.factor"(%square) {tenon.claimed_op = 10, tenon.claim_flags = 1}
         : (tensor<1x2x2xf32>) -> tensor<1x2x2xf32>
     %copy:2 = "tenon.keep"(%v) ({ ^bb0(%original: $V): stablehlo.return %original : $V })

@@ -148,6 +148,19 @@ EXACT = {
         whole(3000, 32),
         positions(3000, 60),
     ),
+    "rows sorted by digits": (
+        lambda x, i: (
+            jax.ops.segment_sum(x[i % 7], i, 200),
+            jax.ops.segment_sum(x[i % 5], i * i, 60_000),
+        ),
+        whole(7, 32),
+        positions(300_000, 250),
+    ),
+    "few sorted rows": (
+        lambda x, i: x.at[i].add(x[:1500]),
+        whole(2000, 32),
+        positions(1500, 9),
+    ),
     "sorted columns": (
         lambda x, i: x[:, :9, 0].at[:, i].add(x[..., 1]),
         whole(33, 70, 2, dtype=np.float64),

@@ -44,7 +44,10 @@ inline constexpr int64_t kStepOfCounts = 64;
 //   unsigned key, ascending.
 // - sort_runs(order, keys...) {run_length, sorted_length}: `order`, which holds positions along the
 //   last axis, with each run of run_length in the order that sort_order would give them. Runs of
-//   sorted_length are so already. The last run may be short.
+//   sorted_length are so already. The last run may be short. With k, a row that is one run keeps
+//   only its first k.
+// - sum_runs(rows, keys, firsts): row r of the result is -0, combined by the region with the rows
+//   from number firsts[r] on, for as long as their key is r.
 // - dft(real, imaginary, tables...) {radices, reverse}: an FFT, which its shape rule describes.
 // - factor(stacks...) {claimed_op, claim_flags}: an op of tenon_claims.h on real matrices, which a
 //   kernel computes. HasFactorOp says which.
@@ -199,6 +202,7 @@ inline constexpr int64_t kStepOfCounts = 64;
     .regions = {0, 1}, .stated = {kK}, .work = 400) \
   X(kSortRuns, "tenon.sort_runs", -1, kCompute, kArray, SortRuns, \
     .regions = {0, 1}, .attrs = {kRunLength, kSortedLength, kK}, .work = 400) \
+  X(kSumRuns, "tenon.sum_runs", 3, kCompute, kArray, SumRuns, .regions = {1, 1}) \
   X(kTopK, "chlo.top_k", 1, kCompute, kArray, TopK, \
     .stated = {kK}, .traits = kExpanded | kAlsoCalled) \
   X(kTriangularSolve, "stablehlo.triangular_solve", 2, kCompute, kInexact, TriangularSolve, \

@@ -342,6 +342,20 @@ Inferred SortRuns(const Op& op) {
   return One(order.type, dims);
 }
 
+Inferred SumRuns(const Op& op) {
+  const Shape& rows = op.operands[0].shape();
+  TENON_REQUIRE(
+      IsFloat(rows.type) && rows.rank() == 2 && rows.dims[0] > 0 && rows.dims[0] <= INT32_MAX,
+      "expected rows of floats, got ", ToString(rows));
+  const int64_t count = op.operands[2].shape().elements();
+  TENON_RETURN_IF_ERROR(ExpectShapes(
+      "the keys and firsts", {{ElementType::kI32, {rows.dims[0]}}, {ElementType::kI32, {count}}},
+      {op.operands[1].shape(), op.operands[2].shape()}));
+  const Shape scalar = {rows.type, {}};
+  TENON_RETURN_IF_ERROR(ExpectRegion("region", *op.regions[0], {scalar, scalar}, {scalar}));
+  return One(rows.type, {count, rows.dims[1]});
+}
+
 Inferred TopK(const Op& op) {
   TENON_ASSIGN_OR_RETURN(const Dims dims, FirstK(op));
   TENON_REQUIRE(!IsComplex(op.operands[0].type()), "complex numbers have no order");

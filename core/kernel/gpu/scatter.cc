@@ -106,6 +106,19 @@ int LanesInWindow(const Nest& nest) {
   return 1;
 }
 
+// The same for a row of the hero's first operand.
+int LanesInRow(const Nest& nest) {
+  const Value rows = nest.hero->operands[0];
+  for (int lanes = WidestLanes(nest); lanes > 1; lanes /= 2) {
+    if (rows.dims()[1] % lanes != 0) continue;
+    Probe probe(nest);
+    probe.body().evaluator.At(rows,
+                              {probe.Any(rows.dims()[0]), probe.AnyVector(rows.dims()[1], lanes)});
+    if (probe.IsContiguous()) return lanes;
+  }
+  return 1;
+}
+
 // Applies the windows from number `first` on that have its start, unless an earlier one has it too.
 void ApplyRun(Nest& nest, Scatter& scatter, const Index& first, const Indices& offsets, int lanes) {
   Emitter& emitter = nest.emitter;
@@ -145,6 +158,28 @@ void EmitSortedScatter(Nest& nest) {
     const auto [window, vector] = math.DivMod(item, vectors);
     ApplyRun(nest, scatter, window,
              math.Unflatten(vector * lanes + math.Lane(lanes), scatter.offset_dims()), lanes);
+  });
+}
+
+void EmitRunSums(Nest& nest) {
+  const Op& op = *nest.hero;
+  Code& code = nest.emitter.code;
+  IndexMath& math = nest.emitter.math;
+  const int64_t count = op.operands[0].dims()[0];
+  const int lanes = LanesInRow(nest);
+  const int64_t vectors = op.shape().dims[1] / lanes;
+  nest.threads.ForEach(op.shape().dims[0] * vectors, [&](const Index& item) {
+    const std::pair<Index, Index> place = math.DivMod(item, vectors);
+    const Index column = place.second * lanes + math.Lane(lanes);
+    const Reg key = Cast(math.ToNarrowReg(place.first), kI32);
+    const Reg first = nest.evaluator.At(op.operands[2], {place.first});
+    const Totals total({code.Number(RegisterType(op.shape().type), -0.0)}, lanes);
+    nest.emitter.For(math.ClampRegister(first, count - 1), count, [&](const Index& row) {
+      code.BreakIf(Ne(nest.evaluator.At(op.operands[1], {row}), key));
+      const Reg term = nest.evaluator.At(op.operands[0], {row, column});
+      total.Set(ApplyRegion(nest.emitter, *op.regions[0], {total.Get()[0], term}));
+    });
+    nest.StoreResults({place.first, column}, total.Get());
   });
 }
 

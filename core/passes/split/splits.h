@@ -19,6 +19,11 @@ std::optional<Tensors> SplitCumulative(const Op& op, const Tensors& operands, co
 Tensor SortByRuns(const Tensors& keys, const std::vector<Region>& comparator, int64_t wanted,
                   const Target& target);
 
+// The same for all of one list of keys, of which none is above `most`.
+Tensor SortSmallKeys(Tensor keys, int64_t most, const Target& target);
+// A list of `count` with each of `values` at its own place, and 0 at the others.
+Tensor PlaceDistinct(Tensor values, Tensor places, int64_t count);
+
 // Scatters in which the rows that go to one place are neighbours, and few.
 Tensor SumSortedRows(const Op& op, const ScatterLayout& layout, const Target& target);
 // A scatter into several arrays becomes one of single elements whose only index ascends, and a sum
