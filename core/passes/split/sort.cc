@@ -5,7 +5,6 @@
 #include "core/passes/scatter_layout.h"
 #include "core/passes/split/parts.h"
 #include "core/passes/split/splits.h"
-#include "core/target/gpu.h"
 
 namespace tenon {
 namespace {
@@ -16,7 +15,7 @@ constexpr int64_t kSharedRun = 2048;
 // Longer runs take fewer merges, as long as they fit shared memory and there is one for each unit.
 int64_t FirstRunLength(Tensor keys, const Target& target) {
   const int64_t entry_bytes = 4 + ByteSize(keys.type());
-  const int64_t most = std::min(gpu::RowSharedBytes(target) / entry_bytes,
+  const int64_t most = std::min(target.shared_bytes * 3 / 4 / entry_bytes,
                                 keys.shape().elements() / target.parallel_units);
   int64_t run = kSharedRun;
   while (2 * run <= most) run *= 2;
