@@ -74,7 +74,7 @@ Word RepeatUntilZero(Word state, Word count, const Step& step) {
     code.Set(counts, left.reg);
     Reg any = code.Lanes(left.reg, 0, 1);
     for (int lane = 1; lane < lanes; ++lane) any = any | code.Lanes(left.reg, lane, 1);
-    code.BreakIf(Eq(any, 0));
+    code.BreakIf(Eq(any, ConstantLike(any, 0)));
   });
   return code.Get(states);
 }

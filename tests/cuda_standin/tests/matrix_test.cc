@@ -20,8 +20,9 @@ std::string Registers(const std::string& opcode, int first, int count) {
   for (int i = first; i < first + count; ++i) {
     const std::string name = "%x" + std::to_string(i);
     const std::string place = "[%mine+" + std::to_string(128 * i) + "]";
-    text += opcode + ".global.b32 " + (opcode == "ld" ? name + "," + place : place + "," + name);
-    text += ";";
+    const bool loads = opcode == "ld";
+    text.append(opcode).append(".global.b32 ").append(loads ? name : place);
+    text.append(",").append(loads ? place : name).append(";");
   }
   return text;
 }
@@ -62,7 +63,7 @@ TEST_F(Matrices, ProductsFollowTheDocumentedLayouts) {
     uint32_t (*factor)(float);
     uint32_t (*total)(float);
   };
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
   for (const auto& [variant, depth, per_register, factor, total] :
        std::vector<Case>{{"m16n8k8.row.col.f32.f16.f16.f32", 8, 2, ToHalf, FloatBits},
                          {"m16n8k16.row.col.f32.f16.f16.f32", 16, 2, ToHalf, FloatBits},
