@@ -60,11 +60,11 @@ class Descriptor {
 
   template <typename T>
   Descriptor& Set(Name name, cudnnBackendAttributeType_t type, const std::vector<T>& values) {
-    return SetArray(name, type, std::ssize(values), values.data());
+    return SetArray(name, type, std::ssize(values), static_cast<const void*>(values.data()));
   }
   template <typename T>
   Descriptor& Set(Name name, cudnnBackendAttributeType_t type, T value) {
-    return SetArray(name, type, 1, &value);
+    return SetArray(name, type, 1, static_cast<const void*>(&value));
   }
   Descriptor& Set(Name name, const Numbers& values) { return Set(name, CUDNN_TYPE_INT64, values); }
   Descriptor& SetParts(Name name, const std::vector<Descriptor>& parts) {
@@ -89,8 +89,8 @@ class Descriptor {
                                    int64_t most) const {
     std::vector<Descriptor> parts;
     for (int64_t i = 0; i < most; ++i) parts.emplace_back(*dnn_, type).parts_ = {*this};
-    const int64_t count =
-        GetArray(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, HandlesOf(parts).data());
+    const int64_t count = GetArray(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most,
+                                   static_cast<void*>(HandlesOf(parts).data()));
     parts.erase(parts.begin() + count, parts.end());
     return parts;
   }

@@ -95,7 +95,7 @@ class Matcher {
 
  private:
   // The ops that are met here go into the claim.
-  Labelled Enter(Labelled x) {
+  Labelled Enter(const Labelled& x) {
     inside_.insert(x.value.op);
     const std::optional<Labelled> behind = Behind(x);
     return behind ? Enter(*behind) : x;
