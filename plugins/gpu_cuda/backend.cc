@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 #include <sstream>
 
 #include "common/options.h"
@@ -51,6 +52,9 @@ TenonBackend::TenonBackend(const TenonHost& host)
     devices_.clear();
     why_no_devices_ = failure.what();
   }
+  std::set<std::string> targets;
+  for (const Device& device : devices_) targets.insert(TargetFor(device.card.Capability())->name());
+  for (const std::string& target : targets) libraries_.AddAsker(target);
 }
 
 TenonBackend::~TenonBackend() {
@@ -104,6 +108,6 @@ Gpu* TenonBackend::GpuToAsk(const Target& target) {
     const std::lock_guard lock(device.mutex);
     return std::pair(TargetFor(device.card.Capability()) == &target, device.gpu != nullptr);
   };
-  return &gpu(
-      static_cast<int32_t>(std::ranges::max_element(devices_, {}, merit) - devices_.begin()));
+  const auto best = std::ranges::max_element(devices_, {}, merit);
+  return merit(*best).first ? &gpu(static_cast<int32_t>(best - devices_.begin())) : nullptr;
 }

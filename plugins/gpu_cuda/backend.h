@@ -25,7 +25,7 @@ struct TenonBackend {
   const std::string& why_no_devices() const { return why_no_devices_; }
   const tenon::plugin::cuda::Card& card(int32_t device) { return DeviceAt(device).card; }
   tenon::plugin::cuda::Gpu& gpu(int32_t device);
-  // On which to ask a library what it can do for the target. Null if there is no device.
+  // On which to ask a library what it can do for the target. Null if no device is one.
   tenon::plugin::cuda::Gpu* GpuToAsk(const tenon::plugin::cuda::Target& target);
   const TenonClaimsExtension& claims() const { return claims_; }
   tenon::plugin::cuda::PeerLinks& links() { return links_; }

@@ -16,18 +16,22 @@ int32_t IsWorthOffering(TenonBackend* backend, const char* /*target*/, const Ten
   return library == nullptr || library->IsWorthOffering(*claim);
 }
 
-// Asks the library on a device, if there is one. A failure that may pass, such as a lack of memory,
-// must not leave slow kernels in the cache, so the op is then taken and its run reports the
-// failure.
+// Asks the library on a device, if there is one. A failure that may pass, such as a busy device or
+// a lack of memory, must not leave slow kernels in the cache, so the op is then taken and its run
+// reports the failure. Any other answer of the library's declines the op.
 uint64_t WorkspaceFor(TenonBackend& backend, const Target& target, const TenonClaim& claim,
-                      uint64_t limit) try {
-  Gpu* gpu = backend.GpuToAsk(target);
-  if (gpu == nullptr) return limit;
-  const Context::Scope scope(gpu->context());
-  return gpu->Try(claim, limit);
-} catch (const Failure& failure) {
-  if (failure.code() == TENON_UNIMPLEMENTED || Has(claim, TENON_CLAIM_RELU)) throw;
-  return limit;
+                      uint64_t limit) {
+  Gpu* gpu = nullptr;
+  try {
+    gpu = backend.GpuToAsk(target);
+    if (gpu == nullptr) return limit;
+    const Context::Scope scope(gpu->context());
+    return gpu->Try(claim, limit);
+  } catch (const Failure& failure) {
+    const bool may_pass = gpu == nullptr || failure.code() == TENON_RESOURCE_EXHAUSTED;
+    if (!may_pass || Has(claim, TENON_CLAIM_RELU)) throw;
+    return limit;
+  }
 }
 
 TenonError* ClaimOp(TenonBackend* backend, const char* target_name, const TenonClaim* claim,

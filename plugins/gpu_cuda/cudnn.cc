@@ -301,11 +301,18 @@ class OperationList {
   }
 
   Descriptor Pointwise(cudnnPointwiseMode_t mode, const std::optional<Descriptor>& term) {
-    const Descriptor function =
-        Descriptor(dnn_, CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-            .Set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-            .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, sum_type_)
-            .Finalize();
+    Descriptor function(dnn_, CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+    function.Set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+        .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, sum_type_);
+    // These names are deprecated, but without them a ReLU is told to lose NaNs.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    if (mode == CUDNN_POINTWISE_RELU_FWD) {
+      function.Set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION,
+                   CUDNN_PROPAGATE_NAN);
+    }
+#pragma GCC diagnostic pop
+    function.Finalize();
     Descriptor operation(dnn_, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.SetParts(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {function});
     operation.SetParts(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {*last_});
@@ -323,21 +330,19 @@ class OperationList {
   std::optional<Descriptor> last_;
 };
 
-// Whether the engine keeps Tenon's promises about results, and is one of the fast ones.
+// Whether the engine keeps Tenon's promises about results.
 bool Suits(const Descriptor& configuration, const TenonClaim& claim) {
-  const auto is_welcome = [&](cudnnBackendNumericalNote_t note) {
-    // For f32, tensor cores mean TF32. Every other note tells of a method that is less accurate or
-    // differs from run to run or, in the case of STRICT_NAN_PROP, of the slow engine of last
-    // resort.
-    return note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE &&
-           (claim.type != TENON_TYPE_F32 || Has(claim, TENON_CLAIM_TF32));
-  };
   const Descriptor engine =
       configuration.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-  return std::ranges::all_of(engine.Get<cudnnBackendNumericalNote_t>(
-                                 CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                 CUDNN_NUMERICAL_NOTE_TYPE_COUNT),
-                             is_welcome);
+  std::vector notes = engine.Get<cudnnBackendNumericalNote_t>(
+      CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  // For f32, tensor cores mean TF32.
+  if (claim.type != TENON_TYPE_F32 || Has(claim, TENON_CLAIM_TF32)) {
+    std::erase(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  }
+  std::erase(notes, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
+  // Every other note tells of a method that is less accurate, or differs from run to run.
+  return notes.empty();
 }
 
 class Convolution final : public Routine {

@@ -12,6 +12,10 @@ Libraries::Libraries(const TenonHost& host, const std::optional<Driver>& driver)
   }
 }
 
+void Libraries::AddAsker(const std::string& target) {
+  for (const auto& library : libraries_) library->AddAsker(target);
+}
+
 uint64_t Libraries::ops() const {
   uint64_t ops = kOpsWithoutKernels;
   for (const auto& library : libraries_) ops |= library->facts().ops;

@@ -14,6 +14,8 @@ class Libraries {
   uint64_t ops() const;
   // Null if the op is left to the host, or to no library.
   Library* For(int32_t op) const;
+  // Before any is opened.
+  void AddAsker(const std::string& target);
   Lapack& lapack() { return lapack_; }
 
  private:

@@ -29,8 +29,7 @@ void Library::Open() {
          PathsOf(host_, facts_.option, facts_.releases, driver_ ? driver_->version : INT32_MAX)) {
       try {
         name_ = facts_.name + (" " + std::to_string(BindFunctions(OpenLibrary(path))));
-        // Without a device it cannot be asked for algorithms, and so more is claimed.
-        if (!driver_) name_ += ", unasked";
+        name_ += askers_;
         return;
       } catch (const Failure& failure) {
         problem_ = failure.what();

@@ -71,6 +71,8 @@ class Library {
   virtual ~Library() = default;
 
   const Facts& facts() const { return facts_; }
+  // Its answers depend on the devices that there are to ask it on, so those join its name.
+  void AddAsker(const std::string& target) { askers_ += " on " + target; }
   // With its version. Empty if there is none.
   const std::string& name();
   // Throws a Failure if there is none. The first time, unless the user turned it off, also warns.
@@ -93,6 +95,7 @@ class Library {
   const std::optional<Driver>& driver_;
   std::once_flag opened_;
   std::once_flag warned_;
+  std::string askers_;
   std::string name_;
   std::string problem_;  // Of the last place that was tried.
 };

@@ -94,6 +94,14 @@ TEST_F(Gpu, KernelsServeWhereTheLibraryHasNoAlgorithm) {
   EXPECT_EQ(products(), 0);
 }
 
+TEST_F(Gpu, KernelsServeWhereTheLibraryRejectsTheQuestion) {
+  REQUIRE_STANDIN();
+  const Counter products("cublasLtMatmul");
+  FailCall("cublasLtMatmulAlgoGetHeuristic", 0, CUBLAS_STATUS_INVALID_VALUE);
+  ExpectAsOnCpu(kPlainDot);
+  EXPECT_EQ(products(), 0);
+}
+
 TEST_F(Gpu, TheLibrarysWorkspaceIsNotCountedAsTraffic) {
   const Executable product = Compile(gpu_, kPlainDot.Text());
   EXPECT_LT(tenon_executable_info(product.get())->bytes_accessed, 2e6);

@@ -76,6 +76,7 @@ struct Attention {
   int64_t key_label = 0;
   double scale = 1;
   double hidden = 0;
+  bool has_narrow_values = false;  // Anywhere between the two products.
 };
 
 // Walks from the second product back to the first.
@@ -97,6 +98,7 @@ class Matcher {
   // The ops that are met here go into the claim.
   Labelled Enter(const Labelled& x) {
     inside_.insert(x.value.op);
+    found_.has_narrow_values = found_.has_narrow_values || Has16Bits(x.value.type());
     const std::optional<Labelled> behind = Behind(x);
     return behind ? Enter(*behind) : x;
   }
@@ -299,7 +301,7 @@ absl::StatusOr<Region> BindOwnAttention(const Graph& graph, const CallProviders&
           found ? ClaimOf(*found, op.operands[side].dims()) : std::nullopt;
       // A library rounds narrow scores and weights where it likes.
       if (!claim || !IsWorthOffering(*claim, providers) ||
-          (Has16Bits(found->values.value.type()) && IsOfHighestPrecision(op)))
+          (found->has_narrow_values && IsOfHighestPrecision(op)))
         continue;
       if (TakesTf32(op, operands, allow_tf32) &&
           TakesTf32(*found->scores, ToTensors(builder, map.Of(found->scores->operands)),

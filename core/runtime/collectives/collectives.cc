@@ -185,7 +185,13 @@ absl::Status RunCollective(Rendezvous& rendezvous, int place, const Executable& 
     std::ranges::copy_if(member.group, std::back_inserter(neighbours), is_local);
     TENON_RETURN_IF_ERROR(rendezvous.Exchange(place, neighbours, {&step.terms}, [] {}));
     const absl::Status served = CheckDevices(rendezvous, neighbours);
-    if (served.ok()) return RunInPlugin(rendezvous, executable, member, step, view, earlier);
+    if (served.ok()) {
+      TENON_RETURN_IF_ERROR(RunInPlugin(rendezvous, executable, member, step, view, earlier));
+      if (extension->enqueue == nullptr) return absl::OkStatus();
+      // A device that ran ahead could wait for its collective inside the driver, and keep out the
+      // thread that has yet to launch its own.
+      return rendezvous.Exchange(place, neighbours, {&step.terms}, [] {});
+    }
     if (!is_in_process || !absl::IsUnimplemented(served)) return Annotate(step.terms, served);
   }
   TENON_RETURN_IF_ERROR(earlier.drain());

@@ -306,7 +306,8 @@ absl::Status RunInPlugin(Rendezvous& rendezvous, const Executable& executable,
   Agreement& known = rendezvous.AgreementOf(member.place(), ids);
   const bool must_compare = spans_processes && known != Agreement::kForTheRun;
   const bool can_queue = rendezvous.cluster().collectives()->enqueue != nullptr;
-  if (must_compare || !can_queue) TENON_RETURN_IF_ERROR(earlier.drain());
+  const bool must_connect = !rendezvous.cluster().FindCommunicator(ids, ids[member.rank]);
+  if (must_compare || must_connect || !can_queue) TENON_RETURN_IF_ERROR(earlier.drain());
   TENON_ASSIGN_OR_RETURN(const auto communicator, Connect(rendezvous, member, ids));
   if (must_compare) {
     TENON_ASSIGN_OR_RETURN(known,
