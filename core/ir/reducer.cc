@@ -61,6 +61,8 @@ std::optional<Opcode> SimpleReducer(const Graph& region) {
 }
 
 bool HasElaborateRegions(const Op& op) {
+  // A fusion of scores is final, since its schedule relies on the form that was checked.
+  if (op.opcode == Opcode::kFusion) return false;
   return !std::ranges::all_of(op.regions, [&](const Region& region) {
     return op.kind() == OpKind::kCompute && SimpleReducer(*region).has_value();
   });

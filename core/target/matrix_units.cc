@@ -67,6 +67,11 @@ std::optional<MatrixUnit> UnitFor(ElementType lhs, ElementType rhs, bool sums_fl
   });
 }
 
+bool NeedsIeeeSums(const Op& product) {
+  return product.operands[0].type() == kF32 &&
+         product.attrs.Enum<Precision>(Attr::kPrecision) == Precision::kHighest;
+}
+
 std::optional<MatrixUnit> UnitOf(const Op& product, const Target& target) {
   return FirstUnit(target, [&](ElementType type) { return type == product.operands[0].type(); });
 }

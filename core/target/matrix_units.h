@@ -30,6 +30,10 @@ std::optional<MatrixUnit> UnitFor(ElementType lhs, ElementType rhs, bool sums_fl
 // For a product whose operands have been narrowed to a unit's factors. Nothing for any other.
 std::optional<MatrixUnit> UnitOf(const Op& product, const Target& target);
 
+// Whether it is a product of f32 at the highest precision. Matrix units may round their sums toward
+// zero, so they must not take it even where its operands were widened.
+bool NeedsIeeeSums(const Op& product);
+
 // Whether `wide` holds every value of `narrow`.
 bool Holds(ElementType wide, ElementType narrow);
 

@@ -89,6 +89,14 @@ PRODUCTS = {
     "few rows": (matmul, whole(8, 256), whole(256, 200)),
     "shallow": (matmul, whole(200, 8), whole(8, 136)),
     "deep, in parts": (matmul, whole(24, 5000), whole(5000, 40)),
+    "narrow factors at the highest precision": (
+        lambda a, b: jnp.matmul(a, b, precision="highest", preferred_element_type="f4"),
+        *(whole(24, 5000), whole(5000, 40)),
+    ),
+    "scores of two dots that differ only in type": (
+        lambda q, k, v: matmul((matmul(q, k.T) + (q @ k.T).T).astype(v.dtype), v),
+        *(whole(522, 16, high=2), whole(522, 16, high=3), whole(522, 8)),
+    ),
     "epilogue of two results": (
         lambda a, b, c: (y := jax.nn.relu(a @ b + c), y > 3),
         *(whole(72, 32), whole(32, 88), whole(88)),
@@ -138,9 +146,12 @@ def test_quantised_weights_are_decoded_on_their_way(gpu, kernels, dtype):
     assert compiled(gpu, layer, *large).memory_analysis().temp_size_in_bytes == 0
 
 
-def test_the_highest_precision_keeps_f32_off_the_units(kernels):
-    args = whole(128, 128, dtype=np.float32), whole(128, 128, dtype=np.float32)
-    text = kernels(lambda a, b: jnp.matmul(a, b, precision="highest"), *args)
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+def test_the_highest_precision_keeps_f32_off_the_units(kernels, dtype):
+    def product(*args):
+        return jnp.matmul(*(x.astype(np.float32) for x in args), precision="highest")
+
+    text = kernels(product, whole(128, 128, dtype=dtype), whole(128, 128, dtype=dtype))
     assert "fma" in text
     assert "matrix_multiply" not in text
 
@@ -254,7 +265,9 @@ def other_vendor(request, open_gpu):
     return open_gpu(plugin=os.environ["OTHER_UNITS_PLUGIN"], shape=request.param)
 
 
-@pytest.mark.parametrize("name", ["large blocks", "batch", "few rows", "sums that wrap"])
+@pytest.mark.parametrize(
+    "name", ["large blocks", "batch", "few rows", "sums that wrap"]
+)
 def test_products_on_units_of_other_shapes(other_vendor, name):
     function, *args = PRODUCTS[name]
     expected = results(xla_device(), function, *args)
@@ -262,4 +275,6 @@ def test_products_on_units_of_other_shapes(other_vendor, name):
 
 
 def test_attention_on_units_of_other_shapes(other_vendor):
-    assert_attends(other_vendor, biased_attention, (333, 411, 2, 2, 24), jnp.bfloat16, 2e-2)
+    assert_attends(
+        other_vendor, biased_attention, (333, 411, 2, 2, 24), jnp.bfloat16, 2e-2
+    )

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/ir/loops.h"
+#include "core/target/matrix_units.h"
 
 namespace tenon {
 namespace {
@@ -139,7 +140,8 @@ std::vector<ProductOffer> OffersOfDot(const Op& op, const Tensors& operands) {
   std::vector<ProductOffer> offers;
   if (bytes[0].type() != operands[0].type() && bytes[1].type() != operands[1].type())
     offers = OffersWith(op, bytes);
-  for (const ProductOffer& offer : OffersWith(op, FactorsOf(operands))) offers.push_back(offer);
+  const Tensors factors = gpu::NeedsIeeeSums(op) ? operands : FactorsOf(operands);
+  for (const ProductOffer& offer : OffersWith(op, factors)) offers.push_back(offer);
   return offers;
 }
 

@@ -80,6 +80,18 @@ Tensor ConcatenateInGroups(const Tensors& pieces, int64_t axis) {
   return ConcatenateInGroups(groups, axis);
 }
 
+Tensor LegalizeProduct(Op op, const Tensors& operands, const Target& target) {
+  if (const std::optional<Tensor> totals = DotOfNarrowFactors(op, operands, target)) return *totals;
+  // Once the operands are wide, the highest precision would keep them off the matrix units.
+  if (target.is_gpu() && BitWidth(operands[0].type()) < 32) {
+    op.attrs.Set(Attr::kPrecision, static_cast<int64_t>(Precision::kDefault));
+  }
+  const Tensor lhs = Convert(operands[0], AccumulatorType(op));
+  const Tensor rhs = Convert(operands[1], AccumulatorType(op));
+  return op.opcode == Opcode::kDot ? Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0]
+                                   : LegalizeConvolution(op, lhs, rhs, target);
+}
+
 std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const Target& target) {
   switch (op.opcode) {
     case Opcode::kScatter:
@@ -92,16 +104,8 @@ std::optional<Tensors> LegalizeOp(const Op& op, const Tensors& operands, const T
     case Opcode::kReduce:
       return LegalizeReduce(op, operands, target);
     case Opcode::kConvolution:
-    case Opcode::kDot: {
-      if (const std::optional<Tensor> totals = DotOfNarrowFactors(op, operands, target)) {
-        return Tensors{Convert(*totals, op.shape().type)};
-      }
-      const Tensor lhs = Convert(operands[0], AccumulatorType(op));
-      const Tensor rhs = Convert(operands[1], AccumulatorType(op));
-      const Tensor product = op.opcode == Opcode::kDot ? Emit(Opcode::kDot, {lhs, rhs}, op.attrs)[0]
-                                                       : LegalizeConvolution(op, lhs, rhs, target);
-      return Tensors{Convert(product, op.shape().type)};
-    }
+    case Opcode::kDot:
+      return Tensors{Convert(LegalizeProduct(op, operands, target), op.shape().type)};
     default:
       return std::nullopt;
   }
@@ -113,9 +117,7 @@ absl::StatusOr<Region> Legalize(const Graph& graph, const Target& target) {
   const RewriteRule rule = [&](const Op& op, const Tensors& operands, Builder&) {
     return LegalizeOp(op, operands, target);
   };
-  return RewriteInsideOut(graph, rule, [](const Op& op) {
-    return op.opcode != Opcode::kFusion && HasElaborateRegions(op);
-  });
+  return RewriteInsideOut(graph, rule, HasElaborateRegions);
 }
 
 }  // namespace tenon

@@ -51,6 +51,7 @@ bool OnlyWidens(const Op& op) {
 std::optional<Tensor> ProductOfNarrowFactors(const Op& product, const Tensors& operands,
                                              const Target& target) {
   const ElementType result = product.shape().type;
+  if (gpu::NeedsIeeeSums(product)) return std::nullopt;
   int visits = 0;
   const ElementType lhs = NarrowestType(operands[0], visits);
   const ElementType rhs = NarrowestType(operands[1], visits);

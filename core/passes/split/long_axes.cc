@@ -41,14 +41,19 @@ Tensor DotInParts(const Op& op, Tensor lhs, Tensor rhs, int64_t most) {
     batch = Join({axis}, AfterSplit(batch, axis));
     contracting = AfterSplit(contracting, axis);
   };
+  const auto dot = [&](Tensor left, Tensor right, const DotAxes& own) {
+    Attributes attrs = op.attrs;
+    own.WriteTo(attrs);
+    return Emit(Opcode::kDot, {left, right}, std::move(attrs))[0];
+  };
   add_batch_axis(lhs_axis, axes.lhs_batch, axes.lhs_contracting);
   add_batch_axis(rhs_axis, axes.rhs_batch, axes.rhs_contracting);
   const Tensor total =
-      Reduce(Dot(SplitAxis(lhs, lhs_axis, parts), SplitAxis(rhs, rhs_axis, parts), axes),
+      Reduce(dot(SplitAxis(lhs, lhs_axis, parts), SplitAxis(rhs, rhs_axis, parts), axes),
              Opcode::kAdd, {0});
   const int64_t covered = length / parts * parts;
   if (covered == length) return total;
-  return total + Dot(SliceAxis(lhs, lhs_axis, covered, length),
+  return total + dot(SliceAxis(lhs, lhs_axis, covered, length),
                      SliceAxis(rhs, rhs_axis, covered, length), whole);
 }
 
