@@ -244,7 +244,8 @@ TenonClaimArray ArrayOf(const Labelled& x, const Dims& labels, const Dims& weigh
 }
 
 std::optional<TenonClaim> ClaimOf(const Attention& attention, const Dims& weight_dims) {
-  const auto& [queries, keys, values, output, mask, scores, key_label, scale, hidden] = attention;
+  const auto& [queries, keys, values, output, mask, scores, key_label, scale, hidden,
+               has_narrow_values] = attention;
   // The rows are the longest axis that the queries have to themselves.
   Dims batch;
   int64_t row_label = kUnit;
