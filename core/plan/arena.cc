@@ -138,6 +138,45 @@ class Heap {
   int64_t size_ = 0;
 };
 
+struct Placement {
+  Slot* slot;
+  Lifetimes::Span span;
+  int64_t offset = 0;
+
+  int64_t end() const { return offset + RoundUp(slot->size, kSlotAlignment); }
+};
+
+// Each slot takes the lowest gap among the larger ones that live at the same time. Gives the size.
+int64_t PlaceLargestFirst(std::vector<Placement>& placements) {
+  std::ranges::stable_sort(placements, std::greater(),
+                           [](const Placement& each) { return each.slot->size; });
+  std::multimap<int64_t, const Placement*> placed;  // By offset.
+  int64_t size = 0;
+  for (Placement& next : placements) {
+    for (const auto& [offset, other] : placed) {
+      if (offset >= next.end()) break;
+      if (other->span.first <= next.span.last && next.span.first <= other->span.last) {
+        next.offset = std::max(next.offset, other->end());
+      }
+    }
+    placed.emplace(next.offset, &next);
+    size = std::max(size, next.end());
+  }
+  return size;
+}
+
+// Placing slots in the order of time reuses memory that is still in cache, but can leave large
+// gaps. The other order takes quadratic time, so it is tried only where much could be saved.
+void CloseLargeGaps(std::vector<Placement> placements, Plan& plan) {
+  constexpr int64_t kLeastSavedBytes = 16 << 20;
+  constexpr size_t kMaxSlots = 2048;
+  if (plan.arena_bytes < kLeastSavedBytes || placements.size() > kMaxSlots) return;
+  const int64_t size = PlaceLargestFirst(placements);
+  if (plan.arena_bytes - size < kLeastSavedBytes) return;
+  for (const Placement& each : placements) each.slot->offset = each.offset;
+  plan.arena_bytes = size;
+}
+
 }  // namespace
 
 std::vector<int32_t> SlotsAtPeak(const Plan& plan) {
@@ -169,6 +208,7 @@ void LayOutArena(Plan& plan) {
   const Lifetimes lifetimes(plan);
   std::vector<std::vector<Slot*>> starting(lifetimes.end());
   std::vector<std::vector<Slot*>> ending(lifetimes.end());
+  std::vector<Placement> placements;
   for (size_t i = 0; i < plan.slots.size(); ++i) {
     Slot& slot = plan.slots[i];
     const auto [first, last] = lifetimes.spans()[i];
@@ -177,6 +217,7 @@ void LayOutArena(Plan& plan) {
     if (slot.size == 0) continue;
     starting[first].push_back(&slot);
     ending[last].push_back(&slot);
+    placements.push_back({&slot, {first, last}});
   }
   Heap heap;
   for (int64_t time = 0; time < lifetimes.end(); ++time) {
@@ -186,6 +227,7 @@ void LayOutArena(Plan& plan) {
       heap.Free(slot->offset, RoundUp(slot->size, kSlotAlignment));
   }
   plan.arena_bytes = heap.size();
+  CloseLargeGaps(std::move(placements), plan);
 }
 
 }  // namespace tenon

@@ -102,6 +102,20 @@ TEST(Plan, TheArenaReusesDeadMemory) {
   EXPECT_EQ(plan.arena_bytes, 2 * 64 * 64 * 4);
 }
 
+// In the order of time, %c would not fit the gap that %a leaves.
+TEST(Plan, ALargeArenaHasNoLargeGaps) {
+  const Plan plan = Compile(Parse(R"(
+    func.func @main(%x: $T, %wide: tensor<4096x6144xf32>, %tall: tensor<6144x4096xf32>) -> $T {
+      %a = stablehlo.dot %x, %x : ($T, $T) -> $T
+      %b = stablehlo.dot %a, %x : ($T, $T) -> $T
+      %c = stablehlo.dot %b, %wide : ($T, tensor<4096x6144xf32>) -> tensor<4096x6144xf32>
+      %d = stablehlo.dot %c, %tall : (tensor<4096x6144xf32>, tensor<6144x4096xf32>) -> $T
+      return %d : $T
+    })",
+                                  "tensor<4096x4096xf32>"));
+  EXPECT_EQ(plan.arena_bytes, int64_t{4096} * (4096 + 6144) * 4);
+}
+
 const char* const kSquaringLoop = R"(
   func.func @main(%x: $T {jax.buffer_donor = true}, %n: tensor<i32>) -> $T {
     %zero = stablehlo.constant dense<0> : tensor<i32>
