@@ -50,7 +50,7 @@ Tensor ScatterLayout::TargetPositions(const Dims& sizes) const {
   const int64_t size = Product(dims);
   const ElementType type = size < INT32_MAX ? ElementType::kU32 : ElementType::kU64;
   const Tensor clamped = Gather(Reshape(Iota(builder, {type, {size}}, 0), dims), sizes);
-  const Dims update_dims = clamped.dims();
+  const Dims& update_dims = clamped.dims();
 
   const int64_t vector_axis = axes_.index_vector;
   const Dims window = WindowSizes();

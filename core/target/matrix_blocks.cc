@@ -40,7 +40,7 @@ class Budget {
   }
 
   void AddProduct(const FragmentGrid& grid, int64_t depth) {
-    work_ += static_cast<double>(depth / grid.unit.depth) *
+    work_ += static_cast<double>(CeilDiv(depth, grid.unit.depth)) *
              (kMultiplyCost * static_cast<double>(grid.tall * grid.wide) +
               kSharedAccessCost * static_cast<double>(grid.tall + grid.wide));
   }

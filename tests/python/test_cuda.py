@@ -44,13 +44,22 @@ def normal(*shape, dtype=np.float32):
     return (real + 1j * imaginary if is_complex else real).astype(dtype)
 
 
+@pytest.fixture(scope="module", params=["libraries", "kernels"])
+def either_gpu(request, gpu, open_gpu):
+    if request.param == "libraries":
+        return gpu
+    return open_gpu(cublaslt="off", cudnn="off", cufft="off", cusolver="off")
+
+
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_workload(gpu, name):
+def test_workload(either_gpu, name):
     workload = WORKLOADS[name]
     donated = (0,) if workload.donate else ()
     with jax.enable_x64(workload.x64):
         function, args = workload.build("small")
-        assert_agrees(gpu, function, args, workload.tol, workload.mismatch, donated)
+        assert_agrees(
+            either_gpu, function, args, workload.tol, workload.mismatch, donated
+        )
 
 
 @pytest.mark.parametrize("name", ["matmul", "gpt2_prefill", "norm_gelu_softmax"])

@@ -3,8 +3,8 @@
 // units, and a thread's totals are neighbours in one row.
 #include <dlfcn.h>
 
-#include <cstdio>
 #include <deque>
+#include <sstream>
 #include <vector>
 
 #include "c_api/tenon_plugin.h"
@@ -139,8 +139,9 @@ class Translation {
 };
 
 TenonError* Open(const TenonHost* host, TenonBackend** backend) {
-  const char* sizes = host->option(host, "shape");
-  if (!sizes || std::sscanf(sizes, "%d,%d,%d", &shape.rows, &shape.columns, &shape.depth) != 3) {
+  const char* option = host->option(host, "shape");
+  std::istringstream sizes(option != nullptr ? option : "");
+  if (char comma = 0; !(sizes >> shape.rows >> comma >> shape.columns >> comma >> shape.depth)) {
     return host->make_error(TENON_INVALID_ARGUMENT, "the option shape needs three sizes");
   }
   return cuda->open(host, backend);
