@@ -88,8 +88,7 @@ Tensor FindEqualsByMarking(Tensor& array, const ScatterLayout& layout, const Sca
   const Tensor marks = ToMarks(rows.Numbers(*array.builder), array.type());
   array = Overwrite(array, layout.starts(), rows.ToUpdates(marks), attrs);
   const Tensor stayed = FromMarks(rows.FirstOfEach(layout.Gather(array)));
-  const Tensor applies =
-      Lt(rows.Places(layout), static_cast<double>(array.shape().elements()));
+  const Tensor applies = Lt(rows.Places(layout), static_cast<double>(array.shape().elements()));
   return Select(applies, stayed, SplatLike(stayed, -1));
 }
 
