@@ -52,7 +52,7 @@ class Budget {
                      lines <= GroupSize(target_) &&
                      block_.depth >= std::max(unit.columns, kLeastSideOfScores);
       if (!is_possible_) return;
-      const int64_t depth = RoundUp(ReductionSize(*source.dot), unit.depth);
+      const int64_t depth = source.PaddedDepth();
       const FragmentGrid grid = GridOfTile(unit, lines, block_.depth, target_);
       is_possible_ = lines * block_.depth <= kMaxTotals / 2 * GroupSize(target_);
       shared_bytes_ += BytesOfFactors(lines, depth, unit.type) +

@@ -5,12 +5,16 @@
 #include <optional>
 #include <vector>
 
+#include "core/ir/loops.h"
 #include "core/target/matrix_units.h"
 
 namespace tenon::gpu {
 
 // A dot that makes scores.
 struct ScoreSource {
+  // In whole fragments.
+  int64_t PaddedDepth() const { return RoundUp(ReductionSize(*dot), unit.depth); }
+
   const Op* dot;
   MatrixUnit unit;
   int line_operand;  // The one that depends on the hero's line. The other depends on its step.

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "core/kernel/emit/product.h"
-#include "core/kernel/gpu/probe.h"
 #include "core/kernel/gpu/scores.h"
 #include "core/kernel/ir/reg_ops.h"
 

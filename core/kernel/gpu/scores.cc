@@ -44,10 +44,6 @@ Factor FactorOfScores(const ScoreSupplies& supplies, const ScoreSource& source, 
           Product(depth), indices};
 }
 
-int64_t PaddedDepth(const ScoreSource& source) {
-  return RoundUp(ReductionSize(*source.dot), source.unit.depth);
-}
-
 void ReduceBlock(Nest& nest, const Team& team, const ScoreSupplies& supplies,
                  const MatrixBlock& block, const Indices& place) {
   ScoreTiles tiles(nest, team, supplies, block, place[0], place[1] * block.rows);
@@ -106,7 +102,7 @@ ScoreTiles::ScoreTiles(Nest& nest, const Team& team, const ScoreSupplies& suppli
   while (supplies.steps % lanes_ != 0 || lanes_ * threads_of_line_ > depth_) lanes_ /= 2;
   for (size_t i = 0; i < supplies.form.sources.size(); ++i) {
     const ScoreSource& source = supplies.form.sources[i];
-    const int64_t depth = PaddedDepth(source);
+    const int64_t depth = source.PaddedDepth();
     Feed& own =
         line_feeds_.emplace_back(nest, team, supplies.of_lines[i], batch_, lines_, depth, 1);
     own.Fetch(0, {first_line_, 0}, nest.emitter.code.Int(1, ElementType::kBool));
@@ -142,7 +138,7 @@ void ScoreTiles::ForEachVector(const Index& slab, const Index& stage,
   const std::vector<ScoreSource>& sources = supplies_.form.sources;
   for (size_t i = 0; i < sources.size(); ++i) {
     Fragments tile(emitter, team_, GridOfTile(sources[i].unit, lines_, depth_, emitter.target));
-    tile.AddProduct(line_feeds_[i].Stage(0), step_feeds_[i].Stage(stage), PaddedDepth(sources[i]));
+    tile.AddProduct(line_feeds_[i].Stage(0), step_feeds_[i].Stage(stage), sources[i].PaddedDepth());
     tile.StoreAll(tiles_[i]);
   }
   emitter.code.Barrier();
